@@ -1,0 +1,1 @@
+//! Go templates, Sprig, and Go's YAML, JSON and fmt, for chartup.

@@ -1,0 +1,1 @@
+//! Helm charts for chartup: sources, loading, values and rendering.

@@ -1,0 +1,1 @@
+//! The local control plane, the demo and the benchmarks.

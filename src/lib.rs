@@ -1,0 +1,1 @@
+//! chartup upgrades Helm releases without losing data.
