@@ -1,1 +1,27 @@
-//! Go templates, Sprig, and Go's YAML, JSON and fmt, for chartup.
+//! Go's `text/template`, Sprig and Helm's conversion functions, with the same output as Helm's, byte for byte.
+//!
+//! ```
+//! use gotemplate::{Engine, Value};
+//!
+//! let mut engine = Engine::new();
+//! engine.parse("greeting", b"Hello, {{ .name | default \"world\" | title }}!")?;
+//! let data = Value::from(&serde_json::json!({"name": "chart"}));
+//! assert_eq!(engine.render("greeting", &data)?, b"Hello, Chart!");
+//! # Ok::<(), gotemplate::Error>(())
+//! ```
+//!
+//! Values and engines are single-threaded; errors can be sent between threads.
+#![warn(missing_docs)]
+
+mod engine;
+mod error;
+mod function;
+pub mod limits;
+pub mod semver;
+mod value;
+pub mod yaml;
+
+pub use engine::{Context, Engine, Mentions};
+pub use error::{Error, ErrorKind, Location};
+pub use function::{Method, Param, Signature};
+pub use value::{Element, List, Map, Object, Str, Type, Usage, Value};

@@ -1,0 +1,203 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+
+use super::usage::Marks;
+use super::{Str, Type, Usage, Value};
+use crate::{Error, limits};
+
+/// A Go map with string keys. Clones share the entries, so `set` shows through all of them.
+///
+/// Collecting pairs gives a `map[string]interface{}`.
+#[derive(Clone)]
+pub struct Map {
+    shared: Rc<Shared>,
+    go_type: &'static Type,
+}
+
+#[derive(Default)]
+struct Shared {
+    entries: RefCell<BTreeMap<Str, Entry>>,
+    marks: RefCell<Option<Rc<Marks>>>,
+    is_nil: bool,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A loop can nest maps to any depth.
+        limits::recurse(|| self.entries.get_mut().clear());
+    }
+}
+
+/// A value with the marks of the tracked key that it came from. Functions that move entries from map to map keep the
+/// two together, so that a read of the copy counts for the original.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub value: Value,
+    marks: Option<Rc<Marks>>,
+}
+
+impl Entry {
+    /// The value, which now counts as read.
+    pub fn read(&self) -> &Value {
+        if let Some(marks) = &self.marks {
+            marks.read.set(true);
+        }
+        &self.value
+    }
+}
+
+impl Map {
+    /// An empty `map[string]interface{}`.
+    pub fn new() -> Self {
+        Self { shared: Rc::default(), go_type: Type::MAP }
+    }
+
+    /// A nil map, which is empty but marshals as `null`.
+    pub fn nil(go_type: &'static Type) -> Self {
+        let mut shared = Shared::default();
+        shared.is_nil = true;
+        Self { shared: Rc::new(shared), go_type }
+    }
+
+    /// The same entries, still shared, as another Go type.
+    pub fn with_type(&self, go_type: &'static Type) -> Self {
+        Self { shared: self.shared.clone(), go_type }
+    }
+
+    /// The map's Go type.
+    pub fn go_type(&self) -> &'static Type {
+        self.go_type
+    }
+
+    /// The value under `key`, which counts as read.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
+        let found = self.shared.entries.borrow().get(key.as_ref()).map(|entry| entry.read().clone());
+        if found.is_none() {
+            self.mark(|marks| marks.note_absent(key.as_ref()));
+        }
+        found
+    }
+
+    /// Sets `key`.
+    pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) {
+        self.put(key.into(), Entry { value: value.into(), marks: None });
+    }
+
+    /// Removes `key`.
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
+        self.shared.entries.borrow_mut().remove(key.as_ref()).map(|entry| entry.value)
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.mark(|marks| marks.measured.set(true));
+        self.shared.entries.borrow().len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The entries in key order. All count as read.
+    pub fn entries(&self) -> Vec<(Str, Value)> {
+        self.mark(|marks| marks.listed.set(true));
+        self.shared.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.read().clone())).collect()
+    }
+
+    /// Starts recording what is read from this map and the maps below it. Ask the result after rendering.
+    ///
+    /// Lists count as single values. Fails if the map contains itself.
+    pub fn track(&self) -> Result<Usage, Error> {
+        self.track_as(Rc::default(), &mut limits::Walk::default())
+    }
+
+    fn track_as(&self, marks: Rc<Marks>, walk: &mut limits::Walk) -> Result<Usage, Error> {
+        let mut usage = Usage::new(marks.clone());
+        // A map that sits under two keys keeps its first marks, so both report the same reads.
+        usage.map = self.shared.marks.borrow_mut().get_or_insert(marks).clone();
+        let entries = self.unread_entries();
+        walk.descend(entries.len(), |walk| {
+            for (key, mut entry) in entries {
+                let marks = entry.marks.get_or_insert_default().clone();
+                let child = match &entry.value {
+                    Value::Map(map) => map.track_as(marks, walk)?,
+                    _ => Usage::new(marks),
+                };
+                usage.children.insert(key.to_string(), child);
+                self.put(key, entry);
+            }
+            Ok(usage)
+        })
+    }
+
+    fn mark(&self, change: impl FnOnce(&Marks)) {
+        if let Some(marks) = &*self.shared.marks.borrow() {
+            change(marks);
+        }
+    }
+
+    pub(crate) fn is_nil(&self) -> bool {
+        self.shared.is_nil
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    pub(crate) fn unread_entry(&self, key: &[u8]) -> Option<Entry> {
+        self.shared.entries.borrow().get(key).cloned()
+    }
+
+    pub(crate) fn unread_entries(&self) -> Vec<(Str, Entry)> {
+        self.shared.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.clone())).collect()
+    }
+
+    pub(crate) fn put(&self, key: Str, entry: Entry) {
+        self.shared.entries.borrow_mut().insert(key, entry);
+    }
+
+    /// A new map with the same entries and marks, each value replaced by `convert`'s result.
+    pub(crate) fn copy_with(&self, mut convert: impl FnMut(&Value) -> Result<Value, Error>) -> Result<Self, Error> {
+        let mut entries = self.shared.entries.borrow().clone();
+        for entry in entries.values_mut() {
+            entry.value = convert(&entry.value)?;
+        }
+        let shared = Shared { entries: entries.into(), marks: self.shared.marks.clone(), is_nil: self.shared.is_nil };
+        Ok(Self { shared: Rc::new(shared), go_type: self.go_type })
+    }
+
+    pub(crate) fn unread_len(&self) -> usize {
+        self.shared.entries.borrow().len()
+    }
+}
+
+impl Default for Map {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Into<Str>, V: Into<Value>> FromIterator<(K, V)> for Map {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let map = Self::new();
+        let entries = pairs.into_iter().map(|(key, value)| (key.into(), Entry { value: value.into(), marks: None }));
+        map.shared.entries.replace(entries.collect());
+        map
+    }
+}
+
+impl From<&serde_json::Map<String, serde_json::Value>> for Map {
+    fn from(entries: &serde_json::Map<String, serde_json::Value>) -> Self {
+        entries.iter().map(|(key, value)| (key.as_str(), value)).collect()
+    }
+}
+
+/// Shows keys only: values may be secret, or contain the map itself.
+impl fmt::Debug for Map {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.shared.entries.borrow().keys()).finish()
+    }
+}
