@@ -1,1 +1,4 @@
 //! The local control plane, the demo and the benchmarks.
+
+pub mod lab;
+pub mod tools;

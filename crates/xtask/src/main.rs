@@ -1,1 +1,54 @@
-fn main() {}
+//! `cargo xtask`: commands for working on chartup.
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::lab::{Lab, Options};
+use xtask::tools::Tools;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Commands for working on chartup")]
+enum Task {
+    /// Keep a local control plane up, until Ctrl-C
+    Lab {
+        /// Let the API server call admission webhooks
+        #[arg(long)]
+        admission_webhooks: bool,
+        /// Log the requests of the kubeconfig's users
+        #[arg(long)]
+        audit_log: bool,
+    },
+    /// Install the control plane's programs and Helm, and print their folder
+    Tools,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Lab { admission_webhooks, audit_log } => keep_lab(Options { admission_webhooks, audit_log }),
+        Task::Tools => {
+            println!("{}", Tools::get()?.dir().display());
+            Ok(())
+        }
+    }
+}
+
+fn keep_lab(options: Options) -> Result<()> {
+    let lab = Lab::start(options)?;
+    println!("The control plane is up at {}. In another terminal:\n", lab.url());
+    println!("  export KUBECONFIG={}", shell_word(&lab.kubeconfig().to_string_lossy()));
+    println!(
+        "  export PATH={}:\"$PATH\"   # kubectl, helm3, helm4\n",
+        shell_word(&lab.tools().dir().to_string_lossy())
+    );
+    if options.audit_log {
+        println!("Requests are logged to {}.", lab.audit_log().display());
+    }
+    println!("Pods turn Ready at once, unless an image's name holds `broken`, `missing` or `slow`.");
+    println!("Ctrl-C stops the cluster and removes its files.");
+    loop {
+        std::thread::park();
+    }
+}
+
+fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,164 @@
+//! Stands in for what a control plane lacks: kubelets, a volume provisioner and a load balancer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Api, NODES};
+use crate::tools::KUBERNETES_VERSION;
+
+/// Runs until it is dropped.
+pub struct Simulation {
+    stopped: Arc<AtomicBool>,
+}
+
+type Handler = fn(&Api, &Value);
+
+impl Simulation {
+    pub fn start(api: &Api) -> Result<Simulation> {
+        for node in NODES {
+            register_node(api, node)?;
+        }
+        let stopped = Arc::new(AtomicBool::new(false));
+        let handlers: [(&str, Handler); 3] =
+            [("pods", run_pod), ("persistentvolumeclaims", provision_volume), ("services", assign_load_balancer)];
+        for (resource, handler) in handlers {
+            let (api, stopped) = (api.clone(), Arc::clone(&stopped));
+            // Each watch starts from the current state, which makes up for a failed write or a restart.
+            thread::spawn(move || {
+                while !stopped.load(Ordering::Relaxed) {
+                    if api.watch(&format!("/api/v1/{resource}"), |object| handler(&api, object)).is_err() {
+                        thread::sleep(Duration::from_millis(200));
+                    }
+                }
+            });
+        }
+        Ok(Simulation { stopped })
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+}
+
+fn register_node(api: &Api, name: &str) -> Result<()> {
+    let room = json!({"cpu": "1000", "memory": "4000Gi", "pods": "1000", "ephemeral-storage": "4000Gi"});
+    let node = json!({
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+        },
+        "status": {
+            "capacity": room,
+            "allocatable": room,
+            "nodeInfo": {"kubeletVersion": format!("v{KUBERNETES_VERSION}")},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    });
+    let (status, reply) = api.request("POST", "/api/v1/nodes", Some(&node));
+    ensure!(status == 201, "cannot create {name}: {reply}");
+    // Admission taints a new node as not ready, and the controller that would lift that is off.
+    let (status, reply) =
+        api.request("PATCH", &format!("/api/v1/nodes/{name}"), Some(&json!({"spec": {"taints": null}})));
+    ensure!(status == 200, "cannot untaint {name}: {reply}");
+    Ok(())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn path_of(resource: &str, object: &Value) -> String {
+    let metadata = &object["metadata"];
+    format!("/api/v1/namespaces/{}/{resource}/{}", text(&metadata["namespace"]), text(&metadata["name"]))
+}
+
+/// Writes carry the UID: a StatefulSet's next pod has the same name.
+fn run_pod(api: &Api, pod: &Value) {
+    let (path, uid) = (path_of("pods", pod), &pod["metadata"]["uid"]);
+    if pod["spec"]["nodeName"].is_null() {
+        return;
+    }
+    if !pod["metadata"]["deletionTimestamp"].is_null() {
+        api.request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})));
+    } else if pod["status"]["startTime"].is_null() {
+        let patch = json!({"metadata": {"uid": uid}, "status": pod_status(&pod["spec"])});
+        api.request("PATCH", &format!("{path}/status"), Some(&patch));
+    }
+}
+
+fn pod_status(spec: &Value) -> Value {
+    let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let has_image = |word| items(&spec["containers"]).any(|container| text(&container["image"]).contains(word));
+    let runs_once = spec["restartPolicy"] != "Always";
+    let running = json!({"running": {"startedAt": now}});
+    let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
+    let ended =
+        |code, reason| json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": now, "finishedAt": now}});
+
+    let (phase, ready, restarts, state) = if has_image("missing") {
+        ("Pending", false, 0, waiting("ImagePullBackOff", "image not found"))
+    } else if has_image("slow") {
+        ("Running", false, 0, running)
+    } else if has_image("broken") && runs_once {
+        ("Failed", false, 0, ended(1, "Error"))
+    } else if has_image("broken") {
+        ("Running", false, 5, waiting("CrashLoopBackOff", "back-off restarting failed container"))
+    } else if runs_once {
+        ("Succeeded", false, 0, ended(0, "Completed"))
+    } else {
+        ("Running", true, 0, running)
+    };
+
+    // A transition long ago satisfies any minReadySeconds.
+    let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)].map(
+        |(kind, holds)| {
+            let status = if holds { "True" } else { "False" };
+            json!({"type": kind, "status": status, "lastTransitionTime": "2020-01-01T00:00:00Z"})
+        },
+    );
+    let container_status = |container: &Value| {
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "",
+            "ready": ready, "restartCount": restarts, "state": state,
+        })
+    };
+    let containers: Vec<Value> = items(&spec["containers"]).map(container_status).collect();
+    json!({"phase": phase, "startTime": now, "conditions": conditions, "containerStatuses": containers})
+}
+
+fn provision_volume(api: &Api, claim: &Value) {
+    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    if !text(&spec["volumeName"]).is_empty() {
+        return;
+    }
+    let volume = json!({
+        "metadata": {"name": format!("pv-{}", text(&metadata["uid"]))},
+        "spec": {
+            "capacity": spec["resources"]["requests"],
+            "accessModes": spec["accessModes"],
+            "volumeMode": spec["volumeMode"],
+            "storageClassName": text(&spec["storageClassName"]),
+            "hostPath": {"path": "/none"},
+            "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
+        },
+    });
+    api.request("POST", "/api/v1/persistentvolumes", Some(&volume));
+}
+
+fn assign_load_balancer(api: &Api, service: &Value) {
+    if service["spec"]["type"] == "LoadBalancer" && service["status"]["loadBalancer"]["ingress"].is_null() {
+        let patch = json!({"status": {"loadBalancer": {"ingress": [{"hostname": "localhost"}]}}});
+        api.request("PATCH", &format!("{}/status", path_of("services", service)), Some(&patch));
+    }
+}
