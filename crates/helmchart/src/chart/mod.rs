@@ -1,0 +1,207 @@
+//! A chart in memory, as it is before any values are given.
+
+mod archive;
+mod folder;
+mod ignore;
+mod metadata;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::{fmt, fs};
+
+use jiff::Timestamp;
+use serde_json::Value as Json;
+
+pub(crate) use self::metadata::{Dependency, Lock, Maintainer, Metadata, NO_TIME};
+use crate::error::Context;
+use crate::yaml::{self, Numbers};
+use crate::{Error, Result, limits};
+
+/// A chart with its subcharts.
+pub struct Chart {
+    pub(crate) metadata: Metadata,
+    pub(crate) modified: Option<Timestamp>,
+    pub(crate) lock: Option<Lock>,
+    /// Not parsed yet, because the dialects read it differently.
+    pub(crate) values: Option<File>,
+    pub(crate) schema: Option<File>,
+    pub(crate) templates: Vec<File>,
+    /// What `.Files` holds, `crds/` included.
+    pub(crate) files: Vec<File>,
+    pub(crate) subcharts: Vec<Chart>,
+}
+
+pub(crate) struct File {
+    /// The path inside the chart.
+    pub name: String,
+    pub data: Vec<u8>,
+    pub modified: Option<Timestamp>,
+}
+
+impl Chart {
+    /// Loads a chart's folder or its `.tgz` archive.
+    pub fn load(path: &Path) -> Result<Chart> {
+        let load = || {
+            if fs::metadata(path).map_err(Error::new)?.is_dir() {
+                let mut budget = Budget::default();
+                Chart::assemble(folder::read(path, &mut budget)?, &mut budget, 0)
+            } else {
+                Chart::unpack(fs::File::open(path).map_err(Error::new)?)
+            }
+        };
+        limits::on_deep_stack(load, || ()).context(format_args!("cannot load the chart {}", path.display()))
+    }
+
+    pub(crate) fn unpack(archive: impl Read) -> Result<Chart> {
+        let mut budget = Budget::default();
+        Chart::assemble(archive::read(archive, &mut budget)?, &mut budget, 0)
+    }
+
+    /// `name` in Chart.yaml.
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// `version` in Chart.yaml, which [`semver::Version`](crate::semver::Version) can parse.
+    pub fn version(&self) -> &str {
+        &self.metadata.version
+    }
+
+    /// `appVersion` in Chart.yaml.
+    pub fn app_version(&self) -> Option<&str> {
+        Some(self.metadata.app_version.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// `kubeVersion` in Chart.yaml: a constraint on the cluster's version.
+    pub fn kube_version(&self) -> Option<&str> {
+        Some(self.metadata.kube_version.as_str()).filter(|text| !text.is_empty())
+    }
+
+    /// Whether the chart's `kubeVersion`, if it has one, admits this version of Kubernetes.
+    pub fn supports_kubernetes(&self, version: &str) -> bool {
+        self.kube_version().is_none_or(|constraint| satisfies(version, constraint))
+    }
+
+    /// `deprecated` in Chart.yaml.
+    pub fn is_deprecated(&self) -> bool {
+        self.metadata.deprecated
+    }
+
+    fn assemble(files: Vec<File>, budget: &mut Budget, depth: usize) -> Result<Chart> {
+        if depth > limits::CHART_DEPTH {
+            return Err(Error::new(format!("subcharts are nested more than {} deep", limits::CHART_DEPTH)));
+        }
+        let mut chart = Chart::described_by(&files)?;
+        let mut nested: BTreeMap<String, Vec<File>> = BTreeMap::new();
+        for file in files {
+            let name = file.name.as_str();
+            if matches!(name, "Chart.lock" | "requirements.lock") {
+                let document = file.document()?;
+                chart.lock = (!document.is_null()).then(|| Lock::read(&document)).transpose().context(name)?;
+            }
+            match (name, name.split_once('/')) {
+                ("Chart.yaml" | "Chart.lock", _) => {}
+                ("requirements.yaml" | "requirements.lock", _) if chart.metadata.api_version != "v1" => {}
+                ("values.yaml", _) => chart.values = Some(file),
+                ("values.schema.json", _) => chart.schema = Some(file),
+                (_, Some(("templates", _))) => chart.templates.push(file),
+                (_, Some(("charts", rest))) if !rest.ends_with(".prov") => {
+                    let (entry, inner) = rest.split_once('/').unwrap_or((rest, ""));
+                    let (entry, name) = (entry.to_owned(), inner.to_owned());
+                    nested.entry(entry).or_default().push(File { name, ..file });
+                }
+                _ => chart.files.push(file),
+            }
+        }
+        for (entry, files) in nested.into_iter().filter(|(entry, _)| !entry.starts_with(['_', '.'])) {
+            let files =
+                if entry.ends_with(".tgz") { archive::read(files[0].data.as_slice(), budget) } else { Ok(files) };
+            let subchart = files.and_then(|files| Chart::assemble(files, budget, depth + 1));
+            chart.subcharts.push(subchart.context(format_args!("charts/{entry}"))?);
+        }
+        Ok(chart)
+    }
+
+    /// A chart with nothing but its metadata. Older charts keep part of that in requirements.yaml.
+    fn described_by(files: &[File]) -> Result<Chart> {
+        let find = |name| files.iter().rfind(|file| file.name == name);
+        let chart_yaml = find("Chart.yaml").ok_or_else(missing_chart_yaml)?;
+        let (mut document, mut place) = (chart_yaml.document()?, "Chart.yaml");
+        if let (Some(requirements), Json::Object(fields)) = (find("requirements.yaml"), &mut document) {
+            place = "Chart.yaml with requirements.yaml";
+            match requirements.document()? {
+                Json::Object(more) => fields.extend(more),
+                Json::Null => {}
+                _ => return Err(Error::new("requirements.yaml: the file must be a map")),
+            }
+        }
+        Ok(Chart {
+            metadata: Metadata::read(&document).context(place)?,
+            modified: chart_yaml.modified,
+            lock: None,
+            values: None,
+            schema: None,
+            templates: Vec::new(),
+            files: Vec::new(),
+            subcharts: Vec::new(),
+        })
+    }
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Chart({} {})", self.name(), self.version())
+    }
+}
+
+fn missing_chart_yaml() -> Error {
+    Error::new("there is no Chart.yaml").with_hint("a chart is a folder with a Chart.yaml, or a .tgz archive of one")
+}
+
+/// False if either is malformed, as in Helm.
+pub(crate) fn satisfies(version: &str, constraint: &str) -> bool {
+    use crate::semver::{Constraint, Version};
+    Version::parse(version).is_ok_and(|version| Constraint::parse(constraint).is_ok_and(|c| c.matches(&version)))
+}
+
+impl File {
+    fn document(&self) -> Result<Json> {
+        yaml::parse(&self.data, Numbers::Exact).context(&self.name)
+    }
+}
+
+/// What has been read so far, of a chart and all the archives in it.
+#[derive(Default)]
+struct Budget {
+    entries: usize,
+    bytes: u64,
+    /// Bytes that came out of gzip, headers and padding included.
+    unpacked: u64,
+}
+
+impl Budget {
+    fn count_entry(&mut self) -> Result<()> {
+        self.entries += 1;
+        if self.entries > limits::CHART_FILES {
+            return Err(Error::new(format!("it has more than the limit of {} files", limits::CHART_FILES)));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, name: String, content: impl Read, modified: Option<Timestamp>) -> Result<File> {
+        let mut data = limits::read_at_most(content, limits::CHART_FILE_BYTES).context(&name)?;
+        self.bytes += (data.len() + name.len()) as u64;
+        if self.bytes > limits::CHART_BYTES {
+            return Err(too_large());
+        }
+        if data.starts_with(b"\xEF\xBB\xBF") {
+            data.drain(..3);
+        }
+        Ok(File { name, data, modified })
+    }
+}
+
+fn too_large() -> Error {
+    Error::new(format!("it is larger than the limit of {} MiB, unpacked", limits::CHART_BYTES >> 20))
+}

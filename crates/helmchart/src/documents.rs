@@ -1,0 +1,59 @@
+//! Streams of YAML documents, cut apart line by line as Kubernetes' tools do.
+
+use std::borrow::Cow;
+
+use serde_json::Value as Json;
+
+use crate::yaml::{self, Numbers};
+use crate::{Error, Result};
+
+/// One document of a stream.
+pub(crate) struct Part {
+    /// Every line ends in a newline, the last one too, which a block scalar at the very end keeps.
+    pub text: Vec<u8>,
+    lines_before: usize,
+}
+
+impl Part {
+    /// An error's line counts from the start of the stream.
+    pub fn parse(&self, numbers: Numbers) -> Result<Json> {
+        yaml::parse(&self.text, numbers)
+            .map_err(|error| Error::new(yaml::Error { line: error.line + self.lines_before, ..error }))
+    }
+}
+
+/// Cuts at each line that starts with `---`, where nothing but a comment may follow.
+pub(crate) fn split(stream: &[u8]) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    let mut part = Part { text: Vec::new(), lines_before: 0 };
+    for (index, line) in stream.split_inclusive(|&byte| byte == b'\n').enumerate() {
+        if let Some(rest) = line.strip_prefix(b"---") {
+            if rest.trim_ascii().first().is_some_and(|&next| next != b'#') {
+                return Err(Error::new(format!("line {}: only a comment may follow `---`", index + 1)));
+            }
+            parts.push(std::mem::replace(&mut part, Part { text: Vec::new(), lines_before: index + 1 }));
+        } else {
+            part.text.extend(line);
+        }
+    }
+    if part.text.last().is_some_and(|&last| last != b'\n') {
+        part.text.push(b'\n');
+    }
+    parts.push(part);
+    parts.retain(|part| !part.text.is_empty());
+    Ok(parts)
+}
+
+/// Recodes text that has a UTF-16 byte order mark. Anything else, broken UTF-16 too, stays for the parser to judge.
+pub(crate) fn as_utf8(text: &[u8]) -> Cow<'_, [u8]> {
+    let (unit, rest): (fn([u8; 2]) -> u16, _) = match text {
+        [0xFF, 0xFE, rest @ ..] => (u16::from_le_bytes, rest),
+        [0xFE, 0xFF, rest @ ..] => (u16::from_be_bytes, rest),
+        _ => return text.into(),
+    };
+    let (pairs, odd_byte) = rest.as_chunks();
+    match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
+        Ok(decoded) if odd_byte.is_empty() => decoded.into_bytes().into(),
+        _ => text.into(),
+    }
+}

@@ -1,0 +1,48 @@
+//! Bounds on what is read. Those on templates and YAML are in [`templates`].
+
+use std::io::Read;
+
+pub use gotemplate::limits as templates;
+
+use crate::{Error, Result};
+
+/// Bytes in one file of a chart. This is Helm's own limit.
+pub const CHART_FILE_BYTES: u64 = 5 << 20;
+/// Bytes in a chart with all its subcharts, unpacked.
+pub const CHART_BYTES: u64 = 100 << 20;
+/// Files and folders in a chart with all its subcharts.
+pub const CHART_FILES: usize = 50_000;
+/// Levels of folders in a chart, and of charts in charts.
+pub const CHART_DEPTH: usize = 64;
+/// Charts in one release, counting each alias.
+pub const CHARTS: usize = 2_000;
+/// Bytes in a values file, or in a file for `--set-file`.
+pub const VALUES_BYTES: u64 = 32 << 20;
+/// Bytes that a chart's templates, or a post-renderer, may produce in all.
+pub const OUTPUT_BYTES: u64 = 256 << 20;
+/// Bytes in a repository's index.
+pub const INDEX_BYTES: u64 = 512 << 20;
+
+/// Reads to the end, which has to come within `limit` bytes.
+pub(crate) fn read_at_most(reader: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut data = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut data)?;
+    if data.len() as u64 > limit {
+        let message = format!("it is larger than the limit of {} MiB", limit >> 20);
+        return Err(std::io::Error::new(std::io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(data)
+}
+
+/// Enough for walks over values that are nested up to the limit, whatever the caller's stack.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work` on a thread with a deep stack, while this thread runs `meanwhile`.
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send, meanwhile: impl FnOnce()) -> Result<T> {
+    std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let worker = worker.map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
+        meanwhile();
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -1,0 +1,156 @@
+//! Turns rendered files into a manifest and hooks.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::kind_rank;
+use crate::error::Context;
+use crate::fields::Fields;
+use crate::yaml::{self, Numbers};
+use crate::{Dialect, Error, Result};
+
+/// Rendered text by the template's path.
+pub(crate) type Files = BTreeMap<String, String>;
+
+/// A document that runs at a point in a release's life, and is not part of its manifest.
+///
+/// It serializes as in Helm's record, less `last_run`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    /// The object's name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// The object's kind.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    /// The template that it came from.
+    pub path: String,
+    /// The document.
+    pub manifest: String,
+    /// When it runs, such as `pre-upgrade`.
+    pub events: Vec<String>,
+    /// Lighter hooks run first.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub weight: i64,
+    /// From `helm.sh/hook-delete-policy`. None means `before-hook-creation`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub delete_policies: Vec<String>,
+    /// From `helm.sh/hook-output-log-policy`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub output_log_policies: Vec<String>,
+}
+
+fn is_zero(weight: &i64) -> bool {
+    *weight == 0
+}
+
+struct Entry<'a> {
+    path: &'a str,
+    text: &'a str,
+    kind: String,
+    name: String,
+    annotations: BTreeMap<String, String>,
+}
+
+/// The manifest and the hooks, each in install order.
+pub(crate) fn sort(files: &Files, dialect: Dialect) -> Result<(String, Vec<Hook>)> {
+    let mut entries = Vec::new();
+    for (path, content) in files {
+        for text in cut(content, dialect) {
+            entries.push(Entry::read(path, text, &parse(path, text)?).context(path)?);
+        }
+    }
+    entries.sort_by_cached_key(|entry| {
+        let rank = kind_rank(&entry.kind).filter(|_| dialect.orders_kind(&entry.kind));
+        (rank.unwrap_or(usize::MAX), entry.kind.clone())
+    });
+    let (hooks, objects): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.annotations.contains_key(HOOK));
+    let mut manifest = String::new();
+    objects.iter().for_each(|entry| append(&mut manifest, entry.path, entry.text));
+    Ok((manifest, hooks.into_iter().filter_map(Entry::hook).collect()))
+}
+
+pub(crate) fn append(manifest: &mut String, path: &str, text: &str) {
+    let _ = writeln!(manifest, "---\n# Source: {path}\n{text}");
+}
+
+/// Cuts wherever `---` starts a line, whatever follows it. Whitespace on both sides goes with the separator, so a
+/// second `---` right after one is left in the next document.
+pub(crate) fn cut(content: &str, dialect: Dialect) -> Vec<&str> {
+    let is_blank = |character| matches!(character, ' ' | '\t' | '\n' | '\r' | '\x0C');
+    let content = if dialect.trims_last_document() { content.trim() } else { content.trim_start() };
+    let mut rest = content.strip_prefix("---").map_or(content, |rest| rest.trim_start_matches(is_blank));
+    let mut documents = Vec::new();
+    while let Some((document, after)) = rest.split_once("\n---") {
+        documents.push(document.trim_end_matches(is_blank));
+        rest = after.trim_start_matches(is_blank);
+    }
+    documents.push(rest);
+    let trimmed = documents.into_iter().map(if dialect.trims_last_document() { str::trim } else { str::trim_start });
+    trimmed.filter(|document| !document.is_empty()).collect()
+}
+
+/// Parses one rendered document.
+pub(crate) fn parse(path: &str, text: &str) -> Result<Json> {
+    yaml::parse(text.as_bytes(), Numbers::Exact).map_err(|error| {
+        Error::new(format!("{path} does not render as valid YAML: {error}\n{}", outline(text, error.line)))
+            .with_hint("check the template's indentation and quoting there; values are left out above")
+    })
+}
+
+/// The lines around a fault with their indentation and keys only, because the rest may be secret.
+fn outline(text: &str, fault: usize) -> String {
+    let nearby =
+        text.lines().zip(1usize..).filter(|(_, number)| (fault.saturating_sub(3)..=fault + 1).contains(number));
+    let lines = nearby.map(|(line, number)| {
+        let content = line.trim_start_matches([' ', '\t', '-']);
+        let is_key = |key: &str| key.len() < 80 && key.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+        let shown = match content.split_once(':') {
+            Some((key, "")) if is_key(key) => format!("{key}:"),
+            Some((key, rest)) if is_key(key) && rest.starts_with(' ') => format!("{key}: …"),
+            _ if content.is_empty() => String::new(),
+            _ => "…".to_owned(),
+        };
+        let marker = if number == fault { '>' } else { ' ' };
+        format!("{marker} {number:4} | {}{shown}", &line[..line.len() - content.len()])
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+const HOOK: &str = "helm.sh/hook";
+
+impl<'a> Entry<'a> {
+    fn read(path: &'a str, text: &'a str, document: &Json) -> Result<Self> {
+        let fields = Fields::of(document, "a rendered document")?;
+        fields.text("apiVersion")?;
+        let metadata = fields.fields("metadata")?;
+        let (name, annotations) = (metadata.text("name")?, metadata.text_map("annotations")?);
+        Ok(Self { path, text, kind: fields.text("kind")?, name, annotations })
+    }
+
+    /// A hook for an event that Helm does not know, such as `crd-install`, is dropped.
+    fn hook(&self) -> Option<Hook> {
+        let words = |annotation: &str| -> Vec<String> {
+            let list = self.annotations.get(annotation).into_iter().flat_map(|list| list.split(','));
+            list.map(|word| word.trim().to_lowercase()).collect()
+        };
+        let event = |word: String| match word.split_once('-') {
+            Some(("pre" | "post", "install" | "upgrade" | "rollback" | "delete")) => Some(word),
+            _ => matches!(word.as_str(), "test" | "test-success").then(|| "test".to_owned()),
+        };
+        Some(Hook {
+            name: self.name.clone(),
+            kind: self.kind.clone(),
+            path: self.path.to_owned(),
+            manifest: self.text.to_owned(),
+            events: words(HOOK).into_iter().map(event).collect::<Option<_>>()?,
+            weight: self.annotations.get("helm.sh/hook-weight").and_then(|weight| weight.parse().ok()).unwrap_or(0),
+            delete_policies: words("helm.sh/hook-delete-policy"),
+            output_log_policies: words("helm.sh/hook-output-log-policy"),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Carries `lookup` calls from the rendering thread to the caller's, which has the cluster's client.
+
+use std::sync::mpsc::{self, Sender};
+
+use gotemplate::{Map, Value};
+use serde_json::Value as Json;
+
+use crate::{Result, limits};
+
+/// Answers `lookup`, given an API version, a kind, a namespace and a name. An empty name asks for a list.
+///
+/// `None` means not found. An error fails the render.
+pub type Lookup<'a> = dyn Fn(&str, &str, &str, &str) -> Answer + Sync + 'a;
+
+type Answer = Result<Option<Json>, String>;
+
+pub(super) struct Cluster(Sender<([String; 4], Sender<Answer>)>);
+
+impl Cluster {
+    pub fn lookup(&self, args: &[Value]) -> Result<Value, gotemplate::Error> {
+        let (reply, answer) = mpsc::channel();
+        let question = std::array::from_fn(|index| args[index].text().into_owned());
+        let answer = self.0.send((question, reply)).ok().and_then(|()| answer.recv().ok());
+        match answer.unwrap_or_else(|| Err("the cluster's client has stopped".to_owned())) {
+            Ok(Some(object)) => Ok(Value::from(&object)),
+            Ok(None) => Ok(Map::new().into()),
+            Err(message) => Err(gotemplate::Error::new(message)),
+        }
+    }
+}
+
+/// Runs `render` on a deep stack, and answers its questions until it drops its [`Cluster`].
+pub(super) fn serving<T: Send>(
+    lookup: Option<&Lookup<'_>>,
+    render: impl FnOnce(Cluster) -> Result<T> + Send,
+) -> Result<T> {
+    let (cluster, questions) = mpsc::channel();
+    limits::on_deep_stack(
+        move || render(Cluster(cluster)),
+        move || {
+            for ([api_version, kind, namespace, name], reply) in questions {
+                let _ = reply.send(lookup.map_or(Ok(None), |lookup| lookup(&api_version, &kind, &namespace, &name)));
+            }
+        },
+    )
+}

@@ -1,0 +1,231 @@
+//! Finds the user's values that a chart ignores.
+//!
+//! The render shows what was read with these values. The templates' text shows what might be read with others.
+//! A key is reported only if neither accounts for it, so doubt means silence.
+
+use std::collections::BTreeSet;
+
+use gotemplate::{Map, Mentions, Usage};
+use serde_json::Value as Json;
+
+use super::engine::{is_partial, new_engine};
+use crate::values::tree::Node;
+use crate::{Dialect, Error, Result, Values, values};
+
+type Path = Vec<String>;
+
+pub(super) struct Trace {
+    usage: Usage,
+    /// `.Values` before any template changed them.
+    effective: Json,
+    /// `.Values` as they would be with no user's values.
+    defaults: Json,
+    /// Paths at which each enabled chart's values start.
+    scopes: BTreeSet<Path>,
+    /// Paths below which nothing is reported: globals, disabled subcharts, conditions and tags.
+    exempt: BTreeSet<Path>,
+    /// Paths that an expression spells out from `.Values` to its end.
+    spelled: BTreeSet<Path>,
+    /// Those of them that the chart's own files spell, not helpers that may be meant for another chart.
+    spelled_by_owner: BTreeSet<Path>,
+    /// Field chains that start somewhere else, such as inside `with`, and string literals, split at dots.
+    relative: BTreeSet<Path>,
+    /// Every key in those.
+    words: BTreeSet<String>,
+}
+
+impl Trace {
+    /// Call before rendering with `values`.
+    pub fn start(root: &Node<'_>, values: &Map) -> Result<Self> {
+        let effective = Json::from(values::to_json(values)?);
+        let defaults = values::to_json(&root.coalesce(Map::new(), Dialect::Helm3).unwrap_or_default())?.into();
+        let charts = root.descendants();
+        let mut trace = Self {
+            usage: values.track().map_err(Error::new)?,
+            effective,
+            defaults,
+            scopes: charts.iter().map(|(names, _)| owned(names)).collect(),
+            exempt: BTreeSet::new(),
+            spelled: BTreeSet::new(),
+            spelled_by_owner: BTreeSet::new(),
+            relative: BTreeSet::new(),
+            words: BTreeSet::new(),
+        };
+
+        // Helpers, and text for `tpl` in values and files, may run with any chart's values.
+        let mut shared = Vec::new();
+        embedded_templates(&trace.effective, &mut shared);
+        for (_, node) in &charts {
+            let files = node.chart.files.iter().filter(|file| memchr::memmem::find(&file.data, b".Values").is_some());
+            let (helpers, own): (Vec<_>, Vec<_>) = node.chart.templates.iter().partition(|file| is_partial(&file.name));
+            let borrowed = own.iter().copied().filter(|file| memchr::memmem::find(&file.data, b"define \"").is_some());
+            shared.extend(helpers.into_iter().chain(files).chain(borrowed).map(|file| file.data.as_slice()));
+        }
+        let shared = mentions(shared);
+        for (names, node) in &charts {
+            let scope = owned(names);
+            let own = trace.note(&scope, &mentions(node.chart.templates.iter().map(|file| file.data.as_slice())));
+            trace.spelled_by_owner.extend(own);
+            trace.note(&scope, &shared);
+            trace.note_switches(&scope, node);
+        }
+        trace.words = trace.relative.iter().flatten().cloned().collect();
+        Ok(trace)
+    }
+
+    /// Returns the paths that were spelled out.
+    fn note(&mut self, scope: &Path, mentions: &Mentions) -> Vec<Path> {
+        let literals = mentions.strings.iter().filter(|text| text.len() < 200);
+        let literals = literals.flat_map(|text| [vec![text.clone()], text.split('.').map(str::to_owned).collect()]);
+        let mut spelled = Vec::new();
+        for chain in mentions.field_chains.iter().cloned().chain(literals) {
+            let Some(anchor) = chain.iter().position(|field| field == "Values") else {
+                self.relative.insert(chain);
+                continue;
+            };
+            let subcharts = chain[..anchor].windows(2).filter(|pair| pair[0] == "Subcharts").map(|pair| &pair[1]);
+            let keys = chain[anchor + 1..].iter().filter(|key| *key != "AsMap");
+            spelled.push(scope.iter().chain(subcharts).chain(keys).cloned().collect());
+        }
+        self.spelled.extend(spelled.iter().cloned());
+        spelled
+    }
+
+    /// Exempts what Helm itself reads.
+    fn note_switches(&mut self, scope: &Path, node: &Node<'_>) {
+        let under = |keys: &[&str]| [scope.clone(), owned(keys)].concat();
+        self.exempt.insert(under(&["global"]));
+        for dependency in node.chart.metadata.declared() {
+            let conditions = dependency.condition.split(',').map(str::trim);
+            self.exempt.extend(conditions.map(|path| under(&path.split('.').collect::<Vec<_>>())));
+            self.exempt.extend(dependency.tags.iter().map(|tag| owned(&["tags", tag])));
+            if node.children.iter().all(|child| child.name() != dependency.key()) {
+                self.exempt.insert(under(&[dependency.key()]));
+            }
+        }
+    }
+
+    pub fn unread(&self, user: &Values) -> Vec<Path> {
+        let mut found = Vec::new();
+        self.visit(&mut Vec::new(), user, &self.usage, false, &mut found);
+        found
+    }
+
+    /// Judges the keys that the user set in the map at `path`. `handed_on` tells whether an expression stops at a map
+    /// above this one, so that keys may be reached without being spelled out.
+    fn visit(&self, path: &mut Path, user: &Values, usage: &Usage, handed_on: bool, found: &mut Vec<Path>) {
+        let is_scope = self.scopes.contains(path);
+        let handed_on = handed_on || self.is_taken_whole(path);
+        if handed_on && !is_scope && self.may_be_free_form(path, usage) {
+            return;
+        }
+        for (key, value) in user {
+            path.push(key.clone());
+            // A key that the effective values lack was a null, and has done its work on a default.
+            if let Some(usage) = usage.children().get(key).filter(|_| !self.exempt.contains(path)) {
+                let has_default = at(&self.defaults, path).is_some();
+                let reachable = handed_on && (self.words.contains(key) || (has_default && !is_scope));
+                if !(usage.was_read() || reachable || self.leads_somewhere(path)) {
+                    found.push(path.clone());
+                } else if let Json::Object(inner) = value {
+                    self.visit(path, inner, usage, handed_on && !is_scope, found);
+                }
+            }
+            path.pop();
+        }
+    }
+
+    /// Whether some expression ends at this map, to test it, to enter it, or to pass it to a function.
+    fn is_taken_whole(&self, path: &Path) -> bool {
+        let parent_is_taken = || path.split_last().is_some_and(|(_, parent)| self.is_entered(parent));
+        let ends_here = |chain: &Path| chain.last() == path.last();
+        self.spelled.contains(path) || (parent_is_taken() && self.relative.iter().any(ends_here))
+    }
+
+    fn is_entered(&self, path: &[String]) -> bool {
+        (0..=path.len()).any(|length| self.spelled.contains(&path[..length]))
+    }
+
+    /// Whether a map that is taken whole might be copied out, keys and all, in a branch that was not taken.
+    ///
+    /// It is not if the chart gives it keys of its own, and picks keys out of it with none of them switched off.
+    fn may_be_free_form(&self, path: &Path, usage: &Usage) -> bool {
+        let has_own_keys = at(&self.defaults, path).and_then(Json::as_object).is_some_and(|keys| !keys.is_empty());
+        let mut read = usage.children().iter().filter(|(_, child)| child.was_read()).map(|(key, _)| key).peekable();
+        let was_picked_from = read.peek().is_some();
+        let is_off = |key: &String| at(&self.effective, path).is_some_and(|map| map[key] == false);
+        !has_own_keys || !was_picked_from || read.any(is_off)
+    }
+
+    /// Whether something that is read, or exempt, lies at or below `path`.
+    fn leads_somewhere(&self, path: &Path) -> bool {
+        let reaches = |paths: &BTreeSet<Path>| paths.range(path.clone()..).next().is_some_and(|p| p.starts_with(path));
+        reaches(&self.spelled) || reaches(&self.exempt) || reaches(&self.scopes)
+    }
+
+    pub fn known(&self) -> Vec<Path> {
+        let mut known = BTreeSet::new();
+        add_paths(&self.defaults, &mut Vec::new(), &mut known);
+        add_reads(&self.usage, &mut Vec::new(), &mut known);
+        for path in &self.spelled_by_owner {
+            known.extend((1..=path.len()).map(|length| path[..length].to_vec()));
+        }
+        known.into_iter().collect()
+    }
+}
+
+fn owned(keys: &[&str]) -> Path {
+    keys.iter().map(ToString::to_string).collect()
+}
+
+fn at<'a>(values: &'a Json, path: &[String]) -> Option<&'a Json> {
+    path.iter().try_fold(values, |value, key| value.get(key))
+}
+
+/// Text that does not parse cannot run, so it reads nothing.
+fn mentions<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Mentions {
+    let mut all = Mentions::default();
+    for text in texts {
+        // An engine for each, because a later `define` would hide an earlier one.
+        let mut engine = new_engine(Dialect::Helm4);
+        if engine.parse("text", text).is_ok() {
+            let found = engine.mentions();
+            all.field_chains.extend(found.field_chains);
+            all.strings.extend(found.strings);
+        }
+    }
+    all
+}
+
+fn embedded_templates<'a>(value: &'a Json, found: &mut Vec<&'a [u8]>) {
+    match value {
+        Json::String(text) if text.contains("{{") => found.push(text.as_bytes()),
+        Json::Array(items) => items.iter().for_each(|item| embedded_templates(item, found)),
+        Json::Object(entries) => {
+            found.extend(entries.keys().filter(|key| key.contains("{{")).map(String::as_bytes));
+            entries.values().for_each(|item| embedded_templates(item, found));
+        }
+        _ => {}
+    }
+}
+
+fn add_paths(value: &Json, path: &mut Path, known: &mut BTreeSet<Path>) {
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        path.push(key.clone());
+        known.insert(path.clone());
+        add_paths(inner, path, known);
+        path.pop();
+    }
+}
+
+fn add_reads(usage: &Usage, path: &mut Path, known: &mut BTreeSet<Path>) {
+    known.extend(usage.absent_keys().into_iter().map(|key| [path.as_slice(), &[key]].concat()));
+    for (key, inner) in usage.children() {
+        path.push(key.clone());
+        if inner.was_read() {
+            known.insert(path.clone());
+        }
+        add_reads(inner, path, known);
+        path.pop();
+    }
+}

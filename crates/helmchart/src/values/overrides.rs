@@ -1,0 +1,94 @@
+//! The values that a user gives on the command line.
+
+use std::sync::OnceLock;
+use std::{fs, io};
+
+use serde_json::Value as Json;
+
+use super::set::{self, Syntax};
+use crate::error::Context;
+use crate::{Dialect, Error, Result, Values, limits, source};
+
+/// Helm's value flags. Whatever their order on the command line, they apply in the order of these fields.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    /// `-f`: paths, HTTP URLs, or `-` for standard input.
+    pub files: Vec<String>,
+    /// `--set-json`
+    pub set_json: Vec<String>,
+    /// `--set`
+    pub set: Vec<String>,
+    /// `--set-string`
+    pub set_string: Vec<String>,
+    /// `--set-file`
+    pub set_file: Vec<String>,
+    /// `--set-literal`
+    pub set_literal: Vec<String>,
+}
+
+impl Overrides {
+    /// Reads the files and applies the flags. Errors name keys, never values.
+    pub fn load(&self, dialect: Dialect) -> Result<Values> {
+        limits::on_deep_stack(|| self.apply(dialect), || ())
+    }
+
+    fn apply(&self, dialect: Dialect) -> Result<Values> {
+        let mut values = Values::new();
+        for file in &self.files {
+            super::merge(&mut values, super::parse(&read(file)?, dialect).context(shown(file))?);
+        }
+        for text in &self.set_json {
+            if dialect.takes_bare_json_objects() && text.trim_start().starts_with('{') {
+                let object = serde_json::from_str::<Values>(text).context("--set-json")?;
+                super::merge(&mut values, object.iter().map(|(k, v)| (k.clone(), super::with_floats(v))).collect());
+            } else {
+                set::apply(&mut values, text, Syntax::Json).context("--set-json")?;
+            }
+        }
+        for (flag, texts, syntax) in [
+            ("--set", &self.set, Syntax::Text(set::typed)),
+            ("--set-string", &self.set_string, Syntax::Text(|text| Ok(text.into()))),
+            ("--set-file", &self.set_file, Syntax::Text(file_content)),
+            ("--set-literal", &self.set_literal, Syntax::Literal),
+        ] {
+            texts.iter().try_for_each(|text| set::apply(&mut values, text, syntax)).context(flag)?;
+        }
+        Ok(values)
+    }
+}
+
+/// Shows no value: they may be secret.
+impl std::fmt::Debug for Overrides {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Overrides").finish_non_exhaustive()
+    }
+}
+
+fn file_content(file: String) -> Result<Json> {
+    String::from_utf8(read(&file)?).map(Json::String).map_err(|_| {
+        Error::new(format!("{} is not UTF-8 text, which is all that a release's record can hold", shown(&file)))
+            .with_hint("encode the file as base64")
+    })
+}
+
+fn read(file: &str) -> Result<Vec<u8>> {
+    // Values may be loaded more than once, but standard input can be read only once.
+    static STDIN: OnceLock<Result<Vec<u8>>> = OnceLock::new();
+    if source::is_http(file) {
+        return source::download(file, limits::VALUES_BYTES);
+    }
+    let content = if file.trim() == "-" {
+        STDIN.get_or_init(|| limits::read_at_most(io::stdin(), limits::VALUES_BYTES).map_err(Error::new)).clone()
+    } else {
+        fs::File::open(file).and_then(|file| limits::read_at_most(file, limits::VALUES_BYTES)).map_err(Error::new)
+    };
+    content.context(format_args!("cannot read {}", shown(file)))
+}
+
+fn shown(file: &str) -> String {
+    match file.trim() {
+        "-" => "standard input".to_owned(),
+        _ if source::is_http(file) => source::without_secrets(file),
+        _ => file.to_owned(),
+    }
+}
