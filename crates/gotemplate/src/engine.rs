@@ -1,67 +1,103 @@
 //! A set of templates, and the functions that they may call.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use crate::{Error, Signature, Value};
+use foldhash::HashMap;
+
+use crate::function::Body;
+use crate::functions::{self, Library};
+use crate::syntax::{self, Parsed, Template};
+use crate::{Context, Error, Mentions, Signature, Str, Value};
+
+/// The file name that errors give for a text run by [`Context::render_text`].
+const TEXT_NAME: &str = "tpl";
+
+/// Bounds the cache of texts, which a loop could otherwise fill without end.
+const MOST_CACHED_TEXTS: usize = 10_000;
 
 /// A set of templates that share their `define`s.
-#[derive(Default)]
-pub struct Engine {}
-
-/// What the parsed templates name anywhere, in branches taken or not.
-#[derive(Clone, Debug, Default)]
-pub struct Mentions {
-    /// Chains of field names: `$.Values.image.tag` gives `["Values", "image", "tag"]`.
-    pub field_chains: BTreeSet<Vec<String>>,
-    /// String literals.
-    pub strings: BTreeSet<String>,
+pub struct Engine {
+    library: Library,
+    templates: HashMap<Str, Rc<Template>>,
+    texts: RefCell<HashMap<Str, Rc<Parsed>>>,
 }
 
 impl Engine {
-    /// An engine with Go's built-in functions, Sprig, and Helm's conversion functions.
+    /// An engine with Go's built-in functions, Sprig, and Helm 4's conversion functions.
     pub fn new() -> Self {
-        Self {}
+        Self { library: Library::standard(), templates: HashMap::default(), texts: RefCell::default() }
+    }
+
+    /// Goes back to Helm 3's conversion functions: no `mustToYaml` or `mustToToml`, and no exponents from `toToml`.
+    pub fn use_helm3_functions(&mut self) {
+        functions::use_helm3(&mut self.library);
     }
 
     /// Adds or replaces a function. Templates that call it must be parsed afterwards.
     pub fn add_function(
         &mut self,
-        _name: &'static str,
-        _signature: Signature,
-        _call: impl Fn(&mut Context<'_>, &[Value]) -> Result<Value, Error> + 'static,
+        name: &'static str,
+        signature: Signature,
+        call: impl Fn(&mut Context<'_>, &[Value]) -> Result<Value, Error> + 'static,
     ) {
+        self.library.insert(name, signature, Body::Hosted(Box::new(call)));
     }
 
     /// Removes a function, so that calling it is a syntax error in templates parsed afterwards.
-    pub fn remove_function(&mut self, _name: &str) {}
+    pub fn remove_function(&mut self, name: &str) {
+        self.library.remove(name);
+    }
+
+    /// The names of the functions, in no order.
+    pub fn function_names(&self) -> impl Iterator<Item = &'static str> {
+        self.library.names()
+    }
 
     /// Adds a template and its `define`s. Each replaces an earlier one of its name, unless its body is blank.
-    pub fn parse(&mut self, _name: &str, _text: &[u8]) -> Result<(), Error> {
-        Err(Error::new("the parser is not available"))
+    pub fn parse(&mut self, name: &str, text: &[u8]) -> Result<(), Error> {
+        let parsed = syntax::parse(name, text, &self.library)?;
+        for template in std::iter::once(parsed.root).chain(parsed.defines.into_values()) {
+            if !template.is_blank() || !self.templates.contains_key(&template.name) {
+                self.templates.insert(template.name.clone(), template);
+            }
+        }
+        Ok(())
     }
 
     /// Runs a template. Nil prints as `<no value>`.
-    pub fn render(&self, _name: &str, _data: &Value) -> Result<Vec<u8>, Error> {
-        Err(Error::new("the evaluator is not available"))
+    pub fn render(&self, name: &str, data: &Value) -> Result<Vec<u8>, Error> {
+        Context::new(self).render(name.as_bytes(), data)
     }
 
-    /// What the parsed templates name.
+    /// What the parsed templates name, and the texts that renders have run so far.
     pub fn mentions(&self) -> Mentions {
-        Mentions::default()
+        let texts = self.texts.borrow();
+        let in_texts = texts.values().flat_map(|parsed| parsed.defines.values().chain([&parsed.root]));
+        let mut mentions = Mentions::default();
+        self.templates.values().chain(in_texts).for_each(|template| mentions.add_nodes(&template.body));
+        mentions
+    }
+
+    pub(crate) fn template(&self, name: &[u8]) -> Option<&Rc<Template>> {
+        self.templates.get(name)
+    }
+
+    pub(crate) fn parse_text(&self, text: &[u8]) -> Result<Rc<Parsed>, Error> {
+        let mut texts = self.texts.borrow_mut();
+        if let Some(parsed) = texts.get(text) {
+            return Ok(parsed.clone());
+        }
+        let parsed = Rc::new(syntax::parse(TEXT_NAME, text, &self.library)?);
+        if texts.len() < MOST_CACHED_TEXTS {
+            texts.insert(text.into(), parsed.clone());
+        }
+        Ok(parsed)
     }
 }
 
-/// A render in progress, through which a function can run more templates.
-pub struct Context<'a>(&'a Engine);
-
-impl Context<'_> {
-    /// Runs a named template, as Helm's `include` does, with its limit on recursion.
-    pub fn include(&mut self, name: &[u8], data: &Value) -> Result<Vec<u8>, Error> {
-        self.0.render(&String::from_utf8_lossy(name), data)
-    }
-
-    /// Runs `text` as a template, as Helm's `tpl` does: its `define`s last until it ends. `<no value>` stays.
-    pub fn render_text(&mut self, text: &[u8], data: &Value) -> Result<Vec<u8>, Error> {
-        self.include(text, data)
+impl Default for Engine {
+    fn default() -> Self {
+        Self::new()
     }
 }

@@ -1,6 +1,6 @@
 //! The Go signatures of functions and methods.
 
-use crate::{Error, Value};
+use crate::{Context, Error, Value};
 
 /// A parameter's Go type. The engine refuses arguments of other types, as Go does, before the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,4 +55,37 @@ pub struct Method {
     pub params: &'static [Param],
     /// Takes the receiver, and arguments that match `params`.
     pub call: fn(&Value, &[Value]) -> Result<Value, Error>,
+}
+
+pub(crate) type Pure = fn(&[Value]) -> Result<Value, Error>;
+type Hosted = dyn Fn(&mut Context<'_>, &[Value]) -> Result<Value, Error>;
+
+pub(crate) struct Function {
+    pub name: &'static str,
+    pub signature: Signature,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Pure(Pure),
+    Hosted(Box<Hosted>),
+    /// `and` and `or`, which stop at the first argument of this truth.
+    StopAt(bool),
+}
+
+impl Param {
+    pub(crate) fn type_name(self) -> &'static str {
+        match self {
+            Self::Any => "interface {}",
+            Self::Bool => "bool",
+            Self::Int => "int",
+            Self::Int64 => "int64",
+            Self::Uint32 => "uint32",
+            Self::Float => "float64",
+            Self::Str => "string",
+            Self::Map => "map[string]interface {}",
+            Self::List => "[]interface {}",
+            Self::Named(name) => name,
+        }
+    }
 }

@@ -15,13 +15,19 @@
 
 mod engine;
 mod error;
+mod exec;
 mod function;
+mod functions;
+mod go;
 pub mod limits;
 pub mod semver;
+mod syntax;
 mod value;
 pub mod yaml;
 
-pub use engine::{Context, Engine, Mentions};
+pub use engine::Engine;
 pub use error::{Error, ErrorKind, Location};
+pub use exec::Context;
 pub use function::{Method, Param, Signature};
+pub use syntax::Mentions;
 pub use value::{Element, List, Map, Object, Str, Type, Usage, Value};

@@ -1,9 +1,13 @@
 //! Bounds on what a template or a YAML document may ask for. All lie far above real use.
 
+use std::cell::Cell;
+
 use crate::{Error, ErrorKind};
 
 /// Bytes in one string, or in one template's output.
 pub const STRING_BYTES: usize = 128 << 20;
+/// Bytes of values that one render may hold at a time.
+pub const HELD_BYTES: usize = 1 << 30;
 /// Items in one list, and values in one copied or encoded tree.
 pub const ITEMS: usize = 5_000_000;
 /// Levels of maps and lists in one value.
@@ -47,9 +51,16 @@ pub(crate) fn recurse<T>(level: impl FnOnce() -> T) -> T {
 pub(crate) struct Walk {
     depth: usize,
     items: usize,
+    bytes: usize,
 }
 
 impl Walk {
+    /// Counts a string that is about to be copied.
+    pub fn copy(&mut self, text: &[u8]) -> Result<(), Error> {
+        self.bytes += text.len();
+        check_bytes(self.bytes)
+    }
+
     /// Enters a map or list of `length` items.
     pub fn descend<T>(&mut self, length: usize, level: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         if self.depth == VALUE_DEPTH {
@@ -63,5 +74,44 @@ impl Walk {
         let result = recurse(|| level(self));
         self.depth -= 1;
         result
+    }
+}
+
+thread_local! {
+    static HELD: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Roughly the bytes in this thread's live values.
+pub(crate) fn held() -> usize {
+    HELD.get()
+}
+
+pub(crate) fn hold(bytes: usize) {
+    HELD.set(HELD.get() + bytes);
+}
+
+pub(crate) fn release(bytes: usize) {
+    HELD.set(HELD.get() - bytes);
+}
+
+/// Counts a fixed number of bytes as held for as long as it lives.
+pub(crate) struct Held<const BYTES: usize>(());
+
+impl<const BYTES: usize> Default for Held<BYTES> {
+    fn default() -> Self {
+        hold(BYTES);
+        Self(())
+    }
+}
+
+impl<const BYTES: usize> Clone for Held<BYTES> {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl<const BYTES: usize> Drop for Held<BYTES> {
+    fn drop(&mut self) {
+        release(BYTES);
     }
 }

@@ -17,6 +17,7 @@ struct Items(Vec<Value>);
 
 impl Drop for Items {
     fn drop(&mut self) {
+        limits::release(size_of_val(&*self.0));
         // A loop can nest lists to any depth.
         limits::recurse(|| self.0.clear());
     }
@@ -25,6 +26,7 @@ impl Drop for Items {
 impl List {
     /// A slice of the given type.
     pub fn new(go_type: &'static Type, items: Vec<Value>) -> Self {
+        limits::hold(size_of_val(&*items));
         Self { items: Some(Rc::new(Items(items))), go_type }
     }
 

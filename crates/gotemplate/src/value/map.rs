@@ -36,9 +36,14 @@ impl Drop for Shared {
 pub(crate) struct Entry {
     pub value: Value,
     marks: Option<Rc<Marks>>,
+    _held: limits::Held<128>,
 }
 
 impl Entry {
+    fn new(value: Value) -> Self {
+        Self { value, marks: None, _held: limits::Held::default() }
+    }
+
     /// The value, which now counts as read.
     pub fn read(&self) -> &Value {
         if let Some(marks) = &self.marks {
@@ -82,7 +87,7 @@ impl Map {
 
     /// Sets `key`.
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) {
-        self.put(key.into(), Entry { value: value.into(), marks: None });
+        self.put(key.into(), Entry::new(value.into()));
     }
 
     /// Removes `key`.
@@ -151,7 +156,17 @@ impl Map {
         self.shared.entries.borrow().get(key).cloned()
     }
 
-    pub(crate) fn unread_entries(&self) -> Vec<(Str, Entry)> {
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.shared.marks.borrow().is_some()
+    }
+
+    /// The entries, for putting into another map. They are not read yet, but their number may come to matter.
+    pub(crate) fn entries_to_move(&self) -> Vec<(Str, Entry)> {
+        self.mark(|marks| marks.measured.set(true));
+        self.unread_entries()
+    }
+
+    fn unread_entries(&self) -> Vec<(Str, Entry)> {
         self.shared.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.clone())).collect()
     }
 
@@ -183,7 +198,7 @@ impl Default for Map {
 impl<K: Into<Str>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let map = Self::new();
-        let entries = pairs.into_iter().map(|(key, value)| (key.into(), Entry { value: value.into(), marks: None }));
+        let entries = pairs.into_iter().map(|(key, value)| (key.into(), Entry::new(value.into())));
         map.shared.entries.replace(entries.collect());
         map
     }

@@ -10,6 +10,7 @@ use std::any::Any;
 use std::rc::Rc;
 
 pub use list::List;
+pub(crate) use map::Entry;
 pub use map::Map;
 pub use object::{Element, Object, Type};
 pub use string::Str;
@@ -149,6 +150,7 @@ impl Value {
     fn json_tree(&self, walk: &mut Walk) -> Result<serde_json::Value, Error> {
         use base64::Engine as _;
         use serde_json::Value as Json;
+        walk.copy(self.bytes())?;
         Ok(match self {
             Self::Nil => Json::Null,
             Self::Bool(flag) => (*flag).into(),
@@ -156,7 +158,9 @@ impl Value {
             Self::Uint8(number) => (*number).into(),
             Self::Uint64(number) => (*number).into(),
             Self::Float(number) if number.is_finite() => (*number).into(),
-            Self::Float(number) => return Err(Error::new(format!("json: unsupported value: {number}"))),
+            Self::Float(number) => {
+                return Err(Error::new(format!("json: unsupported value: {}", crate::go::number::shortest(*number))));
+            }
             Self::Str(_) => self.text().into(),
             Self::Bytes(bytes) => base64::prelude::BASE64_STANDARD.encode(&**bytes).into(),
             Self::List(list) if list.is_nil() => Json::Null,
@@ -175,6 +179,53 @@ impl Value {
                 None => Self::Map(object.json_fields().into_iter().collect()).json_tree(walk)?,
             },
         })
+    }
+
+    /// The number in any of the signed integer types.
+    pub(crate) fn as_int(&self) -> Option<i64> {
+        match self {
+            Self::Int(number) | Self::Int64(number) => Some(*number),
+            Self::Object(object) => object.number(),
+            _ => None,
+        }
+    }
+
+    /// The number in any of the integer types.
+    pub(crate) fn as_integer(&self) -> Option<i128> {
+        match self {
+            Self::Uint8(number) => Some((*number).into()),
+            Self::Uint64(number) => Some((*number).into()),
+            _ => self.as_int().map(i128::from),
+        }
+    }
+
+    /// An argument that the signature has shown to be a signed integer.
+    pub(crate) fn int(&self) -> i64 {
+        self.as_int().unwrap_or_default()
+    }
+
+    /// An argument that the signature has shown to be a map.
+    pub(crate) fn map(&self) -> Map {
+        self.as_map().cloned().unwrap_or_default()
+    }
+
+    /// The items of any slice, `[]byte` included.
+    pub(crate) fn items(&self) -> Option<List> {
+        const BYTES: &Type = &Type::unnamed("[]uint8", Element::Other);
+        match self {
+            Self::List(list) => Some(list.clone()),
+            Self::Bytes(bytes) => Some(List::new(BYTES, bytes.iter().copied().map(Self::Uint8).collect())),
+            _ => None,
+        }
+    }
+
+    /// Whether this is nil, a nil map or a nil slice.
+    pub(crate) fn is_any_nil(&self) -> bool {
+        match self {
+            Self::List(list) => list.is_nil(),
+            Self::Map(map) => map.is_nil(),
+            _ => self.is_nil(),
+        }
     }
 
     pub(crate) fn method(&self, name: &[u8]) -> Option<&'static Method> {

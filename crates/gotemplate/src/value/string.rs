@@ -3,9 +3,25 @@ use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use crate::limits;
+
 /// A Go string: shared, immutable bytes that need not be UTF-8.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Str(Rc<[u8]>);
+
+impl Default for Str {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl Drop for Str {
+    fn drop(&mut self) {
+        if Rc::strong_count(&self.0) == 1 {
+            limits::release(self.0.len());
+        }
+    }
+}
 
 impl Deref for Str {
     type Target = [u8];
@@ -29,13 +45,14 @@ impl Borrow<[u8]> for Str {
 
 impl From<&[u8]> for Str {
     fn from(bytes: &[u8]) -> Self {
+        limits::hold(bytes.len());
         Self(bytes.into())
     }
 }
 
 impl From<Vec<u8>> for Str {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(bytes.into())
+        bytes.as_slice().into()
     }
 }
 

@@ -1,6 +1,16 @@
 //! YAML 1.1 as Helm and Kubernetes read and write it.
 
+mod events;
+mod node;
+mod read;
+mod scalar;
+mod write;
+
 use serde_json::Value as Json;
+
+pub(crate) use self::read::first_document;
+use self::write::Flavor;
+use crate::Value;
 
 /// How [`parse`] represents numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,20 +38,33 @@ pub struct Error {
 /// The text may be UTF-8 or, with a byte order mark, UTF-16. Keys become strings, `<<` merges, and the last of
 /// duplicate keys wins.
 pub fn parse(text: &[u8], numbers: Numbers) -> Result<Json, Error> {
-    Ok(parse_all(text, numbers)?.into_iter().next().unwrap_or_default())
+    first_document(text, numbers).map_err(|failure| failure.error)
 }
 
 /// Reads every document as [`parse`] does. An empty document gives null.
-pub fn parse_all(text: &[u8], _numbers: Numbers) -> Result<Vec<Json>, Error> {
-    let json = serde_json::from_slice(text);
-    json.map(|json| vec![json]).map_err(|error| Error {
-        message: error.to_string(),
-        line: error.line(),
-        column: error.column(),
-    })
+pub fn parse_all(text: &[u8], numbers: Numbers) -> Result<Vec<Json>, Error> {
+    read::documents(text, numbers, usize::MAX).map_err(|failure| failure.error)
 }
 
 /// Writes one document with a final newline, as `toYaml` would, except where that would not read back the same.
 pub fn to_string(value: &Json) -> String {
-    format!("{value}\n")
+    write::document(&node::from_json(value), Flavor::Lossless, usize::MAX).unwrap_or_default()
+}
+
+/// The text of `toYaml`, with its final newline.
+pub(crate) fn marshal(value: &Value) -> Result<String, crate::Error> {
+    let mut json = value.to_json()?;
+    node::pass_through_parser(&mut json)?;
+    write_within_limit(&node::from_json(&json), Flavor::Helm)
+}
+
+/// The text of `toYamlPretty`, with its final newline.
+pub(crate) fn marshal_pretty(value: &Value) -> Result<String, crate::Error> {
+    write_within_limit(&node::from_value(value, &mut crate::limits::Walk::default())?, Flavor::Pretty)
+}
+
+fn write_within_limit(node: &node::Node<'_>, flavor: Flavor) -> Result<String, crate::Error> {
+    let text = write::document(node, flavor, crate::limits::STRING_BYTES);
+    crate::limits::check_bytes(text.as_ref().map_or(usize::MAX, String::len))?;
+    Ok(text.unwrap_or_default())
 }

@@ -1,0 +1,74 @@
+//! Base64 and base32. Decoding bad input gives Go's complaint as the result, so its wording and offset matter.
+
+use bstr::ByteSlice;
+use data_encoding::{BASE32, BASE64};
+
+use super::{Library, Outcome, ok};
+use crate::Param::Str;
+
+pub(super) fn register(library: &mut Library) {
+    library.add("b64enc", &[Str], |a| ok(BASE64.encode(a[0].bytes())));
+    library.add("b32enc", &[Str], |a| ok(BASE32.encode(a[0].bytes())));
+    library.add("b64dec", &[Str], |a| decoded("base64", decode_base64(a[0].bytes())));
+    library.add("b32dec", &[Str], |a| decoded("base32", decode_base32(a[0].bytes())));
+}
+
+fn decoded(name: &str, result: Result<Vec<u8>, usize>) -> Outcome {
+    ok(result.unwrap_or_else(|offset| format!("illegal {name} data at input byte {offset}").into_bytes()))
+}
+
+const BASE64_DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+const BASE32_DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+
+/// Packs digits of `alphabet` into bytes, dropping the bits left over.
+fn pack(digits: impl Iterator<Item = u8>, alphabet: &[u8]) -> Vec<u8> {
+    let width = alphabet.len().ilog2();
+    let (mut bytes, mut pending, mut count) = (Vec::new(), 0, 0);
+    for digit in digits.filter_map(|digit| alphabet.find_byte(digit)) {
+        (pending, count) = (pending << width | digit, count + width);
+        if count >= 8 {
+            count -= 8;
+            bytes.push((pending >> count) as u8);
+        }
+    }
+    bytes
+}
+
+/// Skips line breaks. The error is the offset of the fault.
+pub(super) fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
+    let mut rest = text.iter().enumerate().filter(|(_, byte)| !matches!(byte, b'\r' | b'\n')).peekable();
+    let digits = std::iter::from_fn(|| rest.next_if(|(_, byte)| BASE64_DIGITS.contains(byte))).count();
+    match (digits % 4, rest.next()) {
+        (0, None) => {}
+        (partial, None) => return Err(text.len() - partial),
+        (3, Some((_, b'='))) => {}
+        (2, Some((_, b'='))) => match rest.next() {
+            Some((_, b'=')) => {}
+            Some((at, _)) => return Err(at - 1),
+            None => return Err(text.len()),
+        },
+        (_, Some((at, _))) => return Err(at),
+    }
+    rest.next().map_or_else(|| Ok(pack(text.iter().copied(), BASE64_DIGITS)), |(at, _)| Err(at))
+}
+
+fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
+    let text = text.replace("\r", "").replace("\n", "");
+    let digits = text.iter().take_while(|byte| BASE32_DIGITS.contains(byte)).count();
+    let partial = digits % 8;
+    match &text[digits..] {
+        [] if partial == 0 => {}
+        [] => return Err(digits - partial),
+        [b'=', after @ ..] if partial >= 2 && after.len() < 8 => {
+            let padding = after.get(..7 - partial).ok_or(text.len())?;
+            if let Some(at) = padding.iter().position(|&byte| byte != b'=') {
+                return Err(digits + at);
+            }
+            if matches!(partial, 3 | 6) {
+                return Err(digits);
+            }
+        }
+        _ => return Err(digits),
+    }
+    Ok(pack(text[..digits].iter().copied(), BASE32_DIGITS))
+}

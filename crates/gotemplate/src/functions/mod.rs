@@ -1,0 +1,93 @@
+//! The functions that templates can call, by family.
+//!
+//! The engine checks arguments against a function's parameters first, so bodies index them freely.
+
+mod builtins;
+mod case;
+mod certificates;
+mod convert;
+mod crypto;
+mod dates;
+mod decimal;
+mod dicts;
+mod encoding;
+mod keys;
+mod lists;
+mod numbers;
+mod paths;
+mod patterns;
+mod random;
+mod reflect;
+mod strings;
+mod toml;
+mod versions;
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use crate::function::{Body, Function, Pure};
+use crate::{Error, Param, Signature, Value};
+
+type Outcome = Result<Value, Error>;
+
+fn ok(value: impl Into<Value>) -> Outcome {
+    Ok(value.into())
+}
+
+#[derive(Default)]
+pub(crate) struct Library(HashMap<&'static [u8], Rc<Function>>);
+
+impl Library {
+    pub fn standard() -> Self {
+        let mut library = Self::default();
+        for register in [
+            builtins::register,
+            case::register,
+            certificates::register,
+            convert::register,
+            crypto::register,
+            dates::register,
+            dicts::register,
+            encoding::register,
+            lists::register,
+            numbers::register,
+            paths::register,
+            patterns::register,
+            random::register,
+            reflect::register,
+            strings::register,
+            versions::register,
+        ] {
+            register(&mut library);
+        }
+        library
+    }
+
+    pub fn get(&self, name: &[u8]) -> Option<&Rc<Function>> {
+        self.0.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.values().map(|function| function.name)
+    }
+
+    pub fn insert(&mut self, name: &'static str, signature: Signature, body: Body) {
+        self.0.insert(name.as_bytes(), Rc::new(Function { name, signature, body }));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name.as_bytes());
+    }
+
+    /// Adds a function under each of the space-separated `names`.
+    fn add(&mut self, names: &'static str, params: &'static [Param], body: Pure) {
+        names.split(' ').for_each(|name| self.insert(name, Signature::new(params), Body::Pure(body)));
+    }
+
+    fn add_variadic(&mut self, names: &'static str, params: &'static [Param], rest: Param, body: Pure) {
+        names.split(' ').for_each(|name| self.insert(name, Signature::variadic(params, rest), Body::Pure(body)));
+    }
+}
+
+pub(crate) use convert::use_helm3;

@@ -1,0 +1,56 @@
+use std::collections::BTreeSet;
+
+use super::{Node, Operand, Pipeline, Term};
+use crate::{Str, Value, limits};
+
+/// What the parsed templates name anywhere, in branches taken or not.
+#[derive(Clone, Debug, Default)]
+pub struct Mentions {
+    /// Chains of field names: `$.Values.image.tag` and `(.Values.image).tag` give `["Values", "image", "tag"]`.
+    pub field_chains: BTreeSet<Vec<String>>,
+    /// String literals.
+    pub strings: BTreeSet<String>,
+}
+
+impl Mentions {
+    pub(crate) fn add_nodes(&mut self, nodes: &[Node]) {
+        for node in nodes {
+            match node {
+                Node::Action(pipeline) => self.add_pipeline(pipeline),
+                Node::Template { argument: Some(pipeline), .. } => self.add_pipeline(pipeline),
+                Node::If(control) | Node::With(control) | Node::Range(control) => limits::recurse(|| {
+                    self.add_pipeline(&control.pipeline);
+                    self.add_nodes(&control.body);
+                    self.add_nodes(&control.otherwise);
+                }),
+                Node::Text(_) | Node::Template { .. } | Node::Break | Node::Continue => {}
+            }
+        }
+    }
+
+    fn add_pipeline(&mut self, pipeline: &Pipeline) {
+        for operand in pipeline.commands.iter().flat_map(|command| command.arguments.iter().chain([&command.head])) {
+            let chain = self.add_term(operand);
+            if !chain.is_empty() {
+                self.field_chains.insert(chain);
+            }
+        }
+    }
+
+    /// Adds what the operand's term holds, and returns the operand's own chain.
+    fn add_term(&mut self, operand: &Operand) -> Vec<String> {
+        let mut chain = Vec::new();
+        match &operand.term {
+            Term::Constant(Value::Str(text)) => {
+                self.strings.insert(text.to_string());
+            }
+            Term::Pipeline(pipeline) => limits::recurse(|| match &pipeline.commands[..] {
+                [only] if only.arguments.is_empty() => chain = self.add_term(&only.head),
+                _ => self.add_pipeline(pipeline),
+            }),
+            _ => {}
+        }
+        chain.extend(operand.fields.iter().map(Str::to_string));
+        chain
+    }
+}

@@ -1,0 +1,113 @@
+//! The syntax tree of a template, and the parser that builds it.
+
+mod expression;
+mod lexer;
+mod literal;
+mod mentions;
+mod parser;
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+pub use mentions::Mentions;
+pub(crate) use parser::parse;
+
+use crate::error::Source;
+use crate::function::Function;
+use crate::{Location, Str, Value, go};
+
+pub(crate) type Span = Range<usize>;
+
+/// A variable's name, numbered within its file.
+pub(crate) type Variable = usize;
+
+/// The number of `$`.
+pub(crate) const ROOT: Variable = 0;
+
+/// One file: its own body, and what it defines.
+pub(crate) struct Parsed {
+    pub root: Rc<Template>,
+    pub defines: HashMap<Str, Rc<Template>>,
+}
+
+pub(crate) struct Template {
+    pub name: Str,
+    pub source: Arc<Source>,
+    pub body: Vec<Node>,
+}
+
+impl Template {
+    pub fn is_blank(&self) -> bool {
+        self.body
+            .iter()
+            .all(|node| matches!(node, Node::Text(span) if go::text::trim_space(self.text(span)).is_empty()))
+    }
+
+    pub fn text(&self, span: &Span) -> &[u8] {
+        &self.source.text[span.clone()]
+    }
+
+    pub fn locate(&self, span: &Span) -> Location {
+        let template = (*self.name != *self.source.name.as_bytes()).then(|| self.name.to_string());
+        Location { source: self.source.clone(), span: span.clone(), template }
+    }
+}
+
+pub(crate) enum Node {
+    Text(Span),
+    Action(Pipeline),
+    If(Box<Control>),
+    With(Box<Control>),
+    Range(Box<Control>),
+    Template { name: Str, argument: Option<Box<Pipeline>>, span: Span },
+    Break,
+    Continue,
+}
+
+pub(crate) struct Control {
+    pub pipeline: Pipeline,
+    pub body: Vec<Node>,
+    pub otherwise: Vec<Node>,
+}
+
+pub(crate) struct Pipeline {
+    pub variables: Vec<Variable>,
+    /// Whether the variables are set with `=`, not declared with `:=`.
+    pub assigns: bool,
+    pub commands: Vec<Command>,
+    pub span: Span,
+}
+
+pub(crate) struct Command {
+    pub head: Operand,
+    pub arguments: Vec<Operand>,
+    pub span: Span,
+}
+
+/// A term, and the fields that are read from it.
+pub(crate) struct Operand {
+    pub term: Term,
+    pub fields: Vec<Str>,
+    pub span: Span,
+}
+
+pub(crate) enum Term {
+    Dot,
+    Variable(Variable),
+    Function(Rc<Function>),
+    Pipeline(Box<Pipeline>),
+    /// Nil, a boolean or a string.
+    Constant(Value),
+    Number(Number),
+}
+
+/// A numeric constant, which has no type until it is used.
+#[derive(Clone, Copy)]
+pub(crate) struct Number {
+    pub integer: Option<i128>,
+    pub float: f64,
+    /// Whether it becomes a float where any type will do.
+    pub looks_float: bool,
+}

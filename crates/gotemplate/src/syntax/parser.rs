@@ -1,0 +1,218 @@
+//! Parses a template's structure: text, actions, control blocks and definitions.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::lexer::{self, Kind, Mistake, Token};
+use super::{Control, Node, Parsed, ROOT, Span, Template, Variable};
+use crate::error::Source;
+use crate::functions::Library;
+use crate::{Error, ErrorKind, Location, Str, limits};
+
+pub(crate) fn parse(name: &str, text: &[u8], library: &Library) -> Result<Parsed, Error> {
+    let source = Arc::new(Source { name: name.to_owned(), text: text.into() });
+    let parsed = lexer::tokenize(text).and_then(|tokens| {
+        let names = [(&b"$"[..], ROOT)].into_iter().collect();
+        let (defines, in_scope) = (HashMap::default(), vec![ROOT]);
+        Parser { source: &source, library, tokens, next: 0, names, in_scope, defines, depth: 0, loops: 0 }.file()
+    });
+    parsed.map_err(|Mistake { message, span }| {
+        Error::of_kind(ErrorKind::Syntax, message).at(Location { source: source.clone(), span, template: None })
+    })
+}
+
+pub(super) struct Parser<'a> {
+    source: &'a Arc<Source>,
+    pub library: &'a Library,
+    tokens: Vec<Token>,
+    next: usize,
+    pub names: HashMap<&'a [u8], Variable>,
+    pub in_scope: Vec<Variable>,
+    defines: HashMap<Str, Rc<Template>>,
+    depth: usize,
+    loops: usize,
+}
+
+/// What ended a run of nodes.
+enum Stop {
+    End(Span),
+    Else(Span),
+    Eof,
+}
+
+impl<'a> Parser<'a> {
+    pub fn peek(&self, ahead: usize) -> &Token {
+        &self.tokens[(self.next + ahead).min(self.tokens.len() - 1)]
+    }
+
+    pub fn take(&mut self) -> Token {
+        let token = self.peek(0).clone();
+        self.next += 1;
+        token
+    }
+
+    /// The end of the token taken last.
+    pub fn taken_until(&self) -> usize {
+        self.tokens[self.next - 1].span.end
+    }
+
+    pub fn text(&self, token: &Token) -> &'a [u8] {
+        &self.source.text[token.span.clone()]
+    }
+
+    pub fn unexpected(&self, token: &Token, place: &str) -> Mistake {
+        let what = match token.kind {
+            Kind::End => "end of file".into(),
+            Kind::String => "string".into(),
+            _ => format!("{:?}", String::from_utf8_lossy(self.text(token))),
+        };
+        Mistake::new(format!("unexpected {what} in {place}"), token.span.clone())
+    }
+
+    fn expect(&mut self, kind: Kind, place: &str) -> Result<Token, Mistake> {
+        let token = self.take();
+        if token.kind == kind { Ok(token) } else { Err(self.unexpected(&token, place)) }
+    }
+
+    pub fn nested<T>(&mut self, level: impl FnOnce(&mut Self) -> Result<T, Mistake>) -> Result<T, Mistake> {
+        if self.depth == limits::SYNTAX_DEPTH {
+            let message = format!("nested more than the limit of {} levels deep", limits::SYNTAX_DEPTH);
+            return Err(Mistake::new(message, self.peek(0).span.clone()));
+        }
+        self.depth += 1;
+        let result = limits::recurse(|| level(self));
+        self.depth -= 1;
+        result
+    }
+
+    fn file(mut self) -> Result<Parsed, Mistake> {
+        let body = match self.nodes()? {
+            (body, Stop::Eof) => body,
+            (_, Stop::End(span)) => return Err(Mistake::new("unexpected {{end}}", span)),
+            (_, Stop::Else(span)) => return Err(Mistake::new("unexpected {{else}}", span)),
+        };
+        let root = Rc::new(Template { name: self.source.name.as_str().into(), source: self.source.clone(), body });
+        Ok(Parsed { root, defines: self.defines })
+    }
+
+    fn nodes(&mut self) -> Result<(Vec<Node>, Stop), Mistake> {
+        let mut nodes = Vec::new();
+        loop {
+            let token = self.take();
+            match token.kind {
+                Kind::End => return Ok((nodes, Stop::Eof)),
+                Kind::Text => nodes.push(Node::Text(token.span)),
+                _ => {
+                    if let Some(stop) = self.action(&mut nodes)? {
+                        return Ok((nodes, stop));
+                    }
+                }
+            }
+        }
+    }
+
+    fn action(&mut self, nodes: &mut Vec<Node>) -> Result<Option<Stop>, Mistake> {
+        let keyword = self.take();
+        let node = match self.text(&keyword) {
+            b"end" => return self.expect(Kind::Close, "end").map(|_| Some(Stop::End(keyword.span))),
+            b"else" => return Ok(Some(Stop::Else(keyword.span))),
+            b"define" if self.depth == 0 => {
+                let name = self.template_name("define")?;
+                self.expect(Kind::Close, "define")?;
+                return self.definition(name, &keyword).map(|()| None);
+            }
+            b"if" | b"with" | b"range" => self.nested(|parser| parser.control(&keyword))?,
+            b"template" => {
+                let name = self.template_name("template")?;
+                let span = keyword.span.start..self.taken_until();
+                let argument = match self.peek(0).kind {
+                    Kind::Close => self.expect(Kind::Close, "template").map(|_| None)?,
+                    _ => Some(Box::new(self.pipeline("template", Kind::Close)?)),
+                };
+                Node::Template { name, argument, span }
+            }
+            b"block" => {
+                let name = self.template_name("block")?;
+                let argument = Some(Box::new(self.pipeline("block", Kind::Close)?));
+                self.definition(name.clone(), &keyword)?;
+                Node::Template { name, argument, span: keyword.span }
+            }
+            word @ (b"break" | b"continue") => {
+                if self.loops == 0 {
+                    return Err(self.unexpected(&keyword, "a place outside {{range}}"));
+                }
+                self.expect(Kind::Close, "break or continue")?;
+                if word == b"break" { Node::Break } else { Node::Continue }
+            }
+            _ => {
+                self.next -= 1;
+                Node::Action(self.pipeline("command", Kind::Close)?)
+            }
+        };
+        nodes.push(node);
+        Ok(None)
+    }
+
+    fn template_name(&mut self, place: &str) -> Result<Str, Mistake> {
+        let token = self.expect(Kind::String, place)?;
+        self.string(&token)
+    }
+
+    /// Parses the last nodes of the block that `keyword` opened.
+    fn until_end(&mut self, keyword: &Token) -> Result<Vec<Node>, Mistake> {
+        match self.nodes()? {
+            (nodes, Stop::End(_)) => Ok(nodes),
+            (_, Stop::Else(span)) => Err(Mistake::new("expected {{end}}, found {{else}}", span)),
+            (_, Stop::Eof) => Err(unclosed(keyword)),
+        }
+    }
+
+    fn definition(&mut self, name: Str, keyword: &Token) -> Result<(), Mistake> {
+        let outer = (std::mem::replace(&mut self.in_scope, vec![ROOT]), std::mem::take(&mut self.loops));
+        let body = self.nested(|parser| parser.until_end(keyword))?;
+        (self.in_scope, self.loops) = outer;
+        let template = Template { name: name.clone(), source: self.source.clone(), body };
+        if self.defines.get(&name).is_none_or(|earlier| earlier.is_blank()) {
+            self.defines.insert(name, Rc::new(template));
+        } else if !template.is_blank() {
+            return Err(Mistake::new(format!("multiple definition of template {name:?}"), keyword.span.clone()));
+        }
+        Ok(())
+    }
+
+    fn control(&mut self, keyword: &Token) -> Result<Node, Mistake> {
+        let word = self.text(keyword);
+        let (place, node): (_, fn(_) -> _) = match word {
+            b"if" => ("if", Node::If),
+            b"with" => ("with", Node::With),
+            _ => ("range", Node::Range),
+        };
+        let is_loop = place == "range";
+        let outer_variables = self.in_scope.len();
+        let pipeline = self.pipeline(place, Kind::Close)?;
+        self.loops += usize::from(is_loop);
+        let (body, stop) = self.nodes()?;
+        self.loops -= usize::from(is_loop);
+        let otherwise = match stop {
+            Stop::Eof => return Err(unclosed(keyword)),
+            Stop::End(_) => Vec::new(),
+            // `else if` and `else with` open a block that shares this one's `end`.
+            Stop::Else(_) if !is_loop && self.text(self.peek(0)) == word => {
+                let keyword = self.take();
+                vec![self.nested(|parser| parser.control(&keyword))?]
+            }
+            Stop::Else(_) => {
+                self.expect(Kind::Close, "else")?;
+                self.until_end(keyword)?
+            }
+        };
+        self.in_scope.truncate(outer_variables);
+        Ok(node(Box::new(Control { pipeline, body, otherwise })))
+    }
+}
+
+fn unclosed(keyword: &Token) -> Mistake {
+    Mistake::new("unexpected end of file: this block has no {{end}}", keyword.span.clone())
+}
