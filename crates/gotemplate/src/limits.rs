@@ -4,12 +4,16 @@ use std::cell::Cell;
 
 use crate::{Error, ErrorKind};
 
+/// Under the fuzzer the size limits shrink, so that it reaches them quickly.
+#[allow(unexpected_cfgs)]
+const SHRINK: usize = if cfg!(fuzzing) { 1000 } else { 1 };
+
 /// Bytes in one string, or in one template's output.
-pub const STRING_BYTES: usize = 128 << 20;
+pub const STRING_BYTES: usize = (128 << 20) / SHRINK;
 /// Bytes of values that one render may hold at a time.
-pub const HELD_BYTES: usize = 1 << 30;
+pub const HELD_BYTES: usize = (1 << 30) / SHRINK;
 /// Items in one list, and values in one copied or encoded tree.
-pub const ITEMS: usize = 5_000_000;
+pub const ITEMS: usize = 5_000_000 / SHRINK;
 /// Levels of maps and lists in one value.
 pub const VALUE_DEPTH: usize = 1000;
 /// Levels of parentheses and of `if`, `with` and `range` in one template.
@@ -19,9 +23,9 @@ pub const INCLUDE_DEPTH: usize = 1000;
 /// Levels of `template`, `include` and `tpl` together.
 pub const CALL_DEPTH: usize = 5000;
 /// Loop rounds and template calls in one render.
-pub const STEPS: u64 = 50_000_000;
+pub const STEPS: u64 = 50_000_000 / SHRINK as u64;
 /// Values that the aliases of one YAML document may expand to.
-pub const ALIAS_VALUES: usize = 1_000_000;
+pub const ALIAS_VALUES: usize = 1_000_000 / SHRINK;
 
 pub(crate) fn exceeded(message: String) -> Error {
     Error::of_kind(ErrorKind::Limit, message)

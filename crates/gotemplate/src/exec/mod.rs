@@ -211,8 +211,9 @@ impl<'a> Context<'a> {
         let loop_variables = self.variables.len();
         for (key, item) in rounds {
             self.step().map_err(|error| scope.place(&pipeline.span, error))?;
-            for (&variable, value) in pipeline.variables.iter().rev().zip([&item, &key]) {
-                *self.variable(scope, variable, &pipeline.span)? = Some(value.clone());
+            let count = pipeline.variables.len();
+            for (&variable, value) in pipeline.variables.iter().zip(&[&key, &item][2 - count..]) {
+                *self.variable(scope, variable, &pipeline.span)? = Some(Value::clone(value));
             }
             let flow = self.nodes(Scope { dot: &Some(item), ..scope }, body)?;
             self.variables.truncate(loop_variables);

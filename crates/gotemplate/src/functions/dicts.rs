@@ -75,7 +75,7 @@ fn select(source: &Map, keys: &[Value], keeps_named: bool) -> Outcome {
 fn deep_copy(value: &Value, walk: &mut Walk) -> Outcome {
     match value {
         Value::Map(map) => ok(walk.descend(map.unread_len(), |walk| map.copy_with(|item| deep_copy(item, walk)))?),
-        Value::List(list) if list.iter().any(|item| matches!(item, Value::Map(_) | Value::List(_))) => {
+        Value::List(list) if !list.is_nil() => {
             let items = walk.descend(list.len(), |walk| list.iter().map(|item| deep_copy(item, walk)).collect())?;
             ok(List::new(list.go_type(), items))
         }

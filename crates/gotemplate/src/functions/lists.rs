@@ -1,4 +1,4 @@
-//! Lists. No function changes its argument.
+//! Lists. Only `sortAlpha` changes its argument, and only a `[]string`.
 
 use super::numbers::to_int;
 use super::reflect::deep_equal;
@@ -26,9 +26,8 @@ pub(super) fn register(library: &mut Library) {
     library.add("reverse mustReverse", &[Any], |a| list(items(&a[0])?.iter().rev()));
     library.add("sortAlpha", &[Any], |a| {
         let strings = if a[0].is_nil() { List::of_strings(["<nil>"]) } else { strings::to_strings(&a[0])? };
-        let mut sorted = strings.to_vec();
-        sorted.sort_by(|left, right| left.bytes().cmp(right.bytes()));
-        ok(if strings.is_nil() { strings } else { List::new(Type::STRING_LIST, sorted) })
+        strings.sort_strings();
+        ok(strings)
     });
     library.add("compact mustCompact", &[Any], |a| list(items(&a[0])?.iter().filter(|item| item.is_true())));
     library.add("uniq mustUniq", &[Any], |a| keep(&a[0], |kept, item| Ok(!contains(kept, item)?)));

@@ -86,7 +86,7 @@ fn format_field(civil: &Civil, field: &str) -> String {
         "PM" => return if civil.hour < 12 { "AM" } else { "PM" }.into(),
         "pm" => return if civil.hour < 12 { "am" } else { "pm" }.into(),
         "2006" => civil.year,
-        "06" => civil.year.max(0) % 100,
+        "06" => civil.year.abs() % 100,
         "1" | "01" => civil.month,
         "2" | "02" | "_2" => civil.day,
         "002" | "__2" => civil.year_day(),

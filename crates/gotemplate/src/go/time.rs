@@ -61,8 +61,10 @@ impl Zone {
         match self {
             Self::Fixed { name, offset } => (name.clone(), *offset),
             Self::Rules(rules) => {
-                let nearest = if seconds < 0 { Timestamp::MIN } else { Timestamp::MAX };
-                let info = rules.to_offset_info(Timestamp::from_second(seconds).unwrap_or(nearest));
+                // The calendar repeats every 400 years, and with it a zone's last rule.
+                let cycle = 146_097 * DAY;
+                let seconds = if seconds > cycle { cycle + seconds % cycle } else { seconds };
+                let info = rules.to_offset_info(Timestamp::from_second(seconds).unwrap_or(Timestamp::MIN));
                 (info.abbreviation().to_owned(), info.offset().seconds().into())
             }
         }

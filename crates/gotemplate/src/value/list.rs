@@ -1,3 +1,4 @@
+use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -13,13 +14,17 @@ pub struct List {
     go_type: &'static Type,
 }
 
-struct Items(Vec<Value>);
+struct Items {
+    original: Vec<Value>,
+    /// Sorting is the only change that a template can make to a slice.
+    sorted: OnceCell<Vec<Value>>,
+}
 
 impl Drop for Items {
     fn drop(&mut self) {
-        limits::release(size_of_val(&*self.0));
+        limits::release(size_of_val(&*self.original));
         // A loop can nest lists to any depth.
-        limits::recurse(|| self.0.clear());
+        limits::recurse(|| self.original.clear());
     }
 }
 
@@ -27,7 +32,7 @@ impl List {
     /// A slice of the given type.
     pub fn new(go_type: &'static Type, items: Vec<Value>) -> Self {
         limits::hold(size_of_val(&*items));
-        Self { items: Some(Rc::new(Items(items))), go_type }
+        Self { items: Some(Rc::new(Items { original: items, sorted: OnceCell::new() })), go_type }
     }
 
     /// A nil slice of the given type.
@@ -49,6 +54,17 @@ impl List {
         self.items.is_none()
     }
 
+    /// Sorts a `[]string`, which shows through all its clones.
+    pub(crate) fn sort_strings(&self) {
+        if let Some(items) = &self.items {
+            items.sorted.get_or_init(|| {
+                let mut sorted = items.original.clone();
+                sorted.sort_by(|left, right| left.bytes().cmp(right.bytes()));
+                sorted
+            });
+        }
+    }
+
     /// What Go's `append` builds from a nil slice: nil again if nothing was added.
     pub(crate) fn nil_if_empty(self) -> Self {
         if self.is_empty() { Self::nil(self.go_type) } else { self }
@@ -59,7 +75,7 @@ impl Deref for List {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        self.items.as_ref().map_or(&[], |items| &items.0)
+        self.items.as_ref().map_or(&[], |items| items.sorted.get().unwrap_or(&items.original))
     }
 }
 

@@ -161,7 +161,7 @@ impl Value {
             Self::Float(number) => {
                 return Err(Error::new(format!("json: unsupported value: {}", crate::go::number::shortest(*number))));
             }
-            Self::Str(_) => self.text().into(),
+            Self::Str(text) => crate::go::text::lossy(text).into(),
             Self::Bytes(bytes) => base64::prelude::BASE64_STANDARD.encode(&**bytes).into(),
             Self::List(list) if list.is_nil() => Json::Null,
             Self::List(list) => {

@@ -70,7 +70,7 @@ impl From<String> for Str {
 
 impl fmt::Display for Str {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(self))
+        f.write_str(&crate::go::text::lossy(self))
     }
 }
 

@@ -39,11 +39,12 @@ impl Failure {
     }
 
     pub(super) fn in_syntax(message: &str, mark: Mark) -> Self {
-        Self { go_line: mark.line, ..Self::new(message, mark) }
+        Self { go_line: go_line(mark, false), ..Self::new(message, mark) }
     }
 
     fn after(message: &str, before: &str) -> Self {
         let mut mark = Mark::default();
+        mark.index = before.len() as u64;
         mark.line = before.matches('\n').count() as u64;
         mark.column = before.rsplit('\n').next().unwrap_or_default().chars().count() as u64;
         Self::new(message, mark)
@@ -106,6 +107,9 @@ impl Events<'_> {
         let mut event = self.parser.parse().map_err(|error| self.failure(&error))?;
         self.last_mark = event.end_mark;
         if let EventData::Scalar { value, style, .. } = &mut event.data {
+            if *style == ScalarStyle::DoubleQuoted && value.contains('/') {
+                self.refuse_escaped_slash(event.start_mark.index as usize..event.end_mark.index as usize)?;
+            }
             let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
             let is_last = event.end_mark.index as usize == self.text.len();
             if self.has_added_break && is_block && is_last && value.ends_with(ADDED_BREAK) {
@@ -118,6 +122,19 @@ impl Events<'_> {
         Ok(event)
     }
 
+    /// YAML 1.1 has no `\/`.
+    fn refuse_escaped_slash(&self, quoted: std::ops::Range<usize>) -> Result<(), Failure> {
+        let mut is_escaped = false;
+        for (at, byte) in quoted.clone().zip(self.text.get(quoted).unwrap_or_default().bytes()) {
+            if is_escaped && byte == b'/' {
+                let failure = Failure::after("found unknown escape character", &self.text[..at - 1]);
+                return Err(Failure { go_line: go_line(failure.mark, true), ..failure });
+            }
+            is_escaped = !is_escaped && byte == b'\\';
+        }
+        Ok(())
+    }
+
     fn failure(&self, error: &libyaml_safer::Error) -> Failure {
         let Some(mut mark) = error.problem_mark().filter(|_| error.kind() != ErrorKind::Reader) else {
             let at = self.text.find(|character| !is_allowed(character)).unwrap_or_default();
@@ -127,11 +144,16 @@ impl Events<'_> {
         if is_scanner && self.has_added_break && mark.index as usize == self.text.len() && mark.line > 0 {
             mark.line -= 1;
         }
-        let go_line = if mark.line == 0 { 0 } else { mark.line + u64::from(is_scanner) };
+        let go_line = go_line(mark, is_scanner);
         // The parser notices an unclosed quote or a missing colon only later; the cause is where the token began.
         let is_late = matches!(error.problem(), "found unexpected end of stream" | "could not find expected ':'");
         Failure { go_line, ..Failure::new(error.problem(), error.context_mark().filter(|_| is_late).unwrap_or(mark)) }
     }
+}
+
+/// go-yaml counts from 1 in its scanner and from 0 in its parser, and never names the first line.
+fn go_line(mark: Mark, is_scanner: bool) -> u64 {
+    if mark.line == 0 { 0 } else { mark.line + u64::from(is_scanner) }
 }
 
 /// Whether a YAML text may hold the character unescaped.

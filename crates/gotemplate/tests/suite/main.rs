@@ -1,0 +1,9 @@
+//! The crate's tests. Most compare with both real Helms.
+
+mod cases;
+mod errors;
+mod limits;
+mod oracle;
+mod properties;
+mod usage;
+mod yaml;
