@@ -92,6 +92,12 @@ impl Dialect {
         self == Helm4
     }
 
+    /// In Helm 3 the aliases of one chart share its dependencies. From the second alias on, those lose their own
+    /// aliases and their `import-values`, and a subchart that is not declared renders once for all.
+    pub(crate) fn aliases_share_dependencies(self) -> bool {
+        self == Helm3
+    }
+
     /// A `$ref` to a `urn:` accepts any value, where Helm 3 fails.
     pub(crate) fn ignores_urn_references(self) -> bool {
         self == Helm4

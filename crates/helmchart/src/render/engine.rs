@@ -43,7 +43,7 @@ pub(super) fn run(
         ("IsUpgrade", request.is_upgrade.into()),
         ("Service", "Helm".into()),
     ]);
-    let mut scopes = Scopes { root, dialect: request.dialect, release, capabilities, templates: Templates::new() };
+    let mut scopes = Scopes { dialect: request.dialect, release, capabilities, templates: Templates::new() };
     scopes.add(root, Vec::new(), values);
     let templates = scopes.templates;
 
@@ -83,7 +83,6 @@ pub(super) fn run(
 }
 
 struct Scopes<'a> {
-    root: &'a Node<'a>,
     dialect: Dialect,
     release: Map,
     capabilities: Value,
@@ -106,7 +105,7 @@ impl<'a> Scopes<'a> {
             ("Subcharts", subcharts.into()),
             ("Values", values.with_type(&self.dialect.go_types().values).into()),
         ]);
-        let folder = self.root.path_to(&names);
+        let folder = &node.folder;
         for file in node.chart.templates.iter().filter(|file| !node.metadata.is_library() || is_partial(&file.name)) {
             let base_path = format!("{folder}/templates");
             let template = Template { text: &file.data, scope: scope.clone(), base_path, values_path: names.clone() };

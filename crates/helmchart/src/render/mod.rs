@@ -176,10 +176,10 @@ fn crds(root: &Node<'_>) -> Vec<CrdFile> {
     let is_manifest =
         |name: &str| [".yaml", ".yml", ".json"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
     let mut crds = Vec::new();
-    for (names, node) in root.descendants() {
+    for (_, node) in root.descendants() {
         for file in node.chart.files.iter().filter(|file| file.name.starts_with("crds/") && is_manifest(&file.name)) {
             let text = String::from_utf8_lossy(&documents::as_utf8(&file.data)).into_owned();
-            crds.push(CrdFile { path: format!("{}/{}", root.path_to(&names), file.name), text });
+            crds.push(CrdFile { path: format!("{}/{}", node.folder, file.name), text });
         }
     }
     crds

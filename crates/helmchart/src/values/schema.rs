@@ -18,9 +18,10 @@ pub(crate) fn validate(root: &Node<'_>, values: &gotemplate::Map, dialect: Diale
     }
     let values = super::with_integers(&super::to_json(values)?.into());
     let mut violations = Vec::new();
-    for (names, schema) in charts.iter().filter_map(|(names, node)| Some((names, node.chart.schema.as_ref()?))) {
+    for (names, node) in &charts {
+        let Some(schema) = &node.chart.schema else { continue };
         let validator = compile(&schema.data, dialect);
-        let validator = validator.context(format_args!("{}/values.schema.json", root.path_to(names)))?;
+        let validator = validator.context(format_args!("{}/values.schema.json", node.folder))?;
         let section = names.iter().fold(&values, |values, name| &values[name]);
         for error in validator.iter_errors(section) {
             let pointer = error.instance_path().as_str().split('/').skip(1);

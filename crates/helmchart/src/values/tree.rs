@@ -1,5 +1,7 @@
 //! The charts of one release: aliases applied, disabled subcharts gone, values imported.
 
+use std::collections::{HashMap, HashSet};
+
 use gotemplate::{Map, Value};
 
 use super::layers::{self, Nulls};
@@ -16,14 +18,34 @@ pub(crate) struct Node<'a> {
     /// With declared dependencies, this holds their defaults too. Never changed in place.
     pub defaults: Map,
     pub children: Vec<Node<'a>>,
+    /// As in `# Source:` lines, such as `app/charts/db`.
+    pub folder: String,
+    /// Whether a dependency names it. Otherwise it just lies in `charts/`.
+    is_claimed: bool,
+}
+
+/// What resolving has met so far. Where [`Dialect::aliases_share_dependencies`], one alias of a chart sees the
+/// traces of those before it.
+struct Resolver {
+    dialect: Dialect,
+    placed: usize,
+    /// The charts whose dependencies have been given their aliases.
+    aliased: HashSet<*const Chart>,
+    /// The dependencies whose values have been imported.
+    imported: HashSet<(*const Chart, String)>,
+    /// The last folder that each unclaimed chart was put in.
+    homes: HashMap<*const Chart, String>,
 }
 
 impl<'a> Node<'a> {
     pub fn resolve(chart: &'a Chart, user: &Values, dialect: Dialect) -> Result<Self> {
         check_installable(chart, dialect)?;
         let mut root = Node::parse(chart, chart.name(), dialect)?;
-        root.select_children(&user.into(), "", dialect, &mut 0)?;
-        root.import_values(dialect)?;
+        let (aliased, imported, homes) = Default::default();
+        let mut resolver = Resolver { dialect, placed: 0, aliased, imported, homes };
+        root.select_children(&user.into(), "", &mut resolver)?;
+        root.import_values(&mut resolver)?;
+        root.settle_folders(&resolver);
         Ok(root)
     }
 
@@ -45,17 +67,19 @@ impl<'a> Node<'a> {
         std::iter::once((Vec::new(), self)).chain(below).collect()
     }
 
-    /// The folder of a descendant, as in `# Source:` lines.
-    pub fn path_to(&self, names: &[&str]) -> String {
-        [&[self.name()], names].concat().join("/charts/")
-    }
-
     fn parse(chart: &'a Chart, path: &str, dialect: Dialect) -> Result<Self> {
         let text = chart.values.as_ref().map(|file| file.data.as_slice()).unwrap_or_default();
         let defaults = Map::from(&super::parse(text, dialect).context(format_args!("{path}/values.yaml"))?);
         let child = |chart: &'a Chart| Node::parse(chart, &format!("{path}/charts/{}", chart.name()), dialect);
         let children = chart.subcharts.iter().map(child).collect::<Result<_>>()?;
-        Ok(Node { chart, metadata: chart.metadata.clone(), defaults, children })
+        Ok(Node {
+            chart,
+            metadata: chart.metadata.clone(),
+            defaults,
+            children,
+            folder: path.to_owned(),
+            is_claimed: false,
+        })
     }
 
     fn complete(&self, values: &Map, nulls: Nulls, dialect: Dialect) -> Result<()> {
@@ -75,16 +99,19 @@ impl<'a> Node<'a> {
     }
 
     /// `values` are the whole release's, and `prefix` is this chart's dotted path in them.
-    fn select_children(&mut self, values: &Map, prefix: &str, dialect: Dialect, count: &mut usize) -> Result<()> {
+    fn select_children(&mut self, values: &Map, prefix: &str, resolver: &mut Resolver) -> Result<()> {
         let Some(mut declared) = self.metadata.dependencies.take() else { return Ok(()) };
-        self.children = self.under_aliases(&declared, count)?;
+        if resolver.dialect.aliases_share_dependencies() && !resolver.aliased.insert(self.chart) {
+            declared.iter_mut().for_each(|dependency| dependency.name = dependency.key().to_owned());
+        }
+        self.children = self.under_aliases(&declared, resolver)?;
 
         // At every level Helm lays the chart's defaults under the top of the values, so its own `tags` count.
-        let values = self.coalesce(layers::copy_map(values, false), dialect)?;
+        let values = self.coalesce(layers::copy_map(values, false), resolver.dialect)?;
         let disabled: Vec<_> = declared.extract_if(.., |dependency| !is_enabled(dependency, &values, prefix)).collect();
         self.children.retain(|child| disabled.iter().all(|dependency| dependency.key() != child.name()));
         for child in &mut self.children {
-            child.select_children(&values, &format!("{prefix}{}.", child.name()), dialect, count)?;
+            child.select_children(&values, &format!("{prefix}{}.", child.name()), resolver)?;
         }
         for dependency in &mut declared {
             (dependency.name, dependency.enabled) = (dependency.key().to_owned(), true);
@@ -94,32 +121,54 @@ impl<'a> Node<'a> {
     }
 
     /// The subcharts that no dependency claims, then one for each dependency that finds its name and version.
-    fn under_aliases(&self, declared: &[Dependency], count: &mut usize) -> Result<Vec<Node<'a>>> {
+    fn under_aliases(&self, declared: &[Dependency], resolver: &mut Resolver) -> Result<Vec<Node<'a>>> {
         let claims = |dependency: &Dependency, child: &Node| {
             child.name() == dependency.name && satisfies(child.chart.version(), &dependency.version)
         };
         let unclaimed = self.children.iter().filter(|child| !declared.iter().any(|entry| claims(entry, child)));
         let claimed = declared.iter().filter_map(|dependency| {
-            Some((self.children.iter().find(|child| claims(dependency, child))?, dependency.key()))
+            Some((self.children.iter().find(|child| claims(dependency, child))?, Some(dependency.key())))
         });
-        let place = |(child, name): (&Node<'a>, &str)| {
-            *count += child.descendants().len();
-            if *count > limits::CHARTS {
+        let place = |(child, key): (&Node<'a>, Option<&str>)| {
+            resolver.placed += child.descendants().len();
+            if resolver.placed > limits::CHARTS {
                 return Err(Error::new(format!("the chart has more than the limit of {} subcharts", limits::CHARTS)));
             }
             let mut placed = child.clone();
-            placed.metadata.name = name.to_owned();
+            placed.metadata.name = key.unwrap_or(child.name()).to_owned();
+            placed.folder = format!("{}/charts/{}", self.folder, placed.name());
+            placed.is_claimed = key.is_some();
+            if !placed.is_claimed {
+                resolver.homes.insert(child.chart, placed.folder.clone());
+            }
             Ok(placed)
         };
-        unclaimed.map(|child| (child, child.name())).chain(claimed).map(place).collect()
+        unclaimed.map(|child| (child, None)).chain(claimed).map(place).collect()
+    }
+
+    fn settle_folders(&mut self, resolver: &Resolver) {
+        for child in &mut self.children {
+            if child.is_claimed || !resolver.dialect.aliases_share_dependencies() {
+                child.folder = format!("{}/charts/{}", self.folder, child.name());
+            } else if let Some(home) = resolver.homes.get(&std::ptr::from_ref(child.chart)) {
+                child.folder.clone_from(home);
+            }
+            child.settle_folders(resolver);
+        }
     }
 
     /// Imports read defaults only, and yield to the parent's own.
-    fn import_values(&mut self, dialect: Dialect) -> Result<()> {
-        self.children.iter_mut().try_for_each(|child| child.import_values(dialect))?;
+    fn import_values(&mut self, resolver: &mut Resolver) -> Result<()> {
+        self.children.iter_mut().try_for_each(|child| child.import_values(resolver))?;
+        for dependency in self.metadata.dependencies.iter_mut().flatten() {
+            let is_repeat = !resolver.imported.insert((self.chart, dependency.name.clone()));
+            if is_repeat && resolver.dialect.aliases_share_dependencies() {
+                dependency.imports.clear();
+            }
+        }
         let Some(declared) = &self.metadata.dependencies else { return Ok(()) };
         let (defaults, imported) = (Map::new(), Map::new());
-        self.complete(&defaults, Nulls::Keep, dialect)?;
+        self.complete(&defaults, Nulls::Keep, resolver.dialect)?;
         for (dependency, import) in declared.iter().flat_map(|entry| entry.imports.iter().map(move |i| (entry, i))) {
             let Some(Value::Map(table)) = at_path(&defaults, &format!("{}.{}", dependency.name, import.child)) else {
                 continue;
