@@ -98,6 +98,11 @@ impl Dialect {
         self == Helm3
     }
 
+    /// Where two `import-values` overlap, a null in the first also lands in the table that the second reads.
+    pub(crate) fn imported_nulls_spread(self) -> bool {
+        self == Helm4
+    }
+
     /// A `$ref` to a `urn:` accepts any value, where Helm 3 fails.
     pub(crate) fn ignores_urn_references(self) -> bool {
         self == Helm4

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use super::{Budget, File, too_large};
 use crate::{Error, Result, limits};
 
+const MAX_PATH_BYTES: usize = 4096;
+
 pub(super) fn read(archive: impl Read, budget: &mut Budget) -> Result<Vec<File>> {
     let mut archive = BufReader::new(archive);
     if !archive.fill_buf().map_err(Error::new)?.starts_with(b"\x1F\x8B") {
@@ -16,8 +18,14 @@ pub(super) fn read(archive: impl Read, budget: &mut Budget) -> Result<Vec<File>>
     // The tar reader buffers long names and skips padding unseen, so the stream as a whole is bounded too.
     let allowance = 2 * limits::CHART_BYTES - budget.unpacked;
     let mut tar = tar::Archive::new(MultiGzDecoder::new(archive).take(allowance));
-    let files = read_entries(&mut tar, budget);
-    match tar.into_inner().limit() {
+    let mut files = read_entries(&mut tar, budget);
+    // The checksum comes after the last file. Stray bytes after that do no harm.
+    let mut rest = tar.into_inner();
+    if files.is_ok() && io::copy(&mut rest, &mut io::sink()).is_err_and(|error| error.to_string().contains("checksum"))
+    {
+        files = Err(damaged("its checksum does not match"));
+    }
+    match rest.limit() {
         0 => Err(too_large()),
         left => {
             budget.unpacked += allowance - left;
@@ -27,7 +35,6 @@ pub(super) fn read(archive: impl Read, budget: &mut Budget) -> Result<Vec<File>>
 }
 
 fn read_entries(tar: &mut tar::Archive<impl Read>, budget: &mut Budget) -> Result<Vec<File>> {
-    let damaged = |error: io::Error| Error::new(format!("the archive is damaged: {error}"));
     let mut files = Vec::new();
     for entry in tar.entries().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
@@ -44,15 +51,18 @@ fn read_entries(tar: &mut tar::Archive<impl Read>, budget: &mut Budget) -> Resul
         let modified = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
         let size = entry.size();
         let mut content = entry.take(size);
-        files.push(budget.read(name, &mut content, modified)?);
-        if content.limit() > 0 {
-            return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
+        let file = budget.read(name, &mut content, modified);
+        if content.limit() > 0 && size <= limits::CHART_FILE_BYTES {
+            return Err(damaged("it ends in the middle of a file"));
         }
+        files.push(file?);
     }
     Ok(files)
 }
 
-const MAX_PATH_BYTES: usize = 4096;
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("the archive is damaged: {cause}")).with_hint("download or pack it again")
+}
 
 /// Takes off the archive's top folder, and refuses a path that leads out of it.
 fn path_in_chart(path: &str) -> Result<String> {

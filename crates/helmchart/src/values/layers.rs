@@ -14,6 +14,8 @@ pub(super) enum Nulls {
     Delete,
     /// The null stays, to act on a later layer.
     Keep,
+    /// The null stays, and replaces what is below it as well.
+    Spread,
 }
 
 /// Fills in a copy of one chart's defaults. Under a subchart's key nulls are kept, for that chart's own defaults.
@@ -41,6 +43,9 @@ pub(super) fn add_defaults(
 
 /// Gives `upper` what it lacks of `lower`, at every level. The two then share those parts.
 pub(super) fn underlay(upper: &Map, lower: &Map, nulls: Nulls) {
+    if nulls == Nulls::Spread {
+        upper.entries().into_iter().filter(|(_, value)| value.is_nil()).for_each(|(key, nil)| lower.insert(key, nil));
+    }
     for (key, below) in lower.entries() {
         match (upper.get(&key), below) {
             (None, below) => upper.insert(key, below),

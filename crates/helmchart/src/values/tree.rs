@@ -168,6 +168,7 @@ impl<'a> Node<'a> {
         }
         let Some(declared) = &self.metadata.dependencies else { return Ok(()) };
         let (defaults, imported) = (Map::new(), Map::new());
+        let nulls = if resolver.dialect.imported_nulls_spread() { Nulls::Spread } else { Nulls::Keep };
         self.complete(&defaults, Nulls::Keep, resolver.dialect)?;
         for (dependency, import) in declared.iter().flat_map(|entry| entry.imports.iter().map(move |i| (entry, i))) {
             let Some(Value::Map(table)) = at_path(&defaults, &format!("{}.{}", dependency.name, import.child)) else {
@@ -176,8 +177,10 @@ impl<'a> Node<'a> {
             if import.parent.matches('.').count() > limits::CHART_DEPTH {
                 return Err(Error::new(format!("{}: a path in import-values is nested too deeply", self.name())));
             }
+            // Later imports may add to this table, which shows in the subchart too, unless it was empty.
+            let table = if table.is_empty() { Map::new() } else { table };
             let parents = import.parent.rsplit('.').filter(|_| import.parent != ".");
-            layers::underlay(&imported, &parents.fold(table, |inner, key| Map::from_iter([(key, inner)])), Nulls::Keep);
+            layers::underlay(&imported, &parents.fold(table, |inner, key| Map::from_iter([(key, inner)])), nulls);
         }
         self.defaults = layers::copy_map(&defaults, false);
         layers::underlay(&self.defaults, &imported, Nulls::Keep);

@@ -82,6 +82,9 @@ fn an_archives_paths_stay_inside_it() {
 fn damaged_archives() {
     let whole = packaged("1.0.0");
     assert_mentions(&load_error(&whole[..whole.len() / 2]), &["damaged"]);
+    let mut altered = whole.clone();
+    altered[whole.len() - 6] ^= 1;
+    assert_mentions(&load_error(&altered), &["checksum"]);
     assert_mentions(&load_error(b"<html>"), &["chart.tgz: it is not a gzip archive"]);
     assert_mentions(&load_error(&archive(&[])), &["there is no Chart.yaml"]);
 }

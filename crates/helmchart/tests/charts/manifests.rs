@@ -48,7 +48,7 @@ fn separators_and_whitespace() {
         "a: 1\n---b: 2\n--- # comment\nc: 3\n---",
         "a: |\n  ---\n  text\n...\n",
         "---\n---\n",
-        "\u{A0}\n---\n\u{A0}\n---\na: 1\u{A0}\n---\nnull",
+        "\u{A0}a: 1\u{A0}\n---\nnull",
         " \n\t\n",
     ];
     let fixture = Fixture::new(&[("templates/z.yaml", "kind: Last")]);

@@ -11,7 +11,7 @@ use crate::support::{DUMP, Fixture};
 fn config() -> ProptestConfig {
     let cases = std::env::var("PROPTEST_CASES").map_or(24, |cases| cases.parse().unwrap());
     let rng_seed = RngSeed::Fixed(20);
-    ProptestConfig { cases, rng_seed, max_shrink_iters: 200, failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig { cases, rng_seed, max_shrink_iters: 400, failure_persistence: None, ..ProptestConfig::default() }
 }
 
 fn key() -> impl Strategy<Value = String> {

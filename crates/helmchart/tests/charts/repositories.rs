@@ -1,6 +1,6 @@
 //! HTTP repositories and direct URLs.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use helmchart::source::{self, ChartRef, Progress, Tls};
 use helmchart::{Dialect, yaml};
@@ -173,8 +173,10 @@ fn a_private_authority_and_a_client_certificate() {
     let client = rcgen::generate_simple_self_signed(["client".to_owned()]).unwrap();
     let mut clients = rustls::RootCertStore::empty();
     clients.add(client.cert.der().clone()).unwrap();
-    let clients = rustls::server::WebPkiClientVerifier::builder(clients.into()).build().unwrap();
-    let config = rustls::ServerConfig::builder().with_client_cert_verifier(clients);
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let clients = rustls::server::WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone());
+    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_client_cert_verifier(clients.build().unwrap());
     let config = config.with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
     let server = Server::start_with(Some(config.unwrap()), open);
 
