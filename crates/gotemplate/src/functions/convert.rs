@@ -1,7 +1,7 @@
 //! To and from JSON, YAML and TOML. Helm's forms without `must` hide a failure in their result.
 
 use super::toml::{self, Floats};
-use super::{Library, Outcome};
+use super::{Library, Outcome, recover};
 use crate::Param::{Any, Str};
 use crate::go::json::{self, Layout};
 use crate::yaml::{self, Numbers};
@@ -32,11 +32,6 @@ pub(crate) fn use_helm3(library: &mut Library) {
     library.remove("mustToYaml");
     library.remove("mustToToml");
     library.add("toToml", &[Any], |a| to_toml(&a[0], Floats::Fixed));
-}
-
-/// Turns a failure into a value, unless it is one of our limits, which must not pass unseen.
-fn recover(outcome: Outcome, describe: fn(&str) -> Value) -> Outcome {
-    outcome.or_else(|error| if *error.kind() == ErrorKind::Limit { Err(error) } else { Ok(describe(error.message())) })
 }
 
 fn or_empty(outcome: Outcome) -> Outcome {

@@ -26,13 +26,19 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+pub(crate) use self::convert::use_helm3;
 use crate::function::{Body, Function, Pure};
-use crate::{Error, Param, Signature, Value};
+use crate::{Error, ErrorKind, Param, Signature, Value};
 
 type Outcome = Result<Value, Error>;
 
 fn ok(value: impl Into<Value>) -> Outcome {
     Ok(value.into())
+}
+
+/// Turns a failure into a value, unless it is one of our limits, which must not pass unseen.
+fn recover(outcome: Outcome, describe: fn(&str) -> Value) -> Outcome {
+    outcome.or_else(|error| if *error.kind() == ErrorKind::Limit { Err(error) } else { Ok(describe(error.message())) })
 }
 
 #[derive(Default)]
@@ -89,5 +95,3 @@ impl Library {
         names.split(' ').for_each(|name| self.insert(name, Signature::variadic(params, rest), Body::Pure(body)));
     }
 }
-
-pub(crate) use convert::use_helm3;

@@ -1,12 +1,12 @@
 //! Regular expressions.
 
-use super::{Library, Outcome, ok};
+use super::{Library, Outcome, ok, recover};
 use crate::Param::{Int, Str};
 use crate::go::regexp::Regexp;
 use crate::{List, Type, Value, limits};
 
 pub(super) fn register(library: &mut Library) {
-    library.add("regexMatch", &[Str, Str], |a| is_match(a).or(ok(false)));
+    library.add("regexMatch", &[Str, Str], |a| recover(is_match(a), |_| false.into()));
     library.add("mustRegexMatch", &[Str, Str], is_match);
     library.add("regexFind mustRegexFind", &[Str, Str], |a| {
         let text = a[1].bytes();

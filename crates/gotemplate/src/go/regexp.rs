@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
 use super::{number, text};
-use crate::Error;
+use crate::{Error, limits};
 
 const MOST_CACHED: usize = 256;
 const MOST_REPEATS: u32 = 1000;
@@ -30,8 +30,7 @@ impl Regexp {
         if let Some(found) = CACHE.with_borrow(|cache| cache.get(pattern).cloned()) {
             return Ok(found);
         }
-        let compiled = Self::build(pattern).map_err(|reason| Error::new(format!("error parsing regexp: {reason}")))?;
-        let compiled = Rc::new(compiled);
+        let compiled = Rc::new(Self::build(pattern)?);
         CACHE.with_borrow_mut(|cache| {
             if cache.len() == MOST_CACHED {
                 cache.clear();
@@ -41,14 +40,21 @@ impl Regexp {
         Ok(compiled)
     }
 
-    fn build(pattern: &[u8]) -> Result<Self, String> {
-        let rest = str::from_utf8(pattern).map_err(|_| "invalid UTF-8")?;
-        let mut translator = Translator { rest, out: String::new(), names: vec![String::new()] };
-        translator.pattern()?;
-        let regex = RegexBuilder::new(&translator.out).size_limit(64 << 20).build().map_err(|error| {
-            // The lines before the last show the rewritten pattern, which the user never wrote.
-            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
-        })?;
+    fn build(pattern: &[u8]) -> Result<Self, Error> {
+        let invalid = |reason: &str| Error::new(format!("error parsing regexp: {reason}"));
+        let rest = str::from_utf8(pattern).map_err(|_| invalid("invalid UTF-8"))?;
+        let mut translator = Translator { rest, out: String::new(), flags: String::new(), names: vec![String::new()] };
+        translator.pattern().map_err(invalid)?;
+        let regex =
+            RegexBuilder::new(&translator.out).size_limit(limits::STRING_BYTES / 2).build().map_err(|error| {
+                // The lines before the last show the rewritten pattern, which the user never wrote.
+                let message = error.to_string();
+                let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                if matches!(error, regex::Error::CompiledTooBig(_)) || reason.starts_with("exceed") {
+                    return limits::exceeded("the regular expression is too large or too deeply nested".into());
+                }
+                invalid(reason)
+            })?;
         Ok(Self { regex, names: translator.names })
     }
 
@@ -79,7 +85,7 @@ impl Regexp {
                 }
             };
             out.extend_from_slice(group.map_or(&[], |group| group.as_bytes()));
-            crate::limits::check_bytes(out.len())?;
+            limits::check_bytes(out.len())?;
         }
         out.extend_from_slice(template);
         Ok(())
@@ -103,6 +109,8 @@ fn reference(template: &[u8]) -> Option<(&[u8], &[u8])> {
 struct Translator<'a> {
     rest: &'a str,
     out: String,
+    /// Such as `(?i)`, held back because in Go a repeat after it applies to what came before.
+    flags: String,
     names: Vec<String>,
 }
 
@@ -137,6 +145,9 @@ impl Translator<'_> {
                 '{' => self.counted_repeat()?,
                 _ => None,
             };
+            if repeat.is_none() {
+                self.out += &std::mem::take(&mut self.flags);
+            }
             match (&repeat, character) {
                 (Some(_), _) if follows_repeat => return Err("invalid nested repetition operator"),
                 (Some(repeat), _) => {
@@ -188,7 +199,8 @@ impl Translator<'_> {
             self.rest = after;
             let end = self.next().filter(|end| matches!(end, ':' | ')')).ok_or("invalid or unsupported Perl syntax")?;
             if end == ':' || !flags.is_empty() {
-                self.out += &format!("(?{flags}{end}");
+                let target = if end == ':' { &mut self.out } else { &mut self.flags };
+                *target += &format!("(?{flags}{end}");
             }
             return Ok(());
         } else {

@@ -50,11 +50,11 @@ fn comparisons(alternative: &str) -> Option<Vec<Comparison>> {
     let mut rest = alternative.trim_ascii();
     loop {
         let operator = OPERATORS.into_iter().find(|operator| rest.starts_with(operator))?;
-        let (first, after) = split_word(&rest[operator.len()..]);
+        let (first, after) = split_word(&rest[operator.len()..], ",");
         rest = after;
         match rest.strip_prefix('-').filter(|after| after.starts_with(|next: char| next.is_ascii_whitespace())) {
             Some(after) if operator.is_empty() => {
-                let (last, after) = split_word(after);
+                let (last, after) = split_word(after, ",<>=~^!");
                 comparisons.extend([Comparison::new(">=", first)?, Comparison::new("<=", last)?]);
                 rest = after;
             }
@@ -67,11 +67,11 @@ fn comparisons(alternative: &str) -> Option<Vec<Comparison>> {
     }
 }
 
-/// The text up to a space or comma, and what follows it.
-fn split_word(text: &str) -> (&str, &str) {
+/// The text up to a space or one of `stops`, and what follows it.
+fn split_word<'a>(text: &'a str, stops: &str) -> (&'a str, &'a str) {
     let text = text.trim_ascii_start();
     let (word, rest) =
-        text.split_at(text.find(|next: char| next.is_ascii_whitespace() || next == ',').unwrap_or(text.len()));
+        text.split_at(text.find(|next: char| next.is_ascii_whitespace() || stops.contains(next)).unwrap_or(text.len()));
     (word, rest.trim_ascii_start())
 }
 

@@ -24,6 +24,7 @@ fn huge_values_are_refused() {
     {
         assert_hits_limit(&format!("{{{{ {pipeline} }}}}"));
     }
+    assert_hits_limit("{{ regexMatch (print (repeat 300 `(`) (repeat 300 `)`)) `` }}");
     assert_hits_limit("{{ $s := repeat 9999999 `a` }}{{ range 99 }}{{ $s }}{{ end }}");
     assert_hits_limit("{{ $l := list }}{{ range 999 }}{{ $l = append $l (repeat 9999999 `a`) }}{{ end }}");
 }

@@ -1,6 +1,7 @@
 //! The crate's tests. Most compare with both real Helms.
 
 mod cases;
+mod certificates;
 mod errors;
 mod limits;
 mod oracle;

@@ -92,6 +92,89 @@ fn from_yaml_reads_and_refuses_loose_text_as_helm_does() {
     assert_eq!(oracle::assert_same_as_helm(&templates, "{}").len(), 2 * templates.len());
 }
 
+/// Compares `template` with `TEXT` replaced by texts made of `pieces`.
+fn compare_texts(count: usize, pieces: &'static [&'static str], most: usize, template: &str) {
+    let templates: Vec<_> =
+        samples(count, joined(pieces, most)).iter().map(|text| template.replace("TEXT", text)).collect();
+    assert!(oracle::assert_same_as_helm(&templates, "{a: {b: 1}, c: [x]}").len() > count / 10);
+}
+
+#[test]
+fn loose_actions_are_run_or_refused_as_by_helm() {
+    const PIECES: &[&str] = &[
+        " ",
+        " ",
+        " ",
+        " | ",
+        "(",
+        ")",
+        ".",
+        ".a",
+        ".b",
+        ".c",
+        "$",
+        "$v",
+        " := ",
+        " = ",
+        "1",
+        "-",
+        "\"s\"",
+        "nil",
+        "print ",
+        "print ",
+        "or ",
+        "len ",
+        "}}{{",
+        " -}} {{- ",
+        "if ",
+        "range ",
+        "with ",
+        "else ",
+        "end",
+        "/**/",
+    ];
+    compare_texts(300, PIECES, 4, "{{ $v := .a }}{{ with . }}{{TEXT}}{{ end }}{{ $v }}");
+}
+
+#[test]
+fn loose_formats_print_as_in_helm() {
+    const PIECES: &[&str] = &[
+        "%", "%", "+", "-", "#", " ", "0", "3", ".", "*", "[1]", "[3]", "[", "v", "d", "s", "q", "x", "g", "f", "e",
+        "U", "t",
+    ];
+    compare_texts(
+        1000,
+        PIECES,
+        6,
+        r#"{{ printf "%TEXT" 5 -0.25 "é" }} {{ printf "%TEXT" . }} {{ printf "%TEXT" 120.0 }}"#,
+    );
+}
+
+#[test]
+fn loose_patterns_match_as_in_helm() {
+    const PIECES: &[&str] = &[
+        "a", "b", "é", ".", "*", "+", "?", "|", "(", ")", "(a|)", "(?i)", "[", "]", "[^", "-", "^", "$", "{", "}",
+        "{2}", ",", "\\", "\\w", "\\b", "\\S", "&", ":",
+    ];
+    let template = r#"{{ if regexMatch `TEXT` "aab-é]{A" }}{{ regexReplaceAll `TEXT` "aab-é]{A" "<$0,$1>" }}{{ end }}"#;
+    compare_texts(1000, PIECES, 5, template);
+}
+
+#[test]
+fn loose_constraints_are_read_as_by_helm() {
+    const PIECES: &[&str] =
+        &["1", "1.2", "0", ".3", ".x", "*", "-0", " ", " - ", ",", "||", ">", "<", "=", "~", "^", "!=", "v"];
+    let template = r#"{{ range list "0.3.0" "1.2.0-a" "1.2.3" "1.3.0" }}{{ semverCompare "TEXT1" . }}{{ end }}"#;
+    compare_texts(200, PIECES, 4, template);
+}
+
+#[test]
+fn words_change_case_and_wrap_as_in_helm() {
+    const PIECES: &[&str] = &["a", "bc", "D", "EF", "1", "_", "-", " ", ".", "+", "é", "世"];
+    let functions = ["camelcase", "snakecase", "title", "swapcase", "initials", "wrap 2", "wrapWith 2 `|`", "b64dec"];
+    compare_texts(500, PIECES, 7, &functions.map(|function| format!("{{{{ {function} `TEXT` }}}}")).join("\n"));
+}
+
 #[test]
 fn any_json_value_survives_writing_and_reading() {
     fn whole_floats_as_integers(json: &mut Json) {
