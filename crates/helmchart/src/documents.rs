@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value as Json;
 
+use crate::limits::{self, Tally};
 use crate::yaml::{self, Numbers};
 use crate::{Error, Result};
 
@@ -16,9 +17,11 @@ pub(crate) struct Part {
 
 impl Part {
     /// An error's line counts from the start of the stream.
-    pub fn parse(&self, numbers: Numbers) -> Result<Json> {
-        yaml::parse(&self.text, numbers)
-            .map_err(|error| Error::new(yaml::Error { line: error.line + self.lines_before, ..error }))
+    pub fn parse(&self, numbers: Numbers, tally: &mut Tally) -> Result<Json> {
+        let in_stream = |error: yaml::Error| Error::new(yaml::Error { line: error.line + self.lines_before, ..error });
+        let document = yaml::parse(&self.text, numbers).map_err(in_stream)?;
+        tally.add(limits::weight(&document))?;
+        Ok(document)
     }
 }
 

@@ -3,8 +3,9 @@
 use std::io::Read;
 
 pub use gotemplate::limits as templates;
+use serde_json::Value as Json;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Values};
 
 /// Bytes in one file of a chart. This is Helm's own limit.
 pub const CHART_FILE_BYTES: u64 = 5 << 20;
@@ -20,6 +21,8 @@ pub const CHARTS: usize = 2_000;
 pub const VALUES_BYTES: u64 = 32 << 20;
 /// Bytes that a chart's templates, or a post-renderer, may produce in all.
 pub const OUTPUT_BYTES: u64 = 256 << 20;
+/// Values in all documents of a file, or in all charts of a release, with aliases expanded. 64 bytes of text count as one.
+pub const VALUES: usize = 5_000_000;
 /// Bytes in a repository's index.
 pub const INDEX_BYTES: u64 = 512 << 20;
 
@@ -32,6 +35,37 @@ pub(crate) fn read_at_most(reader: impl Read, limit: u64) -> std::io::Result<Vec
         return Err(std::io::Error::new(std::io::ErrorKind::FileTooLarge, message));
     }
     Ok(data)
+}
+
+/// Counts towards [`VALUES`]. The parser bounds each document, but there may be very many of them.
+#[derive(Default)]
+pub(crate) struct Tally(usize);
+
+impl Tally {
+    pub fn add(&mut self, weight: usize) -> Result<()> {
+        self.0 += weight;
+        if self.0 > VALUES {
+            return Err(Error::new(format!("it expands to more than the limit of {VALUES} values")));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn weight_of_bytes(bytes: usize) -> usize {
+    1 + bytes / 64
+}
+
+pub(crate) fn weight(value: &Json) -> usize {
+    match value {
+        Json::String(text) => weight_of_bytes(text.len()),
+        Json::Array(items) => 1 + items.iter().map(weight).sum::<usize>(),
+        Json::Object(entries) => 1 + weight_of_map(entries),
+        _ => 1,
+    }
+}
+
+pub(crate) fn weight_of_map(entries: &Values) -> usize {
+    entries.iter().map(|(key, value)| weight_of_bytes(key.len()) + weight(value)).sum()
 }
 
 /// Enough for walks over values that are nested up to the limit, whatever the caller's stack.

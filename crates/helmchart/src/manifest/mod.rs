@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::error::Context;
 use crate::fields::describe;
 use crate::yaml::Numbers;
-use crate::{Error, Result, documents};
+use crate::{Error, Result, documents, limits};
 
 /// One object of a manifest.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,12 +27,15 @@ pub fn objects(text: &str) -> Result<Vec<Document>> {
         stream.into_iter().try_for_each(|object| flatten(object, None, &mut found))?;
         return Ok(found);
     }
+    let mut tally = limits::Tally::default();
     for (index, part) in documents::split(text.as_bytes())?.into_iter().enumerate() {
         let first_line = part.text.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let source = first_line.strip_prefix(b"# Source: ");
         let source = source.map(|path| String::from_utf8_lossy(path.trim_ascii()).into_owned());
         let place = source.clone().unwrap_or_else(|| format!("document {}", index + 1));
-        part.parse(Numbers::Exact).and_then(|object| flatten(object, source.as_deref(), &mut found)).context(place)?;
+        part.parse(Numbers::Exact, &mut tally)
+            .and_then(|object| flatten(object, source.as_deref(), &mut found))
+            .context(place)?;
     }
     Ok(found)
 }

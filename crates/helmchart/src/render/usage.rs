@@ -88,6 +88,10 @@ impl Trace {
             spelled.push(scope.iter().chain(subcharts).chain(keys).cloned().collect());
         }
         self.spelled.extend(spelled.iter().cloned());
+        // Helpers take paths as text too, such as "auth.password".
+        let dotted = mentions.strings.iter().filter(|text| text.contains('.') && !text.contains(' '));
+        self.spelled
+            .extend(dotted.map(|text| scope.iter().cloned().chain(text.split('.').map(str::to_owned)).collect()));
         spelled
     }
 

@@ -146,7 +146,10 @@ impl<'a> Http<'a> {
             let is_malformed = error.is_builder();
             let cause = root_cause(&error.without_url());
             let error = Error::new(&cause);
-            if cause.contains("certificate") || cause.contains("fatal alert") {
+            if cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity") {
+                let error = Error::new("the server's certificate is not from a trusted authority");
+                Failure::Lasting(error.with_hint("give its authority with --ca-file"))
+            } else if cause.contains("certificate") || cause.contains("fatal alert") {
                 Failure::Lasting(
                     error.with_hint("give the server's authority with --ca-file, and yours with --cert-file"),
                 )

@@ -55,9 +55,9 @@ pub fn parse(text: &[u8], dialect: Dialect) -> Result<Values> {
     if !dialect.merges_values_documents() {
         return as_values(yaml::parse(text, Numbers::Float).map_err(Error::new)?);
     }
-    let mut values = Values::new();
+    let (mut values, mut tally) = (Values::new(), limits::Tally::default());
     for part in documents::split(&documents::as_utf8(text))? {
-        merge(&mut values, as_values(part.parse(Numbers::Float)?)?);
+        merge(&mut values, as_values(part.parse(Numbers::Float, &mut tally)?)?);
     }
     Ok(values)
 }

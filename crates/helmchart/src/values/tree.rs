@@ -7,6 +7,7 @@ use gotemplate::{Map, Value};
 use super::layers::{self, Nulls};
 use crate::chart::{Dependency, Metadata, satisfies};
 use crate::error::Context;
+use crate::limits::Tally;
 use crate::{Chart, Dialect, Error, Result, Values, limits};
 
 /// A chart in its place in a release.
@@ -22,6 +23,8 @@ pub(crate) struct Node<'a> {
     pub folder: String,
     /// Whether a dependency names it. Otherwise it just lies in `charts/`.
     is_claimed: bool,
+    /// What one more alias of this chart alone costs, towards [`limits::VALUES`].
+    weight: usize,
 }
 
 /// What resolving has met so far. Where [`Dialect::aliases_share_dependencies`], one alias of a chart sees the
@@ -29,6 +32,7 @@ pub(crate) struct Node<'a> {
 struct Resolver {
     dialect: Dialect,
     placed: usize,
+    tally: Tally,
     /// The charts whose dependencies have been given their aliases.
     aliased: HashSet<*const Chart>,
     /// The dependencies whose values have been imported.
@@ -40,9 +44,9 @@ struct Resolver {
 impl<'a> Node<'a> {
     pub fn resolve(chart: &'a Chart, user: &Values, dialect: Dialect) -> Result<Self> {
         check_installable(chart, dialect)?;
-        let mut root = Node::parse(chart, chart.name(), dialect)?;
-        let (aliased, imported, homes) = Default::default();
-        let mut resolver = Resolver { dialect, placed: 0, aliased, imported, homes };
+        let mut root = Node::parse(chart, chart.name(), dialect, &mut Tally::default())?;
+        let (tally, aliased, imported, homes) = Default::default();
+        let mut resolver = Resolver { dialect, placed: 0, tally, aliased, imported, homes };
         root.select_children(&user.into(), "", &mut resolver)?;
         root.import_values(&mut resolver)?;
         root.settle_folders(&resolver);
@@ -67,18 +71,21 @@ impl<'a> Node<'a> {
         std::iter::once((Vec::new(), self)).chain(below).collect()
     }
 
-    fn parse(chart: &'a Chart, path: &str, dialect: Dialect) -> Result<Self> {
+    fn parse(chart: &'a Chart, folder: &str, dialect: Dialect, tally: &mut Tally) -> Result<Self> {
         let text = chart.values.as_ref().map(|file| file.data.as_slice()).unwrap_or_default();
-        let defaults = Map::from(&super::parse(text, dialect).context(format_args!("{path}/values.yaml"))?);
-        let child = |chart: &'a Chart| Node::parse(chart, &format!("{path}/charts/{}", chart.name()), dialect);
-        let children = chart.subcharts.iter().map(child).collect::<Result<_>>()?;
+        let defaults = super::parse(text, dialect).context(format_args!("{folder}/values.yaml"))?;
+        let bytes = chart.templates.iter().chain(&chart.files).map(|file| file.data.len()).sum();
+        let weight = limits::weight_of_map(&defaults) + limits::weight_of_bytes(bytes);
+        tally.add(weight).context(folder)?;
+        let child = |chart: &'a Chart| Node::parse(chart, &format!("{folder}/charts/{}", chart.name()), dialect, tally);
         Ok(Node {
             chart,
             metadata: chart.metadata.clone(),
-            defaults,
-            children,
-            folder: path.to_owned(),
+            defaults: Map::from(&defaults),
+            children: chart.subcharts.iter().map(child).collect::<Result<_>>()?,
+            folder: folder.to_owned(),
             is_claimed: false,
+            weight,
         })
     }
 
@@ -130,7 +137,9 @@ impl<'a> Node<'a> {
             Some((self.children.iter().find(|child| claims(dependency, child))?, Some(dependency.key())))
         });
         let place = |(child, key): (&Node<'a>, Option<&str>)| {
-            resolver.placed += child.descendants().len();
+            let copies = child.descendants();
+            resolver.placed += copies.len();
+            resolver.tally.add(copies.iter().map(|(_, node)| node.weight).sum()).context(&self.folder)?;
             if resolver.placed > limits::CHARTS {
                 return Err(Error::new(format!("the chart has more than the limit of {} subcharts", limits::CHARTS)));
             }

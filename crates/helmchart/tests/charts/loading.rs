@@ -116,3 +116,15 @@ fn aliases_cannot_multiply_without_bound() {
     }
     assert_mentions(&fixture.error(&[]), &["limit of 2000 subcharts"]);
 }
+
+#[test]
+fn many_small_expansions_add_up() {
+    let document = format!("---\ntext: &text {}\ncopies: [{}]\n", "x".repeat(1 << 16), "*text,".repeat(90));
+    let fixture = Fixture::new(&[("values.yaml", &document.repeat(60))]);
+    assert_mentions(&fixture.error(&[]), &["app/values.yaml: it expands to more than the limit"]);
+
+    let aliases: Vec<_> = (0..60).map(|index| format!("{{name: db, version: 1.x, alias: a{index}}}")).collect();
+    fixture.dumping_chart("", "app", &format!("dependencies: [{}]", aliases.join(",")), "");
+    fixture.dumping_chart("charts/db/", "db", "", &document);
+    assert_mentions(&fixture.error(&[]), &["app: it expands to more than the limit"]);
+}

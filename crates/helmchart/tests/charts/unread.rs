@@ -39,10 +39,11 @@ fn branches_that_are_switched_off() {
     let defaults =
         "ingress: {enabled: false, annotations: {}}\ncontext: {enabled: false, user: 1}\nlater: '{{ .Values.domain }}'";
     let template = r#"{{ if .Values.ingress.enabled }}{{ toYaml .Values.ingress.annotations }} {{ $.Values.ingress.host }}
-        {{ with .Values.tls }}{{ .secret.name }}{{ end }} {{ tpl .Values.later . }} {{ index .Values "a-b" }}{{ end }}
+        {{ with .Values.tls }}{{ .secret.name }}{{ end }} {{ tpl .Values.later . }} {{ index .Values "a-b" }}
+        {{ include "valueAt" (list "auth.password" .) }}{{ end }}
         {{ if .Values.context.enabled }}{{ omit .Values.context "enabled" | toYaml }}{{ end }}"#;
     let given = "ingress: {annotations: {a: b}, host: a, hostname: a}\ntls: {secret: {name: a}}\ncontext: {group: 1}\n\
-                 domain: a\na-b: {c: 1}";
+                 domain: a\na-b: {c: 1}\nauth: {password: a}";
     assert_eq!(unread(&chart(defaults, template), given), ["ingress.hostname"]);
 }
 
