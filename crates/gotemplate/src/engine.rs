@@ -75,7 +75,7 @@ impl Engine {
         let texts = self.texts.borrow();
         let in_texts = texts.values().flat_map(|parsed| parsed.defines.values().chain([&parsed.root]));
         let mut mentions = Mentions::default();
-        self.templates.values().chain(in_texts).for_each(|template| mentions.add_nodes(&template.body));
+        self.templates.values().chain(in_texts).for_each(|template| mentions.add(template));
         mentions
     }
 

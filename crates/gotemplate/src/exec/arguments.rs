@@ -34,7 +34,7 @@ pub(super) fn convert(argument: Outcome, param: Param) -> Result<Value, Error> {
     }
 }
 
-pub(super) fn number(number: Number, param: Param) -> Result<Value, Error> {
+pub(super) fn number(number: &Number, param: Param) -> Result<Value, Error> {
     let signed = number.integer.and_then(|integer| i64::try_from(integer).ok());
     let value = match param {
         Param::Any if number.looks_float => Some(Value::Float(number.float)),

@@ -1,5 +1,7 @@
 //! Evaluates pipelines, calls and fields.
 
+use bstr::ByteSlice;
+
 use super::{Context, Outcome, Scope, arguments};
 use crate::function::{Body, Function};
 use crate::syntax::{Operand, Pipeline, Span, Term};
@@ -45,12 +47,21 @@ impl Context<'_> {
     }
 
     fn operand(&mut self, scope: Scope<'_>, operand: &Operand, call: Call<'_>) -> Result<Outcome, Error> {
-        let Some(last) = operand.fields.len().checked_sub(1) else { return self.term(scope, &operand.term, call) };
-        let mut receiver = self.term(scope, &operand.term, Call::bare(&operand.span))?;
-        for index in 0..last {
-            receiver = self.field(scope, receiver, operand, index, Call::bare(&operand.span))?;
+        if !operand.has_fields() {
+            return self.term(scope, &operand.term, call);
         }
-        self.field(scope, receiver, operand, last, call)
+        let mut receiver = self.term(scope, &operand.term, Call::bare(&operand.span))?;
+        let mut call = Some(call);
+        for (name, end) in operand.fields(scope.template) {
+            let Some(value) = receiver else { break };
+            if value.is_nil() {
+                return Err(nil_field(scope, operand, name, end));
+            }
+            // Only the last field takes the arguments.
+            let call = call.take_if(|_| end == operand.span.end).unwrap_or(Call::bare(&operand.span));
+            receiver = self.field(scope, &value, name, call)?;
+        }
+        Ok(receiver)
     }
 
     fn term(&mut self, scope: Scope<'_>, term: &Term, call: Call<'_>) -> Result<Outcome, Error> {
@@ -62,36 +73,27 @@ impl Context<'_> {
             Term::Pipeline(pipeline) => limits::recurse(|| self.pipeline(scope, pipeline)),
             Term::Constant(value) => Ok(super::outcome(value.clone())),
             Term::Number(number) => {
-                arguments::number(*number, Param::Any).map(Some).map_err(|error| scope.place(call.span, error))
+                arguments::number(number, Param::Any).map(Some).map_err(|error| scope.place(call.span, error))
             }
         }
     }
 
-    fn field(
-        &mut self,
-        scope: Scope<'_>,
-        receiver: Outcome,
-        operand: &Operand,
-        index: usize,
-        call: Call<'_>,
-    ) -> Result<Outcome, Error> {
-        let Some(receiver) = receiver else { return Ok(None) };
-        let name = &operand.fields[index];
+    fn field(&mut self, scope: Scope<'_>, receiver: &Value, name: &[u8], call: Call<'_>) -> Result<Outcome, Error> {
         if let Some(method) = receiver.method(name) {
             let span = call.span;
             let arguments = self.arguments(scope, method.name, Signature::new(method.params), call)?;
-            let result = (method.call)(&receiver, &arguments);
+            let result = (method.call)(receiver, &arguments);
             return result.map(Some).map_err(|error| scope.place(span, error.in_function(method.name)));
         }
-        let found = match &receiver {
-            Value::Nil => return Err(nil_field(scope, operand, index)),
+        let found = match receiver {
             Value::Map(map) => Some(map.get(name).unwrap_or_else(|| map.go_type().element.zero())),
             Value::Object(object) => object.field(&String::from_utf8_lossy(name)),
             _ => None,
         };
+        let name = name.as_bstr();
         match found {
             None => {
-                Err(scope.error(&operand.span, format!("can't evaluate field {name} in type {}", receiver.type_name())))
+                Err(scope.error(call.span, format!("can't evaluate field {name} in type {}", receiver.type_name())))
             }
             Some(_) if call.count() > 0 => {
                 Err(scope.error(call.span, format!("{name} is not a method but has arguments")))
@@ -161,7 +163,7 @@ impl Context<'_> {
     }
 
     fn argument(&mut self, scope: Scope<'_>, operand: &Operand, param: Param) -> Result<Value, Error> {
-        let converted = match operand.term {
+        let converted = match &operand.term {
             Term::Number(number) => arguments::number(number, param),
             _ => arguments::convert(self.operand(scope, operand, Call::bare(&operand.span))?, param),
         };
@@ -169,12 +171,11 @@ impl Context<'_> {
     }
 }
 
-fn nil_field(scope: Scope<'_>, operand: &Operand, index: usize) -> Error {
+fn nil_field(scope: Scope<'_>, operand: &Operand, name: &[u8], end: usize) -> Error {
     let path = scope.template.text(&operand.span);
-    let unread: usize = operand.fields[index..].iter().map(|field| field.len() + 1).sum();
-    let nil = String::from_utf8_lossy(&path[..path.len() - unread]);
+    let nil = String::from_utf8_lossy(scope.template.text(&(operand.span.start..end - name.len() - 1)));
     let nil = if nil.is_empty() { "." } else { &nil };
-    let message = format!("nil pointer evaluating interface {{}}.{}: {nil} is not set", operand.fields[index]);
+    let message = format!("nil pointer evaluating interface {{}}.{}: {nil} is not set", name.as_bstr());
     let kind = ErrorKind::NilField { nil: nil.to_owned(), path: String::from_utf8_lossy(path).into_owned() };
     scope.place(&operand.span, Error::of_kind(kind, message))
 }

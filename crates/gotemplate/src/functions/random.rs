@@ -36,7 +36,8 @@ pub(super) fn register(library: &mut Library) {
 pub(super) fn bytes(count: usize) -> Result<Vec<u8>, Error> {
     limits::check_bytes(count)?;
     let mut bytes = vec![0; count];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::new("the system gives no random numbers"))?;
+    // aws-lc's generator spends tens of milliseconds gathering entropy on first use.
+    getrandom::fill(&mut bytes).map_err(|_| Error::new("the system gives no random numbers"))?;
     Ok(bytes)
 }
 

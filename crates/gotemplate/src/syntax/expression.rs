@@ -10,21 +10,22 @@ impl Parser<'_> {
     pub(super) fn pipeline(&mut self, place: &str, closer: Kind) -> Result<Pipeline, Mistake> {
         let start = self.peek(0).span.start;
         let (variables, assigns) = self.declarations(place)?;
-        let mut commands = Vec::with_capacity(1);
+        let first = self.commands.len();
         while self.peek(0).kind != closer {
             if self.peek(0).kind == Kind::Close {
                 return Err(Mistake::new("unclosed left parenthesis", start - 1..start));
             }
             let command = self.command()?;
             let is_value = matches!(command.head.term, Term::Dot | Term::Constant(_) | Term::Number(_));
-            if !commands.is_empty() && is_value && command.head.fields.is_empty() {
+            if self.commands.len() > first && is_value && !command.head.has_fields() {
                 return Err(Mistake::new("non executable command in pipeline", command.span));
             }
-            commands.push(command);
+            self.commands.push(command);
         }
+        let commands: Box<[_]> = self.commands.drain(first..).collect();
         let closer = self.take();
         let last = commands.last().ok_or_else(|| Mistake::new(format!("missing value for {place}"), closer.span))?;
-        Ok(Pipeline { variables, assigns, span: start..last.span.end, commands })
+        Ok(Pipeline { variables: variables.into(), assigns, span: start..last.span.end, commands })
     }
 
     fn declarations(&mut self, place: &str) -> Result<(Vec<Variable>, bool), Mistake> {
@@ -52,7 +53,7 @@ impl Parser<'_> {
 
     fn command(&mut self) -> Result<Command, Mistake> {
         let head = self.operand()?;
-        let mut arguments = Vec::new();
+        let first = self.operands.len();
         loop {
             let next = self.peek(0);
             match next.kind {
@@ -61,31 +62,28 @@ impl Parser<'_> {
                     self.take();
                     break;
                 }
-                _ if next.follows_space => arguments.push(self.operand()?),
+                _ if next.follows_space => self.operand().map(|argument| self.operands.push(argument))?,
                 _ => return Err(self.unexpected(next, "operand")),
             }
         }
+        let arguments: Box<[_]> = self.operands.drain(first..).collect();
         let span = head.span.start..arguments.last().unwrap_or(&head).span.end;
         Ok(Command { head, arguments, span })
     }
 
     fn operand(&mut self) -> Result<Operand, Mistake> {
         let token = self.take();
-        let mut fields = Vec::new();
-        let term = if token.kind == Kind::Field {
-            fields.push(self.text(&token)[1..].into());
-            Term::Dot
-        } else {
-            self.term(&token)?
+        let (term, fields_start) = match token.kind {
+            Kind::Field => (Term::Dot, token.span.start),
+            _ => (self.term(&token)?, self.taken_until()),
         };
         while self.peek(0).kind == Kind::Field && !self.peek(0).follows_space {
             let field = self.take();
             if token.kind == Kind::Dot || matches!(term, Term::Constant(_) | Term::Number(_)) {
                 return Err(self.unexpected(&field, "operand"));
             }
-            fields.push(self.text(&field)[1..].into());
         }
-        Ok(Operand { term, fields, span: token.span.start..self.taken_until() })
+        Ok(Operand { term, fields_start, span: token.span.start..self.taken_until() })
     }
 
     fn term(&mut self, token: &Token) -> Result<Term, Mistake> {
@@ -95,12 +93,13 @@ impl Parser<'_> {
         match token.kind {
             Kind::Dot => Ok(Term::Dot),
             Kind::String => Ok(Term::Constant(self.string(token)?.into())),
-            Kind::Number => {
-                literal::number(&name()).map(Term::Number).ok_or_else(|| mistake(format!("bad number {:?}", name())))
-            }
+            Kind::Number => literal::number(&name())
+                .map(Box::new)
+                .map(Term::Number)
+                .ok_or_else(|| mistake(format!("bad number {:?}", name()))),
             Kind::Character => {
                 let hint = "malformed character constant; strings take double quotes";
-                literal::character(text).map(Term::Number).ok_or_else(|| mistake(hint.into()))
+                literal::character(text).map(Box::new).map(Term::Number).ok_or_else(|| mistake(hint.into()))
             }
             Kind::Variable => match self.names.get(text).filter(|variable| self.in_scope.contains(variable)) {
                 Some(&variable) => Ok(Term::Variable(variable)),
@@ -126,6 +125,6 @@ impl Parser<'_> {
 
     pub(super) fn string(&self, token: &Token) -> Result<Str, Mistake> {
         let value = literal::string(self.text(token));
-        value.map(Str::from).ok_or_else(|| Mistake::new("invalid escape in string", token.span.clone()))
+        value.ok_or_else(|| Mistake::new("invalid escape in string", token.span.clone()))
     }
 }

@@ -185,6 +185,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn name(&mut self) -> Result<(), Mistake> {
+        self.skip_while(|byte| byte.is_ascii_alphanumeric());
         while let Some(length) = self.name_character() {
             self.at += length;
         }

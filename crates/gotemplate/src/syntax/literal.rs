@@ -1,6 +1,7 @@
 //! The values of number, character and string literals.
 
 use super::Number;
+use crate::Str;
 use crate::go::{number, text};
 
 pub(super) fn number(literal: &str) -> Option<Number> {
@@ -25,10 +26,13 @@ pub(super) fn character(literal: &[u8]) -> Option<Number> {
     (length == inner.len()).then_some(Number { integer: Some(code.into()), float: code.into(), looks_float: false })
 }
 
-pub(super) fn string(literal: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn string(literal: &[u8]) -> Option<Str> {
     let mut rest = &literal[1..literal.len() - 1];
     if literal[0] == b'`' {
-        return Some(rest.iter().copied().filter(|&byte| byte != b'\r').collect());
+        return Some(rest.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<_>>().into());
+    }
+    if rest.is_ascii() && !rest.contains(&b'\\') {
+        return Some(rest.into());
     }
     let mut value = Vec::with_capacity(rest.len());
     while let Some((character, length)) = text::first_rune(rest) {
@@ -40,7 +44,7 @@ pub(super) fn string(literal: &[u8]) -> Option<Vec<u8>> {
             Escaped::Character(character) => text::push_rune(&mut value, character),
         }
     }
-    Some(value)
+    Some(value.into())
 }
 
 enum Escaped {

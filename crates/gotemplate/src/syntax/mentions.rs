@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::{Node, Operand, Pipeline, Term};
-use crate::{Str, Value, limits};
+use super::{Node, Operand, Pipeline, Template, Term};
+use crate::{Value, limits};
 
 /// What the parsed templates name anywhere, in branches taken or not.
 #[derive(Clone, Debug, Default)]
@@ -13,24 +13,28 @@ pub struct Mentions {
 }
 
 impl Mentions {
-    pub(crate) fn add_nodes(&mut self, nodes: &[Node]) {
+    pub(crate) fn add(&mut self, template: &Template) {
+        self.add_nodes(template, &template.body);
+    }
+
+    fn add_nodes(&mut self, template: &Template, nodes: &[Node]) {
         for node in nodes {
             match node {
-                Node::Action(pipeline) => self.add_pipeline(pipeline),
-                Node::Template { argument: Some(pipeline), .. } => self.add_pipeline(pipeline),
+                Node::Action(pipeline) => self.add_pipeline(template, pipeline),
+                Node::Template { argument: Some(pipeline), .. } => self.add_pipeline(template, pipeline),
                 Node::If(control) | Node::With(control) | Node::Range(control) => limits::recurse(|| {
-                    self.add_pipeline(&control.pipeline);
-                    self.add_nodes(&control.body);
-                    self.add_nodes(&control.otherwise);
+                    self.add_pipeline(template, &control.pipeline);
+                    self.add_nodes(template, &control.body);
+                    self.add_nodes(template, &control.otherwise);
                 }),
                 Node::Text(_) | Node::Template { .. } | Node::Break | Node::Continue => {}
             }
         }
     }
 
-    fn add_pipeline(&mut self, pipeline: &Pipeline) {
+    fn add_pipeline(&mut self, template: &Template, pipeline: &Pipeline) {
         for operand in pipeline.commands.iter().flat_map(|command| command.arguments.iter().chain([&command.head])) {
-            let chain = self.add_term(operand);
+            let chain = self.add_term(template, operand);
             if !chain.is_empty() {
                 self.field_chains.insert(chain);
             }
@@ -38,19 +42,19 @@ impl Mentions {
     }
 
     /// Adds what the operand's term holds, and returns the operand's own chain.
-    fn add_term(&mut self, operand: &Operand) -> Vec<String> {
+    fn add_term(&mut self, template: &Template, operand: &Operand) -> Vec<String> {
         let mut chain = Vec::new();
         match &operand.term {
             Term::Constant(Value::Str(text)) => {
                 self.strings.insert(text.to_string());
             }
             Term::Pipeline(pipeline) => limits::recurse(|| match &pipeline.commands[..] {
-                [only] if only.arguments.is_empty() => chain = self.add_term(&only.head),
-                _ => self.add_pipeline(pipeline),
+                [only] if only.arguments.is_empty() => chain = self.add_term(template, &only.head),
+                _ => self.add_pipeline(template, pipeline),
             }),
             _ => {}
         }
-        chain.extend(operand.fields.iter().map(Str::to_string));
+        chain.extend(operand.fields(template).map(|(name, _)| String::from_utf8_lossy(name).into_owned()));
         chain
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Parsed {
 pub(crate) struct Template {
     pub name: Str,
     pub source: Arc<Source>,
-    pub body: Vec<Node>,
+    pub body: Box<[Node]>,
 }
 
 impl Template {
@@ -68,29 +68,45 @@ pub(crate) enum Node {
 
 pub(crate) struct Control {
     pub pipeline: Pipeline,
-    pub body: Vec<Node>,
-    pub otherwise: Vec<Node>,
+    pub body: Box<[Node]>,
+    pub otherwise: Box<[Node]>,
 }
 
 pub(crate) struct Pipeline {
-    pub variables: Vec<Variable>,
+    pub variables: Box<[Variable]>,
     /// Whether the variables are set with `=`, not declared with `:=`.
     pub assigns: bool,
-    pub commands: Vec<Command>,
+    pub commands: Box<[Command]>,
     pub span: Span,
 }
 
 pub(crate) struct Command {
     pub head: Operand,
-    pub arguments: Vec<Operand>,
+    pub arguments: Box<[Operand]>,
     pub span: Span,
 }
 
 /// A term, and the fields that are read from it.
 pub(crate) struct Operand {
     pub term: Term,
-    pub fields: Vec<Str>,
+    /// Where the text of the fields, such as `.a.b`, starts. It runs to the end of the span.
+    pub fields_start: usize,
     pub span: Span,
+}
+
+impl Operand {
+    pub fn has_fields(&self) -> bool {
+        self.fields_start < self.span.end
+    }
+
+    /// The fields' names, each with the offset in `template` at which it ends.
+    pub fn fields<'a>(&self, template: &'a Template) -> impl Iterator<Item = (&'a [u8], usize)> {
+        let mut end = self.fields_start;
+        template.text(&(self.fields_start..self.span.end)).split(|&byte| byte == b'.').skip(1).map(move |name| {
+            end += name.len() + 1;
+            (name, end)
+        })
+    }
 }
 
 pub(crate) enum Term {
@@ -100,7 +116,7 @@ pub(crate) enum Term {
     Pipeline(Box<Pipeline>),
     /// Nil, a boolean or a string.
     Constant(Value),
-    Number(Number),
+    Number(Box<Number>),
 }
 
 /// A numeric constant, which has no type until it is used.

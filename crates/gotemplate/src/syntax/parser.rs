@@ -6,18 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::lexer::{self, Kind, Mistake, Token};
-use super::{Control, Node, Parsed, ROOT, Span, Template, Variable};
+use super::{Command, Control, Node, Operand, Parsed, ROOT, Span, Template, Variable};
 use crate::error::Source;
 use crate::functions::Library;
 use crate::{Error, ErrorKind, Location, Str, limits};
 
 pub(crate) fn parse(name: &str, text: &[u8], library: &Library) -> Result<Parsed, Error> {
     let source = Arc::new(Source { name: name.to_owned(), text: text.into() });
-    let parsed = lexer::tokenize(text).and_then(|tokens| {
-        let names = [(&b"$"[..], ROOT)].into_iter().collect();
-        let (defines, in_scope) = (HashMap::default(), vec![ROOT]);
-        Parser { source: &source, library, tokens, next: 0, names, in_scope, defines, depth: 0, loops: 0 }.file()
-    });
+    let parsed = lexer::tokenize(text).and_then(|tokens| Parser::new(&source, library, tokens).file());
     parsed.map_err(|Mistake { message, span }| {
         Error::of_kind(ErrorKind::Syntax, message).at(Location { source: source.clone(), span, template: None })
     })
@@ -33,6 +29,10 @@ pub(super) struct Parser<'a> {
     defines: HashMap<Str, Rc<Template>>,
     depth: usize,
     loops: usize,
+    // Lists grow on these stacks, and move into allocations of their exact size when they end.
+    pub commands: Vec<Command>,
+    pub operands: Vec<Operand>,
+    nodes: Vec<Node>,
 }
 
 /// What ended a run of nodes.
@@ -43,6 +43,23 @@ enum Stop {
 }
 
 impl<'a> Parser<'a> {
+    fn new(source: &'a Arc<Source>, library: &'a Library, tokens: Vec<Token>) -> Self {
+        Self {
+            source,
+            library,
+            tokens,
+            next: 0,
+            names: [(&b"$"[..], ROOT)].into_iter().collect(),
+            in_scope: vec![ROOT],
+            defines: HashMap::default(),
+            depth: 0,
+            loops: 0,
+            commands: Vec::new(),
+            operands: Vec::new(),
+            nodes: Vec::new(),
+        }
+    }
+
     pub fn peek(&self, ahead: usize) -> &Token {
         &self.tokens[(self.next + ahead).min(self.tokens.len() - 1)]
     }
@@ -97,23 +114,24 @@ impl<'a> Parser<'a> {
         Ok(Parsed { root, defines: self.defines })
     }
 
-    fn nodes(&mut self) -> Result<(Vec<Node>, Stop), Mistake> {
-        let mut nodes = Vec::new();
-        loop {
+    fn nodes(&mut self) -> Result<(Box<[Node]>, Stop), Mistake> {
+        let first = self.nodes.len();
+        let stop = loop {
             let token = self.take();
             match token.kind {
-                Kind::End => return Ok((nodes, Stop::Eof)),
-                Kind::Text => nodes.push(Node::Text(token.span)),
+                Kind::End => break Stop::Eof,
+                Kind::Text => self.nodes.push(Node::Text(token.span)),
                 _ => {
-                    if let Some(stop) = self.action(&mut nodes)? {
-                        return Ok((nodes, stop));
+                    if let Some(stop) = self.action()? {
+                        break stop;
                     }
                 }
             }
-        }
+        };
+        Ok((self.nodes.drain(first..).collect(), stop))
     }
 
-    fn action(&mut self, nodes: &mut Vec<Node>) -> Result<Option<Stop>, Mistake> {
+    fn action(&mut self) -> Result<Option<Stop>, Mistake> {
         let keyword = self.take();
         let node = match self.text(&keyword) {
             b"end" => return self.expect(Kind::Close, "end").map(|_| Some(Stop::End(keyword.span))),
@@ -151,7 +169,7 @@ impl<'a> Parser<'a> {
                 Node::Action(self.pipeline("command", Kind::Close)?)
             }
         };
-        nodes.push(node);
+        self.nodes.push(node);
         Ok(None)
     }
 
@@ -161,7 +179,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses the last nodes of the block that `keyword` opened.
-    fn until_end(&mut self, keyword: &Token) -> Result<Vec<Node>, Mistake> {
+    fn until_end(&mut self, keyword: &Token) -> Result<Box<[Node]>, Mistake> {
         match self.nodes()? {
             (nodes, Stop::End(_)) => Ok(nodes),
             (_, Stop::Else(span)) => Err(Mistake::new("expected {{end}}, found {{else}}", span)),
@@ -197,11 +215,11 @@ impl<'a> Parser<'a> {
         self.loops -= usize::from(is_loop);
         let otherwise = match stop {
             Stop::Eof => return Err(unclosed(keyword)),
-            Stop::End(_) => Vec::new(),
+            Stop::End(_) => Box::default(),
             // `else if` and `else with` open a block that shares this one's `end`.
             Stop::Else(_) if !is_loop && self.text(self.peek(0)) == word => {
                 let keyword = self.take();
-                vec![self.nested(|parser| parser.control(&keyword))?]
+                [self.nested(|parser| parser.control(&keyword))?].into()
             }
             Stop::Else(_) => {
                 self.expect(Kind::Close, "else")?;
