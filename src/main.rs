@@ -1,1 +1,5 @@
-fn main() {}
+//! The `chartup` command.
+
+fn main() -> std::process::ExitCode {
+    chartup::main()
+}

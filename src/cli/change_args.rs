@@ -1,0 +1,82 @@
+//! The flags of the commands that take a release to another revision.
+
+use std::time::Duration;
+
+use super::session::AllowArgs;
+use crate::object::ObjectRef;
+use crate::upgrade::ChangeOptions;
+
+#[derive(clap::Args)]
+pub struct ChangeArgs {
+    /// How long to wait for each hook, and for the release to be ready
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    timeout: Duration,
+    /// Do not wait until the release is ready
+    #[arg(long)]
+    no_wait: bool,
+    /// Leave a failed run as it is
+    #[arg(long)]
+    no_rollback: bool,
+    /// Run no hooks
+    #[arg(long)]
+    no_hooks: bool,
+    /// Fail once a new pod in CrashLoopBackOff has restarted this often
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    max_restarts: u32,
+    /// How many revisions to keep; 0 keeps all
+    #[arg(long, value_name = "N", env = "HELM_MAX_HISTORY", default_value_t = 10)]
+    history_max: usize,
+    /// Delete this object and make it anew, to change an immutable field
+    #[arg(long, value_name = "KIND/NAME")]
+    recreate: Vec<ObjectRef>,
+    /// Back up the CRDs of this API group too
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    crd_group: Vec<String>,
+    #[command(flatten)]
+    pub allow: AllowArgs,
+    /// As in Helm; this is the default
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true,
+        value_parser = ["true", "false", "watcher", "legacy", "hookOnly"])]
+    wait: Option<String>,
+    /// As in Helm; this is the default
+    #[arg(long, alias = "rollback-on-failure", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true)]
+    atomic: Vec<bool>,
+    /// As in Helm; this is the default
+    #[arg(long, hide = true)]
+    wait_for_jobs: bool,
+    /// As in Helm; this is the default
+    #[arg(long, hide = true)]
+    cleanup_on_fail: bool,
+}
+
+impl ChangeArgs {
+    pub fn options(&self, show_secrets: bool) -> ChangeOptions {
+        ChangeOptions {
+            timeout: self.timeout,
+            wait: !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly")),
+            hooks: !self.no_hooks,
+            rollback: !self.no_rollback && self.atomic.last() != Some(&false),
+            max_restarts: self.max_restarts,
+            history_max: self.history_max,
+            recreate: self.recreate.clone(),
+            crd_groups: self.crd_group.clone(),
+            allow: self.allow.allow.clone(),
+            show_secrets,
+            ..ChangeOptions::default()
+        }
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    parsed
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "a duration is positive and has a unit, as in 90s, 5m or 1h30m".into())
+}
+
+pub fn pair(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((left, right)) if !left.is_empty() && !right.is_empty() => Ok((left.into(), right.into())),
+        _ => Err("it needs two parts with `=` between them".into()),
+    }
+}

@@ -1,0 +1,152 @@
+//! The command line: one file for each command, and `output` for what they print.
+
+mod backup;
+mod change_args;
+mod chart_args;
+mod execute;
+mod migrate;
+mod output;
+mod records;
+mod recover;
+mod restore;
+mod rollback;
+mod session;
+mod template;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use output::{Exit, Format, Report};
+use session::{Global, Session};
+
+use crate::Result;
+
+#[derive(Parser)]
+#[command(
+    name = "chartup",
+    version,
+    about = "Upgrades Helm releases without losing data",
+    max_term_width = 120,
+    after_help = "Examples:
+  chartup plan web ./charts/web -n shop
+  chartup execute web ./charts/web -n shop
+
+Exit codes: 0 done, 1 error and nothing changed, 2 wrong usage, 3 blocked, 4 failed and rolled back,
+5 failed and changes remain, 10 changes found by `plan --exit-code`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Plan, back up, upgrade and wait; roll back on failure
+    #[command(alias = "upgrade")]
+    Execute(Box<execute::ExecuteArgs>),
+    /// Show what an upgrade would change, and what it would harm; write nothing
+    Plan(Box<execute::PlanArgs>),
+    /// Render a chart as `helm template` does, with no cluster
+    #[command(after_help = "Example:\n  chartup template web ./charts/web -n shop --set replicas=3")]
+    Template(Box<template::Args>),
+    /// List releases
+    #[command(alias = "ls")]
+    List(records::ListArgs),
+    /// Show a release's revisions
+    History(records::HistoryArgs),
+    /// Show the values that a release was given
+    Values(records::ValuesArgs),
+    /// Make, inspect and prune backups
+    #[command(subcommand, after_help = "Example:\n  chartup backup create web -n shop")]
+    Backup(backup::Command),
+    /// Bring back what a backup holds
+    Restore(restore::Args),
+    /// Go back to the last good revision, with its CRDs and their data
+    Rollback(rollback::Args),
+    /// Clean up after a run that died, chartup's or Helm's
+    Recover(recover::Args),
+    /// Move custom resources to their CRD's storage version
+    Migrate(migrate::Args),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  chartup completions bash > /etc/bash_completion.d/chartup")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return wrong_usage(&error),
+    };
+    let format = cli.global.output;
+    let report = match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build() {
+        Ok(runtime) => {
+            let report = runtime.block_on(async { dispatch(cli.command, &Session::start(cli.global)).await });
+            // A prompt or a download may still be blocking a thread.
+            runtime.shutdown_background();
+            report
+        }
+        Err(cause) => Err(crate::Error::new(format!("cannot start: {cause}"))),
+    };
+    report.unwrap_or_else(|error| Report::failure(Exit::Error, &error)).print(format)
+}
+
+async fn dispatch(command: Command, session: &Session) -> Result<Report> {
+    match command {
+        Command::Execute(args) => execute::execute(*args, session).await,
+        Command::Plan(args) => session.interruptible(execute::plan(*args, session)).await,
+        Command::Template(args) => {
+            let namespace = session.offline_namespace();
+            let manifest =
+                session.interruptible(crate::error::blocking(move || Ok(template::run(*args, &namespace)?))).await?;
+            Ok(Report::verbatim("manifest", manifest))
+        }
+        Command::List(args) => session.interruptible(records::list(args, session)).await,
+        Command::History(args) => session.interruptible(records::history(args, session)).await,
+        Command::Values(args) => session.interruptible(records::values(args, session)).await,
+        Command::Backup(command) => backup::run(command, session).await,
+        Command::Restore(args) => restore::run(args, session).await,
+        Command::Rollback(args) => rollback::run(args, session).await,
+        Command::Recover(args) => recover::run(args, session).await,
+        Command::Migrate(args) => migrate::run(args, session).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);
+            Ok(Report::verbatim("script", String::from_utf8_lossy(&script).into_owned()))
+        }
+    }
+}
+
+fn wrong_usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    // The flags could not be parsed, but a script that asked for JSON still gets its one document.
+    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let asks = |pair: &[String]| {
+        matches!((&*pair[0], &*pair[1]), ("-o" | "--output", "json") | (_, "-ojson" | "-o=json" | "--output=json"))
+    };
+    if words.windows(2).any(asks) {
+        let text = error.render().to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let _ = output::print_json(&Report::failure(Exit::Usage, &crate::Error::new(message)));
+    }
+    Exit::Usage.into()
+}
+
+/// For mistakes in the flags that only show once they are read together.
+fn usage(message: impl Into<String>, hint: impl Into<String>) -> Result<Report> {
+    Ok(Report::failure(Exit::Usage, &crate::Error::new(message).with_hint(hint)))
+}
+
+impl Format {
+    fn is_text(self) -> bool {
+        matches!(self, Self::Text)
+    }
+}

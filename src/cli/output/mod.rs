@@ -1,0 +1,22 @@
+//! What the commands print: text for people, and one JSON document for programs.
+
+mod diff;
+mod markdown;
+mod plan;
+mod progress;
+mod report;
+mod text;
+
+pub use plan::{Detail, plan_text};
+pub use progress::Progress;
+pub use report::{Exit, Report, print_json};
+pub use text::Text;
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[value(alias = "table", alias = "yaml")]
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}

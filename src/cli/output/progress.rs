@@ -1,0 +1,145 @@
+//! A run as it goes: a live line on a terminal, plain lines anywhere else. All of it goes to stderr.
+
+use std::io::IsTerminal;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::text::{DIM, GREEN, PLAIN, RED, Text, YELLOW, clean};
+use crate::run::Event;
+use crate::text::some_of;
+
+/// How often a log is told what a long stage is waiting for.
+const REMINDER: Duration = Duration::from_secs(10);
+
+pub struct Progress(Mutex<State>);
+
+struct State {
+    line: Option<ProgressBar>,
+    title: String,
+    steps: usize,
+    done: usize,
+    started: Instant,
+    reminded: Instant,
+    is_running: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self(Mutex::new(State {
+            line: None,
+            title: String::new(),
+            steps: 0,
+            done: 0,
+            started: now,
+            reminded: now,
+            is_running: false,
+        }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Shows on a terminal that something is going on which has no stages.
+    pub fn busy(&self, title: &str) {
+        self.state().start(title.into(), 1);
+    }
+
+    pub fn begin_run(&self) {
+        self.state().is_running = true;
+    }
+
+    pub fn clear(&self) {
+        self.state().clear();
+    }
+
+    pub fn interrupted(&self) {
+        let state = self.state();
+        if state.is_running {
+            state.say(&warning(
+                "interrupted: stopping safely. Ctrl-C again leaves at once, for `chartup recover` to clean up",
+            ));
+        }
+    }
+
+    pub fn show(&self, event: Event) {
+        let mut state = self.state();
+        match event {
+            Event::Started { title, steps } => state.start(title, steps),
+            Event::Advanced => {
+                state.done += 1;
+                state.update("");
+            }
+            Event::Waiting(reasons) => {
+                state.update(&some_of(&reasons, 1));
+                if state.line.is_none() && state.reminded.elapsed() > REMINDER {
+                    state.reminded = Instant::now();
+                    state.say(&Text::of(format!("  … {}: {}", state.title, some_of(&reasons, 3))));
+                }
+            }
+            Event::Ended { ok, detail } => {
+                state.clear();
+                let steps = if state.steps > 1 { format!(" ({})", state.steps) } else { String::new() };
+                let detail = if detail.is_empty() { detail } else { format!(": {detail}") };
+                let (mut text, time) = (Text::default(), format!("  {:.1}s", state.started.elapsed().as_secs_f32()));
+                let mark = if ok { (GREEN, "  ✓ ") } else { (RED, "  ✗ ") };
+                text.parts([mark, (PLAIN, &format!("{}{steps}{detail}", state.title)), (DIM, &time)]);
+                state.say(&text);
+            }
+            Event::Undoing(reason) => {
+                let mut text = Text::default();
+                text.labelled(YELLOW.bold(), "Rolling back: ", 2, reason.lines().next().unwrap_or_default());
+                state.say(&text);
+            }
+            Event::Warning(message) => state.say(&warning(&message)),
+        }
+    }
+}
+
+fn warning(message: &str) -> Text {
+    let mut text = Text::default();
+    text.labelled(YELLOW, "warning: ", 2, message);
+    text
+}
+
+impl State {
+    fn start(&mut self, title: String, steps: usize) {
+        self.clear();
+        (self.title, self.steps, self.done, self.started, self.reminded) =
+            (title, steps, 0, Instant::now(), Instant::now());
+        if std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb") {
+            let template = if steps > 20 {
+                "  {spinner} {prefix} {bar:24} {pos}/{len} {wide_msg}"
+            } else {
+                "  {spinner} {prefix} {wide_msg}"
+            };
+            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let line = ProgressBar::new(steps as u64).with_style(style).with_prefix(clean(&self.title));
+            line.enable_steady_tick(Duration::from_millis(100));
+            self.line = Some(line);
+        }
+    }
+
+    fn update(&self, message: &str) {
+        if let Some(line) = &self.line {
+            line.set_position(self.done as u64);
+            line.set_message(clean(message));
+        }
+    }
+
+    fn clear(&mut self) {
+        if let Some(line) = self.line.take() {
+            line.finish_and_clear();
+        }
+    }
+
+    fn say(&self, text: &Text) {
+        match &self.line {
+            Some(line) => line.suspend(|| text.eprint()),
+            None => text.eprint(),
+        }
+    }
+}

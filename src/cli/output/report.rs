@@ -1,0 +1,248 @@
+//! What a command ends with.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Format;
+use super::markdown::{fenced, plan_markdown};
+use super::plan::{Detail, findings, plan_json, plan_text};
+use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
+use crate::Error;
+use crate::object::Fields;
+use crate::plan::{Finding, Operation, Plan};
+use crate::run::{Outcome, Verdict};
+
+/// The exit codes, which scripts rely on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done = 0,
+    Error = 1,
+    Usage = 2,
+    Blocked = 3,
+    RolledBack = 4,
+    Incomplete = 5,
+    Changes = 10,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+pub struct Report {
+    pub exit: Exit,
+    /// For stdout.
+    pub text: Text,
+    /// For stderr, in every format.
+    pub complaint: Text,
+    /// Stands in for `text`, byte for byte.
+    pub verbatim: Option<String>,
+    pub markdown: Option<String>,
+    pub json: Value,
+}
+
+impl Report {
+    pub fn new(text: Text, json: Value) -> Self {
+        Self { exit: Exit::Done, text, complaint: Text::default(), verbatim: None, markdown: None, json }
+    }
+
+    pub fn verbatim(key: &str, content: String) -> Self {
+        Self { verbatim: Some(content.clone()), ..Self::new(Text::default(), json!({key: content})) }
+    }
+
+    pub fn failure(exit: Exit, error: &Error) -> Self {
+        let mut report = Self { exit, ..Self::new(Text::default(), json!({})) };
+        report.complain(error);
+        report
+    }
+
+    fn complain(&mut self, error: &Error) {
+        self.json["error"] = json!({"message": error.to_string(), "hint": error.hint()});
+        for (number, line) in error.to_string().lines().enumerate() {
+            self.complaint
+                .parts([(RED.bold(), if number == 0 { "error: " } else { "  " }), (super::text::PLAIN, line)]);
+        }
+        if let Some(hint) = error.hint() {
+            self.complaint.labelled(BOLD, "hint: ", 6, hint);
+        }
+    }
+
+    pub fn with_findings(mut self, found: &[Finding]) -> Self {
+        self.complaint.append(findings(found));
+        self.json["findings"] =
+            self.json.items("/findings").iter().cloned().chain(found.iter().map(|finding| json!(finding))).collect();
+        self
+    }
+
+    pub fn of_plan(plan: &Plan, detail: Detail) -> Self {
+        let exit = if plan.is_blocked() { Exit::Blocked } else { Exit::Done };
+        Self {
+            exit,
+            markdown: Some(plan_markdown(plan, detail)),
+            ..Self::new(plan_text(plan, detail), plan_json(plan))
+        }
+    }
+
+    pub fn of_outcome(outcome: &Outcome) -> Self {
+        Self::new(Text::default(), json!({})).ended(outcome)
+    }
+
+    pub fn of_run(plan: &Plan, outcome: &Outcome, time: Duration) -> Self {
+        let mut text = Text::default();
+        let claim = plan.claims.first();
+        match (outcome.verdict, claim) {
+            (Verdict::Done, _) => {
+                if !plan.preview.notes.trim().is_empty() {
+                    text.styled(BOLD, "NOTES:");
+                    plan.preview.notes.trim_end().lines().for_each(|line| text.line(line));
+                    text.gap();
+                }
+                let what = claim.map_or_else(
+                    || plan.title.clone(),
+                    |claim| format!("{} is at revision {}", claim.release, claim.revision),
+                );
+                let unready = if plan.settings.wait || claim.is_none() { "" } else { ", and was not waited for" };
+                text.parts([
+                    (GREEN.bold(), "Done: "),
+                    (BOLD, &format!("{what}{unready}")),
+                    (DIM, &format!("  {:.1}s", time.as_secs_f32())),
+                ]);
+            }
+            (Verdict::RolledBack, _) => {
+                text.parts([(YELLOW.bold(), "Failed, and rolled back: "), (BOLD, &undone(plan))])
+            }
+            _ => {}
+        }
+        let mut report = Self::new(text, plan_json(plan));
+        if plan.operation == Operation::Backup {
+            report.json["findings"] = json!([]);
+            report = report.with_findings(&plan.findings);
+        }
+        report.json["notes"] = plan.preview.notes.as_str().into();
+        report.ended(outcome)
+    }
+
+    /// For a run that was undone on request.
+    pub fn of_undoing(plan: &Plan, outcome: &Outcome) -> Self {
+        let mut text = Text::default();
+        text.parts([(GREEN.bold(), "Undone: "), (BOLD, &undone(plan))]);
+        Self::new(text, json!({"undone": true})).ended(outcome)
+    }
+
+    fn ended(mut self, outcome: &Outcome) -> Self {
+        self = self.with_findings(&outcome.findings);
+        if let Some(error) = &outcome.error {
+            self.complain(error);
+        }
+        self.exit = match outcome.verdict {
+            Verdict::Done => Exit::Done,
+            Verdict::Error => Exit::Error,
+            Verdict::Blocked => Exit::Blocked,
+            Verdict::RolledBack => Exit::RolledBack,
+            Verdict::Incomplete => Exit::Incomplete,
+        };
+        if outcome.verdict == Verdict::Blocked {
+            self.complaint.styled(RED.bold(), "Stopped; nothing was changed.");
+        }
+        if outcome.verdict == Verdict::Incomplete {
+            self.complaint.styled(RED.bold(), "Failed, and changes remain:");
+            outcome.remains.iter().take(50).for_each(|line| self.complaint.labelled(RED, "  - ", 4, line));
+            if outcome.remains.len() > 50 {
+                self.complaint
+                    .line(format!("  … and {} more; the run's journal has them all", outcome.remains.len() - 50));
+            }
+            let next = outcome.next.as_ref().map_or("mend the cause, then run the same command again".into(), |next| {
+                format!("mend the cause, then run `{next}`")
+            });
+            self.complaint.labelled(BOLD, "Next: ", 6, &next);
+        }
+        let backup = outcome.backup.as_ref().map(|folder| folder.to_string_lossy());
+        if let Some(backup) = &backup {
+            self.text.line(format!("Backup: {backup}"));
+        }
+        json_patch::merge(
+            &mut self.json,
+            &json!({"id": outcome.id, "backup": backup, "remains": outcome.remains, "next": outcome.next}),
+        );
+        self
+    }
+
+    /// Several as one, with the worst exit code; `None` for none.
+    pub fn combine(mut reports: Vec<Self>) -> Option<Self> {
+        if reports.len() < 2 {
+            return reports.pop();
+        }
+        let findings: Vec<_> = reports.iter().flat_map(|report| report.json.items("/findings")).cloned().collect();
+        let mut all = Self::new(
+            Text::default(),
+            json!({"runs": reports.iter().map(Self::document).collect::<Vec<_>>(), "findings": findings}),
+        );
+        for report in reports {
+            all.exit = all.exit.max(report.exit);
+            all.text.append(report.text);
+            all.complaint.append(report.complaint);
+        }
+        Some(all)
+    }
+
+    fn document(&self) -> Value {
+        let result = match self.exit {
+            Exit::Done | Exit::Changes => "done",
+            Exit::Error | Exit::Usage => "error",
+            Exit::Blocked => "blocked",
+            Exit::RolledBack => "rolled-back",
+            Exit::Incomplete => "incomplete",
+        };
+        let mut document = self.json.clone();
+        document["result"] = result.into();
+        document["exit_code"] = (self.exit as u8).into();
+        document["findings"] = self.json.items("/findings").into();
+        document
+    }
+
+    pub fn print(self, format: Format) -> ExitCode {
+        self.complaint.eprint();
+        let written = match (format, &self.verbatim, &self.markdown) {
+            (Format::Json, ..) => print_json(&self),
+            (Format::Markdown, _, Some(markdown)) => write(markdown),
+            (_, Some(content), _) => write(content),
+            (Format::Markdown, ..) => {
+                write(&fenced("text", &(self.complaint.render(false) + &self.text.render(false))))
+            }
+            (Format::Text, ..) => anstream::stdout().write_all(self.text.render(true).as_bytes()),
+        };
+        match written {
+            // Output that was cut short must not pass for a manifest. After a run, the exit code is about the cluster.
+            Err(cause)
+                if cause.kind() != std::io::ErrorKind::BrokenPipe
+                    && self.exit == Exit::Done
+                    && self.json["backup"].is_null() =>
+            {
+                Text::of(format!("error: cannot write the output: {cause}")).eprint();
+                Exit::Error.into()
+            }
+            _ => self.exit.into(),
+        }
+    }
+}
+
+fn undone(plan: &Plan) -> String {
+    match plan.claims.first().map(|claim| (&claim.release, claim.good)) {
+        Some((release, Some(good))) => format!("{release} is as it was at revision {good}"),
+        Some((release, None)) if plan.operation == Operation::Install => format!("{release} is not installed"),
+        _ => "all is as it was before".into(),
+    }
+}
+
+fn write(content: &str) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(content.as_bytes()).and_then(|()| out.flush())
+}
+
+pub fn print_json(report: &Report) -> std::io::Result<()> {
+    write(&format!("{:#}\n", report.document()))
+}

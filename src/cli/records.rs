@@ -1,0 +1,137 @@
+//! `chartup list`, `chartup history` and `chartup values`
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::output::{Report, Text};
+use super::session::Session;
+use crate::Result;
+use crate::cluster::{CONCURRENCY, Cluster};
+use crate::object::Fields;
+use crate::object::secrets::Secrets;
+use crate::plan::Finding;
+use crate::release::{Release, Revision, Status, manifest};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  chartup list -A")]
+pub struct ListArgs {
+    /// List those of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// List uninstalled releases too
+    #[arg(short, long)]
+    all: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  chartup history web -n shop")]
+pub struct HistoryArgs {
+    /// The release's name
+    release: String,
+    /// Show only the newest revisions
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    max: usize,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  chartup values web -n shop --show-secrets > values.yaml")]
+pub struct ValuesArgs {
+    /// The release's name
+    release: String,
+    /// Show the chart's defaults too
+    #[arg(short, long)]
+    all: bool,
+    /// Show those of this revision [default: those that an upgrade would carry on]
+    #[arg(long, value_name = "N")]
+    revision: Option<u32>,
+}
+
+/// One row for each revision. A record that cannot be read still has its labels, and hides no other.
+async fn rows(cluster: &Cluster, revisions: Vec<(&Release, &Revision)>) -> (Vec<Value>, Vec<Finding>) {
+    let read = |(release, revision): (&Release, &Revision)| {
+        let (cluster, release, revision) = (cluster.clone(), release.clone(), revision.clone());
+        tokio::spawn(async move {
+            let mut row = json!({"name": release.name, "namespace": release.namespace, "revision": revision.number, "status": revision.status, "run": revision.run});
+            let record = match release.record(&cluster, revision.number).await {
+                Ok(record) => record,
+                Err(error) => {
+                    return (
+                        row,
+                        Some(Finding::not_checked(format!("revision {} of {release}", revision.number), error)),
+                    );
+                }
+            };
+            let chart = format!("{}-{}", record.chart_name(), record.chart_version());
+            let details = json!({
+                "updated": record.updated(), "chart": chart, "chart_name": record.chart_name(), "chart_version": record.chart_version(),
+                "app_version": record.app_version(), "description": record.description(), "labels": record.labels,
+            });
+            json_patch::merge(&mut row, &details);
+            (row, None)
+        })
+    };
+    let results: Vec<_> = stream::iter(revisions).map(read).buffered(CONCURRENCY).collect().await;
+    let (rows, findings): (_, Vec<_>) = results.into_iter().flatten().unzip();
+    (rows, findings.into_iter().flatten().collect())
+}
+
+fn table(rows: &[Value], columns: &[&str]) -> Text {
+    let cell = |row: &Value, key: &str| match (&row[key], row.text("/updated").parse::<jiff::Timestamp>()) {
+        (_, Ok(time)) if key == "updated" => {
+            time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+        }
+        (Value::Number(number), _) => number.to_string(),
+        (value, _) => value.text("").lines().next().unwrap_or_default().to_owned(),
+    };
+    let headings: Vec<_> = columns.iter().map(|key| key.replace('_', " ").to_uppercase()).collect();
+    Text::table(&headings, rows.iter().map(|row| columns.iter().map(|key| cell(row, key)).collect()).collect())
+}
+
+pub async fn list(args: ListArgs, session: &Session) -> Result<Report> {
+    let cluster = session.cluster().await?;
+    let namespace = if args.all_namespaces { String::new() } else { session.namespace(&cluster)? };
+    let histories = session.driver()?.histories(&cluster, &namespace).await?;
+    let newest = histories.iter().filter_map(|history| Some((&history.release, history.newest()?)));
+    let (rows, findings) =
+        rows(&cluster, newest.filter(|(_, newest)| args.all || newest.status != Status::Uninstalled).collect()).await;
+    let text = table(&rows, &["name", "namespace", "revision", "updated", "status", "chart", "app_version"]);
+    Ok(Report::new(text, json!({"releases": rows})).with_findings(&findings))
+}
+
+pub async fn history(args: HistoryArgs, session: &Session) -> Result<Report> {
+    let cluster = session.cluster().await?;
+    let history = session.release(&cluster, &args.release)?.existing_history(&cluster).await?;
+    let shown = history.revisions.iter().skip(history.revisions.len().saturating_sub(args.max));
+    let (rows, findings) = rows(&cluster, shown.map(|revision| (&history.release, revision)).collect()).await;
+    let text = table(&rows, &["revision", "updated", "status", "chart", "app_version", "description"]);
+    Ok(Report::new(text, json!({"revisions": rows})).with_findings(&findings))
+}
+
+pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
+    let cluster = session.cluster().await?;
+    let release = session.release(&cluster, &args.release)?;
+    let history = release.existing_history(&cluster).await?;
+    let revision =
+        args.revision.or(history.base().or(history.newest()).map(|revision| revision.number)).unwrap_or_default();
+    let record = release.record(&cluster, revision).await?;
+    let values = if args.all {
+        helmchart::values::coalesce(&record.defaults(), &record.config(), record.dialect())
+    } else {
+        record.config()
+    };
+    let mut values = crate::upgrade::comparable(values);
+    if !session.global.show_secrets {
+        let (mut secrets, whole) = (Secrets::default(), values.clone());
+        let hooks = record.hooks()?;
+        for text in hooks.iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]) {
+            manifest::parse(text, "").unwrap_or_default().iter().for_each(|object| secrets.learn_object(object));
+        }
+        secrets.hide_values(&mut values);
+        if values != whole {
+            session.progress.show(crate::Event::Warning("secret values are hidden; --show-secrets shows them".into()));
+        }
+    }
+    let mut report = Report::verbatim("values", helmchart::yaml::to_string(&values));
+    report.json = json!({"revision": revision, "values": values});
+    Ok(report)
+}

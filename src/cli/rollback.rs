@@ -1,0 +1,29 @@
+//! `chartup rollback`
+
+use super::change_args::ChangeArgs;
+use super::output::Report;
+use super::session::{Session, WriteArgs};
+use crate::Result;
+use crate::upgrade::plan_rollback;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  chartup rollback web -n shop\n  chartup rollback web 4 -n shop --dry-run")]
+pub struct Args {
+    /// The release's name
+    release: String,
+    /// The revision to go back to [default: the last good one]
+    revision: Option<u32>,
+    #[command(flatten)]
+    write: WriteArgs,
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<Report> {
+    let cluster = session.cluster().await?;
+    let (release, backups) = (session.release(&cluster, &args.release)?, session.backup_dir()?);
+    let options = args.change.options(session.global.show_secrets);
+    session.progress.busy("Planning");
+    let plan = session.interruptible(plan_rollback(&cluster, &release, args.revision, &backups, &options)).await?;
+    session.carry_out(&cluster, &plan, &args.write).await
+}

@@ -1,0 +1,221 @@
+//! What every command shares: the global flags, the cluster, signals, and the way from a plan to its report.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::output::{Detail, Exit, Format, Progress, Report, plan_text};
+use crate::cluster::{Cluster, ConnectOptions};
+use crate::plan::{Code, Plan};
+use crate::release::{Driver, Release, check_namespace};
+use crate::run::{self, RunOptions};
+use crate::{Error, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The release's namespace [default: HELM_NAMESPACE, or the context's]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// How to print the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME", env = "HELM_KUBECONTEXT")]
+    kube_context: Option<String>,
+    /// A user to impersonate
+    #[arg(long, global = true, value_name = "USER", env = "HELM_KUBEASUSER", hide_short_help = true)]
+    kube_as_user: Option<String>,
+    /// A group to impersonate
+    #[arg(
+        long,
+        global = true,
+        value_name = "GROUP",
+        env = "HELM_KUBEASGROUPS",
+        value_delimiter = ',',
+        hide_short_help = true
+    )]
+    kube_as_group: Vec<String>,
+    /// Where backups and journals are kept [default: chartup/backups in the user's state folder]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    backup_dir: Option<PathBuf>,
+    /// Show secret values in diffs, values and errors
+    #[arg(long, global = true)]
+    pub show_secrets: bool,
+}
+
+/// The flags of every command that writes.
+#[derive(clap::Args)]
+pub struct WriteArgs {
+    /// Show the plan, and stop
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", hide_possible_values = true,
+        value_parser = ["server", "client", "true", "none", "false"])]
+    dry_run: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Show every field that changes
+    #[arg(long)]
+    diff: bool,
+}
+
+impl WriteArgs {
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.as_deref().is_some_and(|how| !matches!(how, "none" | "false"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct AllowArgs {
+    /// Waive a kind of blocker, such as cr-field-lost; the run records it
+    #[arg(long, value_name = "CODE", value_delimiter = ',', hide_possible_values = true)]
+    pub allow: Vec<Code>,
+}
+
+pub struct Session {
+    pub global: Global,
+    pub progress: Arc<Progress>,
+    interrupt: CancellationToken,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl Session {
+    pub fn start(global: Global) -> Self {
+        let session = Self { global, progress: Arc::new(Progress::new()), interrupt: CancellationToken::new() };
+        let (interrupt, progress, format) =
+            (session.interrupt.clone(), session.progress.clone(), session.global.output);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+        if let [Ok(mut keyboard), Ok(mut terminate), Ok(mut hangup)] = kinds.map(signal) {
+            tokio::spawn(async move {
+                tokio::select! { _ = keyboard.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
+                interrupt.cancel();
+                progress.interrupted();
+                // Supervisors repeat their signal; only a person at the keyboard can mean "stop undoing".
+                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                let _ = futures::FutureExt::now_or_never(keyboard.recv());
+                keyboard.recv().await;
+                progress.clear();
+                let error = Error::new("interrupted again, so changes may remain").with_hint("run `chartup recover`");
+                Report::failure(Exit::Incomplete, &error).print(format);
+                std::process::exit(Exit::Incomplete as i32);
+            });
+        }
+        session
+    }
+
+    /// For work that writes nothing.
+    pub async fn interruptible<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = tokio::select! {
+            result = work => result,
+            () = self.interrupt.cancelled() => Err(Error::new("interrupted; nothing was changed")),
+        };
+        self.progress.clear();
+        result
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster> {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let options = ConnectOptions {
+            kubeconfig: self.global.kubeconfig.clone(),
+            context: given(&self.global.kube_context),
+            as_user: given(&self.global.kube_as_user),
+            as_groups: self.global.kube_as_group.iter().filter(|group| !group.is_empty()).cloned().collect(),
+        };
+        Cluster::connect(&options).await
+    }
+
+    fn given_namespace(&self) -> Option<String> {
+        self.global.namespace.clone().filter(|namespace| !namespace.is_empty()).or_else(|| variable("HELM_NAMESPACE"))
+    }
+
+    pub fn offline_namespace(&self) -> String {
+        self.given_namespace().unwrap_or_else(|| "default".into())
+    }
+
+    pub fn namespace(&self, cluster: &Cluster) -> Result<String> {
+        let namespace = self.given_namespace().unwrap_or_else(|| cluster.default_namespace().into());
+        check_namespace(&namespace).map(|()| namespace)
+    }
+
+    pub fn driver(&self) -> Result<Driver> {
+        variable("HELM_DRIVER").unwrap_or_default().parse()
+    }
+
+    pub fn release(&self, cluster: &Cluster, name: &str) -> Result<Release> {
+        Release::new(&self.namespace(cluster)?, name, self.driver()?)
+    }
+
+    pub fn backup_dir(&self) -> Result<PathBuf> {
+        let state = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        (self.global.backup_dir.clone().or_else(|| variable("CHARTUP_BACKUP_DIR").map(Into::into)))
+            .or_else(|| Some(state?.join("chartup/backups")))
+            .ok_or_else(|| {
+                Error::new("there is no home folder to keep backups in").with_hint("name a folder with --backup-dir")
+            })
+    }
+
+    pub fn run_options(&self) -> Result<RunOptions> {
+        let progress = self.progress.clone();
+        Ok(RunOptions {
+            backup_dir: self.backup_dir()?,
+            show_secrets: self.global.show_secrets,
+            on_event: Arc::new(move |event| progress.show(event)),
+            interrupt: self.interrupt.clone(),
+        })
+    }
+
+    fn asks(&self, write: &WriteArgs) -> bool {
+        !write.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
+    /// Shows what is about to happen, and asks if there is somebody to ask.
+    pub async fn confirm(&self, what: &super::output::Text, write: &WriteArgs) -> Result<()> {
+        let is_seen = self.global.output.is_text() && std::io::stdout().is_terminal();
+        if self.global.output.is_text() {
+            what.print();
+        }
+        if !self.asks(write) {
+            return Ok(());
+        }
+        if !is_seen {
+            what.eprint();
+        }
+        anstream::eprint!("Go on? [y/N] ");
+        let read = || {
+            let mut answer = String::new();
+            Ok(std::io::stdin().read_line(&mut answer).map(|_| answer.trim().to_lowercase()).unwrap_or_default())
+        };
+        match &*self.interruptible(crate::error::blocking(read)).await? {
+            "y" | "yes" => Ok(()),
+            _ => Err(Error::new("cancelled; nothing was changed")),
+        }
+    }
+
+    /// Shows a plan and, unless it is blocked or only to be shown, runs it.
+    pub async fn carry_out(&self, cluster: &Cluster, plan: &Plan, write: &WriteArgs) -> Result<Report> {
+        let detail = if write.diff || write.is_dry_run() { Detail::Diff } else { Detail::Short };
+        if write.is_dry_run() || plan.is_blocked() || plan.stages.is_empty() {
+            return Ok(Report::of_plan(plan, detail));
+        }
+        self.confirm(&plan_text(plan, detail), write).await?;
+        Ok(self.run(cluster, plan).await?)
+    }
+
+    pub async fn run(&self, cluster: &Cluster, plan: &Plan) -> Result<Report> {
+        let (options, started) = (self.run_options()?, std::time::Instant::now());
+        self.progress.begin_run();
+        let outcome = run::execute(cluster, plan, &options).await;
+        self.progress.clear();
+        Ok(Report::of_run(plan, &outcome, started.elapsed()))
+    }
+}

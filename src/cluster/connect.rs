@@ -1,0 +1,168 @@
+//! Finds the cluster, as kubectl would.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::{CONCURRENCY, Resource};
+use crate::object::Fields;
+use crate::{Error, Result};
+
+/// Which cluster to talk to, and as whom.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    /// A kubeconfig to use instead of `KUBECONFIG` or `~/.kube/config`.
+    pub kubeconfig: Option<PathBuf>,
+    /// A context to use instead of the current one.
+    pub context: Option<String>,
+    /// A user to impersonate.
+    pub as_user: Option<String>,
+    /// Groups to impersonate.
+    pub as_groups: Vec<String>,
+}
+
+/// A connection to an API server. Clones share it.
+#[derive(Clone)]
+pub struct Cluster(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub client: kube::Client,
+    pub server: String,
+    pub namespace: String,
+    pub slots: Semaphore,
+    pub seen: Mutex<Seen>,
+}
+
+/// What the replies so far have told about the server.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub answered: bool,
+    pub last_outage: Option<Instant>,
+    pub clock_ahead: SignedDuration,
+    pub warnings: BTreeSet<String>,
+}
+
+/// What tells one cluster from another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub server: String,
+    /// The uid of `kube-system`, where the user may read it.
+    pub uid: Option<String>,
+}
+
+impl Identity {
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (&self.uid, &other.uid) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.server == other.server,
+        }
+    }
+}
+
+impl Cluster {
+    /// Reads the configuration. No request is made yet.
+    pub async fn connect(options: &ConnectOptions) -> Result<Self> {
+        let mut config = load_config(options).await?;
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        if options.as_user.is_some() {
+            config.auth_info.impersonate = options.as_user.clone();
+        }
+        if !options.as_groups.is_empty() {
+            config.auth_info.impersonate_groups = Some(options.as_groups.clone());
+        }
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let namespace = config.default_namespace.clone();
+        let client = kube::Client::try_from(config).map_err(|cause| {
+            Error::new(format!("cannot set up the connection to {server}: {}", root_cause(&cause)))
+                .with_hint("check the context's certificates and credentials in the kubeconfig")
+        })?;
+        let slots = Semaphore::new(CONCURRENCY);
+        Ok(Self(Arc::new(Shared { client, server, namespace, slots, seen: Mutex::default() })))
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub(crate) async fn identity(&self) -> Result<Identity> {
+        let uid = match self.get(&Resource::namespaces().target("", "kube-system")).await {
+            Ok(namespace) => namespace.map(|namespace| namespace.uid().to_owned()),
+            Err(error) if error.is_denied() => None,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Identity { server: self.0.server.clone(), uid })
+    }
+
+    /// The time on the server's clock, to the second.
+    pub(crate) fn now(&self) -> Timestamp {
+        Timestamp::now() + self.seen().clock_ahead
+    }
+
+    /// The server's warnings since the last call.
+    pub(crate) fn take_warnings(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.seen().warnings)
+    }
+
+    pub(super) fn seen(&self) -> std::sync::MutexGuard<'_, Seen> {
+        self.0.seen.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
+async fn load_config(options: &ConnectOptions) -> Result<Config> {
+    let unusable = |cause: &dyn std::error::Error| {
+        Error::new(format!(
+            "cannot use the kubeconfig: {}",
+            crate::text::shorten(cause.to_string().lines().next().unwrap_or(""), 300)
+        ))
+        .with_hint("name a kubeconfig with --kubeconfig or KUBECONFIG, and its context with --kube-context")
+    };
+    let kubeconfig = match &options.kubeconfig {
+        Some(path) => Kubeconfig::read_from(path).map_err(|cause| unusable(&cause))?,
+        None => {
+            let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+            let paths: Vec<PathBuf> = match &listed {
+                Some(paths) => std::env::split_paths(paths).collect(),
+                None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+            };
+            // As for kubectl, a listed file that does not exist is no error.
+            let present: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
+            if present.is_empty() {
+                return Config::incluster().map_err(|_| {
+                    Error::new(format!(
+                        "there is no kubeconfig at {}",
+                        crate::text::some_of(paths.iter().map(|path| path.display()), 5)
+                    ))
+                    .with_hint("name one with --kubeconfig or KUBECONFIG")
+                });
+            }
+            (present.into_iter())
+                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+                .map_err(|cause| unusable(&cause))?
+        }
+    };
+    if let Some(context) =
+        options.context.as_ref().filter(|name| !kubeconfig.contexts.iter().any(|known| known.name == **name))
+    {
+        let known = crate::text::some_of(kubeconfig.contexts.iter().map(|context| &context.name), 10);
+        return Err(
+            Error::new(format!("the kubeconfig has no context {context:?}")).with_hint(format!("it has: {known}"))
+        );
+    }
+    let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
+    Config::from_custom_kubeconfig(kubeconfig, &choice).await.map_err(|cause| unusable(&cause))
+}
+
+/// The innermost cause: the outer ones name only the layers of the client.
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

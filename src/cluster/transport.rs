@@ -1,0 +1,221 @@
+//! Sends one request, with a deadline and bounded retries.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use jiff::Timestamp;
+use kube::client::Body;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connect::root_cause;
+use super::resource::escape;
+use super::{ApiError, ApiResult, Cluster, Fence};
+
+/// Just past the server's own limit for a request.
+const DEADLINE: Duration = Duration::from_secs(65);
+/// How long a server that has answered before may be away: enough for a restart.
+const OUTAGE: Duration = Duration::from_secs(60);
+/// Attempts at a request that the server answers with a passing error.
+const ATTEMPTS: u32 = 10;
+/// Attempts to reach a server that has never answered: a wrong address should fail quickly.
+const FIRST_ATTEMPTS: u32 = 6;
+
+const UNUSABLE: &str = "Unusable";
+const TIMED_OUT: &str = "TimedOut";
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    method: Method,
+    url: String,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+    attempts: u32,
+    fence: Option<Fence>,
+}
+
+impl Request {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path.into())
+    }
+
+    pub(super) fn new(method: Method, url: String) -> Self {
+        Self { method, url, accept: "application/json", body: None, attempts: ATTEMPTS, fence: None }
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.url.contains('?') { '&' } else { '?' };
+            self.url = format!("{}{separator}{key}={}", self.url, escape(value));
+        }
+        self
+    }
+
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    /// For a request whose failure is an answer too, and not worth waiting out.
+    pub fn impatient(self) -> Self {
+        Self { attempts: 4, ..self }
+    }
+
+    pub fn once(self) -> Self {
+        Self { attempts: 1, ..self }
+    }
+
+    pub(super) fn body(self, content_type: &'static str, body: &Value) -> Self {
+        Self { body: Some((content_type, body.to_string().into())), ..self }
+    }
+
+    pub(super) fn behind(self, fence: &Fence) -> Self {
+        Self { fence: Some(fence.clone()), ..self }
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn json(&self, request: Request) -> ApiResult<Value> {
+        let body = self.send(&request).await?;
+        serde_json::from_slice(&body).map_err(|cause| self.not_kubernetes(&request, cause))
+    }
+
+    pub(super) fn not_kubernetes(&self, request: &Request, cause: serde_json::Error) -> ApiError {
+        ApiError::local(
+            UNUSABLE,
+            format!("{}{} did not answer as an API server does: {cause}", self.0.server, request.url),
+        )
+    }
+
+    pub(crate) async fn send(&self, request: &Request) -> ApiResult<Bytes> {
+        let started = Instant::now();
+        let (mut attempt, mut refusals) = (0, 0);
+        loop {
+            let (mut error, asked_to_wait) = match self.attempt(request).await {
+                Ok(body) => return Ok(body),
+                Err(failure) => failure,
+            };
+            error.repeated = attempt > 0;
+            attempt += 1;
+            refusals += u32::from(error.code != 0);
+            if started.elapsed() > OUTAGE + DEADLINE
+                || !self.is_worth_repeating(&error, request, refusals, attempt, started)
+            {
+                return Err(error);
+            }
+            sleep(asked_to_wait.unwrap_or_else(|| backoff(attempt))).await;
+        }
+    }
+
+    fn is_worth_repeating(
+        &self,
+        error: &ApiError,
+        request: &Request,
+        refusals: u32,
+        attempt: u32,
+        started: Instant,
+    ) -> bool {
+        let mut seen = self.seen();
+        let just_restarted = seen.last_outage.is_some_and(|outage| outage.elapsed() < Duration::from_secs(5));
+        match error.code {
+            0 if error.reason == UNUSABLE || error.reason == ApiError::FENCED => false,
+            0 if !seen.answered => {
+                error.reason != TIMED_OUT && attempt < FIRST_ATTEMPTS && started.elapsed().as_secs() < 8
+            }
+            0 => {
+                if error.message.contains("refused") {
+                    seen.last_outage = Some(Instant::now());
+                }
+                error.reason == TIMED_OUT || started.elapsed() < OUTAGE
+            }
+            // A server that is starting answers before it has loaded its roles and CRDs.
+            401 | 403 | 503 if just_restarted => true,
+            _ if error.is_schema_mismatch() => false,
+            // Eviction's refusal shares its status with throttling.
+            429 if error.message.contains("disruption budget") => false,
+            _ if error.is_conversion_failure() => refusals < 2,
+            429 | 500 | 502 | 503 | 504 => refusals < request.attempts,
+            _ => false,
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Bytes, (ApiError, Option<Duration>)> {
+        if let Some(fence) = &request.fence {
+            fence.pass().await.map_err(|error| (error, None))?;
+        }
+        // A Lease's heartbeat must not queue behind the writes that it guards.
+        let _slot = if request.url.contains("/leases") { None } else { self.0.slots.acquire().await.ok() };
+        if let Some(fence) = &request.fence {
+            fence.pass().await.map_err(|error| (error, None))?;
+        }
+        let exchange = async {
+            let (head, body) = self.open(request).await?.into_parts();
+            Ok((head, body.collect_bytes().await.map_err(|cause| self.unreachable(&cause))?))
+        };
+        let deadline = if self.seen().answered { DEADLINE } else { Duration::from_secs(20) };
+        let (head, body) = timeout(deadline, exchange)
+            .await
+            .unwrap_or_else(|_| {
+                Err(ApiError::local(
+                    TIMED_OUT,
+                    format!("{} did not answer within {} s", self.0.server, deadline.as_secs()),
+                ))
+            })
+            .map_err(|error| (error, None))?;
+        self.note(&head.headers);
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let asked_to_wait = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        let asked_to_wait =
+            asked_to_wait.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.min(10)));
+        Err((ApiError::from_status(head.status.as_u16(), &body), asked_to_wait))
+    }
+
+    pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Body>> {
+        let mut builder = http::Request::builder()
+            .method(&request.method)
+            .uri(&request.url)
+            .header("accept", request.accept)
+            .header("user-agent", concat!("chartup/", env!("CARGO_PKG_VERSION")));
+        if let Some((content_type, _)) = &request.body {
+            builder = builder.header("content-type", *content_type);
+        }
+        let body = request.body.as_ref().map(|(_, body)| body.clone()).unwrap_or_default();
+        let built = builder.body(Body::from(body));
+        let built =
+            built.map_err(|cause| ApiError::local(UNUSABLE, format!("cannot request {}: {cause}", request.url)))?;
+        self.0.client.send(built).await.map_err(|cause| self.unreachable(&cause))
+    }
+
+    fn unreachable(&self, cause: &kube::Error) -> ApiError {
+        let text = root_cause(cause);
+        let lasting = matches!(cause, kube::Error::Auth(_)) || text.contains("certificate");
+        let reason = if lasting { UNUSABLE } else { "Unreachable" };
+        ApiError::local(reason, format!("cannot reach the cluster at {}: {text}", self.0.server))
+    }
+
+    fn note(&self, headers: &HeaderMap) {
+        let mut seen = self.seen();
+        seen.answered = true;
+        let date = headers.get("date").and_then(|date| date.to_str().ok());
+        if let Some(date) = date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()) {
+            // The header counts whole seconds, so a small difference says nothing.
+            let ahead = date.duration_since(Timestamp::now());
+            seen.clock_ahead = if ahead.as_secs().abs() < 3 { jiff::SignedDuration::ZERO } else { ahead };
+        }
+        for warning in headers.get_all("warning").iter().filter_map(|warning| warning.to_str().ok()) {
+            let text =
+                warning.split_once('"').map_or(warning, |(_, quoted)| quoted.strip_suffix('"').unwrap_or(quoted));
+            seen.warnings.insert(text.replace("\\\"", "\""));
+        }
+    }
+}
+
+/// Doubles from 40 ms up to 2 s, with jitter so that parallel requests do not return together.
+pub(super) fn backoff(attempt: u32) -> Duration {
+    use std::hash::{BuildHasher, RandomState};
+    let most = (20u64 << attempt.min(7)).min(2000);
+    Duration::from_millis(most / 2 + RandomState::new().hash_one(attempt) % (most / 2))
+}

@@ -1,0 +1,127 @@
+//! Requests that change something, or would.
+
+use http::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::transport::backoff;
+use super::{ApiResult, Cluster, Fence, Request, Resource, Target};
+use crate::object::managed::HELM;
+
+const JSON: &str = "application/json";
+
+pub enum Patch<'a> {
+    Merge(&'a Value),
+    /// A forced server-side apply.
+    Apply(&'a Value),
+}
+
+/// What becomes of an object's children when it is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Propagation {
+    Background,
+    Orphan,
+}
+
+/// Makes writes. Planners get one that only rehearses them.
+#[derive(Clone)]
+pub struct Writer {
+    cluster: Cluster,
+    /// `None` for dry runs.
+    fence: Option<Fence>,
+    manager: &'static str,
+    validation: &'static str,
+}
+
+impl Cluster {
+    pub(crate) fn dry_run(&self) -> Writer {
+        Writer { cluster: self.clone(), fence: None, manager: HELM, validation: "" }
+    }
+
+    /// For the runner alone.
+    pub(crate) fn writer(&self, fence: Fence) -> Writer {
+        Writer { fence: Some(fence), ..self.dry_run() }
+    }
+
+    /// Whether RBAC lets the user do this. The review is sent as a dry run, so that a plan makes no other request.
+    pub(crate) async fn may(&self, verb: &str, target: &Target, subresource: &str) -> ApiResult<bool> {
+        let (group, kind) = ("authorization.k8s.io", "SelfSubjectAccessReview");
+        let reviews = Resource::new(group, "v1", kind, "selfsubjectaccessreviews", false);
+        let review = json!({"apiVersion": reviews.api_version(), "kind": kind, "spec": {"resourceAttributes": {
+            "verb": verb, "group": target.resource.group, "resource": target.resource.plural,
+            "subresource": subresource, "namespace": target.namespace, "name": target.name,
+        }}});
+        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?["status"]["allowed"] == true)
+    }
+}
+
+impl Writer {
+    pub fn as_manager(&self, manager: &'static str) -> Self {
+        Self { manager, ..self.clone() }
+    }
+
+    /// Unknown fields become an error.
+    pub fn strict(&self) -> Self {
+        Self { validation: "Strict", ..self.clone() }
+    }
+
+    pub async fn create(&self, target: &Target, object: &Value) -> ApiResult<Value> {
+        self.write(Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object)).await
+    }
+
+    pub async fn replace(&self, target: &Target, subresource: &str, object: &Value) -> ApiResult<Value> {
+        self.write(Request::new(Method::PUT, path(target, subresource)).body(JSON, object)).await
+    }
+
+    pub async fn patch(&self, target: &Target, subresource: &str, patch: Patch<'_>) -> ApiResult<Value> {
+        let request = Request::new(Method::PATCH, path(target, subresource));
+        self.write(match patch {
+            Patch::Merge(patch) => request.body("application/merge-patch+json", patch),
+            Patch::Apply(object) => request.body("application/apply-patch+yaml", object).query("force", "true"),
+        })
+        .await
+    }
+
+    /// Deletes the object with this uid. It is no error if that one has gone already.
+    pub async fn delete(&self, target: &Target, uid: &str, propagation: Propagation) -> ApiResult<()> {
+        let mut options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
+        if self.fence.is_none() {
+            // With a body, the server reads no option from the query.
+            options["dryRun"] = json!(["All"]);
+        }
+        match self.cluster.send(&self.guarded(Request::new(Method::DELETE, target.path()).body(JSON, &options))).await {
+            Err(error) if error.is_not_found() || (error.is_conflict() && error.message.contains("UID")) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    async fn write(&self, request: Request) -> ApiResult<Value> {
+        let request = request.query("fieldManager", self.manager).query("fieldValidation", self.validation);
+        self.cluster.json(self.guarded(request)).await
+    }
+
+    fn guarded(&self, request: Request) -> Request {
+        match &self.fence {
+            Some(fence) => request.behind(fence),
+            None => request.query("dryRun", "All"),
+        }
+    }
+
+    /// Repeats a read-modify-write for as long as others get in between, within reason.
+    pub async fn until_no_conflict<T, F: Future<Output = ApiResult<T>>>(
+        mut attempt: impl FnMut(u32) -> F,
+    ) -> ApiResult<T> {
+        let mut conflicts = 0;
+        loop {
+            match attempt(conflicts).await {
+                Err(error) if error.is_conflict() && conflicts < 10 => conflicts += 1,
+                other => return other,
+            }
+            tokio::time::sleep(backoff(conflicts - 1)).await;
+        }
+    }
+}
+
+fn path(target: &Target, subresource: &str) -> String {
+    if subresource.is_empty() { target.path() } else { format!("{}/{subresource}", target.path()) }
+}

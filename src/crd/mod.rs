@@ -1,0 +1,10 @@
+//! CustomResourceDefinitions: their schemas, their objects, and who updates them.
+
+mod definition;
+pub mod diff;
+pub mod impact;
+pub mod policy;
+pub mod prune;
+pub mod validate;
+
+pub use definition::{Crd, existing, names_in_groups};

@@ -1,0 +1,248 @@
+//! Kubernetes objects as JSON, and pure functions over them.
+
+pub mod diff;
+pub mod managed;
+pub mod merge;
+pub mod normalise;
+pub mod preview;
+mod quantity;
+pub mod ready;
+pub mod secrets;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub const CRD_GROUP: &str = "apiextensions.k8s.io";
+pub const CRD_KIND: &str = "CustomResourceDefinition";
+
+/// What makes two objects the same one: the API version is no part of it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectId {
+    pub kind: String,
+    pub group: String,
+    /// Empty for an object of cluster scope.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn of(object: &Value) -> Self {
+        Self {
+            kind: object.kind().to_owned(),
+            group: object.group().to_owned(),
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+        }
+    }
+
+    pub fn crd(name: &str) -> Self {
+        Self { kind: CRD_KIND.into(), group: CRD_GROUP.into(), namespace: String::new(), name: name.into() }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is(CRD_GROUP, CRD_KIND)
+    }
+
+    /// Whether deleting it destroys something that no backup holds.
+    pub fn holds_data(&self) -> bool {
+        self.group.is_empty() && matches!(&*self.kind, "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+    }
+
+    /// Whether creating it again would run it again.
+    pub fn runs_once(&self) -> bool {
+        self.is("batch", "Job") || self.is("", "Pod")
+    }
+}
+
+impl std::fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}/{}", self.kind, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// The group and the version in an `apiVersion`.
+pub fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+/// Whether the API server's own types serve the group, as opposed to a CRD.
+pub fn is_built_in(group: &str) -> bool {
+    const DOTTED: [&str; 12] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "scheduling",
+        "storage",
+    ];
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|short| DOTTED.contains(&short))
+}
+
+/// Reads fields by JSON pointer. What is absent or of another type reads as empty.
+pub trait Fields {
+    fn at(&self, pointer: &str) -> &Value;
+
+    fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+    fn int(&self, pointer: &str) -> i64 {
+        self.at(pointer).as_i64().unwrap_or_default()
+    }
+    fn flag(&self, pointer: &str) -> bool {
+        self.at(pointer).as_bool().unwrap_or_default()
+    }
+    fn items(&self, pointer: &str) -> &[Value] {
+        self.at(pointer).as_array().map(Vec::as_slice).unwrap_or_default()
+    }
+    fn entries(&self, pointer: &str) -> impl Iterator<Item = (&String, &Value)> {
+        self.at(pointer).as_object().into_iter().flatten()
+    }
+    fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+    fn api_version(&self) -> &str {
+        self.text("/apiVersion")
+    }
+    fn group(&self) -> &str {
+        split_api_version(self.api_version()).0
+    }
+    fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+    fn namespace(&self) -> &str {
+        self.text("/metadata/namespace")
+    }
+    fn uid(&self) -> &str {
+        self.text("/metadata/uid")
+    }
+    fn resource_version(&self) -> &str {
+        self.text("/metadata/resourceVersion")
+    }
+    fn label(&self, key: &str) -> &str {
+        self.at("/metadata/labels")[key].as_str().unwrap_or_default()
+    }
+    fn annotation(&self, key: &str) -> &str {
+        self.at("/metadata/annotations")[key].as_str().unwrap_or_default()
+    }
+    fn owners(&self) -> &[Value] {
+        self.items("/metadata/ownerReferences")
+    }
+    fn is_terminating(&self) -> bool {
+        !self.at("/metadata/deletionTimestamp").is_null()
+    }
+    fn condition(&self, name: &str) -> Option<&Value> {
+        self.items("/status/conditions").iter().find(|condition| condition["type"] == name)
+    }
+    fn holds(&self, condition: &str) -> bool {
+        self.condition(condition).is_some_and(|condition| condition["status"] == "True")
+    }
+}
+
+impl Fields for Value {
+    fn at(&self, pointer: &str) -> &Value {
+        // `Value::pointer` allocates for each step, to undo escapes that our own pointers never have.
+        pointer.split('/').skip(1).fold(self, |value, key| match (value, key.parse::<usize>()) {
+            (Value::Array(_), Ok(index)) => &value[index],
+            _ => &value[key],
+        })
+    }
+}
+
+/// Sets a field, making maps of whatever lies on the way.
+pub fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
+    let mut place = object;
+    for key in path {
+        if !place.is_object() {
+            *place = Value::Object(Default::default());
+        }
+        place = &mut place[*key];
+    }
+    *place = value.into();
+}
+
+/// Removes a field, and returns it if it was there.
+pub fn take(object: &mut Value, path: &[&str]) -> Option<Value> {
+    let (last, parents) = path.split_last()?;
+    parents.iter().try_fold(object, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
+}
+
+/// The object without the metadata that the server sets.
+pub fn without_server_metadata(object: &Value) -> Value {
+    const SERVER_SET: [&str; 8] = [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "managedFields",
+        "selfLink",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ];
+    let mut object = object.clone();
+    for key in SERVER_SET {
+        take(&mut object, &["metadata", key]);
+    }
+    object
+}
+
+/// What an object's author decides: no status, and no metadata that the server sets.
+pub fn intent(object: &Value) -> Value {
+    let mut object = without_server_metadata(object);
+    take(&mut object, &["status"]);
+    object
+}
+
+/// Where a kind keeps the template of its pods.
+pub fn pod_template_path(object: &Value) -> Option<&'static str> {
+    match (object.group(), object.kind()) {
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+        | ("batch", "Job")
+        | ("", "ReplicationController") => Some("/spec/template"),
+        ("batch", "CronJob") => Some("/spec/jobTemplate/spec/template"),
+        _ => None,
+    }
+}
+
+/// The `KIND/NAME` or `KIND/NAMESPACE/NAME` of a flag.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ObjectRef {
+    pub(crate) kind: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+}
+
+impl std::str::FromStr for ObjectRef {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [kind, name] if !kind.is_empty() && !name.is_empty() => {
+                Ok(Self { kind: kind.into(), namespace: None, name: name.into() })
+            }
+            [kind, namespace, name] if !kind.is_empty() && !name.is_empty() => {
+                Ok(Self { kind: kind.into(), namespace: Some(namespace.into()), name: name.into() })
+            }
+            _ => Err("an object is named as KIND/NAME or KIND/NAMESPACE/NAME".into()),
+        }
+    }
+}
+
+impl std::fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = [Some(&self.kind), self.namespace.as_ref(), Some(&self.name)];
+        f.write_str(&parts.into_iter().flatten().cloned().collect::<Vec<_>>().join("/"))
+    }
+}

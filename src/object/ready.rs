@@ -1,0 +1,261 @@
+//! Whether an object is ready, judged from its status alone.
+
+use serde_json::Value;
+
+use super::{Fields, is_built_in};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Readiness {
+    Ready,
+    Waiting(String),
+    /// It will not become ready by itself.
+    Failed(String),
+}
+
+use Readiness::{Failed, Ready, Waiting};
+
+/// Whether an object of this shape can be anything but ready.
+pub fn can_be_unready(object: &Value) -> bool {
+    match (object.group(), object.kind()) {
+        ("", "Service") => object.text("/spec/type") == "LoadBalancer",
+        ("", "PersistentVolumeClaim") => true,
+        (group, _) => is_workload(object) || !is_built_in(group),
+    }
+}
+
+pub fn is_workload(object: &Value) -> bool {
+    matches!(
+        (object.group(), object.kind()),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("batch", "Job")
+            | ("", "Pod" | "ReplicationController")
+    )
+}
+
+pub fn readiness(object: &Value) -> Readiness {
+    if object.is_terminating() && object.kind() != "Job" {
+        return Waiting("it is being deleted".into());
+    }
+    let observed = object.at("/status/observedGeneration").as_i64();
+    let must_observe = object.group() == "apps" || object.kind() == "ReplicationController";
+    if (observed.is_some() || must_observe) && observed.unwrap_or(0) < object.int("/metadata/generation") {
+        return Waiting("its controller has not seen the change yet".into());
+    }
+    match (object.group(), object.kind()) {
+        ("apps", "Deployment") => deployment(object),
+        ("apps", "StatefulSet") => stateful_set(object),
+        ("apps", "DaemonSet") => daemon_set(object),
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => {
+            counts(object, replicas(object), &[("availableReplicas", "available")])
+        }
+        ("batch", "Job") => job(object),
+        ("", "Pod") => pod(object),
+        ("", "PersistentVolumeClaim") => match object.text("/status/phase") {
+            "Bound" => Ready,
+            "Lost" => Failed("its volume is lost".into()),
+            _ => Waiting("not bound to a volume".into()),
+        },
+        ("", "Service") if can_be_unready(object) && object.items("/status/loadBalancer/ingress").is_empty() => {
+            Waiting("its load balancer has no address".into())
+        }
+        (group, _) if !is_built_in(group) => custom(object),
+        _ => Ready,
+    }
+}
+
+/// As [`readiness`], for a hook: only Jobs and Pods are awaited, and to their end.
+pub fn completion(hook: &Value) -> Readiness {
+    match (hook.group(), hook.kind()) {
+        ("batch", "Job") if !hook.holds("Complete") && job(hook) == Ready => Waiting("suspended".into()),
+        ("batch", "Job") => job(hook),
+        ("", "Pod") if !matches!(hook.text("/status/phase"), "Succeeded" | "Failed") => Waiting("running".into()),
+        ("", "Pod") => pod(hook),
+        _ => Ready,
+    }
+}
+
+fn replicas(object: &Value) -> i64 {
+    object.at("/spec/replicas").as_i64().unwrap_or(1)
+}
+
+fn counts(object: &Value, wanted: i64, fields: &[(&str, &str)]) -> Readiness {
+    let have = |field: &str| object["status"][field].as_i64().unwrap_or(0);
+    match fields.iter().find(|(field, _)| have(field) < wanted) {
+        Some((field, state)) => Waiting(format!("{} of {wanted} pods {state}", have(field))),
+        None => Ready,
+    }
+}
+
+fn explain(condition: &Value) -> String {
+    let parts = [condition.text("/reason"), condition.text("/message")];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+}
+
+fn deployment(object: &Value) -> Readiness {
+    if object.flag("/spec/paused") {
+        return Ready;
+    }
+    let old_pods = object.int("/status/replicas") - object.int("/status/updatedReplicas");
+    // While old pods live, the counts of available ones do not tell old from new.
+    let state =
+        match counts(object, replicas(object), &[("updatedReplicas", "updated"), ("availableReplicas", "available")]) {
+            Ready if old_pods > 0 => Waiting(format!("{old_pods} of its old pods not replaced yet")),
+            state => state,
+        };
+    match (state, object.condition("ReplicaFailure")) {
+        (Waiting(_), Some(failure)) if failure["status"] == "True" => Waiting(explain(failure)),
+        (state, _) => state,
+    }
+}
+
+fn stateful_set(object: &Value) -> Readiness {
+    if object.text("/spec/updateStrategy/type") == "OnDelete" {
+        return Ready;
+    }
+    let to_update = replicas(object) - object.int("/spec/updateStrategy/rollingUpdate/partition");
+    match counts(object, to_update, &[("updatedReplicas", "updated")]) {
+        Ready if object.int("/status/replicas") > replicas(object) => Waiting("scaling down".into()),
+        Ready => counts(object, replicas(object), &[("readyReplicas", "ready"), ("availableReplicas", "available")]),
+        waiting => waiting,
+    }
+}
+
+fn daemon_set(object: &Value) -> Readiness {
+    if object.text("/spec/updateStrategy/type") == "OnDelete" {
+        return Ready;
+    }
+    let fields = [("updatedNumberScheduled", "updated"), ("numberAvailable", "available")];
+    counts(object, object.int("/status/desiredNumberScheduled"), &fields)
+}
+
+fn job(object: &Value) -> Readiness {
+    match ["Failed", "FailureTarget"]
+        .into_iter()
+        .find(|name| object.holds(name))
+        .and_then(|name| object.condition(name))
+    {
+        Some(failure) => Failed(explain(failure)),
+        None if object.holds("Complete") || object.flag("/spec/suspend") => Ready,
+        None => Waiting("not complete".into()),
+    }
+}
+
+fn pod(object: &Value) -> Readiness {
+    match object.text("/status/phase") {
+        "Succeeded" => Ready,
+        "Failed" => Failed("the pod failed".into()),
+        _ if object.holds("Ready") => Ready,
+        _ => Waiting("not ready".into()),
+    }
+}
+
+fn custom(object: &Value) -> Readiness {
+    let state = |name: &str, status: &str| object.condition(name).filter(|condition| condition["status"] == status);
+    if let Some(stalled) = state("Stalled", "True") {
+        return Failed(explain(stalled));
+    }
+    match state("Reconciling", "True").or(state("Ready", "False")).or(state("Ready", "Unknown")) {
+        Some(condition) => Waiting(format!("not ready: {}", explain(condition))),
+        None => Ready,
+    }
+}
+
+/// Whether a pod was made from the workload's present template.
+pub fn is_current_pod<'a>(workload: &Value, pod: &Value, mut replica_sets: impl Iterator<Item = &'a Value>) -> bool {
+    const REVISION: &str = "deployment.kubernetes.io/revision";
+    let owns = |owner: &Value, child: &Value| child.owners().iter().any(|reference| reference["uid"] == owner.uid());
+    let observed = workload.int("/status/observedGeneration") >= workload.int("/metadata/generation");
+    match workload.kind() {
+        "Pod" => workload.uid() == pod.uid(),
+        "Deployment" => {
+            let is_newest =
+                |set: &Value| owns(workload, set) && set.annotation(REVISION) == workload.annotation(REVISION);
+            observed && replica_sets.any(|set| is_newest(set) && owns(set, pod))
+        }
+        "StatefulSet" => {
+            observed
+                && owns(workload, pod)
+                && pod.label("controller-revision-hash") == workload.text("/status/updateRevision")
+        }
+        "DaemonSet" => {
+            let generation = workload.annotation("deprecated.daemonset.template.generation");
+            owns(workload, pod) && pod.label("pod-template-generation") == generation
+        }
+        _ => owns(workload, pod),
+    }
+}
+
+/// Why a container of a pod does not run.
+#[derive(Debug, PartialEq)]
+pub struct Trouble {
+    pub container: String,
+    pub reason: String,
+    pub message: String,
+    pub restarts: i64,
+}
+
+impl Trouble {
+    pub fn is_crash_loop(&self) -> bool {
+        self.reason == "CrashLoopBackOff"
+    }
+
+    pub fn is_image_pull(&self) -> bool {
+        matches!(&*self.reason, "ImagePullBackOff" | "ErrImagePull" | "InvalidImageName" | "ErrImageNeverPull")
+    }
+}
+
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "container {}: {}", self.container, self.reason)?;
+        if self.restarts > 0 {
+            write!(f, " after {}", crate::text::count(self.restarts as usize, "restart"))?;
+        }
+        if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", self.message) }
+    }
+}
+
+pub fn troubles(pod: &Value) -> impl Iterator<Item = Trouble> {
+    let containers = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    containers.filter_map(|container| {
+        let (state, exit_code) = (&container["state"], container.int("/state/terminated/exitCode"));
+        let (reason, message) = match state.text("/waiting/reason") {
+            "" if exit_code != 0 => (state.text("/terminated/reason"), format!("exit code {exit_code}")),
+            "" | "ContainerCreating" | "PodInitializing" => return None,
+            reason => (reason, state.text("/waiting/message").to_owned()),
+        };
+        let (name, restarts) = (container.text("/name").to_owned(), container.int("/restartCount"));
+        Some(Trouble { container: name, reason: reason.to_owned(), message, restarts })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_deployment_is_ready_only_once_every_pod_is_new_and_available() {
+        let with = |status: Value| {
+            readiness(
+                &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"generation": 2}, "status": status}),
+            )
+        };
+        let status = |seen, all, available| json!({"observedGeneration": seen, "replicas": all, "updatedReplicas": 1, "availableReplicas": available});
+        assert_eq!(with(status(2, 1, 1)), Ready);
+        for unready in [status(1, 1, 1), status(2, 2, 1), status(2, 1, 0), json!({})] {
+            assert!(matches!(with(unready), Waiting(_)));
+        }
+    }
+
+    #[test]
+    fn a_custom_resource_is_judged_by_its_conditions() {
+        let with = |name: &str, status: &str| {
+            let conditions = json!([{"type": name, "status": status, "reason": "Why"}]);
+            readiness(&json!({"apiVersion": "a.example/v1", "kind": "A", "status": {"conditions": conditions}}))
+        };
+        assert_eq!(with("Synced", "False"), Ready);
+        assert_eq!(with("Ready", "False"), Waiting("not ready: Why".into()));
+        assert_eq!(with("Stalled", "True"), Failed("Why".into()));
+    }
+}

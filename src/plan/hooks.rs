@@ -1,0 +1,47 @@
+//! The stages that run a release's hooks.
+
+use super::{Hook, Phase, Plan, Step};
+use crate::cluster::{Discovery, Target};
+use crate::object::Fields;
+use crate::release::Record;
+use crate::release::manifest::{self, Placed};
+use crate::{Error, Result};
+
+/// Adds the hooks of one event, one after the other, and then the deletion of those that ask for it.
+pub fn add(plan: &mut Plan, record: &Record, namespace: &str, event: &str, discovery: &Discovery) -> Result<()> {
+    let mut hooks = if plan.settings.hooks { record.hooks()? } else { Vec::new() };
+    hooks.retain(|hook| hook.events.iter().any(|name| name == event));
+    hooks.sort_by(|a, b| (a.weight, &a.name).cmp(&(b.weight, &b.name)));
+    let mut delete_on_success: Vec<Target> = Vec::new();
+    for hook in hooks {
+        let asks = |policy: &str| hook.delete_policies.iter().any(|name| name == policy);
+        for object in manifest::parse(&hook.manifest, &hook.path)? {
+            let Placed { target, object } = manifest::place(object, namespace, discovery).map_err(|object| {
+                Error::new(format!("{}: the cluster has no {} in {}", hook.path, object.kind(), object.api_version()))
+                    .with_hint("install that kind first, or leave the hooks out with --no-hooks")
+            })?;
+            let deletable = !target.id().is_crd();
+            // A Job that is left over must run again: its old result would say nothing.
+            let replace = asks("before-hook-creation") || hook.delete_policies.is_empty() || target.id().runs_once();
+            let own = Some(target.clone()).filter(|_| deletable && asks("hook-failed"));
+            let step = Hook {
+                delete_on_failure: delete_on_success.iter().cloned().chain(own).collect(),
+                replace: deletable && replace,
+                target: target.clone(),
+                object,
+                event: event.into(),
+                path: hook.path.clone(),
+                name: hook.name.clone(),
+            };
+            plan.stage(
+                Phase::Work,
+                format!("Run {event} hook {}/{}", target.resource.kind, target.name),
+                [Step::Hook(step.into())],
+            );
+            delete_on_success.extend(Some(target).filter(|_| deletable && asks("hook-succeeded")));
+        }
+    }
+    let deletions = delete_on_success.into_iter().rev().map(|target| Step::DeleteHook { target, spare_failed: false });
+    plan.stage(Phase::Work, format!("Delete {event} hooks"), deletions);
+    Ok(())
+}

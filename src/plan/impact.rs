@@ -1,0 +1,51 @@
+//! What a new CRD would do to its objects, as findings.
+
+use super::{Code, Finding};
+use crate::crd::Crd;
+use crate::crd::impact::{Affected, Impact};
+use crate::object::ObjectId;
+use crate::text::some_of;
+
+/// `whose` goes ahead of the objects' names.
+pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let named = |affected: &Affected| {
+        let more = affected.total.saturating_sub(3);
+        let first = affected.ids.iter().take(3).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        format!("{whose}{first}{}", if more > 0 { format!(" and {more} more") } else { String::new() })
+    };
+    if impact.lost.total > 0 {
+        let message = format!(
+            "{} would erase {} from {}",
+            crd.name(),
+            some_of(impact.lost.fields.keys(), 5),
+            named(&impact.lost)
+        );
+        let hint = "move the data to the new fields first; with --allow cr-field-lost it is left only in the backup";
+        findings.push(Finding::new(Code::CrFieldLost, message, hint).about(&impact.lost.ids));
+    }
+    for version in &impact.unreadable {
+        let message = format!(
+            "{} may erase fields of {version}, which cannot be read or backed up: it is not served",
+            crd.name()
+        );
+        findings.push(
+            Finding::new(Code::CrFieldLost, message, format!("set `served: true` on {version} first"))
+                .about([ObjectId::crd(crd.name())]),
+        );
+    }
+    if impact.invalid.total > 0 {
+        let faults =
+            some_of(impact.invalid.fields.iter().map(|(path, what)| format!("{path} {what}").trim().to_owned()), 3);
+        let message = format!("{} would no longer accept {}: {faults}", crd.name(), named(&impact.invalid));
+        let hint = "mend them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
+        findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
+    }
+    if !impact.unchecked.is_empty() {
+        findings.push(
+            Finding::not_checked(format!("the objects of {}", crd.name()), some_of(&impact.unchecked, 2))
+                .about([ObjectId::crd(crd.name())]),
+        );
+    }
+    findings
+}

@@ -1,0 +1,260 @@
+//! A plan: what a command will do, as plain data.
+
+mod finding;
+pub(crate) mod hooks;
+pub(crate) mod impact;
+mod preview;
+mod saved;
+mod step;
+
+use std::time::Duration;
+
+pub use finding::{Code, Finding, Severity};
+pub(crate) use preview::{Action, Change, CrdChoice, Preview};
+use serde::{Deserialize, Serialize};
+pub(crate) use step::{Apply, Hook, Revert, Step};
+
+use crate::cluster::{Identity, Target};
+use crate::object::Fields;
+use crate::object::secrets::Secrets;
+use crate::release::{Release, Revision, Status, manifest};
+
+/// Everything that a run will write, in order, and what was found on the way to it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub(crate) operation: Operation,
+    /// As in `Upgrade ns/web: web 1.0.0 → 1.1.0`.
+    pub(crate) title: String,
+    pub(crate) cluster: Identity,
+    pub(crate) claims: Vec<Claim>,
+    pub(crate) expectations: Vec<Expectation>,
+    /// CRDs to back up with all their objects. What the steps touch is backed up in any case.
+    pub(crate) backup_crds: Vec<String>,
+    pub(crate) backup_objects: Vec<Target>,
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) settings: Settings,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) preview: Preview,
+    #[serde(skip)]
+    pub(crate) secrets: Secrets,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Operation {
+    Install,
+    Upgrade,
+    Rollback,
+    Backup,
+    Restore,
+    MigrateStorage,
+    Undo,
+}
+
+/// A release that the run locks, and adds a revision to.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub release: Release,
+    /// The newest revision when the plan was made.
+    pub newest: Option<Revision>,
+    /// The revision that undoing goes back to.
+    pub good: Option<u32>,
+    pub revision: u32,
+    /// What takes the objects back to `good` that failed revisions had changed before this run.
+    pub repair: Vec<Step>,
+}
+
+/// A fact about an object that the plan relies on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub(crate) enum Expectation {
+    Absent {
+        target: Target,
+    },
+    /// The same object with the same spec.
+    Unchanged {
+        target: Target,
+        uid: String,
+        generation: i64,
+    },
+    /// Gone, or belonging to the same release as before, or like before to none.
+    OwnedBy {
+        target: Target,
+        owner: Option<String>,
+    },
+}
+
+impl Expectation {
+    pub fn unchanged(target: Target, live: &serde_json::Value) -> Self {
+        Self::Unchanged { target, uid: live.uid().into(), generation: live.int("/metadata/generation") }
+    }
+
+    pub fn target(&self) -> &Target {
+        let (Self::Absent { target } | Self::Unchanged { target, .. } | Self::OwnedBy { target, .. }) = self;
+        target
+    }
+}
+
+/// Steps that run side by side.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Stage {
+    pub phase: Phase,
+    pub title: String,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Phase {
+    /// Makes a place for the locks.
+    Prepare,
+    /// Writes the pending records.
+    Lock,
+    Work,
+    /// Declares the work done.
+    Commit,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub on_failure: OnFailure,
+    pub hooks: bool,
+    pub wait: bool,
+    pub timeout: Duration,
+    pub max_restarts: u32,
+    pub history_max: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum OnFailure {
+    Undo,
+    Stop,
+    /// Do all that can be done: for work that only brings things back.
+    GoOn,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let timeout = Duration::from_secs(300);
+        Self { on_failure: OnFailure::Undo, hooks: true, wait: true, timeout, max_restarts: 3, history_max: 10 }
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(operation: Operation, title: String, cluster: Identity, settings: Settings) -> Self {
+        let (claims, expectations, backup_crds, backup_objects, stages, findings, preview, secrets) =
+            Default::default();
+        Self {
+            operation,
+            title,
+            cluster,
+            claims,
+            expectations,
+            backup_crds,
+            backup_objects,
+            stages,
+            settings,
+            findings,
+            preview,
+            secrets,
+        }
+    }
+
+    /// What was found, the gravest first.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Whether a blocker stands that has not been waived.
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::blocks)
+    }
+
+    /// Whether running it would change an object, or a release's chart or values.
+    pub fn has_changes(&self) -> bool {
+        !self.preview.changes.is_empty() || self.preview.record_changes
+    }
+
+    /// Waives every blocker of these kinds.
+    pub fn allow(&mut self, codes: &[Code]) {
+        for finding in &mut self.findings {
+            finding.allowed |= finding.severity == Severity::Blocker && codes.contains(&finding.code);
+        }
+    }
+
+    /// Sorts the findings, and takes secret values out of all that is for showing.
+    pub(crate) fn finish(mut self, show_secrets: bool) -> Self {
+        self.findings.sort_by_key(|finding| finding.severity);
+        if !show_secrets {
+            let secrets = self.known_secrets();
+            self.preview.hide(&secrets);
+            self.findings.iter_mut().for_each(|finding| finding.hide(&secrets));
+        }
+        self
+    }
+
+    pub(crate) fn known_secrets(&self) -> Secrets {
+        let mut secrets = self.secrets.clone();
+        for step in self.steps() {
+            step.objects().for_each(|object| secrets.learn_object(object));
+            if let Step::CreateRecord { record, .. } = step {
+                secrets.learn_values(&record.config().into());
+            }
+        }
+        secrets
+    }
+
+    pub(crate) fn expect_unchanged(&mut self, target: &Target, live: &serde_json::Value) {
+        self.expectations.push(Expectation::unchanged(target.clone(), live));
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flat_map(|stage| &stage.steps)
+    }
+
+    /// Adds a stage, unless it has nothing to do.
+    pub(crate) fn stage(&mut self, phase: Phase, title: impl Into<String>, steps: impl IntoIterator<Item = Step>) {
+        let steps: Vec<_> = steps.into_iter().collect();
+        if !steps.is_empty() {
+            self.stages.push(Stage { phase, title: title.into(), steps });
+        }
+    }
+
+    /// Adds the steps in stages by the kind of their objects, so that each comes after those it may need.
+    pub(crate) fn stages_by_kind(&mut self, verb: &str, steps: impl IntoIterator<Item = Step>) {
+        let mut ranks = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for step in steps {
+            ranks.entry(step.target().as_ref().map(manifest::rank)).or_default().push(step);
+        }
+        for (rank, steps) in ranks {
+            self.stage(Phase::Work, format!("{verb} {}", rank.map_or("", |(_, kinds)| kinds)), steps);
+        }
+    }
+
+    /// For going back: the StatefulSets among the targets may be stuck on a pod of the revision that is given up.
+    pub(crate) fn unstick(&mut self, targets: &[Target]) {
+        let sets = targets.iter().filter(|target| target.id().is("apps", "StatefulSet"));
+        self.stage(Phase::Work, "Replace broken pods", sets.map(|target| Step::Unstick { target: target.clone() }));
+    }
+
+    pub(crate) fn wait_for(&mut self, targets: Vec<Target>) {
+        let Settings { wait, timeout, max_restarts, .. } = self.settings;
+        let step = (wait && !targets.is_empty()).then_some(Step::Wait { targets, timeout, max_restarts });
+        self.stage(Phase::Work, "Wait until ready", step);
+    }
+
+    /// Adds the stages that make `revision` the deployed one. Until the last, the newest revision stays pending.
+    pub(crate) fn commit(
+        &mut self,
+        release: &Release,
+        superseded: impl IntoIterator<Item = u32>,
+        revision: u32,
+        description: &str,
+    ) {
+        let supersede = |number| Step::set_status(release, number, Status::Superseded, None);
+        self.stage(Phase::Commit, "Retire the old revision", superseded.into_iter().map(supersede));
+        let deploy = Step::set_status(release, revision, Status::Deployed, Some(description.into()));
+        self.stage(Phase::Commit, format!("Record revision {revision} as deployed"), [deploy]);
+    }
+}

@@ -1,0 +1,108 @@
+//! The part of a plan that is for people: what will change.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::crd::Crd;
+use crate::crd::diff::SchemaChange;
+use crate::crd::policy::CrdPolicy;
+use crate::object::diff::{FieldChange, diff};
+use crate::object::secrets::{HIDDEN, Secrets, is_sensitive_key};
+use crate::object::{ObjectId, intent, take};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Preview {
+    pub changes: Vec<Change>,
+    pub unchanged: usize,
+    /// The chart or the values differ, even if no object does.
+    pub record_changes: bool,
+    pub crd_policy: Option<CrdChoice>,
+    pub values: Vec<ValueChange>,
+    /// Further things that the run does, each as a sentence.
+    pub remarks: Vec<String>,
+    /// What undoing would not reverse.
+    pub irreversible: Vec<String>,
+    /// The chart's NOTES.txt.
+    pub notes: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct CrdChoice {
+    pub policy: CrdPolicy,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Action {
+    Create,
+    Change,
+    Recreate,
+    Delete,
+}
+
+/// What happens to one object.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Change {
+    pub id: ObjectId,
+    pub action: Action,
+    /// Its pods will be replaced.
+    pub restarts: bool,
+    pub fields: Vec<FieldChange>,
+    /// For a CRD, in place of the fields of its schemas.
+    pub schema: Vec<SchemaChange>,
+}
+
+impl Change {
+    pub fn new(id: ObjectId, action: Action) -> Self {
+        Self { id, action, restarts: false, fields: Vec::new(), schema: Vec::new() }
+    }
+
+    /// How an object's intent changes. A CRD's schemas are compared as schemas.
+    pub fn between(id: ObjectId, live: &Value, planned: &Value) -> Self {
+        let mut change = Self::new(id, Action::Change);
+        let [mut before, mut after] = [intent(live), intent(planned)];
+        if change.id.is_crd() {
+            change.schema = crate::crd::diff::diff(Crd(live), Crd(planned));
+            take(&mut before, &["spec", "versions"]);
+            take(&mut after, &["spec", "versions"]);
+        }
+        change.fields = diff(&before, &after);
+        change
+    }
+}
+
+/// A change to the values that the user has given the release.
+pub(crate) type ValueChange = FieldChange;
+
+impl Preview {
+    pub fn hide(&mut self, secrets: &Secrets) {
+        for change in &mut self.changes {
+            for field in &mut change.fields {
+                let is_data = ["data", "stringData"].iter().any(|key| field.path.starts_with(key));
+                let is_copy = field.path.contains("last-applied-configuration");
+                hide_field(field, change.id.is("", "Secret") && (is_data || is_copy), |value| {
+                    secrets.hide_within(value)
+                });
+            }
+        }
+        for field in &mut self.values {
+            hide_field(field, false, |value| secrets.hide_values(value));
+        }
+        self.notes = secrets.hide_text(&self.notes);
+    }
+}
+
+fn hide_field(field: &mut FieldChange, wholly: bool, hide: impl Fn(&mut Value)) {
+    // In `env[DB_PASSWORD].value`, the name that tells comes before the last key.
+    let named = field.path.strip_suffix(".value").unwrap_or(&field.path);
+    let key = named.rsplit(['.', '[']).next().unwrap_or_default();
+    for value in [&mut field.before, &mut field.after].into_iter().flatten() {
+        if wholly || (is_sensitive_key(key) && (value.is_string() || value.is_number())) {
+            *value = HIDDEN.into();
+        } else {
+            hide(value);
+        }
+    }
+}

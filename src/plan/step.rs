@@ -1,0 +1,215 @@
+//! The things that a run can do. Each is safe to repeat.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cluster::Target;
+use crate::crd::Crd;
+use crate::object::Fields;
+use crate::release::{Record, Release, Status};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case")]
+pub(crate) enum Step {
+    /// Fails if somebody else has taken the revision's number.
+    CreateRecord {
+        release: Release,
+        record: Record,
+    },
+    SetStatus {
+        release: Release,
+        revision: u32,
+        status: Status,
+        description: Option<String>,
+    },
+    DeleteRecord {
+        release: Release,
+        revision: u32,
+    },
+    Apply(Box<Apply>),
+    Hook(Box<Hook>),
+    /// Leaves alone an object that another release than `owner` has taken, or that has another `uid`.
+    Delete {
+        target: Target,
+        uid: Option<String>,
+        owner: Option<Release>,
+    },
+    /// Deletes a hook's object. With `spare_failed`, a Job or Pod that failed stays, for its logs.
+    DeleteHook {
+        target: Target,
+        spare_failed: bool,
+    },
+    /// Makes an object as a backup holds it, unless one of that name exists.
+    Create {
+        target: Target,
+        object: Value,
+    },
+    Revert(Box<Revert>),
+    /// Moves a CRD's objects to the storage version of `definition`, and off the versions that it lacks.
+    MoveStorage {
+        definition: Value,
+    },
+    /// Deletes a CRD if it holds no objects.
+    DropCrd {
+        name: String,
+    },
+    /// Saves the custom resources that have fields which `definition` is about to hide.
+    Rescue {
+        definition: Value,
+    },
+    /// Gives custom resources back, from a backup, the fields that `pruned_by` has cost them.
+    Refill {
+        backup: PathBuf,
+        pruned_by: Value,
+    },
+    /// Brings back the custom resources of a backup that have gone.
+    Revive {
+        backup: PathBuf,
+    },
+    /// Points the children of owners that were made anew at these. Each is given with the uid it had.
+    Reparent {
+        owners: Vec<(Target, String)>,
+    },
+    /// Deletes a StatefulSet's broken pods of another revision, which its controller would wait on for ever.
+    Unstick {
+        target: Target,
+    },
+    Wait {
+        targets: Vec<Target>,
+        timeout: Duration,
+        max_restarts: u32,
+    },
+}
+
+/// Brings an object in line with its manifest.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Apply {
+    pub target: Target,
+    /// Where it can be read before the run, which differs if its version is new.
+    pub current: Target,
+    pub object: Value,
+    /// Its earlier manifests, whose other fields go.
+    pub previous: Vec<Value>,
+    /// Delete it first.
+    pub recreate: bool,
+}
+
+/// Creates a hook's object, and waits for its end.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Hook {
+    pub target: Target,
+    pub object: Value,
+    pub event: String,
+    /// The hook's path and name in the record.
+    pub path: String,
+    pub name: String,
+    /// Delete an object of that name first.
+    pub replace: bool,
+    pub delete_on_failure: Vec<Target>,
+}
+
+/// Puts an object back as it was `before`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Revert {
+    pub target: Target,
+    pub before: Value,
+    /// What the run made of it. Where this is known, what others have changed since then stays.
+    pub after: Option<Value>,
+    /// The run made it anew, so it is made anew again.
+    pub recreate: bool,
+    /// A custom resource's status goes back too.
+    pub with_status: bool,
+}
+
+impl Step {
+    /// What the objects of a CRD need when it goes back from `newer` to `older`: their newer fields saved and their
+    /// storage moved beforehand, and afterwards their pruned fields put back from `backup`.
+    pub fn around_older_crd(
+        older: Crd,
+        newer: Crd,
+        backup: Option<&Path>,
+    ) -> (Option<Self>, Option<Self>, Option<Self>) {
+        if older.0["spec"]["versions"] == newer.0["spec"]["versions"] {
+            return (None, None, None);
+        }
+        let moves =
+            older.storage() != newer.storage() || newer.versions().any(|version| older.version(version).is_none());
+        let may_hide = moves || crate::crd::diff::diff(newer, older).iter().any(|change| change.is_breaking());
+        (
+            may_hide.then(|| Self::Rescue { definition: older.0.clone() }),
+            moves.then(|| Self::MoveStorage { definition: older.0.clone() }),
+            backup.map(|backup| Self::Refill { backup: backup.into(), pruned_by: newer.0.clone() }),
+        )
+    }
+
+    pub fn set_status(release: &Release, revision: u32, status: Status, description: Option<String>) -> Self {
+        Self::SetStatus { release: release.clone(), revision, status, description }
+    }
+
+    /// The one object that it writes, if it is about one.
+    pub fn target(&self) -> Option<Target> {
+        match self {
+            Self::Apply(apply) => Some(apply.target.clone()),
+            Self::Hook(hook) => Some(hook.target.clone()),
+            Self::Revert(revert) => Some(revert.target.clone()),
+            Self::Delete { target, .. } | Self::DeleteHook { target, .. } | Self::Create { target, .. } => {
+                Some(target.clone())
+            }
+            Self::MoveStorage { definition } => Some(Target::crd(definition.name())),
+            Self::DropCrd { name } => Some(Target::crd(name)),
+            _ => None,
+        }
+    }
+
+    /// Where that object can be read before the run.
+    pub fn source(&self) -> Option<Target> {
+        match self {
+            Self::Apply(apply) => Some(apply.current.clone()),
+            // It never writes to an object that was there.
+            Self::Create { .. } => None,
+            _ => self.target(),
+        }
+    }
+
+    /// The objects that it carries.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        let (main, others): (_, &[Value]) = match self {
+            Self::Apply(apply) => (Some(&apply.object), &apply.previous),
+            Self::Hook(hook) => (Some(&hook.object), &[]),
+            Self::Revert(revert) => (Some(&revert.before), revert.after.as_slice()),
+            Self::Create { object, .. } => (Some(object), &[]),
+            _ => (None, &[]),
+        };
+        main.into_iter().chain(others)
+    }
+}
+
+impl std::fmt::Display for Step {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::CreateRecord { release, record } => write!(f, "record revision {} of {release}", record.revision()),
+            Self::SetStatus { release, revision, status, .. } => {
+                write!(f, "mark revision {revision} of {release} as {status}")
+            }
+            Self::DeleteRecord { release, revision } => write!(f, "delete revision {revision} of {release}"),
+            Self::Apply(apply) => write!(f, "{} {}", if apply.recreate { "recreate" } else { "apply" }, apply.target),
+            Self::Hook(hook) => write!(f, "{} hook {}", hook.event, hook.target),
+            Self::Delete { target, .. } | Self::DeleteHook { target, .. } => write!(f, "delete {target}"),
+            Self::Create { target, .. } => write!(f, "create {target}"),
+            Self::Revert(revert) => write!(f, "put back {}", revert.target),
+            Self::MoveStorage { definition } => {
+                write!(f, "store {} as {}", definition.name(), Crd(definition).storage())
+            }
+            Self::DropCrd { name } => write!(f, "delete CRD {name}"),
+            Self::Rescue { definition } => write!(f, "save the newer fields of {}", definition.name()),
+            Self::Refill { pruned_by, .. } => write!(f, "put back the pruned fields of {}", pruned_by.name()),
+            Self::Revive { .. } => f.write_str("bring back vanished custom resources"),
+            Self::Reparent { .. } => f.write_str("point children at their restored owners"),
+            Self::Unstick { target } => write!(f, "replace the broken pods of {target}"),
+            Self::Wait { .. } => f.write_str("wait"),
+        }
+    }
+}

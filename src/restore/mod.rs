@@ -1,0 +1,106 @@
+//! Plans that make backups, and that bring back what one holds.
+
+mod build;
+mod create;
+mod selection;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use create::{Subject, plan_backup};
+pub use selection::Selection;
+use serde_json::Value;
+
+use crate::backup::{Backup, Role};
+use crate::cluster::{Cluster, Listing, Resource, Target};
+use crate::crd::Crd;
+use crate::crd::impact::Judge;
+use crate::object::{Fields, ObjectId};
+use crate::plan::impact::findings_of;
+use crate::plan::{Finding, Plan};
+use crate::{Error, Result};
+
+#[derive(Debug, Default)]
+pub struct RestoreRequest {
+    pub selection: Selection,
+    /// Objects that exist become as they were too.
+    pub overwrite: bool,
+    pub other_cluster: bool,
+    pub show_secrets: bool,
+}
+
+/// What is to come back, and what the cluster has of it.
+struct Facts {
+    crds: Vec<Value>,
+    objects: Vec<(Target, Value)>,
+    records: Vec<(Target, Value)>,
+    /// Without `overwrite`, only the metadata of custom resources.
+    live: HashMap<ObjectId, Value>,
+    findings: Vec<Finding>,
+}
+
+pub async fn plan_restore(cluster: &Cluster, backup: &Backup, request: &RestoreRequest) -> Result<Plan> {
+    backup.verify()?;
+    let identity = cluster.identity().await?;
+    if !identity.is_same(&backup.index.cluster) && !request.other_cluster {
+        return Err(Error::new(format!(
+            "backup {} is of another cluster, at {}",
+            backup.index.id, backup.index.cluster.server
+        ))
+        .with_hint("choose that one with --kube-context, or restore into this one with --other-cluster"));
+    }
+    let mut facts = request.selection.read(backup)?;
+    observe(cluster, backup, &mut facts, request.overwrite).await?;
+    for saved in facts.crds.iter().filter(|_| request.overwrite) {
+        // An older CRD can cost the objects that came after the backup their data.
+        let Some(live) =
+            facts.live.get(&ObjectId::of(saved)).filter(|live| live["spec"]["versions"] != saved["spec"]["versions"])
+        else {
+            continue;
+        };
+        let restored: BTreeSet<_> = facts.objects.iter().map(|(target, _)| target.id()).collect();
+        let others = |object| Some(object).filter(|object| !restored.contains(&ObjectId::of(object)));
+        let impact = Judge::new(Some(Crd(live)), Crd(saved)).survey(cluster, others).await?;
+        facts.findings.extend(findings_of(Crd(saved), &impact, ""));
+    }
+    Ok(build::plan(facts, identity, &backup.index.id, request).finish(request.show_secrets))
+}
+
+async fn observe(cluster: &Cluster, backup: &Backup, facts: &mut Facts, whole: bool) -> Result<()> {
+    let is_listed =
+        |target: &Target| backup.index.entries(Role::CustomResources).any(|entry| entry.resource == target.resource);
+    let namespaces: BTreeSet<_> =
+        facts.objects.iter().chain(&facts.records).map(|(target, _)| target.namespace.as_str()).collect();
+    let mut targets: Vec<_> = namespaces
+        .into_iter()
+        .filter(|name| !name.is_empty())
+        .map(|name| Resource::namespaces().target("", name))
+        .collect();
+    targets.extend(facts.crds.iter().map(|crd| Target::crd(crd.name())));
+    targets.extend(facts.objects.iter().map(|(target, _)| target.clone()).filter(|target| !is_listed(target)));
+    facts.live = cluster.get_many(&targets).await?;
+    for saved in &facts.crds {
+        let (Some(live), Some(entry)) =
+            (facts.live.get(&ObjectId::of(saved)).cloned(), backup.resources_of(saved.name()))
+        else {
+            continue;
+        };
+        let shape = |listing: Listing| if whole { listing } else { listing.metadata_only() };
+        let keep = |found: &mut Vec<_>, object: Value| {
+            found.push((ObjectId::of(&object), object));
+            Ok(())
+        };
+        facts.live.extend(Crd(&live).fold(cluster, &entry.resource.version, shape, |_| Ok(Vec::new()), keep).await?);
+    }
+    // Old records beside newer ones would give a release two deployed revisions.
+    let mut absent = Vec::new();
+    for (target, holder) in std::mem::take(&mut facts.records) {
+        let siblings = Listing::of(&target.resource)
+            .within(&target.namespace)
+            .labelled(&format!("owner=helm,name={}", holder.label("name")));
+        if cluster.list(&siblings.metadata_only()).await?.is_empty() {
+            absent.push((target, holder));
+        }
+    }
+    facts.records = absent;
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Runs stages one after the other, and the steps of each side by side.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures::{StreamExt, stream};
+
+use super::context::{Run, interrupted};
+use super::journal::{Entry, Position};
+use super::{Event, steps};
+use crate::cluster::CONCURRENCY;
+use crate::plan::{Phase, Plan, Stage, Step};
+use crate::{Error, Result};
+
+/// A step that failed.
+pub(super) struct Failure {
+    pub at: Position,
+    pub error: Error,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Stop at the first failure.
+    Strict,
+    /// Go on past failures.
+    Persistent,
+    /// As `Persistent`, for a plan that is not the journal's own.
+    Undo,
+}
+
+impl Run {
+    /// Runs what is left of one phase.
+    pub(super) async fn phase(&self, plan: &Plan, phase: Phase, mode: Mode) -> Vec<Failure> {
+        let is_left = |at| mode == Mode::Undo || !self.journal.progress().is_done(at);
+        let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
+        // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
+        let only_waits =
+            failures.iter().all(|failure| matches!(plan.stages[failure.at.0].steps[failure.at.1], Step::Wait { .. }));
+        if mode != Mode::Undo || only_waits || self.fence.is_revoked() {
+            return failures;
+        }
+        let follows_up = |step: &Step| matches!(step, Step::Refill { .. } | Step::Revive { .. } | Step::Wait { .. });
+        let again = |at: Position| {
+            let stage = &plan.stages[at.0];
+            failures.iter().any(|failure| failure.at == at) || (stage.phase == phase && follows_up(&stage.steps[at.1]))
+        };
+        self.pass(plan, again, mode).await
+    }
+
+    async fn pass(&self, plan: &Plan, wanted: impl Fn(Position) -> bool, mode: Mode) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        for (number, stage) in plan.stages.iter().enumerate() {
+            let positions: Vec<_> =
+                (0..stage.steps.len()).map(|step| (number, step)).filter(|at| wanted(*at)).collect();
+            let Some(first) = positions.first().copied() else { continue };
+            if self.interrupt.is_cancelled() && stage.phase != Phase::Commit {
+                failures.push(Failure { at: first, error: interrupted() });
+                break;
+            }
+            failures.extend(self.stage(stage, positions, mode).await);
+            if !failures.is_empty() && (mode == Mode::Strict || stage.phase == Phase::Commit || self.fence.is_revoked())
+            {
+                break;
+            }
+        }
+        failures
+    }
+
+    async fn stage(&self, stage: &Stage, positions: Vec<Position>, mode: Mode) -> Vec<Failure> {
+        self.emit(Event::Started { title: stage.title.clone(), steps: positions.len() });
+        let failed = &AtomicBool::new(false);
+        // No step is abandoned in flight: undoing must not race with a write of ours.
+        let attempt = |at: Position| async move {
+            if failed.load(Ordering::SeqCst) {
+                return None;
+            }
+            let result = match self.interrupt.is_cancelled() && stage.phase != Phase::Commit {
+                true => Err(interrupted()),
+                false => self.step(&stage.steps[at.1], at, mode).await,
+            };
+            failed
+                .fetch_or(result.is_err() && (mode == Mode::Strict || self.interrupt.is_cancelled()), Ordering::SeqCst);
+            self.emit(Event::Advanced);
+            result.err().map(|error| Failure { at, error: self.hide(error) })
+        };
+        let results: Vec<_> = stream::iter(positions).map(attempt).buffer_unordered(CONCURRENCY).collect().await;
+        let failures: Vec<_> = results.into_iter().flatten().collect();
+        self.emit(Event::Ended { ok: failures.is_empty(), detail: String::new() });
+        for warning in self.cluster.take_warnings() {
+            self.emit(Event::Warning(format!("the server says: {}", self.secrets.hide_text(&warning))));
+        }
+        failures
+    }
+
+    async fn step(&self, step: &Step, at: Position, mode: Mode) -> Result<()> {
+        let repeated = mode != Mode::Undo && self.journal.progress().steps.contains_key(&at);
+        if mode == Mode::Undo {
+            // A full disk must not keep the cluster from being put back.
+            let _ = self.journal.append(Entry::UndoBegun { step: step.to_string() });
+        } else {
+            self.journal.commit(Entry::Begun { at, step: step.to_string() }).await?;
+        }
+        let object = match (steps::perform(self, step, repeated).await, step) {
+            (Err(error), Step::Wait { .. }) => return Err(error),
+            (Err(error), Step::Hook(_)) => return Err(error.context(step)),
+            (result, _) => result.map_err(|error| error.context(format!("cannot {step}")))?,
+        };
+        if mode == Mode::Undo { Ok(()) } else { self.journal.append(Entry::Done { at, object }) }
+    }
+}

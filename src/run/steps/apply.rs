@@ -1,0 +1,127 @@
+//! Applies an object so that Helm 3 and Helm 4 can both go on managing it. `docs/architecture.md` gives the reasons.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{crd, delete, edit};
+use crate::cluster::{ApiResult, Patch, Target};
+use crate::object::managed::{self, FieldSet};
+use crate::object::normalise::drop_nulls;
+use crate::object::preview::{outlives_apply, preview};
+use crate::object::{Fields, set};
+use crate::plan::Apply;
+use crate::run::Event;
+use crate::run::context::Run;
+use crate::{Error, Result};
+
+const SCRATCH_MANAGER: &str = "chartup-probe";
+/// How long a webhook may take to come up that the same release has just started.
+const WEBHOOK_START: Duration = Duration::from_secs(90);
+
+pub async fn apply(run: &Run, step: &Apply) -> Result<Value> {
+    let before = run.before.get(&step.target.id());
+    if let Some(before) = before.filter(|_| step.recreate) {
+        delete::for_recreation(run, &step.target, before.uid()).await?;
+    }
+    let known = before.filter(|before| !step.recreate && before.api_version() == step.object.api_version());
+    let is_absent = before.is_none() && step.previous.is_empty();
+    let down = std::sync::Mutex::new(None);
+    let attempt = || async {
+        match converge(run, step, known, is_absent).await {
+            Err(error) if error.is_webhook_down() => {
+                run.emit(Event::Waiting(vec![format!("{}: its webhook does not answer", step.target)]));
+                *down.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = Some(error);
+                Ok(None)
+            }
+            result => Ok(Some(result?)),
+        }
+    };
+    let Some(result) = run.poll(WEBHOOK_START.min(run.settings.timeout), attempt).await? else {
+        return Err(down
+            .into_inner()
+            .ok()
+            .flatten()
+            .map_or_else(|| Error::new("its webhook does not answer"), Error::from));
+    };
+    if result.is_terminating() {
+        return Err(Error::new("it is being deleted").with_hint("wait until it has gone, or see to its finalizers"));
+    }
+    crd::settle(run, before, &result).await?;
+    Ok(result)
+}
+
+async fn converge(run: &Run, step: &Apply, known: Option<&Value>, is_absent: bool) -> ApiResult<Value> {
+    let Apply { target, object, previous, .. } = step;
+    let live = match known {
+        None if is_absent => None,
+        None => run.cluster.get(target).await?,
+        Some(known) => Some(known.clone()),
+    };
+    if let Some(mut live) = live {
+        if outlives_apply(&live, previous, object) {
+            live = patch(run, step, Some(&live)).await?.unwrap_or(live);
+        }
+        claim_fields(run, target, &live, previous.last()).await?;
+    }
+    apply_or_patch(run, step).await
+}
+
+/// Applies, and falls back on what Helm 3 does for the objects that only a server-side apply refuses.
+pub async fn apply_or_patch(run: &Run, step: &Apply) -> ApiResult<Value> {
+    let (writer, Apply { target, object, .. }) = (run.writer(), step);
+    let refusal = match writer.patch(target, "", Patch::Apply(object)).await {
+        Err(error) if error.is_invalid() => error,
+        other => return other,
+    };
+    let mut without_nulls = object.clone();
+    drop_nulls(&mut without_nulls);
+    if without_nulls != *object {
+        match writer.patch(target, "", Patch::Apply(&without_nulls)).await {
+            Err(error) if error.is_invalid() => {}
+            other => return other,
+        }
+    }
+    let written = match patch(run, step, None).await? {
+        Some(patched) => patched,
+        None => match writer.create(target, &without_nulls).await {
+            Err(error) if error.already_exists() && error.repeated => run.cluster.get(target).await?.ok_or(refusal)?,
+            other => other?,
+        },
+    };
+    Ok(claim_fields(run, target, &written, None).await?.unwrap_or(written))
+}
+
+async fn patch(run: &Run, step: &Apply, known: Option<&Value>) -> ApiResult<Option<Value>> {
+    edit(run, &run.writer(), (&step.target, ""), known, |live| *live = preview(live, &step.previous, &step.object))
+        .await
+}
+
+/// Makes Helm's Apply entry the sole owner of all that the previous manifest set, so that an apply can remove it.
+pub async fn claim_fields(
+    run: &Run,
+    target: &Target,
+    live: &Value,
+    previous: Option<&Value>,
+) -> ApiResult<Option<Value>> {
+    let mut rendered = FieldSet::default();
+    if let Some(previous) = previous.filter(|previous| previous.api_version() == live.api_version())
+        && managed::may_be_incomplete(live)
+    {
+        // Only the server knows which fields a manifest stands for.
+        match run.cluster.dry_run().as_manager(SCRATCH_MANAGER).patch(target, "", Patch::Apply(previous)).await {
+            Ok(probed) => {
+                rendered =
+                    FieldSet::of(managed::entries(&probed).iter().filter(|entry| entry["manager"] == SCRATCH_MANAGER))
+            }
+            Err(error) if error.code == 0 => return Err(error),
+            Err(_) => {}
+        }
+    }
+    let fold = |live: &mut Value| {
+        if let Some(entries) = managed::folded(live, &rendered) {
+            set(live, &["metadata", "managedFields"], entries);
+        }
+    };
+    edit(run, &run.writer(), (target, ""), Some(live), fold).await
+}

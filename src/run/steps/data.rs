@@ -1,0 +1,164 @@
+//! Brings custom resources, and their fields, back.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+
+use super::restore::{self, RESTORER};
+use super::{edit, owners};
+use crate::backup::{Backup, Role, Sheet, owners_first};
+use crate::cluster::{CONCURRENCY, Resource, Target};
+use crate::crd::Crd;
+use crate::object::merge::{Winner, three_way};
+use crate::object::{Fields, ObjectId, take};
+use crate::plan::{Code, Finding, Severity};
+use crate::run::Event;
+use crate::run::context::Run;
+use crate::text::{count, some_of};
+use crate::{Error, Result};
+
+/// Others may have written fields during the run that only the newer schema has.
+pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
+    let Some(live) = run.cluster.get(&Target::crd(definition.name())).await? else { return Ok(()) };
+    let (older, newer) = (Crd(definition), Crd(&live));
+    let folder = run.folder.join(format!("rescued-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")));
+    let start =
+        |resource: &Resource| Ok((Sheet::new(&folder, Role::CustomResources, older.name(), resource), Vec::new()));
+    let visit = |(sheet, ids): &mut (Sheet, Vec<ObjectId>), object: Value| {
+        if !older.loses(newer, &object).is_empty() {
+            ids.push(ObjectId::of(&object));
+            sheet.add(object)?;
+        }
+        Ok(())
+    };
+    let saved = async {
+        let (sheet, ids) = newer.fold(&run.cluster, older.storage(), |listing| listing, start, visit).await?;
+        Ok::<_, crate::Error>((sheet.finish()?, ids))
+    };
+    match saved.await {
+        Ok((_, ids)) if ids.is_empty() => {}
+        Ok((entry, ids)) => {
+            let message = format!(
+                "{} had fields that the old {} lacks: {}",
+                count(ids.len(), "object"),
+                older.name(),
+                some_of(&ids, 3)
+            );
+            let hint = format!("they are saved whole in {}", folder.join(entry.path).display());
+            run.report(
+                Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about(ids.iter().take(100)),
+            );
+        }
+        Err(error) => {
+            run.report(Finding::not_checked(format!("whether the old {} hides newer fields", older.name()), error))
+        }
+    }
+    Ok(())
+}
+
+pub async fn refill(run: &Run, backup: &Path, pruned_by: &Value) -> Result<()> {
+    let backup = Backup::open(backup)?;
+    let Some(entry) = backup.resources_of(pruned_by.name()) else { return Ok(()) };
+    let writer = &run.writer().as_manager(RESTORER);
+    let refill = |whole: Result<Value>| async move {
+        let mut whole = whole?;
+        let target = entry.resource.target_of(&whole);
+        let uid = whole.uid().to_owned();
+        let (mut pruned, _) = Crd(pruned_by).rewritten(&whole);
+        if pruned == whole {
+            return Ok(());
+        }
+        let statuses = [take(&mut pruned, &["status"]), take(&mut whole, &["status"])].map(Option::unwrap_or_default);
+        let merge = |live: &mut Value| {
+            if live.uid() == uid {
+                *live = three_way(&pruned, &whole, live, Winner::Live);
+            }
+        };
+        let merge_status = |live: &mut Value| {
+            if live.uid() == uid && live["status"].is_object() {
+                live["status"] = three_way(&statuses[0], &statuses[1], &live["status"], Winner::Live);
+            }
+        };
+        let write = async {
+            let Some(live) = edit(run, writer, (&target, ""), None, merge).await? else { return Ok(()) };
+            if edit(run, writer, (&target, "status"), Some(&live), merge_status).await?.is_none() {
+                edit(run, writer, (&target, ""), None, merge_status).await?;
+            }
+            Ok(())
+        };
+        write.await.map_err(|error: crate::cluster::ApiError| Error::from(error).context(&target))
+    };
+    all_of(stream::iter(backup.objects(entry)?).map(refill).buffer_unordered(CONCURRENCY)).await
+}
+
+pub async fn revive(run: &Run, backup: &Path) -> Result<()> {
+    let backup = Backup::open(backup)?;
+    let search = |crd| vanished(run, &backup, crd);
+    let searches: Vec<_> = backup.index.entries(Role::Crd).map(search).collect();
+    let (mut gone, mut failures) = (Vec::new(), Vec::new());
+    for result in stream::iter(searches).buffer_unordered(8).collect::<Vec<_>>().await {
+        match result {
+            Ok(objects) => gone.extend(objects),
+            Err(error) => failures.push(Err(error)),
+        }
+    }
+    if !gone.is_empty() {
+        let names = some_of(gone.iter().map(|(target, _)| target), 3);
+        run.emit(Event::Warning(format!(
+            "bringing back {} from the backup: {names}",
+            count(gone.len(), "custom resource")
+        )));
+    }
+    let old_uids: Vec<_> = gone.iter().map(|(target, object)| (target.clone(), object.uid().to_owned())).collect();
+    for generation in owners_first(gone) {
+        let create = |(target, object): (Target, Value)| async move {
+            restore::create(run, &target, &object).await.map(drop).map_err(|error| error.context(&target))
+        };
+        failures.push(all_of(stream::iter(generation).map(create).buffer_unordered(CONCURRENCY)).await);
+    }
+    failures.push(owners::reparent(run, &old_uids).await);
+    all_of(stream::iter(failures)).await
+}
+
+/// The saved objects of a CRD that are no longer there. The CRD itself is brought back if need be.
+async fn vanished(run: &Run, backup: &Backup, crd: &crate::backup::Entry) -> Result<Vec<(Target, Value)>> {
+    let Some(saved) = backup.objects(crd)?.next().transpose()?.filter(|saved| !saved.is_terminating()) else {
+        return Ok(Vec::new());
+    };
+    let target = Target::crd(saved.name());
+    let live = match run.cluster.get(&target).await?.filter(|live| !live.is_terminating()) {
+        Some(live) => live,
+        None => restore::create(run, &target, &saved).await?.0,
+    };
+    let Some(entry) = backup.resources_of(saved.name()).filter(|entry| entry.count > 0) else { return Ok(Vec::new()) };
+    let (mut present, mut leaving) = (HashSet::new(), Vec::new());
+    for object in Crd(&live).list_metadata(&run.cluster).await? {
+        if object.is_terminating() {
+            leaving.push(object.uid().to_owned());
+        }
+        present.insert(ObjectId::of(&object));
+    }
+    let (mut gone, mut doomed) = (Vec::new(), Vec::new());
+    for object in backup.objects(entry)? {
+        let object = object?;
+        match (object.is_terminating(), present.contains(&ObjectId::of(&object))) {
+            (false, false) => gone.push((entry.resource.target_of(&object), object)),
+            (false, true) if leaving.iter().any(|uid| uid == object.uid()) => doomed.push(ObjectId::of(&object)),
+            _ => {}
+        }
+    }
+    if !doomed.is_empty() {
+        let message = format!("deleted during the run, and held only by finalizers: {}", some_of(&doomed, 5));
+        let hint = format!("once they have gone, `chartup restore {}` brings them back", backup.index.id);
+        run.report(Finding::new(Code::NotRestored, message, hint).about(doomed));
+    }
+    Ok(gone)
+}
+
+/// Lets all of the work end, so that one bad object does not cost the others their data.
+async fn all_of(work: impl futures::Stream<Item = Result<()>>) -> Result<()> {
+    let failures: Vec<_> = work.filter_map(|result| std::future::ready(result.err())).collect().await;
+    if failures.is_empty() { Ok(()) } else { Err(Error::new(some_of(failures, 5))) }
+}

@@ -1,0 +1,109 @@
+//! Keeps owner references true. The garbage collector deletes a child within moments of its owner's uid going stale.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::edit;
+use super::restore::RESTORER;
+use crate::Result;
+use crate::cluster::{CONCURRENCY, Listing, Resource, Target};
+use crate::object::{Fields, ObjectId, set, take};
+use crate::plan::{Code, Finding};
+use crate::run::context::Run;
+
+/// Points an object that is about to be created at its owners as they are now, and drops those that have gone.
+pub async fn resolve(run: &Run, object: &mut Value) -> Result<()> {
+    let mut references = Vec::new();
+    for mut reference in object.owners().to_vec() {
+        match present_uid(run, &reference, object.namespace()).await? {
+            Some(uid) => {
+                reference["uid"] = uid.into();
+                references.push(reference);
+            }
+            None => {
+                let (id, owner) = (ObjectId::of(object), format!("{}/{}", reference.kind(), reference.text("/name")));
+                let message = format!("{id} comes back without its owner {owner}, which has gone");
+                run.report(
+                    Finding::new(Code::NotRestored, message, "with a reference to it, it would be collected at once")
+                        .about([id]),
+                );
+            }
+        }
+    }
+    take(object, &["metadata", "ownerReferences"]);
+    if !references.is_empty() {
+        set(object, &["metadata", "ownerReferences"], references);
+    }
+    Ok(())
+}
+
+async fn present_uid(run: &Run, reference: &Value, namespace: &str) -> Result<Option<String>> {
+    let (api_version, kind) = (reference.api_version(), reference.kind());
+    let discovery = run.discovery(|known| known.nearest(api_version, kind).is_some()).await?;
+    let Some(resource) = discovery.nearest(api_version, kind) else { return Ok(None) };
+    let target = resource.target(namespace, reference.text("/name"));
+    if let Some(uid) = run.notes().owners.get(&target.id()) {
+        return Ok(Some(uid.clone()));
+    }
+    let owner = run.cluster.get(&target).await?.filter(|owner| !owner.is_terminating());
+    let uid = owner.map(|owner| owner.uid().to_owned());
+    run.notes().owners.extend(uid.clone().map(|uid| (target.id(), uid)));
+    Ok(uid)
+}
+
+pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
+    let live = run.cluster.get_many(owners.iter().map(|(target, _)| target)).await?;
+    let renewed = owners.iter().filter_map(|(target, old)| Some((target, old.as_str(), live.get(&target.id())?.uid())));
+    let renewed: Vec<_> = renewed.filter(|(_, old, new)| old != new).collect();
+    let new_uids: HashMap<_, _> =
+        renewed.iter().map(|(target, old, new)| (*old, (target.namespace.as_str(), *new))).collect();
+    let namespaces: BTreeSet<_> = renewed.iter().map(|(target, ..)| target.namespace.as_str()).collect();
+    // A child lives in its owner's namespace, unless the owner has none.
+    let namespace = match Vec::from_iter(namespaces)[..] {
+        [] => return Ok(()),
+        [only] => only,
+        _ => "",
+    };
+    let new_uid = |child: &Value, reference: &Value| {
+        let (owners_namespace, uid) = new_uids.get(reference.text("/uid"))?;
+        (owners_namespace.is_empty() || *owners_namespace == child.namespace()).then_some(*uid)
+    };
+    let repoint = |child: &mut Value| {
+        let mut references = child.owners().to_vec();
+        for reference in &mut references {
+            if let Some(uid) = new_uid(child, reference) {
+                reference["uid"] = uid.into();
+            }
+        }
+        if references != child.owners() {
+            set(child, &["metadata", "ownerReferences"], references);
+        }
+    };
+    let discovery = run.discovery(|_| false).await?;
+    let kinds = discovery
+        .listable()
+        .into_iter()
+        .filter(|kind| kind.kind != "Event" && (kind.namespaced || namespace.is_empty()));
+    let (writer, repoint, new_uid) = (&run.writer().as_manager(RESTORER), &repoint, &new_uid);
+    let visit = |resource: Resource| async move {
+        let listing = Listing::of(&resource).within(namespace).metadata_only().impatient();
+        let is_child = |object: &Value| object.owners().iter().any(|reference| new_uid(object, reference).is_some());
+        let Ok(children) = run.cluster.list_where(&listing, is_child).await else {
+            return Ok(Some(resource.qualified()));
+        };
+        for child in children {
+            edit(run, writer, (&resource.target_of(&child), ""), Some(&child), repoint).await?;
+        }
+        Ok::<_, crate::Error>(None)
+    };
+    let visits: Vec<_> = kinds.cloned().map(visit).collect();
+    let unlisted: Vec<Option<String>> = stream::iter(visits).buffer_unordered(CONCURRENCY).try_collect().await?;
+    let unlisted: BTreeSet<_> = unlisted.into_iter().flatten().collect();
+    if !unlisted.is_empty() {
+        let why = format!("cannot list {}", crate::text::some_of(unlisted, 4));
+        run.report(Finding::not_checked("whether restored owners have other children", why));
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! Puts single objects back as a backup holds them.
+
+use serde_json::Value;
+
+use super::{crd, delete, edit, owners};
+use crate::cluster::{ApiResult, Target};
+use crate::object::managed::{self, HELM};
+use crate::object::merge::{Winner, three_way};
+use crate::object::{Fields, intent, is_built_in, set, take, without_server_metadata};
+use crate::plan::Revert;
+use crate::run::context::Run;
+use crate::{Error, Result};
+
+/// Writes what the release does not render, so that Helm never takes those fields for its own.
+pub const RESTORER: &str = "chartup";
+
+/// Gives the object, and whether this made it.
+pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value, bool)> {
+    let mut object = as_new(saved);
+    owners::resolve(run, &mut object).await?;
+    let writer = run.writer().as_manager(RESTORER);
+    let mut result = writer.create(target, &object).await;
+    if result.as_ref().is_err_and(|error| error.message.contains("already allocated")) && release_addresses(&mut object)
+    {
+        result = writer.create(target, &object).await;
+    }
+    let created = match result {
+        Err(error) if error.already_exists() => match run.cluster.get(target).await? {
+            Some(live) if live.is_terminating() => {
+                delete::until_gone(run, target, live.uid()).await?;
+                return Box::pin(create(run, target, saved)).await;
+            }
+            Some(live) if is_half_restored(&live, saved) || (error.repeated && is_only_ours(&live)) => live,
+            Some(live) => return Ok((live, false)),
+            None => return Box::pin(create(run, target, saved)).await,
+        },
+        result => result?,
+    };
+    crd::settle(run, None, &created).await?;
+    let created = restore_status(run, target, saved, created).await?;
+    Ok((restore_managers(run, target, saved, created).await?, true))
+}
+
+/// Whether we made the object, and were cut short before we gave its fields back to their managers, which is last.
+pub fn is_half_restored(live: &Value, saved: &Value) -> bool {
+    live.uid() != saved.uid() && is_only_ours(live) && !managed::entries(saved).is_empty() && !is_only_ours(saved)
+}
+
+fn is_only_ours(live: &Value) -> bool {
+    let mut writers = managed::entries(live).iter().filter(|entry| !managed::is_subresource(entry)).peekable();
+    writers.peek().is_some() && writers.all(|entry| entry["manager"] == RESTORER)
+}
+
+/// Without what the server gave the old object, and would refuse on a new one.
+fn as_new(saved: &Value) -> Value {
+    let mut object = without_server_metadata(saved);
+    if is_built_in(saved.group()) {
+        take(&mut object, &["status"]);
+    }
+    if let Some(finalizers) = object.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
+        let of_a_deletion = ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
+        finalizers.retain(|name| !of_a_deletion.contains(&name.text("")));
+    }
+    match (saved.group(), saved.kind()) {
+        ("batch", "Job") if !saved.flag("/spec/manualSelector") => {
+            take(&mut object, &["spec", "selector"]);
+            for label in ["controller-uid", "batch.kubernetes.io/controller-uid"] {
+                take(&mut object, &["metadata", "labels", label]);
+                take(&mut object, &["spec", "template", "metadata", "labels", label]);
+            }
+        }
+        ("", "PersistentVolume") => {
+            for key in ["uid", "resourceVersion"] {
+                take(&mut object, &["spec", "claimRef", key]);
+            }
+        }
+        ("", "PersistentVolumeClaim") => {
+            drop(take(&mut object, &["metadata", "annotations", "pv.kubernetes.io/bind-completed"]))
+        }
+        ("", "Secret") if saved["type"] == "kubernetes.io/service-account-token" => {
+            take(&mut object, &["data"]);
+            take(&mut object, &["metadata", "annotations", "kubernetes.io/service-account.uid"]);
+        }
+        _ => {}
+    }
+    object
+}
+
+/// Lets the server choose a Service's addresses, since others have the old ones now.
+fn release_addresses(service: &mut Value) -> bool {
+    let before = service.clone();
+    for key in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
+        take(service, &["spec", key]);
+    }
+    for port in service.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+        take(port, &["nodePort"]);
+    }
+    *service != before
+}
+
+/// Built-in controllers work a status out again. An operator may have kept in it what it cannot.
+async fn restore_status(run: &Run, target: &Target, saved: &Value, live: Value) -> ApiResult<Value> {
+    if is_built_in(saved.group()) || saved["status"].is_null() {
+        return Ok(live);
+    }
+    let (writer, put) =
+        (run.writer().as_manager(RESTORER), |live: &mut Value| live["status"] = saved["status"].clone());
+    match edit(run, &writer, (target, "status"), Some(&live), put).await? {
+        Some(written) => Ok(written),
+        // Its CRD has no status subresource.
+        None => Ok(edit(run, &writer, (target, ""), None, put).await?.unwrap_or(live)),
+    }
+}
+
+/// Gives the fields back to their managers, which would otherwise conflict with us on their next apply.
+pub async fn restore_managers(run: &Run, target: &Target, saved: &Value, live: Value) -> ApiResult<Value> {
+    let owners = |entries: &[Value]| {
+        let keys = ["manager", "operation", "subresource", "fieldsV1"];
+        let mut owners: Vec<_> = entries.iter().map(|entry| keys.map(|key| entry[key].to_string())).collect();
+        owners.sort();
+        owners
+    };
+    let put = |live: &mut Value| {
+        let entries = managed::restored(saved, live, &[HELM, RESTORER]);
+        if !managed::entries(saved).is_empty()
+            && !entries.is_empty()
+            && owners(&entries) != owners(managed::entries(live))
+        {
+            set(live, &["metadata", "managedFields"], entries);
+        }
+    };
+    Ok(edit(run, &run.writer().as_manager(RESTORER), (target, ""), Some(&live), put).await?.unwrap_or(live))
+}
+
+pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
+    let Revert { target, before, after, recreate, .. } = step;
+    let Some(live) = run.cluster.get(target).await?.filter(|live| !live.is_terminating()) else {
+        return Ok(create(run, target, before).await?.0);
+    };
+    let is_anew = live.uid() != before.uid();
+    if *recreate && is_anew && after.as_ref().is_none_or(|after| after.uid() == live.uid()) {
+        return make_anew(run, step, &live).await;
+    }
+    let mut wanted = if is_anew { intent(&as_new(before)) } else { intent(before) };
+    if wanted.owners() != live.owners() {
+        owners::resolve(run, &mut wanted).await?;
+    }
+    let put_back = |live: &mut Value| {
+        let present = intent(live);
+        let base =
+            after.as_ref().filter(|after| after.uid() == live.uid()).map(intent).unwrap_or_else(|| present.clone());
+        let mut merged = three_way(&base, &wanted, &present, Winner::Wanted);
+        for (key, value) in live.entries("/metadata").filter(|(key, _)| present["metadata"].get(key).is_none()) {
+            merged["metadata"][key] = value.clone();
+        }
+        if let Some(status) = live.get("status") {
+            merged["status"] = status.clone();
+        }
+        *live = merged;
+    };
+    let id = target.id();
+    let written = match edit(run, &run.writer().as_manager(RESTORER), (target, ""), Some(&live), put_back).await {
+        Ok(Some(written)) => written,
+        Ok(None) => return Ok(create(run, target, before).await?.0),
+        Err(error) if error.is_immutable() && is_built_in(&id.group) && !id.holds_data() && !id.is_crd() => {
+            return make_anew(run, step, &live).await;
+        }
+        Err(error) => return Err(Error::from(error)),
+    };
+    crd::settle(run, Some(&live), &written).await?;
+    let written = if step.with_status { restore_status(run, target, before, written).await? } else { written };
+    Ok(restore_managers(run, target, before, written).await?)
+}
+
+async fn make_anew(run: &Run, step: &Revert, live: &Value) -> Result<Value> {
+    delete::for_recreation(run, &step.target, live.uid()).await?;
+    Ok(create(run, &step.target, &step.before).await?.0)
+}

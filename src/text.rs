@@ -1,0 +1,47 @@
+//! Small pieces of wording that messages share.
+
+use std::fmt::Display;
+
+/// `1 object`, `2 objects`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first `most` items, and how many more there are.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// At most `most` characters, with an ellipsis where it was cut.
+pub fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Lower-case letters and digits that are valid in any Kubernetes name.
+pub fn random_suffix(length: usize) -> String {
+    use std::hash::{BuildHasher, RandomState};
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let state = RandomState::new();
+    (0..length).map(|index| char::from(ALPHABET[state.hash_one(index) as usize % ALPHABET.len()])).collect()
+}
+
+/// Matches with `*` for any text and `?` for one character.
+pub fn matches_glob(glob: &str, text: &str) -> bool {
+    let pattern = regex::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
+    match glob.contains(['*', '?']) {
+        true => regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(text)),
+        false => glob == text,
+    }
+}

@@ -1,0 +1,317 @@
+//! Turns the facts into stages. Nothing here reads the cluster.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::json;
+
+use super::survey::Item;
+use super::transition::Facts;
+use crate::Result;
+use crate::cluster::{Resource, Target};
+use crate::crd::Crd;
+use crate::crd::policy::CrdPolicy;
+use crate::object::diff::diff;
+use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
+use crate::object::{Fields, ObjectId, is_built_in, take};
+use crate::plan::{Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Step, hooks};
+use crate::release::{Record, Status, is_kept, owner};
+use crate::text::{count, some_of};
+
+pub(super) fn plan(facts: Facts) -> Result<Plan> {
+    let Facts { standing, goal, survey, options } = facts;
+    let (release, revision) = (standing.release(), goal.record.revision());
+    let mut plan = Plan::new(goal.operation, title(facts), standing.identity.clone(), options.settings());
+    let is_clean = standing.present.len() == 1 && standing.history.deployed().is_some();
+    if goal.operation == Operation::Rollback && !is_clean {
+        // There would be only the broken state to go back to.
+        plan.settings.on_failure = OnFailure::Stop;
+    }
+    let (newest, good) = (standing.history.newest().cloned(), standing.good().map(Record::revision));
+    plan.claims.push(Claim { release: release.clone(), newest, good, revision, repair: repair(facts) });
+    plan.backup_crds = survey.crds.iter().cloned().collect();
+    plan.expectations = expectations(facts);
+
+    let namespace = Resource::namespaces().target("", &release.namespace);
+    if goal.create_namespace && !survey.live.contains_key(&namespace.id()) && !survey.is_unreadable(&namespace) {
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": {"name": namespace.name}}});
+        plan.preview.changes.push(Change::new(namespace.id(), Action::Create));
+        plan.stage(Phase::Prepare, "Create the namespace", [Step::Create { target: namespace, object }]);
+    }
+    let pending = Step::CreateRecord { release: release.clone(), record: goal.record.clone() };
+    plan.stage(Phase::Lock, format!("Record revision {revision} as pending"), [pending]);
+    let abandoned = standing.history.with_status(|status| goal.abandon_pending && status.is_pending());
+    let story = || Some(format!("Upgrade \"{}\" failed: it was left unfinished", release.name));
+    plan.stage(
+        Phase::Lock,
+        "Record the dead run as failed",
+        abandoned.map(|it| Step::set_status(release, it.number, Status::Failed, story())),
+    );
+
+    work(&mut plan, facts)?;
+
+    let deployed = standing.history.with_status(|status| status == Status::Deployed).map(|revision| revision.number);
+    let story = if goal.operation == Operation::Install { "Install complete" } else { "Upgrade complete" };
+    plan.commit(release, deployed, revision, goal.description.as_deref().unwrap_or(story));
+    describe(&mut plan, facts);
+    Ok(plan)
+}
+
+fn title(Facts { standing, goal, .. }: Facts) -> String {
+    let (new, release) = (&goal.record, standing.release());
+    let chart = |record: &Record| format!("{} {}", record.chart_name(), record.chart_version());
+    let old = if goal.operation == Operation::Rollback { standing.present.last() } else { standing.base() };
+    let charts = match old {
+        Some(old) if old.chart_name() == new.chart_name() => format!("{} → {}", chart(old), new.chart_version()),
+        Some(old) => format!("{} → {}", chart(old), chart(new)),
+        None => chart(new),
+    };
+    let verb = match goal.operation {
+        Operation::Install => "Install",
+        Operation::Rollback => "Roll back",
+        _ => "Upgrade",
+    };
+    format!("{verb} {release}: {charts}")
+}
+
+fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
+    let Facts { standing, goal, survey, .. } = facts;
+    let (release, [before, after]) = (standing.release(), goal.events());
+    let goes_back = goal.operation == Operation::Rollback;
+    // A plan that names an API which is not there is blocked; its hooks could not even be addressed.
+    let has_hooks = !survey.findings.iter().any(|finding| finding.code == Code::RemovedApi);
+    let add_hooks =
+        |plan: &mut Plan, event| match hooks::add(plan, &goal.record, &release.namespace, event, &survey.discovery) {
+            Err(error) if has_hooks => Err(error),
+            _ => Ok(()),
+        };
+    let a_hook_needs =
+        |crd: Crd| survey.hooks.iter().any(|hook| crd.defines(&hook.target.resource.group, &hook.target.resource.kind));
+    let is_early = |item: &&Item| item.id().is_crd() && (item.in_folder || a_hook_needs(Crd(&item.apply.object)));
+    let (early, late): (Vec<_>, Vec<_>) = survey.items.iter().filter(|item| item.is_applied()).partition(is_early);
+    let (late_crds, objects): (Vec<_>, Vec<_>) = late.into_iter().partition(|item| item.id().is_crd());
+    let delete = |pruned: &super::survey::Pruned| Step::Delete {
+        target: pruned.target.clone(),
+        uid: Some(pruned.live.uid().into()),
+        owner: Some(release.clone()),
+    };
+
+    crd_stages(plan, &early, facts);
+    add_hooks(plan, before)?;
+    crd_stages(plan, &late_crds, facts);
+    let refills = goal
+        .recall
+        .prunings
+        .iter()
+        .map(|(backup, crd)| Step::Refill { backup: backup.clone(), pruned_by: crd.clone() });
+    for refill in refills {
+        plan.stage(Phase::Work, "Put back pruned fields", [refill]);
+    }
+    plan.stages_by_kind("Apply", objects.iter().map(|item| Step::Apply(item.apply.clone().into())));
+    plan.stage(Phase::Work, "Prune", survey.pruned.iter().map(delete));
+    for backup in &goal.recall.failed {
+        plan.stage(Phase::Work, "Look for vanished custom resources", [Step::Revive { backup: backup.clone() }]);
+    }
+    let added = survey.dropped_crds.iter().filter(|name| goes_back && may_drop(facts, name));
+    plan.stage(Phase::Work, "Delete CRDs that hold nothing", added.map(|name| Step::DropCrd { name: name.clone() }));
+    let awaited: Vec<_> =
+        survey.items.iter().filter(|item| is_awaited(item)).map(|item| item.apply.target.clone()).collect();
+    if goes_back || standing.present.len() > 1 {
+        plan.unstick(&awaited);
+    }
+    plan.wait_for(awaited);
+    add_hooks(plan, after)?;
+    // Last, when a conversion webhook that the new chart brings is up.
+    let moves = survey.crd_items().filter(|item| moves_storage_afterwards(item, facts));
+    plan.stage(
+        Phase::Work,
+        "Move stored objects",
+        moves.map(|item| Step::MoveStorage { definition: item.apply.object.clone() }),
+    );
+    Ok(())
+}
+
+/// Whether a rollback deletes a CRD that its target lacks, should that hold nothing.
+pub(super) fn may_drop(Facts { standing, goal, survey, .. }: Facts, name: &str) -> bool {
+    let is_its = |live| {
+        standing.release().owns(live) || (owner(live).is_none() && goal.recall.added_crds.iter().any(|it| it == name))
+    };
+    goal.operation == Operation::Rollback
+        && survey.live.get(&ObjectId::crd(name)).is_some_and(|live| is_its(live) && !is_kept(live))
+}
+
+fn crd_stages(plan: &mut Plan, items: &[&Item], facts: Facts) {
+    let moves = items
+        .iter()
+        .filter(|item| moves_storage(item, facts))
+        .map(|item| Step::MoveStorage { definition: item.apply.object.clone() });
+    plan.stage(Phase::Work, "Move stored objects", moves);
+    plan.stage(Phase::Work, "Apply CRDs", items.iter().map(|item| Step::Apply(item.apply.clone().into())));
+}
+
+/// Stored objects are rewritten only where the new CRD would otherwise be refused, or break later applies.
+pub(super) fn moves_storage(item: &Item, Facts { goal, options, .. }: Facts) -> bool {
+    let (Some(live), new) = (item.live.as_ref().map(Crd), Crd(&item.apply.object)) else { return false };
+    let drops_version = live.versions().any(|version| new.version(version).is_none());
+    drops_version && (options.migrate_storage || goal.operation == Operation::Rollback)
+}
+
+/// Asked for, where the CRD keeps all of its versions for now.
+pub(super) fn moves_storage_afterwards(item: &Item, facts: Facts) -> bool {
+    let has_stragglers = |live| !Crd(live).leaves(Crd(&item.apply.object)).is_empty();
+    facts.options.migrate_storage && !moves_storage(item, facts) && item.live.as_ref().is_some_and(has_stragglers)
+}
+
+fn is_awaited(item: &Item) -> bool {
+    let is_custom = !is_built_in(&item.apply.target.resource.group);
+    // An operator's verdict on an object that was failing already, or that stays as it is, is not this run's.
+    let was_fine = item.live.as_ref().is_none_or(|live| readiness(live) == Readiness::Ready);
+    can_be_unready(&item.apply.object) && (!is_custom || (was_fine && item.changes_live()))
+}
+
+/// The way from what failed revisions have left to the last good one, which the state before this run is not.
+fn repair(Facts { standing, survey, .. }: Facts) -> Vec<Step> {
+    let (Some(_), [good, failed @ ..]) = (standing.good(), &survey.earlier[..]) else { return Vec::new() };
+    let mut later = BTreeMap::<_, (&Target, Vec<_>)>::new();
+    for placed in failed.iter().flatten() {
+        later.entry(placed.target.id()).or_insert((&placed.target, Vec::new())).1.push(placed.object.clone());
+    }
+    let is_free = |id: &ObjectId| !id.is_crd() && survey.live.get(id).is_none_or(|live| standing.release().owns(live));
+    let mut steps = Vec::new();
+    for placed in good
+        .iter()
+        .filter(|placed| !failed.is_empty() && placed.object.api_version() == placed.target.resource.api_version())
+    {
+        let (id, mut previous) =
+            (placed.target.id(), later.remove(&placed.target.id()).map(|(_, all)| all).unwrap_or_default());
+        if is_free(&id) && (!survey.live.contains_key(&id) || previous.iter().any(|later| *later != placed.object)) {
+            previous.extend(survey.items.iter().find(|item| item.id() == id).map(|item| item.apply.object.clone()));
+            let (target, object) = (placed.target.clone(), placed.object.clone());
+            steps
+                .push(Step::Apply(Apply { current: target.clone(), target, object, previous, recreate: false }.into()));
+        }
+    }
+    let is_stray =
+        |id: &ObjectId| is_free(id) && !id.holds_data() && !good.iter().any(|placed| placed.target.id() == *id);
+    let strays = later.into_iter().filter(|(id, _)| is_stray(id));
+    steps.extend(strays.map(|(_, (target, _))| Step::Delete {
+        target: target.clone(),
+        uid: None,
+        owner: Some(standing.release().clone()),
+    }));
+    steps
+}
+
+fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
+    let mut expectations = Vec::new();
+    for item in survey.items.iter().filter(|item| !survey.is_unreadable(&item.apply.current)) {
+        let target = item.apply.current.clone();
+        expectations.extend(match &item.live {
+            None => Some(Expectation::Absent { target }),
+            Some(live) if item.id().is_crd() => Some(Expectation::unchanged(target, live)),
+            Some(live) => item.is_applied().then(|| Expectation::OwnedBy { target, owner: owner(live) }),
+        });
+    }
+    expectations
+}
+
+fn describe(plan: &mut Plan, facts: Facts) {
+    let Facts { standing, goal, survey, .. } = facts;
+    survey.live.values().for_each(|live| plan.secrets.learn_object(live));
+    let hooks: Vec<_> = plan
+        .steps()
+        .filter_map(|step| if let Step::Hook(hook) = step { Some(hook.target.id()) } else { None })
+        .collect();
+    let preview = &mut plan.preview;
+    for item in &survey.items {
+        match change(item) {
+            Some(change) => preview.changes.push(change),
+            None => preview.unchanged += 1,
+        }
+    }
+    preview.changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
+    let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
+    let same_hooks = |base: &Record| base.hooks().ok() == goal.record.hooks().ok();
+    preview.record_changes = !matches!(&standing.present[..], [base] if same_record(base) && same_hooks(base))
+        || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same());
+    let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
+    preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
+    preview.notes = goal.record.notes().into();
+    preview.remarks = goal.remarks.clone();
+    for item in survey.crd_items().filter(|item| moves_storage(item, facts) || moves_storage_afterwards(item, facts)) {
+        preview.record_changes = true;
+        preview.remarks.push(format!(
+            "every object of {} is rewritten as {}",
+            item.id().name,
+            Crd(&item.apply.object).storage()
+        ));
+    }
+    let dropped = survey.dropped_crds.iter().filter(|name| may_drop(facts, name));
+    preview.remarks.extend(dropped.map(|name| format!("CRD {name} is deleted if it holds no objects")));
+    preview.irreversible = irreversible(facts, &preview.changes, &hooks);
+}
+
+fn change(item: &Item) -> Option<Change> {
+    let id = item.id();
+    let Some(live) = &item.live else {
+        let mut change = Change::new(id, Action::Create);
+        if !change.id.is_crd() {
+            let mut object = item.apply.object.clone();
+            for key in ["apiVersion", "kind", "metadata"] {
+                take(&mut object, &[key]);
+            }
+            change.fields = diff(&json!({}), &object);
+        }
+        return Some(change);
+    };
+    item.changes_live().then_some(())?;
+    let mut change = Change::between(id, live, &item.planned);
+    if item.apply.recreate {
+        change.action = Action::Recreate;
+    }
+    let schemas_differ = live["spec"]["versions"] != item.planned["spec"]["versions"];
+    change.fields.retain(|field| {
+        (item.confirmed || !field.adds_nothing()) && !field.path.contains("deprecated.daemonset.template")
+    });
+    let is_lazy = item.planned.text("/spec/updateStrategy/type") == "OnDelete" || item.planned.flag("/spec/paused");
+    let new_template = change.fields.iter().any(|field| field.path.starts_with("spec.template"));
+    let keeps_pods = !item.apply.recreate || change.id.kind == "StatefulSet";
+    let rolls = matches!(&*change.id.kind, "Deployment" | "StatefulSet" | "DaemonSet") && change.id.group == "apps";
+    change.restarts = (rolls && new_template && !is_lazy) || (is_workload(live) && !keeps_pods);
+    (item.apply.recreate || !change.fields.is_empty() || (change.id.is_crd() && schemas_differ)).then_some(change)
+}
+
+fn irreversible(Facts { survey, standing, .. }: Facts, changes: &[Change], hooks: &[ObjectId]) -> Vec<String> {
+    let mut all = Vec::new();
+    let mut add = |ids: Vec<&ObjectId>, what: &str| {
+        let mut seen = HashSet::new();
+        let names: Vec<_> =
+            ids.into_iter().filter(|id| seen.insert(*id)).map(|id| format!("{}/{}", id.kind, id.name)).collect();
+        all.extend((!names.is_empty()).then(|| format!("{what} {}", some_of(names, 3))));
+    };
+    let matching = |wanted: &dyn Fn(&Change) -> bool| {
+        changes.iter().filter(|change| wanted(change)).map(|change| &change.id).collect()
+    };
+    let removes = |change: &Change| matches!(change.action, Action::Delete | Action::Recreate);
+    let jobs: Vec<_> =
+        matching(&|change| change.id.runs_once() && change.action != Action::Delete && change.action != Action::Change);
+    add(hooks.iter().filter(|id| id.runs_once()).chain(jobs).collect(), "whatever is done by");
+    add(matching(&|change| change.id.holds_data() && removes(change)), "the loss of the data in");
+    add(matching(&|change| change.id.holds_data() && change.action == Action::Create), "the creation of");
+    let grows = |change: &Change| change.fields.iter().any(|field| field.path == "spec.resources.requests.storage");
+    add(matching(&|change| change.id.kind == "PersistentVolumeClaim" && grows(change)), "the growth of");
+    add(
+        matching(&|change| change.restarts && change.id.kind == "StatefulSet"),
+        "what new pods write to the volumes of",
+    );
+    add(
+        matching(&|change| !is_built_in(&change.id.group) && removes(change)),
+        "what its operator does on the deletion of",
+    );
+    if survey.policy.policy == CrdPolicy::Operator {
+        all.push(format!("the operator's changes to its CRDs ({} in the backup)", count(survey.crds.len(), "CRD")));
+    }
+    if standing.base().is_some() && standing.good().is_none() {
+        all.push("the earlier failure: the release has no good revision, so it goes back to how it is now".into());
+    }
+    all
+}

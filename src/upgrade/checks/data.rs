@@ -1,0 +1,128 @@
+//! New schemas against the custom resources that exist, and those that the chart renders.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use crate::Result;
+use crate::backup::Backup;
+use crate::cluster::Cluster;
+use crate::crd::Crd;
+use crate::crd::diff::diff;
+use crate::crd::impact::{Impact, Judge};
+use crate::object::merge::{Winner, three_way};
+use crate::object::{Fields, ObjectId};
+use crate::plan::impact::findings_of;
+use crate::plan::{Code, Finding, Severity};
+use crate::text::{count, some_of};
+use crate::upgrade::build::moves_storage_afterwards;
+use crate::upgrade::survey::Item;
+use crate::upgrade::transition::Facts;
+
+pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Result<Vec<Finding>> {
+    let changing =
+        facts.survey.crd_items().filter(|item| facts.survey.changing_crd(&Crd(&item.planned).resource("")).is_some());
+    let checks: Vec<_> = changing.map(|item| one_crd(cluster, item, facts)).collect();
+    let mut findings = stream::iter(checks).buffered(8).try_collect::<Vec<_>>().await?.concat();
+    for item in facts.survey.crd_items().filter(|item| moves_storage_afterwards(item, facts)) {
+        if let Some(live) = item.live.as_ref().filter(|live| Crd(live).stored().count() > 1) {
+            findings.extend(findings_of(Crd(live), &Impact::of_rewrite(cluster, live).await?, ""));
+        }
+    }
+    Ok(findings)
+}
+
+async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
+    let (live, new, survey) = (item.live.as_ref().map(Crd), Crd(&item.planned), facts.survey);
+    let changes = live.map(|live| diff(live, new)).unwrap_or_default();
+    let is_its = |item: &&Item| new.defines(&item.apply.target.resource.group, &item.apply.target.resource.kind);
+    let rendered: Vec<_> = survey.items.iter().filter(is_its).collect();
+    if changes.is_empty() && (live.is_some() || rendered.is_empty()) && rendered.iter().all(|item| !item.is_applied()) {
+        return Ok(Vec::new());
+    }
+    let judge = Judge::new(live, new);
+
+    // An object that the chart renders is judged as the new manifest leaves it, and one that it prunes not at all.
+    let planned: HashMap<_, _> = rendered.iter().map(|item| (item.id(), &item.planned)).collect();
+    let pruned: HashSet<_> = survey.pruned.iter().map(|pruned| pruned.target.id()).collect();
+    let refills = refills(facts, new.name())?;
+    let adjust = |object: Value| {
+        let id = ObjectId::of(&object);
+        match planned.get(&id) {
+            Some(planned) if planned.api_version() == object.api_version() => Some((*planned).clone()),
+            Some(_) => None,
+            None if pruned.contains(&id) => None,
+            None => Some(
+                refills
+                    .get(object.uid())
+                    .into_iter()
+                    .flatten()
+                    .fold(object, |live, (base, whole)| three_way(base, whole, &live, Winner::Live)),
+            ),
+        }
+    };
+    let mut impact = match changes.is_empty() {
+        true => Impact::default(),
+        false => match judge.survey(cluster, adjust).await {
+            Ok(impact) => impact,
+            Err(error) => {
+                // The backup will meet the same obstacle, so nothing is applied unchecked.
+                return Ok(vec![
+                    Finding::not_checked(format!("the objects of {}", new.name()), error).about([item.id()]),
+                ]);
+            }
+        },
+    };
+    let mut findings = Vec::new();
+    for item in rendered.iter().filter(|item| {
+        item.is_applied()
+            && item
+                .live
+                .as_ref()
+                .is_none_or(|live| live.api_version() != item.planned.api_version() || changes.is_empty())
+    }) {
+        let mut own = Impact::default();
+        judge.rendered(&item.apply.object, &mut own);
+        impact.unchecked.append(&mut own.unchecked);
+        // What Helm 3 would drop from a manifest in silence was never data.
+        findings.extend(
+            findings_of(new, &own, "the chart's ")
+                .into_iter()
+                .map(|it| if it.code == Code::CrFieldLost { it.at(Severity::Warning) } else { it }),
+        );
+    }
+    findings.extend(findings_of(new, &impact, ""));
+    let harmless: Vec<_> = changes
+        .iter()
+        .filter(|it| it.is_breaking() && !impact.lost.touches(it) && !impact.invalid.touches(it))
+        .collect();
+    if !harmless.is_empty() {
+        let reach = match (impact.unchecked.is_empty(), impact.examined) {
+            (false, _) => "as far as could be checked, no object is affected".to_owned(),
+            (true, 0) => "it holds no objects".to_owned(),
+            (true, examined) => format!("none of its {} is affected", count(examined, "object")),
+        };
+        let message =
+            format!("{}: {}; {reach}: {}", new.name(), count(harmless.len(), "breaking change"), some_of(harmless, 2));
+        findings.push(Finding::new(Code::CrdSchemaChange, message, "").about([item.id()]));
+    }
+    Ok(findings)
+}
+
+/// For a rollback: by uid, each object that gets fields back, as it was pruned and as it was whole.
+fn refills(facts: Facts, name: &str) -> Result<HashMap<String, Vec<(Value, Value)>>> {
+    let mut refills = HashMap::<_, Vec<_>>::new();
+    for (folder, pruned_by) in facts.goal.recall.prunings.iter().filter(|(_, crd)| crd.name() == name) {
+        let backup = Backup::open(folder)?;
+        let Some(entry) = backup.resources_of(name) else { continue };
+        for whole in backup.objects(entry)? {
+            let whole = whole?;
+            let (pruned, lost) = Crd(pruned_by).rewritten(&whole);
+            if !lost.is_empty() {
+                refills.entry(whole.uid().to_owned()).or_default().push((pruned, whole));
+            }
+        }
+    }
+    Ok(refills)
+}

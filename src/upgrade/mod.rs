@@ -1,0 +1,100 @@
+//! Plans that take a release to another revision: upgrades, installs and rollbacks.
+
+mod build;
+mod checks;
+mod options;
+mod recheck;
+mod recover;
+mod render;
+mod rollback;
+mod survey;
+mod transition;
+mod values;
+
+use futures::future::try_join_all;
+use helmchart::Chart;
+use helmchart::source::ChartRef;
+pub use options::{ChangeOptions, HealthGate, UpgradeRequest};
+pub use recheck::recheck;
+pub(crate) use recover::{Casualty, casualties, plan_recovery};
+pub use rollback::plan_rollback;
+pub(crate) use survey::{crd_names, placed_objects};
+use transition::{Goal, Standing};
+pub(crate) use values::comparable;
+
+use crate::Result;
+use crate::cluster::{Cluster, Discovery, Identity};
+use crate::error::blocking;
+use crate::object::diff::diff;
+use crate::plan::{Operation, Plan};
+use crate::release::{History, Record, Release, Status};
+use crate::run::Event;
+
+/// Works out what an upgrade would do. Writes nothing but dry runs.
+///
+/// # Errors
+/// If the cluster, the release or the chart cannot be read, or the chart cannot be rendered.
+pub async fn plan_upgrade(cluster: &Cluster, request: &UpgradeRequest) -> Result<Plan> {
+    let (standing, chart) = futures::try_join!(Standing::read(cluster, &request.release), fetch(request))?;
+    if !standing.history.is_installed() && !request.install {
+        return Err(request.release.not_found(cluster, " To install it, add --install.").await);
+    }
+    let base = standing.base();
+    let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
+    let values = values::resolve(cluster, request, &standing, dialect).await?;
+    let mut findings = checks::versions(base, &chart, &standing.discovery);
+    let rendering = render::render(cluster, request, &standing, chart, &values, dialect).await?;
+    findings.extend(values::findings(&values, &rendering.config, &rendering.rendered));
+
+    let (operation, status, story) = match base {
+        Some(_) => (Operation::Upgrade, Status::PendingUpgrade, "Preparing upgrade"),
+        None => (Operation::Install, Status::PendingInstall, "Initial install underway"),
+    };
+    let mut record = Record::new(&request.release, &rendering.rendered, rendering.config, dialect, base);
+    record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
+    record.labels.extend(request.labels.clone());
+    record.labels.retain(|_, value| value != "null");
+    let record = record.reissued(standing.history.next_number(), status, story);
+
+    let [before, after] = [base.map(Record::config).unwrap_or_default(), record.config()].map(values::comparable);
+    let goal = Goal {
+        description: request.description.clone(),
+        create_namespace: request.create_namespace,
+        charts: rendering.rendered.charts,
+        findings,
+        remarks: values.remarks,
+        ..Goal::new(operation, record, rendering.crds)
+    };
+    let mut plan = transition::plan(cluster, &standing, goal, &request.options).await?;
+    plan.secrets.learn_values(&before);
+    plan.preview.values = diff(&before, &after);
+    plan.preview.record_changes |= before != after;
+    Ok(plan.finish(request.options.show_secrets))
+}
+
+async fn fetch(request: &UpgradeRequest) -> Result<Chart> {
+    use helmchart::source::Progress;
+    let (reference, on_event): (ChartRef, _) = (request.chart.clone(), request.on_event.clone());
+    let report = move |progress| match progress {
+        Progress::Downloading { url, received, .. } => {
+            on_event(Event::Waiting(vec![format!("{url}: {} KiB", received >> 10)]))
+        }
+        Progress::Retrying { url, reason } => on_event(Event::Warning(format!("trying {url} again: {reason}"))),
+    };
+    blocking(move || Ok(helmchart::source::fetch(&reference, &report)?)).await
+}
+
+impl Standing {
+    async fn read(cluster: &Cluster, release: &Release) -> Result<Self> {
+        let records = async {
+            let history: History = release.history(cluster).await?;
+            let present =
+                try_join_all(history.present().iter().map(|revision| release.record(cluster, revision.number))).await?;
+            Ok((history, present))
+        };
+        let discovery = async { Result::<Discovery>::Ok(cluster.discover().await?) };
+        let (discovery, identity, (history, present)): (_, Identity, _) =
+            futures::try_join!(discovery, cluster.identity(), records)?;
+        Ok(Self { identity, discovery, history, present })
+    }
+}

@@ -1,0 +1,40 @@
+//! The one check of a saved plan that cannot be pinned to the objects it names: custom resources come and go.
+
+use std::collections::HashSet;
+
+use crate::Result;
+use crate::cluster::Cluster;
+use crate::crd::Crd;
+use crate::crd::diff::diff;
+use crate::crd::impact::Judge;
+use crate::object::ObjectId;
+use crate::plan::impact::findings_of;
+use crate::plan::{Plan, Severity, Step};
+
+/// Checks the plan's CRDs against the custom resources as they are now, and adds a blocker for harm that the plan did
+/// not name.
+///
+/// # Errors
+/// If they cannot be read.
+pub async fn recheck(cluster: &Cluster, plan: &mut Plan) -> Result<()> {
+    if !cluster.identity().await?.is_same(&plan.cluster) {
+        return Ok(());
+    }
+    let written: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
+    let mut findings = Vec::new();
+    for step in plan.steps() {
+        let Step::Apply(apply) = step else { continue };
+        let live = if apply.target.id().is_crd() { cluster.get(&apply.target).await? } else { None };
+        if let Some(live) = live.filter(|live| !diff(Crd(live), Crd(&apply.object)).is_empty()) {
+            let others = |object| Some(object).filter(|object| !written.contains(&ObjectId::of(object)));
+            let impact = Judge::new(Some(Crd(&live)), Crd(&apply.object)).survey(cluster, others).await?;
+            findings.extend(findings_of(Crd(&live), &impact, ""));
+        }
+    }
+    findings.retain(|new| {
+        let was_named = |object| plan.findings.iter().any(|old| old.code == new.code && old.objects.contains(object));
+        new.severity == Severity::Blocker && !new.objects.iter().all(was_named)
+    });
+    plan.findings.splice(0..0, findings);
+    Ok(())
+}
