@@ -28,7 +28,12 @@ pub const INDEX_BYTES: u64 = 512 << 20;
 
 /// Reads to the end, which has to come within `limit` bytes.
 pub(crate) fn read_at_most(reader: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
-    let mut data = Vec::new();
+    read_expecting(reader, 0, limit)
+}
+
+/// As [`read_at_most`], with room for the `expected` size set aside at once.
+pub(crate) fn read_expecting(reader: impl Read, expected: u64, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut data = Vec::with_capacity(expected.min(limit) as usize);
     reader.take(limit + 1).read_to_end(&mut data)?;
     if data.len() as u64 > limit {
         let message = format!("it is larger than the limit of {} MiB", limit >> 20);

@@ -51,7 +51,7 @@ fn read_entries(tar: &mut tar::Archive<impl Read>, budget: &mut Budget) -> Resul
         let modified = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
         let size = entry.size();
         let mut content = entry.take(size);
-        let file = budget.read(name, &mut content, modified);
+        let file = budget.read(name, &mut content, size, modified);
         if content.limit() > 0 && size <= limits::CHART_FILE_BYTES {
             return Err(damaged("it ends in the middle of a file"));
         }

@@ -60,7 +60,7 @@ impl Walk<'_> {
 impl Budget {
     fn read_file(&mut self, path: &Path, name: String) -> Result<File> {
         let file = fs::File::open(path).context(&name)?;
-        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-        self.read(name, file, modified.and_then(|time| time.try_into().ok()))
+        let metadata = file.metadata().context(&name)?;
+        self.read(name, file, metadata.len(), metadata.modified().ok().and_then(|time| time.try_into().ok()))
     }
 }

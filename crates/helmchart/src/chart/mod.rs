@@ -189,8 +189,8 @@ impl Budget {
         Ok(())
     }
 
-    fn read(&mut self, name: String, content: impl Read, modified: Option<Timestamp>) -> Result<File> {
-        let mut data = limits::read_at_most(content, limits::CHART_FILE_BYTES).context(&name)?;
+    fn read(&mut self, name: String, content: impl Read, size: u64, modified: Option<Timestamp>) -> Result<File> {
+        let mut data = limits::read_expecting(content, size, limits::CHART_FILE_BYTES).context(&name)?;
         self.bytes += (data.len() + name.len()) as u64;
         if self.bytes > limits::CHART_BYTES {
             return Err(too_large());

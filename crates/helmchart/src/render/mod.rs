@@ -11,6 +11,8 @@ mod record;
 mod template;
 mod usage;
 
+use std::borrow::Cow;
+
 use serde_json::Value as Json;
 
 pub(crate) use self::capabilities::API_VERSIONS_METHODS;
@@ -120,7 +122,7 @@ pub fn render(chart: &Chart, request: &Request<'_>) -> Result<Rendered> {
             Rendered { stored_chart: record::stored_chart(&root, request.dialect)?, ..Rendered::default() };
         let files = render_files(&root, request, KubeVersion::of(request.capabilities), cluster, &mut rendered)?;
         (rendered.manifest, rendered.hooks) = assemble(files, &[], request)?;
-        rendered.crds = crds(&root);
+        rendered.crds = crds(&root).into_iter().map(|(path, text)| CrdFile { path, text: text.into() }).collect();
         rendered.charts = root.descendants().iter().map(|(_, node)| node.chart.name().to_owned()).collect();
         Ok(rendered)
     })
@@ -157,14 +159,14 @@ fn render_files(
 }
 
 /// Sorts and post-renders. The manifest starts with `crds`.
-fn assemble(mut files: Files, crds: &[CrdFile], request: &Request<'_>) -> Result<(String, Vec<Hook>)> {
+fn assemble(mut files: Files, crds: &[(String, Cow<'_, str>)], request: &Request<'_>) -> Result<(String, Vec<Hook>)> {
     let early = request.dialect.post_renders_hooks();
     if let Some(post_renderer) = request.post_renderer.filter(|_| early) {
         files = post_renderer.rewrite_files(&files, request.dialect)?;
     }
     let (sorted, hooks) = sort::sort(&files, request.dialect)?;
     let mut manifest = String::new();
-    crds.iter().for_each(|file| sort::append(&mut manifest, &file.path, &file.text));
+    crds.iter().for_each(|(path, text)| sort::append(&mut manifest, path, text));
     manifest += &sorted;
     match request.post_renderer.filter(|_| !early) {
         Some(post_renderer) => Ok((post_renderer.rewrite(&manifest)?, hooks)),
@@ -172,14 +174,16 @@ fn assemble(mut files: Files, crds: &[CrdFile], request: &Request<'_>) -> Result
     }
 }
 
-fn crds(root: &Node<'_>) -> Vec<CrdFile> {
+/// Each file's path and text.
+fn crds<'a>(root: &Node<'a>) -> Vec<(String, Cow<'a, str>)> {
     let is_manifest =
         |name: &str| [".yaml", ".yml", ".json"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
     let mut crds = Vec::new();
     for (_, node) in root.descendants() {
         for file in node.chart.files.iter().filter(|file| file.name.starts_with("crds/") && is_manifest(&file.name)) {
-            let text = String::from_utf8_lossy(&documents::as_utf8(&file.data)).into_owned();
-            crds.push(CrdFile { path: format!("{}/{}", node.folder, file.name), text });
+            let recoded = |_| String::from_utf8_lossy(&documents::as_utf8(&file.data)).into_owned().into();
+            let text = std::str::from_utf8(&file.data).map_or_else(recoded, Cow::Borrowed);
+            crds.push((format!("{}/{}", node.folder, file.name), text));
         }
     }
     crds

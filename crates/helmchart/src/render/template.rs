@@ -28,12 +28,14 @@ pub fn template(chart: &Chart, request: &Request<'_>, options: &TemplateOptions)
         None | Some("") => KubeVersion::of(request.capabilities),
         Some(text) => KubeVersion::parse(text, request.dialect)?,
     };
-    let (manifest, hooks) = lookup::serving(request.lookup, |cluster| {
+    let (mut output, hooks) = lookup::serving(request.lookup, |cluster| {
         let root = Node::resolve(chart, request.values, request.dialect)?;
         let files = render_files(&root, request, kube_version, cluster, &mut Rendered::default())?;
         assemble(files, &if options.include_crds { crds(&root) } else { Vec::new() }, request)
     })?;
-    let mut output = format!("{}\n", manifest.trim());
+    output.truncate(output.trim_end().len());
+    output.drain(..output.len() - output.trim_start().len());
+    output.push('\n');
     for hook in hooks {
         let is_test = hook.events.iter().any(|event| event == "test");
         if !(options.no_hooks || (options.skip_tests && is_test)) {
