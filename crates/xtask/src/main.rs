@@ -1,5 +1,8 @@
 //! `cargo xtask`: commands for working on chartup.
 
+mod demo;
+mod project;
+
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::{Lab, Options};
@@ -8,6 +11,10 @@ use xtask::tools::Tools;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Commands for working on chartup")]
 enum Task {
+    /// Run a good upgrade and a failing one on a local control plane
+    Demo,
+    /// Kill chartup before and after every write of an upgrade and its rollback, and fail each write for good
+    Faults,
     /// Keep a local control plane up, until Ctrl-C
     Lab {
         /// Let the API server call admission webhooks
@@ -23,6 +30,23 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Faults => {
+            let arguments = [
+                "test",
+                "--package",
+                "chartup",
+                "--test",
+                "cluster",
+                "faults::",
+                "--",
+                "--nocapture",
+                "--test-threads=1",
+            ];
+            let status = project::cargo().args(arguments).env("CHARTUP_FAULTS", "all").status()?;
+            anyhow::ensure!(status.success(), "a fault was not survived");
+            Ok(())
+        }
         Task::Lab { admission_webhooks, audit_log } => keep_lab(Options { admission_webhooks, audit_log }),
         Task::Tools => {
             println!("{}", Tools::get()?.dir().display());

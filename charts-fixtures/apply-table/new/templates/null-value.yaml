@@ -1,0 +1,13 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nulls
+data:
+  a: b
+  c: null
+---
+apiVersion: example.io/v1
+kind: Widget
+metadata:
+  name: nulls
+spec: {size: 1, note: null}

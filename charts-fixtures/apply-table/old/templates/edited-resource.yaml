@@ -1,0 +1,5 @@
+apiVersion: example.io/v1
+kind: Widget
+metadata:
+  name: edited
+spec: {size: 1}

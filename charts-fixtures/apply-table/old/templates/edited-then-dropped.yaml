@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: edited
+data:
+  stays: a
+  dropped: b

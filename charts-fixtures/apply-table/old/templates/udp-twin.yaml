@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: twin
+spec:
+  ports:
+    - {name: tcp, port: 53, protocol: TCP}

@@ -1,0 +1,2 @@
+migration: example.invalid/hook:1
+setting: a

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data:
+  logLevel: {{ .Values.logLevel }}
+  workers: {{ .Values.workers | quote }}

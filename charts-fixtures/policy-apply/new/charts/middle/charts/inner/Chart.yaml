@@ -1,0 +1,4 @@
+apiVersion: v2
+name: inner
+description: A subchart
+version: 1.0.0

@@ -1,0 +1,2 @@
+spare:
+  enabled: false

@@ -1,0 +1,4 @@
+apiVersion: v2
+name: templated
+description: CRDs in the templates
+version: 1.0.0

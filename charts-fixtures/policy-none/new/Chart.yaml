@@ -1,0 +1,4 @@
+apiVersion: v2
+name: web
+description: No CRDs
+version: 1.1.0

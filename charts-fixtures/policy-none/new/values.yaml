@@ -1,0 +1,4 @@
+image: example.invalid/web:1.1.0
+replicas: 1
+greeting: hello
+colour: blue

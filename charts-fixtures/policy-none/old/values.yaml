@@ -1,0 +1,3 @@
+image: example.invalid/web:1.0.0
+replicas: 1
+greeting: hello

@@ -1,0 +1,2 @@
+image: example.invalid/agent:1.1.0
+replicas: 1

@@ -1,0 +1,2 @@
+image: example.invalid/agent:1.0.0
+replicas: 1

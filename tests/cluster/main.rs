@@ -1,0 +1,16 @@
+//! The binary against a real control plane, with both real Helms as oracles.
+
+mod apply_table;
+mod backups;
+mod bad_input;
+mod charts;
+mod crd_findings;
+mod data;
+mod failures;
+mod faults;
+mod findings;
+mod flaky;
+mod locking;
+mod plans;
+mod site;
+mod upgrades;

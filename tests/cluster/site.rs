@@ -1,0 +1,366 @@
+//! One test's corner of the shared cluster: a namespace, an API group and a backup folder of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use xtask::lab::{Helm, Lab, Options};
+
+static LAB: LazyLock<Lab> =
+    LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
+static NUMBER: AtomicUsize = AtomicUsize::new(100);
+
+/// In charts and objects this group stands for the site's own.
+const GROUP: &str = "example.io";
+
+pub struct Site<'a> {
+    pub lab: &'a Lab,
+    pub namespace: String,
+    pub group: String,
+    pub dir: PathBuf,
+}
+
+impl Site<'static> {
+    pub fn new() -> Self {
+        Site::on(&LAB)
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn on(lab: &'a Lab) -> Self {
+        let namespace = format!("site{}", NUMBER.fetch_add(1, Ordering::SeqCst));
+        let site = Self { lab, group: format!("{namespace}.test"), dir: lab.dir().join(&namespace), namespace };
+        fs::create_dir(&site.dir).unwrap();
+        site.request("POST", "/api/v1/namespaces", &json!({"metadata": {"name": site.namespace}}));
+        site.until("the default account", || site.find("ServiceAccount/default").is_some());
+        site
+    }
+
+    pub fn localise(&self, text: &str) -> String {
+        text.replace(GROUP, &self.group)
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, self.localise(text)).unwrap();
+    }
+
+    /// Copies a folder of `charts-fixtures/` here, where commands find it by the same path.
+    pub fn fixture(&self, path: &str) {
+        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("charts-fixtures").join(path)).unwrap() {
+            let entry = entry.unwrap();
+            let path = format!("{path}/{}", entry.file_name().to_str().unwrap());
+            if entry.path().is_dir() {
+                self.fixture(&path)
+            } else {
+                self.write(&path, &fs::read_to_string(entry.path()).unwrap())
+            }
+        }
+    }
+
+    /// Writes a chart into the folder `v<version>`. `files` are paths with their texts.
+    pub fn chart(&self, version: &str, files: &[(&str, &str)]) {
+        let _ = fs::remove_dir_all(self.dir.join(format!("v{version}")));
+        let metadata = format!("apiVersion: v2\nname: app\nversion: {version}\n");
+        for (path, text) in [("Chart.yaml", &*metadata)].iter().chain(files) {
+            self.write(&format!("v{version}/{path}"), text);
+        }
+    }
+
+    /// A chart that renders just these objects.
+    pub fn chart_of(&self, version: &str, objects: &[Value]) {
+        self.chart(version, &[("templates/all.yaml", &yaml(objects))]);
+    }
+
+    /// A chart with this CRD in `crds/`.
+    pub fn chart_with_crd(&self, version: &str, crd: &Value, objects: &[Value]) {
+        self.chart(
+            version,
+            &[("crds/crd.yaml", &yaml(std::slice::from_ref(crd))), ("templates/all.yaml", &yaml(objects))],
+        );
+    }
+
+    fn words(&self, mut command: Command, line: &str) -> Command {
+        command.args(self.localise(line).split_whitespace()).current_dir(&self.dir);
+        command
+    }
+
+    pub fn helm_command(&self, helm: Helm, line: &str) -> Command {
+        let mut command = self.words(self.lab.helm(helm), line);
+        command.env("HELM_NAMESPACE", &self.namespace);
+        command
+    }
+
+    #[track_caller]
+    pub fn helm(&self, helm: Helm, line: &str) -> Ran {
+        Ran::of(self.helm_command(helm, line)).exits(0)
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, line: &str) -> Ran {
+        Ran::of(self.words(self.lab.kubectl(), &format!("-n {} {line}", self.namespace))).exits(0)
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.words(Command::new(env!("CARGO_BIN_EXE_chartup")), line);
+        command
+            .env_clear()
+            .env("HOME", &self.dir)
+            .env("KUBECONFIG", self.lab.kubeconfig())
+            .env("HELM_NAMESPACE", &self.namespace);
+        command
+            .env("CHARTUP_BACKUP_DIR", self.backups())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub fn chartup(&self, line: &str) -> Ran {
+        Ran::of(self.command(line))
+    }
+
+    /// Runs with `-o json`, and gives the document.
+    #[track_caller]
+    pub fn json(&self, line: &str, exit: i32) -> Value {
+        self.chartup(&format!("{line} -o json")).exits(exit).json()
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.dir.join("backups")
+    }
+
+    /// The API path of `Kind/name`, or of all of a `Kind`. A custom kind may name its version, as in `Widget.v2`.
+    pub fn path(&self, reference: &str) -> String {
+        let (kind, name) =
+            reference.split_once('/').map_or((reference, String::new()), |(kind, name)| (kind, format!("/{name}")));
+        let (kind, version) = kind.split_once('.').unwrap_or((kind, "v1"));
+        let (namespace, plural) = (&self.namespace, kind.to_lowercase() + "s");
+        let api = match kind {
+            "CRD" => return format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions{name}.{}", self.group),
+            "ValidatingWebhookConfiguration" => return format!("/apis/admissionregistration.k8s.io/v1/{plural}{name}"),
+            "ConfigMap"
+            | "Secret"
+            | "Service"
+            | "ServiceAccount"
+            | "Pod"
+            | "PersistentVolumeClaim"
+            | "ResourceQuota" => "api/v1".into(),
+            "Deployment" | "StatefulSet" | "DaemonSet" => "apis/apps/v1".into(),
+            "Job" => "apis/batch/v1".into(),
+            "Lease" => "apis/coordination.k8s.io/v1".into(),
+            "Role" | "RoleBinding" => "apis/rbac.authorization.k8s.io/v1".into(),
+            _ => format!("apis/{}/{version}", self.group),
+        };
+        format!("/{api}/namespaces/{namespace}/{plural}{name}")
+    }
+
+    pub fn find(&self, reference: &str) -> Option<Value> {
+        self.lab.api().get(&self.path(reference))
+    }
+
+    #[track_caller]
+    pub fn get(&self, reference: &str) -> Value {
+        self.request("GET", &self.path(reference), &Value::Null)
+    }
+
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        self.find(kind).and_then(|list| list["items"].as_array().cloned()).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn request(&self, method: &str, path: &str, body: &Value) -> Value {
+        let body: Value = serde_json::from_str(&self.localise(&body.to_string())).unwrap();
+        let (status, reply) = self.lab.api().request(method, path, Some(&body).filter(|body| !body.is_null()));
+        assert!((200..300).contains(&status), "{method} {path}: {status} {reply}");
+        reply
+    }
+
+    /// Creates an object, with its status if it has one.
+    #[track_caller]
+    pub fn create(&self, object: Value) -> Value {
+        let (kind, version) =
+            (object["kind"].as_str().unwrap(), object["apiVersion"].as_str().unwrap().rsplit('/').next().unwrap());
+        if kind == "CustomResourceDefinition" {
+            let created = self.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &object);
+            let all = format!(
+                "{}.{}",
+                object["spec"]["names"]["kind"].as_str().unwrap(),
+                created["status"]["storedVersions"][0].as_str().unwrap()
+            );
+            self.until("the CRD", || self.find(&all).is_some());
+            return created;
+        }
+        let created = self.request("POST", &self.path(&format!("{kind}.{version}")), &object);
+        match object.get("status") {
+            Some(status) => {
+                self.patch(&format!("{kind}.{version}/{}/status", name(&object)), json!({"status": status}))
+            }
+            None => created,
+        }
+    }
+
+    #[track_caller]
+    pub fn patch(&self, reference: &str, patch: Value) -> Value {
+        self.request("PATCH", &format!("{}?fieldManager=somebody", self.path(reference)), &patch)
+    }
+
+    #[track_caller]
+    pub fn delete(&self, reference: &str) {
+        self.request("DELETE", &self.path(reference), &Value::Null);
+    }
+
+    #[track_caller]
+    pub fn until(&self, what: &str, holds: impl Fn() -> bool) {
+        let started = Instant::now();
+        while !holds() {
+            assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+            std::thread::sleep(Duration::from_millis(40));
+        }
+    }
+
+    /// Starts an upgrade to a `slow` image, and returns once that has been applied and is being waited for.
+    pub fn start_slow(&self, mut command: Command, deployment: &str) -> Child {
+        let mut child = command.spawn().unwrap();
+        let started = Instant::now();
+        while !self.find(deployment).is_some_and(|live| image(&live).contains("slow")) {
+            if child.try_wait().unwrap().is_some() || started.elapsed() > Duration::from_secs(90) {
+                let _ = child.kill();
+                panic!("the upgrade never got to its wait: {}", Ran::from(child).all());
+            }
+            std::thread::sleep(Duration::from_millis(40));
+        }
+        child
+    }
+
+    /// The status of each revision of `rel`, oldest first.
+    pub fn statuses(&self) -> Vec<String> {
+        let mut records = self.list("Secret");
+        records.retain(|secret| secret["metadata"]["labels"]["name"] == "rel");
+        records.sort_by_key(|record| record["metadata"]["labels"]["version"].as_str().unwrap().parse::<u32>().unwrap());
+        records.iter().map(|record| record["metadata"]["labels"]["status"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The writes of chartup in this namespace and group that the server has logged, as method and URL.
+    pub fn audited_writes(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.lab.audit_log()).unwrap();
+        let lines = log.lines().filter(|line| line.contains(&self.namespace) && line.contains("chartup/"));
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let writes = events.filter(|event| !matches!(event["verb"].as_str().unwrap(), "get" | "list" | "watch"));
+        writes
+            .map(|event| format!("{} {}", event["verb"].as_str().unwrap(), event["requestURI"].as_str().unwrap()))
+            .collect()
+    }
+
+    /// Asserts that chartup has made no write here but dry runs.
+    #[track_caller]
+    pub fn assert_untouched(&self) {
+        let writes: Vec<_> = self.audited_writes().into_iter().filter(|write| !write.contains("dryRun=All")).collect();
+        assert_eq!(writes, [""; 0]);
+    }
+}
+
+impl Drop for Site<'_> {
+    /// Every CRD and pod that stays slows the server down for the other tests.
+    fn drop(&mut self) {
+        for plural in ["widgets", "gadgets", "relics"] {
+            self.lab.api().request("DELETE", &self.path(&format!("CRD/{plural}")), None);
+        }
+        self.lab.api().request("DELETE", &self.path("Deployment"), None);
+    }
+}
+
+/// A command that has ended.
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl From<Child> for Ran {
+    fn from(child: Child) -> Self {
+        child.wait_with_output().unwrap().into()
+    }
+}
+
+impl Ran {
+    pub fn of(mut command: Command) -> Self {
+        command.output().unwrap().into()
+    }
+
+    pub fn all(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.all().contains(text), "no {text:?} in:\n{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn omits(self, text: &str) -> Self {
+        assert!(!self.all().contains(text), "{text:?} in:\n{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|cause| panic!("{cause}:\n{}", self.all()))
+    }
+}
+
+pub fn signal(process: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(process as i32).unwrap(), signal).unwrap();
+}
+
+pub fn yaml(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{}", helmchart::yaml::to_string(object))).collect()
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+pub fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().unwrap()
+}
+
+pub fn image(workload: &Value) -> &str {
+    workload["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap()
+}
+
+/// The codes of a document's findings, sorted.
+pub fn codes(document: &Value) -> Vec<&str> {
+    let mut codes: Vec<_> =
+        document["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    codes.sort();
+    codes
+}
+
+/// The one finding of this code, with its message, hint and objects as text.
+#[track_caller]
+pub fn finding(document: &Value, code: &str) -> String {
+    let found: Vec<_> =
+        document["findings"].as_array().unwrap().iter().filter(|finding| finding["code"] == code).collect();
+    assert_eq!(found.len(), 1, "{:#}", document["findings"]);
+    found[0].to_string()
+}
