@@ -3,10 +3,11 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::io::BufReader;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use libyaml_safer::{ErrorKind, Event, EventData, Mark, Parser, ScalarStyle};
+use libyaml_safer::{Encoding, ErrorKind, Event, EventData, Mark, Parser, ScalarStyle};
 
 use super::Error;
 
@@ -19,6 +20,9 @@ const COLON_STAND_IN: char = '\u{10fffd}';
 
 /// Each repair means parsing again. This bounds the bytes parsed over all attempts.
 const MOST_REPARSED_BYTES: usize = 64 << 20;
+
+/// The parser expands all the input that it is offered to four bytes a character, so it gets a little at a time.
+const CHUNK_BYTES: usize = 1024;
 
 pub(crate) struct Failure {
     pub error: Error,
@@ -63,7 +67,7 @@ impl Failure {
 }
 
 pub(super) struct Events<'a> {
-    parser: Parser<&'a [u8]>,
+    parser: Parser<BufReader<&'a [u8]>>,
     text: &'a str,
     has_added_break: bool,
     has_stand_in: bool,
@@ -80,7 +84,9 @@ pub(super) fn read<T>(bytes: &[u8], consume: impl Fn(&mut Events<'_>) -> Result<
     let (mut has_stand_in, mut parsed_bytes) = (false, 0);
     loop {
         let mut parser = Parser::new();
-        parser.set_input(text.as_bytes());
+        // Left to guess, the parser takes any character from U+F000 up for a broken byte order mark.
+        parser.set_encoding(Encoding::Utf8);
+        parser.set_input(BufReader::with_capacity(CHUNK_BYTES, text.as_bytes()));
         let mut events = Events { parser, text: &text, has_added_break, has_stand_in, last_mark: Mark::default() };
         let failure = match contain_panic(|| consume(&mut events)) {
             Some(Ok(result)) => return Ok(result),
