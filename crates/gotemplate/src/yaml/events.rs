@@ -77,7 +77,7 @@ pub(super) struct Events<'a> {
 /// Calls `consume` on the events of `bytes`, and again after each repair of the text.
 pub(super) fn read<T>(bytes: &[u8], consume: impl Fn(&mut Events<'_>) -> Result<T, Failure>) -> Result<T, Failure> {
     let mut text = decode(bytes)?;
-    let has_added_break = !text.ends_with(['\n', '\r']) && text.contains(['|', '>']);
+    let has_added_break = !text.ends_with(is_break) && text.contains(['|', '>']);
     if has_added_break {
         text.to_mut().push(ADDED_BREAK);
     }
@@ -160,6 +160,10 @@ impl Events<'_> {
 /// go-yaml counts from 1 in its scanner and from 0 in its parser, and never names the first line.
 fn go_line(mark: Mark, is_scanner: bool) -> u64 {
     if mark.line == 0 { 0 } else { mark.line + u64::from(is_scanner) }
+}
+
+pub(super) fn is_break(character: char) -> bool {
+    matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
 /// Whether a YAML text may hold the character unescaped.

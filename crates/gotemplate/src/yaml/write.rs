@@ -1,5 +1,6 @@
 //! Writes block-style YAML, with go-yaml's choice of quotes and line breaks.
 
+use super::events::is_break;
 use super::node::Node;
 use super::scalar;
 use crate::limits;
@@ -13,7 +14,7 @@ const LONGEST_SIMPLE_KEY: usize = 128;
 pub(super) enum Flavor {
     /// `toYaml`
     Helm,
-    /// `toYaml`, except that the key `<<` is quoted.
+    /// `toYaml`, except that the key `<<` is quoted, and line breaks that only YAML 1.1 knows are escaped.
     Lossless,
     /// `toYamlPretty`: lists are indented, and nothing folds.
     Pretty,
@@ -29,10 +30,6 @@ pub(super) fn document(root: &Node<'_>, flavor: Flavor, most_bytes: usize) -> Op
 
 fn is_block(node: &Node<'_>) -> bool {
     matches!(node, Node::List(items) if !items.is_empty()) || matches!(node, Node::Map(entries) if !entries.is_empty())
-}
-
-fn is_break(character: char) -> bool {
-    matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
 fn is_printable(character: char) -> bool {
@@ -59,6 +56,7 @@ fn choose_style(text: &str, flavor: Flavor) -> Style {
             '#' => has_indicator |= previous == ' ',
             '!'..='~' => {}
             '\t' if flavor == Flavor::Pretty => has_tab = true,
+            '\u{2028}' | '\u{2029}' if flavor == Flavor::Lossless => return Style::Double,
             _ if !is_printable(character) || (is_break(character) && previous == ' ') => return Style::Double,
             _ => has_break |= is_break(character),
         }
