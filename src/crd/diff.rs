@@ -86,7 +86,8 @@ pub fn diff(old: Crd, new: Crd) -> Vec<SchemaChange> {
                     );
                 }
                 if old.has_status(version) != new.has_status(version) {
-                    walk.note(Effect::Breaking, "status subresource switched".into());
+                    let verb = if new.has_status(version) { "added" } else { "removed" };
+                    walk.note(Effect::Breaking, format!("status subresource {verb}"));
                 }
                 walk.schemas(old.schema(version).unwrap_or(&Value::Null), new.schema(version).unwrap_or(&Value::Null));
             }

@@ -12,5 +12,7 @@ mod findings;
 mod flaky;
 mod locking;
 mod plans;
+mod reference;
+mod samples;
 mod site;
 mod upgrades;

@@ -101,6 +101,7 @@ async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec
         let reach = match (impact.unchecked.is_empty(), impact.examined) {
             (false, _) => "as far as could be checked, no object is affected".to_owned(),
             (true, 0) => "it holds no objects".to_owned(),
+            (true, 1) => "its one object is not affected".to_owned(),
             (true, examined) => format!("none of its {} is affected", count(examined, "object")),
         };
         let message =

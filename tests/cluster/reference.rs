@@ -1,0 +1,44 @@
+//! The manual stays in step with the program.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use clap::ValueEnum;
+
+fn help(command: &[&str]) -> String {
+    let output = Command::new(env!("CARGO_BIN_EXE_chartup")).env_clear().args(command).arg("--help").output().unwrap();
+    String::from_utf8(output.stdout).unwrap().lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+fn describe(command: &[&str], page: &mut String) {
+    let text = help(command);
+    assert!(text.contains("Example"), "`chartup {}` has no example", command.join(" "));
+    // The global options are the same everywhere, so only the first section has them.
+    let is_shown = |section: &&str| command.is_empty() || !section.starts_with("Global options:");
+    let sections = regex::Regex::new(r"\n\n(\S)").unwrap().replace_all(&text, "\0$1");
+    let shown: Vec<_> = sections.split('\0').filter(is_shown).map(|section| section.replace("\n\n", "\n")).collect();
+    page.push_str(&format!("\n## {}\n\n```text\n{}```\n", [&["chartup"], command].concat().join(" "), shown.join("\n\n")));
+    let listed = text.split("Commands:\n").nth(1).unwrap_or_default().lines().take_while(|line| !line.is_empty());
+    for name in listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+        describe(&[command, &[name]].concat(), page);
+    }
+}
+
+#[test]
+fn the_command_reference_is_the_help() {
+    let mut page = String::from("# Commands\n\nThis page is made from `--help`.\n");
+    describe(&[], &mut page);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/commands.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == page, "run `UPDATE_DOCS=1 cargo test reference`");
+}
+
+#[test]
+fn every_finding_is_documented() {
+    for code in chartup::Code::value_variants() {
+        assert!(include_str!("../../docs/findings.md").contains(&format!("| `{code}` |")), "{code}");
+    }
+}
