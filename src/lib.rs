@@ -21,6 +21,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod adopt;
 mod backup;
 mod cli;
 mod cluster;

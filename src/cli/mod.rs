@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and `output` for what they print.
 
+mod adopt;
 mod backup;
 mod change_args;
 mod chart_args;
@@ -69,6 +70,10 @@ enum Command {
     Recover(recover::Args),
     /// Move custom resources to their CRD's storage version
     Migrate(migrate::Args),
+    /// Hand objects, or a whole release, to another release or namespace
+    Adopt(Box<adopt::Args>),
+    /// Reverse an adoption
+    Undo(adopt::UndoArgs),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  chartup completions bash > /etc/bash_completion.d/chartup")]
     Completions {
@@ -113,7 +118,9 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Restore(args) => restore::run(args, session).await,
         Command::Rollback(args) => rollback::run(args, session).await,
         Command::Recover(args) => recover::run(args, session).await,
-        Command::Migrate(args) => migrate::run(args, session).await,
+        Command::Adopt(args) => adopt::run(*args, session).await,
+ Command::Undo(args) => adopt::undo(args, session).await,
+ Command::Migrate(args) => migrate::run(args, session).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);

@@ -152,6 +152,11 @@ impl Discovery {
         target.name == reference.name && is_there && self.is_called(&target.resource, &reference.kind)
     }
 
+    /// The kind that a user means by `word`. Built-in kinds come first.
+    pub fn named(&self, word: &str) -> Option<&Resource> {
+        self.all().find(|resource| self.is_called(resource, word))
+    }
+
     /// One version of each kind that can be listed and changed.
     pub fn listable(&self) -> Vec<&Resource> {
         let mut seen = HashSet::new();

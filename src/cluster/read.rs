@@ -16,7 +16,7 @@ const PAGE_SIZE: usize = 500;
 const WORTH_A_LIST: usize = 48;
 
 /// Which objects to list.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listing {
     pub resource: Resource,
     namespace: String,

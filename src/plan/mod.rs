@@ -12,12 +12,12 @@ use std::time::Duration;
 pub use finding::{Code, Finding, Severity};
 pub(crate) use preview::{Action, Change, CrdChoice, Preview};
 use serde::{Deserialize, Serialize};
-pub(crate) use step::{Apply, Hook, Revert, Step};
+pub(crate) use step::{Apply, Hook, Rebind, Revert, Step};
 
 use crate::cluster::{Identity, Target};
 use crate::object::Fields;
 use crate::object::secrets::Secrets;
-use crate::release::{Release, Revision, Status, manifest};
+use crate::release::{History, Record, Release, Revision, Status, manifest};
 
 /// Everything that a run will write, in order, and what was found on the way to it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Plan {
     /// As in `Upgrade ns/web: web 1.0.0 → 1.1.0`.
     pub(crate) title: String,
     pub(crate) cluster: Identity,
+    /// The run that this one reverses.
+    pub(crate) undoes: Option<String>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) expectations: Vec<Expectation>,
     /// CRDs to back up with all their objects. What the steps touch is backed up in any case.
@@ -48,10 +50,11 @@ pub(crate) enum Operation {
     Backup,
     Restore,
     MigrateStorage,
+    Adopt,
     Undo,
 }
 
-/// A release that the run locks, and adds a revision to.
+/// A release that the run concerns.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Claim {
     pub release: Release,
@@ -62,6 +65,27 @@ pub(crate) struct Claim {
     pub revision: u32,
     /// What takes the objects back to `good` that failed revisions had changed before this run.
     pub repair: Vec<Step>,
+    pub stake: Stake,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Stake {
+    /// The run adds a revision, with its hooks.
+    Revises,
+    /// It adds a revision that only lists fewer objects.
+    Trims,
+    /// It deletes the release's records.
+    Retires,
+    /// It writes no record, but relies on nobody else doing so.
+    Watches,
+}
+
+impl Claim {
+    pub fn new(history: &History, stake: Stake) -> Self {
+        let good = history.deployed().map(|revision| revision.number).filter(|_| matches!(stake, Stake::Revises | Stake::Trims));
+        Self { release: history.release.clone(), newest: history.newest().cloned(), good, revision: history.next_number(), repair: Vec::new(), stake }
+    }
 }
 
 /// A fact about an object that the plan relies on.
@@ -103,7 +127,7 @@ pub(crate) struct Stage {
     pub steps: Vec<Step>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Phase {
     /// Makes a place for the locks.
@@ -145,10 +169,7 @@ impl Plan {
     pub(crate) fn new(operation: Operation, title: String, cluster: Identity, settings: Settings) -> Self {
         let (claims, expectations, backup_crds, backup_objects, stages, findings, preview, secrets) =
             Default::default();
-        Self {
-            operation,
-            title,
-            cluster,
+        Self { operation, title, cluster, undoes: None,
             claims,
             expectations,
             backup_crds,
@@ -238,10 +259,41 @@ impl Plan {
         self.stage(Phase::Work, "Replace broken pods", sets.map(|target| Step::Unstick { target: target.clone() }));
     }
 
+    pub(crate) fn lock(&mut self, release: &Release, pending: Record) {
+        let title = format!("Record revision {} of {} as pending", pending.revision(), release.name);
+        self.stage(Phase::Lock, title, [Step::CreateRecord { release: release.clone(), record: pending }]);
+    }
+
+    /// Takes in another plan's work, ahead of its own within each phase.
+    pub(crate) fn put_first(&mut self, other: Self) {
+        self.stages.splice(0..0, other.stages);
+        self.stages.sort_by_key(|stage| stage.phase);
+        self.claims.extend(other.claims);
+        self.expectations.extend(other.expectations);
+        self.backup_crds.extend(other.backup_crds);
+        self.backup_crds.sort();
+        self.backup_crds.dedup();
+        self.backup_objects.extend(other.backup_objects);
+        self.findings.extend(other.findings);
+        self.preview.remarks.extend(other.preview.remarks);
+        self.preview.record_changes |= other.preview.record_changes;
+        let is_new = |change: &Change| !self.preview.changes.iter().any(|own| own.id == change.id);
+        let others: Vec<_> = other.preview.changes.into_iter().filter(is_new).collect();
+        self.preview.changes.extend(others);
+    }
+
     pub(crate) fn wait_for(&mut self, targets: Vec<Target>) {
         let Settings { wait, timeout, max_restarts, .. } = self.settings;
         let step = (wait && !targets.is_empty()).then_some(Step::Wait { targets, timeout, max_restarts });
         self.stage(Phase::Work, "Wait until ready", step);
+    }
+
+    /// Adds the stages that delete records. The newest goes last, since it may be the one that locks the release.
+    pub(crate) fn delete_records(&mut self, release: &Release, revisions: &[u32]) {
+        let Some((newest, older)) = revisions.split_last() else { return };
+        let delete = |revision: &u32| Step::DeleteRecord { release: release.clone(), revision: *revision };
+        self.stage(Phase::Commit, format!("Delete the history of {release}"), older.iter().map(delete));
+        self.stage(Phase::Commit, format!("Delete revision {newest} of {release}"), [delete(newest)]);
     }
 
     /// Adds the stages that make `revision` the deployed one. Until the last, the newest revision stays pending.
@@ -255,6 +307,6 @@ impl Plan {
         let supersede = |number| Step::set_status(release, number, Status::Superseded, None);
         self.stage(Phase::Commit, "Retire the old revision", superseded.into_iter().map(supersede));
         let deploy = Step::set_status(release, revision, Status::Deployed, Some(description.into()));
-        self.stage(Phase::Commit, format!("Record revision {revision} as deployed"), [deploy]);
+        self.stage(Phase::Commit, format!("Record revision {revision} of {} as deployed", release.name), [deploy]);
     }
 }

@@ -40,6 +40,8 @@ pub(crate) enum Action {
     Change,
     Recreate,
     Delete,
+    /// It becomes another release's.
+    Adopt,
 }
 
 /// What happens to one object.

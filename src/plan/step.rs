@@ -48,6 +48,11 @@ pub(crate) enum Step {
         object: Value,
     },
     Revert(Box<Revert>),
+    /// Sends a merge patch to an object, if it is there. With `as_helm` the fields are Helm's to change later.
+    Patch { target: Target, patch: Value, as_helm: bool },
+    Rebind(Box<Rebind>),
+    /// Waits until a workload that was scaled to zero, or deleted, has no pod left.
+    AwaitStopped { target: Target, selector: String },
     /// Moves a CRD's objects to the storage version of `definition`, and off the versions that it lacks.
     MoveStorage {
         definition: Value,
@@ -122,6 +127,30 @@ pub(crate) struct Revert {
     pub recreate: bool,
     /// A custom resource's status goes back too.
     pub with_status: bool,
+    /// It is not the release's to bring back: leave it if it has gone, or been made anew.
+    pub if_present: bool,
+}
+
+/// Takes a volume from one claim to another, and leaves its reclaim policy at `policy`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Rebind {
+    pub volume: Target,
+    pub policy: String,
+    /// Each claim with its address.
+    pub from: (Target, Value),
+    pub to: (Target, Value),
+}
+
+impl Rebind {
+    /// What keeps the volume's data while it has no claim. It must come before anything that may delete one.
+    pub fn hold(&self) -> Step {
+        let patch = serde_json::json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+        Step::Patch { target: self.volume.clone(), patch, as_helm: false }
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone(), ..self.clone() }
+    }
 }
 
 impl Step {
@@ -155,6 +184,8 @@ impl Step {
             Self::Apply(apply) => Some(apply.target.clone()),
             Self::Hook(hook) => Some(hook.target.clone()),
             Self::Revert(revert) => Some(revert.target.clone()),
+            Self::Patch { target, .. } => Some(target.clone()),
+            Self::Rebind(rebind) => Some(rebind.from.0.clone()),
             Self::Delete { target, .. } | Self::DeleteHook { target, .. } | Self::Create { target, .. } => {
                 Some(target.clone())
             }
@@ -209,6 +240,9 @@ impl std::fmt::Display for Step {
             Self::Revive { .. } => f.write_str("bring back vanished custom resources"),
             Self::Reparent { .. } => f.write_str("point children at their restored owners"),
             Self::Unstick { target } => write!(f, "replace the broken pods of {target}"),
+            Self::Patch { target, .. } => write!(f, "patch {target}"),
+            Self::Rebind(rebind) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
+            Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
             Self::Wait { .. } => f.write_str("wait"),
         }
     }

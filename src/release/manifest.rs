@@ -37,6 +37,30 @@ pub fn parse(text: &str, place: &str) -> Result<Vec<Value>> {
     documents.into_iter().map(check).collect()
 }
 
+/// The manifest with each object as `change` gives it, or without it for `None`. `change` also gets the object's
+/// template. A document that does not change keeps its text.
+pub fn rewrite(text: &str, mut change: impl FnMut(&str, Value) -> Option<Value>) -> Result<String> {
+    let mut documents = vec![String::new()];
+    for line in text.split_inclusive('\n') {
+        documents.extend(line.starts_with("---").then(String::new));
+        documents.last_mut().into_iter().for_each(|document| document.push_str(line));
+    }
+    let mut result = String::new();
+    for document in documents {
+        let before = helmchart::manifest::objects(&document)?;
+        let after: Vec<_> = before.iter().map(|it| change(it.source.as_deref().unwrap_or_default(), it.object.clone())).collect();
+        if before.iter().zip(&after).all(|(before, after)| Some(&before.object) == after.as_ref()) {
+            result.push_str(&document);
+            continue;
+        }
+        for (before, object) in before.iter().zip(after).filter_map(|(before, after)| Some((before, after?))) {
+            let source = before.source.as_ref().map(|source| format!("# Source: {source}\n")).unwrap_or_default();
+            result.push_str(&format!("---\n{source}{}", helmchart::yaml::to_string(&object)));
+        }
+    }
+    Ok(result)
+}
+
 fn fault(object: &Value) -> Option<String> {
     let is_address = |text: &str| !matches!(text, "." | "..") && !text.contains(['/', '%']);
     let is_map = |pointer| object.at(pointer).is_null() || object.at(pointer).is_object();

@@ -49,6 +49,13 @@ impl Release {
         set(object, &["metadata", "annotations", OWNER_NAMESPACE], self.namespace.as_str());
     }
 
+    /// The merge patch that makes an object this release's.
+    pub(crate) fn marks(&self) -> Value {
+        let mut patch = Value::Null;
+        self.stamp(&mut patch);
+        patch
+    }
+
     pub(crate) fn owns(&self, object: &Value) -> bool {
         object.annotation(OWNER_NAME) == self.name && object.annotation(OWNER_NAMESPACE) == self.namespace
     }

@@ -122,6 +122,26 @@ impl Record {
         self
     }
 
+    pub fn with_manifest(mut self, manifest: String) -> Self {
+        self.body["manifest"] = manifest.into();
+        self
+    }
+
+    /// The same revision of another release. `rewrite` changes its manifest and its hooks'.
+    pub fn moved(mut self, release: &Release, rewrite: impl Fn(&str) -> Result<String>) -> Result<Self> {
+        self.body["name"] = release.name.as_str().into();
+        self.body["namespace"] = release.namespace.as_str().into();
+        self.body["manifest"] = rewrite(self.manifest())?.into();
+        for hook in self.body.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            set(hook, &["manifest"], rewrite(hook.text("/manifest"))?);
+        }
+        Ok(self)
+    }
+
+    pub fn chart(&self) -> &Value {
+        &self.body["chart"]
+    }
+
     pub fn set_status(&mut self, status: Status, description: Option<&str>) {
         set(&mut self.body, &["info", "status"], status.to_string());
         if let Some(description) = description {

@@ -10,7 +10,7 @@ use super::stages::{Failure, Mode};
 use super::{Event, Outcome, RunOptions, Verdict, steps, undo};
 use crate::backup::{Backup, Shelf};
 use crate::cluster::Cluster;
-use crate::plan::{Code, Finding, OnFailure, Operation, Phase, Plan, Step};
+use crate::plan::{Claim, Code, Finding, OnFailure, Phase, Plan, Stake, Step};
 use crate::release::{History, Status};
 use crate::{Error, Result};
 
@@ -173,8 +173,8 @@ impl Run {
                 shelf.find(run).and_then(PastRun::open).is_ok_and(|past| past.is_some_and(|past| past.is_known_dead()))
             }
         };
-        for release in plan.claims.iter().map(|claim| &claim.release) {
-            let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
+        for release in plan.claims.iter().filter(|claim| claim.stake != Stake::Watches).map(|claim| &claim.release) {
+ let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
             if patient
                 && matches!(attempt, Ok(Err(_)))
                 && self.options.outlive_lease(&self.cluster, release).await?.is_none()
@@ -204,8 +204,13 @@ impl Run {
     }
 
     fn overtakers(&self, plan: &Plan, histories: &[History]) -> Vec<Finding> {
-        let foreign =
-            plan.claims.iter().zip(histories).filter(|(_, history)| !history.newest().is_some_and(|it| self.wrote(it)));
+        let is_ours = |claim: &Claim, history: &History| match history.newest() {
+            Some(newest) if self.wrote(newest) => true,
+            // Its records are the run's to delete, and undoing's to make anew.
+            newest if claim.stake == Stake::Retires && self.has_begun(plan, Phase::Lock) => newest.is_none_or(|newest| newest.number < claim.revision),
+            _ => false,
+        };
+        let foreign = plan.claims.iter().zip(histories).filter(|(claim, history)| !is_ours(claim, history));
         foreign.filter_map(|(claim, history)| prepare::overtaken(claim, history)).collect()
     }
 
@@ -238,9 +243,11 @@ impl Run {
             let progress = self.journal.progress();
             (progress.undoing.clone(), progress.ending.is_some())
         };
-        let is_deployed =
-            |history: &History| history.newest().is_some_and(|it| self.wrote(it) && it.status == Status::Deployed);
-        let all_but_ended = !ended && !histories.is_empty() && histories.iter().all(is_deployed);
+        let is_committed = |(claim, history): (&Claim, &History)| match (claim.stake, history.newest()) {
+            (Stake::Watches, _) | (Stake::Retires, None) => true,
+            (_, newest) => newest.is_some_and(|it| self.wrote(it) && it.status == Status::Deployed),
+        };
+        let all_but_ended = !ended && self.has_begun(plan, Phase::Commit) && plan.claims.iter().zip(&histories).all(is_committed);
         let can_be_undone = plan.settings.on_failure != OnFailure::GoOn;
         if undoing.is_none() && (recovery == Recovery::Resume || all_but_ended || !can_be_undone) {
             if let Some(failure) = self.phase(plan, Phase::Prepare, Mode::Strict).await.into_iter().next() {
@@ -287,8 +294,12 @@ impl Run {
                 self.incomplete(plan, error, self.changes(plan), if marked { "rollback" } else { "recover" })
             }
             OnFailure::GoOn => {
-                self.end(Ending::Failed);
                 let remains = failures.iter().map(|failure| failure.error.to_string()).collect();
+                if !plan.claims.is_empty() {
+                    // Its pending records stay, and with them the need to finish it.
+                    return self.incomplete(plan, error, remains, "recover");
+                }
+                self.end(Ending::Failed);
                 Outcome { error: Some(error), remains, ..Outcome::new(Verdict::Incomplete) }
             }
         }
@@ -356,7 +367,7 @@ impl Run {
     fn incomplete(&self, plan: &Plan, error: Error, remains: Vec<String>, command: &str) -> Outcome {
         let next = match plan.claims.first() {
             Some(claim) if claim.good.is_none() && command == "rollback" => None,
-            Some(claim) if plan.operation != Operation::Undo => {
+            Some(claim) => {
                 Some(format!("chartup {command} {}", claim.release.arguments()))
             }
             _ => Some("chartup recover".into()),
@@ -378,7 +389,8 @@ impl Run {
 
     /// Unlike Helm, this comes last, so that a run that fails has cost no revision.
     async fn trim_histories(&self, plan: &Plan) {
-        for history in self.histories(plan).await.unwrap_or_default() {
+        let histories = self.histories(plan).await.unwrap_or_default();
+ for history in histories.iter().filter(|history| history.newest().is_some_and(|newest| self.wrote(newest))) {
             let delete = |revision: u32| Step::DeleteRecord { release: history.release.clone(), revision };
             self.tidy(history.surplus(plan.settings.history_max).map(|old| delete(old.number)).collect::<Vec<_>>())
                 .await;

@@ -18,6 +18,7 @@ pub(crate) use journal::{Ending, PastRun};
 pub(crate) use lease::locked;
 pub(crate) use steps::is_half_restored;
 use tokio_util::sync::CancellationToken;
+pub(crate) use undo::plan_undo;
 
 use crate::Error;
 use crate::plan::Finding;

@@ -8,7 +8,7 @@ use super::context::{Run, interrupted};
 use super::journal::{Entry, Position};
 use super::{Event, steps};
 use crate::cluster::CONCURRENCY;
-use crate::plan::{Phase, Plan, Stage, Step};
+use crate::plan::{Operation, Phase, Plan, Stage, Step};
 use crate::{Error, Result};
 
 /// A step that failed.
@@ -35,7 +35,7 @@ impl Run {
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
         let only_waits =
             failures.iter().all(|failure| matches!(plan.stages[failure.at.0].steps[failure.at.1], Step::Wait { .. }));
-        if mode != Mode::Undo || only_waits || self.fence.is_revoked() {
+        if (mode != Mode::Undo && plan.operation != Operation::Undo) || only_waits || self.fence.is_revoked() {
             return failures;
         }
         let follows_up = |step: &Step| matches!(step, Step::Refill { .. } | Step::Revive { .. } | Step::Wait { .. });

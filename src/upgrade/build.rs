@@ -13,7 +13,7 @@ use crate::crd::policy::CrdPolicy;
 use crate::object::diff::diff;
 use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
 use crate::object::{Fields, ObjectId, is_built_in, take};
-use crate::plan::{Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Step, hooks};
+use crate::plan::{Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
 use crate::release::{Record, Status, is_kept, owner};
 use crate::text::{count, some_of};
 
@@ -27,7 +27,7 @@ pub(super) fn plan(facts: Facts) -> Result<Plan> {
         plan.settings.on_failure = OnFailure::Stop;
     }
     let (newest, good) = (standing.history.newest().cloned(), standing.good().map(Record::revision));
-    plan.claims.push(Claim { release: release.clone(), newest, good, revision, repair: repair(facts) });
+    plan.claims.push(Claim { release: release.clone(), newest, good, revision, repair: repair(facts), stake: Stake::Revises });
     plan.backup_crds = survey.crds.iter().cloned().collect();
     plan.expectations = expectations(facts);
 
@@ -37,8 +37,7 @@ pub(super) fn plan(facts: Facts) -> Result<Plan> {
         plan.preview.changes.push(Change::new(namespace.id(), Action::Create));
         plan.stage(Phase::Prepare, "Create the namespace", [Step::Create { target: namespace, object }]);
     }
-    let pending = Step::CreateRecord { release: release.clone(), record: goal.record.clone() };
-    plan.stage(Phase::Lock, format!("Record revision {revision} as pending"), [pending]);
+    plan.lock(release, goal.record.clone());
     let abandoned = standing.history.with_status(|status| goal.abandon_pending && status.is_pending());
     let story = || Some(format!("Upgrade \"{}\" failed: it was left unfinished", release.name));
     plan.stage(
@@ -91,8 +90,7 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     let (late_crds, objects): (Vec<_>, Vec<_>) = late.into_iter().partition(|item| item.id().is_crd());
     let delete = |pruned: &super::survey::Pruned| Step::Delete {
         target: pruned.target.clone(),
-        uid: Some(pruned.live.uid().into()),
-        owner: Some(release.clone()),
+        uid: Some(pruned.live.uid().into()), owner: Some(standing.origin().clone()),
     };
 
     crd_stages(plan, &early, facts);
@@ -236,6 +234,10 @@ fn describe(plan: &mut Plan, facts: Facts) {
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();
+    let [before, after] = [standing.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
+    plan.secrets.learn_values(&before);
+    preview.values = diff(&before, &after);
+    preview.record_changes |= before != after;
     preview.remarks = goal.remarks.clone();
     for item in survey.crd_items().filter(|item| moves_storage(item, facts) || moves_storage_afterwards(item, facts)) {
         preview.record_changes = true;

@@ -11,21 +11,24 @@ mod survey;
 mod transition;
 mod values;
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
+pub(crate) use checks::busy;
 pub use options::{ChangeOptions, HealthGate, UpgradeRequest};
 pub use recheck::recheck;
 pub(crate) use recover::{Casualty, casualties, plan_recovery};
 pub use rollback::plan_rollback;
-pub(crate) use survey::{crd_names, placed_objects};
-use transition::{Goal, Standing};
+pub(crate) use survey::{Survey, crd_names, placed_objects};
+pub(crate) use transition::{Donor, Goal, Standing, plan_amended};
 pub(crate) use values::comparable;
 
 use crate::Result;
 use crate::cluster::{Cluster, Discovery, Identity};
 use crate::error::blocking;
-use crate::object::diff::diff;
+
 use crate::plan::{Operation, Plan};
 use crate::release::{History, Record, Release, Status};
 use crate::run::Event;
@@ -39,11 +42,17 @@ pub async fn plan_upgrade(cluster: &Cluster, request: &UpgradeRequest) -> Result
     if !standing.history.is_installed() && !request.install {
         return Err(request.release.not_found(cluster, " To install it, add --install.").await);
     }
+    let goal = goal(cluster, request, &standing, chart).await?;
+    Ok(transition::plan(cluster, &standing, goal, &request.options).await?.finish(request.options.show_secrets))
+}
+
+/// Renders the chart into the revision that is wanted.
+pub(crate) async fn goal(cluster: &Cluster, request: &UpgradeRequest, standing: &Standing, chart: Arc<Chart>) -> Result<Goal> {
     let base = standing.base();
     let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
-    let values = values::resolve(cluster, request, &standing, dialect).await?;
+    let values = values::resolve(cluster, request, standing, dialect).await?;
     let mut findings = checks::versions(base, &chart, &standing.discovery);
-    let rendering = render::render(cluster, request, &standing, chart, &values, dialect).await?;
+    let rendering = render::render(cluster, request, standing, chart, &values, dialect).await?;
     findings.extend(values::findings(&values, &rendering.config, &rendering.rendered));
 
     let (operation, status, story) = match base {
@@ -56,23 +65,17 @@ pub async fn plan_upgrade(cluster: &Cluster, request: &UpgradeRequest) -> Result
     record.labels.retain(|_, value| value != "null");
     let record = record.reissued(standing.history.next_number(), status, story);
 
-    let [before, after] = [base.map(Record::config).unwrap_or_default(), record.config()].map(values::comparable);
-    let goal = Goal {
+    Ok(Goal {
         description: request.description.clone(),
         create_namespace: request.create_namespace,
         charts: rendering.rendered.charts,
         findings,
         remarks: values.remarks,
         ..Goal::new(operation, record, rendering.crds)
-    };
-    let mut plan = transition::plan(cluster, &standing, goal, &request.options).await?;
-    plan.secrets.learn_values(&before);
-    plan.preview.values = diff(&before, &after);
-    plan.preview.record_changes |= before != after;
-    Ok(plan.finish(request.options.show_secrets))
+    })
 }
 
-async fn fetch(request: &UpgradeRequest) -> Result<Chart> {
+pub(crate) async fn fetch(request: &UpgradeRequest) -> Result<Arc<Chart>> {
     use helmchart::source::Progress;
     let (reference, on_event): (ChartRef, _) = (request.chart.clone(), request.on_event.clone());
     let report = move |progress| match progress {
@@ -81,11 +84,11 @@ async fn fetch(request: &UpgradeRequest) -> Result<Chart> {
         }
         Progress::Retrying { url, reason } => on_event(Event::Warning(format!("trying {url} again: {reason}"))),
     };
-    blocking(move || Ok(helmchart::source::fetch(&reference, &report)?)).await
+    blocking(move || Ok(helmchart::source::fetch(&reference, &report)?.into())).await
 }
 
 impl Standing {
-    async fn read(cluster: &Cluster, release: &Release) -> Result<Self> {
+    pub async fn read(cluster: &Cluster, release: &Release) -> Result<Self> {
         let records = async {
             let history: History = release.history(cluster).await?;
             let present =
@@ -95,6 +98,6 @@ impl Standing {
         let discovery = async { Result::<Discovery>::Ok(cluster.discover().await?) };
         let (discovery, identity, (history, present)): (_, Identity, _) =
             futures::try_join!(discovery, cluster.identity(), records)?;
-        Ok(Self { identity, discovery, history, present })
+        Ok(Self { identity, discovery, history, present, donor: None })
     }
 }

@@ -12,7 +12,7 @@ use crate::crd::policy::{self, CrdPolicy};
 use crate::error::blocking;
 use crate::object::secrets::Secrets;
 use crate::object::{CRD_KIND, ObjectId, set};
-use crate::release::manifest;
+use crate::release::{Release, manifest};
 use crate::{Error, Result};
 
 pub(super) struct Rendering {
@@ -27,18 +27,20 @@ struct Renderer {
     cluster: Cluster,
     runtime: tokio::runtime::Handle,
     request: UpgradeRequest,
-    chart: Chart,
+    chart: std::sync::Arc<Chart>,
     discovery: Discovery,
     dialect: Dialect,
     revision: u32,
     is_upgrade: bool,
+    /// Where the release is moving from.
+    origin: Option<Release>,
 }
 
 pub(super) async fn render(
     cluster: &Cluster,
     request: &UpgradeRequest,
     standing: &Standing,
-    chart: Chart,
+    chart: std::sync::Arc<Chart>,
     values: &values::Resolved,
     dialect: Dialect,
 ) -> Result<Rendering> {
@@ -51,6 +53,7 @@ pub(super) async fn render(
         dialect,
         revision: standing.history.next_number(),
         is_upgrade: standing.base().is_some(),
+ origin: standing.is_moving().then(|| standing.origin().clone()),
     };
     let (config, old_defaults) = (values.config.clone(), values.old_defaults.clone().unwrap_or_default());
     blocking(move || renderer.settle(config.clone()).map_err(|error| renderer.explain(error, config, &old_defaults)))
@@ -123,7 +126,11 @@ impl Renderer {
             let items = self.cluster.list(&Listing::of(resource).within(namespace)).await.or_absent()?;
             return Ok(items.map(|items| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})));
         }
-        Ok(self.cluster.get(&resource.target(namespace, name)).await?)
+        let (found, release) = (self.cluster.get(&resource.target(namespace, name)).await?, &self.request.release);
+        let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.namespace) else { return Ok(found) };
+        // A chart that looks for its own password must find it where the release still is.
+        let old = self.cluster.get(&resource.target(&origin.namespace, &name.replacen(&release.name, &origin.name, 1))).await?;
+        Ok(old.filter(|old| origin.owns(old)))
     }
 
     /// A carried value whose shape no longer fits is the usual reason why a new chart fails to render.

@@ -14,12 +14,12 @@ use crate::object::preview::preview;
 use crate::object::{Fields, ObjectId, intent};
 use crate::plan::{Apply, Code, CrdChoice, Finding, Operation, Severity};
 use crate::release::manifest::{self, Placed};
-use crate::release::{Record, is_kept};
+use crate::release::{Record, is_kept, owner};
 use crate::text::some_of;
 use crate::{Error, Result};
 
 /// An object that the new revision has.
-pub(super) struct Item {
+pub(crate) struct Item {
     pub apply: Apply,
     /// From `crds/`, and so nobody's.
     pub in_folder: bool,
@@ -51,12 +51,12 @@ impl Item {
 }
 
 /// A live object that the new revision no longer has, and that goes.
-pub(super) struct Pruned {
+pub(crate) struct Pruned {
     pub target: Target,
     pub live: Value,
 }
 
-pub(super) struct Survey {
+pub(crate) struct Survey {
     pub items: Vec<Item>,
     pub pruned: Vec<Pruned>,
     /// The objects of each present revision.
@@ -125,7 +125,7 @@ impl Survey {
             earlier: standing
                 .present
                 .iter()
-                .map(|record| placed_objects(record, release, &standing.discovery))
+                .map(|record| placed_objects(record, standing.origin(), &standing.discovery))
                 .collect::<Result<_>>()?,
             hooks: Vec::new(),
             live: HashMap::new(),
@@ -184,7 +184,7 @@ impl Survey {
         for (in_folder, objects) in [(true, folder), (false, rendered)] {
             for mut placed in survey.place(objects, &release.namespace) {
                 // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
-                if !in_folder || survey.live.get(&placed.target.id()).is_some_and(|live| release.owns(live)) {
+                if !in_folder || survey.live.get(&placed.target.id()).is_some_and(|live| standing.holds(live) && owner(live).is_some()) {
                     release.stamp(&mut placed.object);
                 }
                 wanted.insert(placed.target.id(), (in_folder, placed));
@@ -210,6 +210,11 @@ impl Survey {
             .iter()
             .flatten()
             .for_each(|placed| previous.entry(placed.target.id()).or_default().push(placed.object.clone()));
+        for placed in standing.donor.iter().flat_map(|donor| &donor.objects) {
+            if standing.donor.iter().zip(survey.live.get(&placed.target.id())).any(|(donor, live)| donor.gives(live)) {
+                previous.entry(placed.target.id()).or_insert_with(|| vec![placed.object.clone()]);
+            }
+        }
         survey.find_pruned(standing, |id| wanted.contains_key(id));
         for (id, (in_folder, Placed { target, object })) in wanted {
             let recreate =
@@ -266,7 +271,7 @@ impl Survey {
             return policy == CrdPolicy::Apply;
         }
         let is_downgrade = goal.findings.iter().any(|finding| finding.code == Code::VersionDowngrade);
-        let why = match (standing.release().rival(live), policy::is_older(object, live)) {
+        let why = match (standing.rival(live), policy::is_older(object, live)) {
             (Some(rival), _) => format!("it belongs to release {rival}"),
             (None, Some((ours, theirs))) if !is_downgrade => {
                 format!("the cluster's is newer ({theirs}) than the chart's ({ours})")
@@ -311,13 +316,13 @@ impl Survey {
     }
 
     fn add(&mut self, mut apply: Apply, in_folder: bool, was_its: bool, standing: &Standing, goal: &Goal) {
-        let (id, release) = (apply.target.id(), standing.release());
+        let id = apply.target.id();
         // Where the object cannot be read, its last manifest is the best guess.
         let live = self.live.get(&id).or(apply.previous.last().filter(|_| self.is_unreadable(&apply.current))).cloned();
         if let Some(live) = &live {
-            let holder = match release.rival(live) {
+            let holder = match standing.rival(live) {
                 Some(rival) => Some((format!("belongs to release {rival}"), rival)),
-                None if release.owns(live) || was_its || in_folder => None,
+                None if standing.holds(live) || was_its || in_folder => None,
                 None => Some(("belongs to no release".into(), "none".into())),
             };
             match holder {
@@ -329,15 +334,8 @@ impl Survey {
                     return;
                 }
                 Some((whose, from)) => {
-                    let hint = format!(
-                        "adopt it with --take-ownership; {}",
-                        match &*from {
-                            "none" => "it is backed up first".to_owned(),
-                            rival => format!(
-                                "but {rival} will still list it, and Helm's upgrade or uninstall of that release can delete it"
-                            ),
-                        }
-                    );
+                    let (to, kind, name) = (standing.release(), &id.kind, &id.name);
+                    let hint = format!("hand it over with `chartup adopt --from {from} --to {to} --select {kind}/{name}`");
                     self.findings
                         .push(Finding::new(Code::ForeignOwner, format!("{id} exists, and {whose}"), hint).about([id]));
                 }
@@ -352,14 +350,14 @@ impl Survey {
 
     fn find_pruned(&mut self, standing: &Standing, is_wanted: impl Fn(&ObjectId) -> bool) {
         let dropped = self.earlier.iter().flatten().map(|placed| (placed.target.id(), placed));
-        for (id, placed) in dropped.filter(|(id, _)| !id.is_crd() && !is_wanted(id)).collect::<BTreeMap<_, _>>() {
+        for (id, placed) in dropped.filter(|(id, _)| !id.is_crd() && !is_wanted(id) && !standing.spares(id)).collect::<BTreeMap<_, _>>() {
             let Some(live) = self.live.get(&id).or(Some(&placed.object).filter(|_| self.is_unreadable(&placed.target)))
             else {
                 continue;
             };
-            let (why, severity) = match standing.release().rival(live) {
-                Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
-                None if !standing.release().owns(live) => {
+            let (why, severity) = match standing.origin().rival(live) {
+ Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
+                None if !standing.origin().owns(live) => {
                     ("it is no longer marked as this release's".into(), Severity::Warning)
                 }
                 None if is_kept(live) || is_kept(&placed.object) => ("it is marked `keep`".into(), Severity::Note),

@@ -11,7 +11,7 @@ use crate::error::blocking;
 use crate::object::secrets::{HIDDEN, Secrets};
 use crate::object::{Fields, set, take};
 use crate::plan::{Code, Finding};
-use crate::release::Record;
+use crate::release::{History, Record};
 use crate::text::{shorten, some_of};
 use crate::{Error, Result};
 
@@ -103,7 +103,7 @@ async fn true_defaults(cluster: &Cluster, standing: &Standing, base: &Record) ->
         }
         let copy_of = record.description().strip_prefix("Rollback to ").and_then(|number| number.parse::<u32>().ok());
         let below = copy_of.map_or(record.revision(), |original| record.revision().min(original.saturating_add(1)));
-        let Ok(Some(earlier)) = standing.history.last_good(cluster, below).await else {
+        let Ok(Some(earlier)) = (History { release: standing.origin().clone(), ..standing.history.clone() }).last_good(cluster, below).await else {
             return repeated.contains(&false).then_some(defaults);
         };
         let in_force =

@@ -68,7 +68,7 @@ pub fn objects(changes: &[Change], namespace: &str) -> Text {
 }
 
 pub fn schema_summary(change: &Change) -> Option<String> {
-    if !change.id.is_crd() || change.action != Action::Change {
+    if !change.id.is_crd() || !matches!(change.action, Action::Change | Action::Adopt) {
         return None;
     }
     let with = |effect| change.schema.iter().filter(|it| it.effect == effect).count();

@@ -42,7 +42,7 @@ fn mark_first(line: &str) -> String {
     let indent = &line[..line.len() - rest.len()];
     match rest.split_once(' ') {
         Some((mark @ ("+" | "-"), rest)) => format!("{mark}{indent} {rest}\n"),
-        Some(("~" | "±" | "!", rest)) => format!("!{indent} {rest}\n"),
+        Some(("~" | "±" | "»" | "!", rest)) => format!("!{indent} {rest}\n"),
         _ => format!("{line}\n"),
     }
 }

@@ -23,6 +23,7 @@ pub(super) fn sign(action: Action) -> (Style, char) {
         Action::Change => (YELLOW, '~'),
         Action::Recreate => (RED, '±'),
         Action::Delete => (RED, '-'),
+        Action::Adopt => (CYAN, '»'),
     }
 }
 
@@ -80,7 +81,7 @@ fn overview(changes: &[Change], namespace: &str) -> Text {
         text.labelled(style, &format!("  {label:12}"), 14, &listed);
     };
     for (action, verb, most) in [
-        (Action::Create, "create", 6),
+        (Action::Adopt, "adopt", 6), (Action::Create, "create", 6),
         (Action::Change, "change", 6),
         (Action::Recreate, "recreate", 20),
         (Action::Delete, "delete", 20),
@@ -169,7 +170,7 @@ pub(super) fn tally(plan: &Plan) -> String {
     let preview = &plan.preview;
     let with = |action| preview.changes.iter().filter(|change| change.action == action).count();
     let tallies = [
-        (Action::Create, "create"),
+        (Action::Adopt, "adopt"), (Action::Create, "create"),
         (Action::Change, "change"),
         (Action::Recreate, "recreate"),
         (Action::Delete, "delete"),

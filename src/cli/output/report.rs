@@ -12,7 +12,7 @@ use super::plan::{Detail, findings, plan_json, plan_text};
 use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 use crate::Error;
 use crate::object::Fields;
-use crate::plan::{Finding, Operation, Plan};
+use crate::plan::{Finding, Operation, Plan, Stake};
 use crate::run::{Outcome, Verdict};
 
 /// The exit codes, which scripts rely on.
@@ -93,7 +93,7 @@ impl Report {
 
     pub fn of_run(plan: &Plan, outcome: &Outcome, time: Duration) -> Self {
         let mut text = Text::default();
-        let claim = plan.claims.first();
+        let claim = plan.claims.first().filter(|claim| claim.stake == Stake::Revises && plan.operation != Operation::Undo);
         match (outcome.verdict, claim) {
             (Verdict::Done, _) => {
                 if !plan.preview.notes.trim().is_empty() {
@@ -116,6 +116,9 @@ impl Report {
                 text.parts([(YELLOW.bold(), "Failed, and rolled back: "), (BOLD, &undone(plan))])
             }
             _ => {}
+        }
+        if let (Operation::Adopt, Verdict::Done, Some(id)) = (plan.operation, outcome.verdict, &outcome.id) {
+            text.line(format!("To reverse it: chartup undo {id}"));
         }
         let mut report = Self::new(text, plan_json(plan));
         if plan.operation == Operation::Backup {
@@ -231,7 +234,7 @@ impl Report {
 }
 
 fn undone(plan: &Plan) -> String {
-    match plan.claims.first().map(|claim| (&claim.release, claim.good)) {
+    match plan.claims.first().filter(|_| plan.operation != Operation::Adopt).map(|claim| (&claim.release, claim.good)) {
         Some((release, Some(good))) => format!("{release} is as it was at revision {good}"),
         Some((release, None)) if plan.operation == Operation::Install => format!("{release} is not installed"),
         _ => "all is as it was before".into(),

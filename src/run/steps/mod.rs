@@ -5,6 +5,7 @@ mod crd;
 mod data;
 mod delete;
 mod diagnose;
+mod handover;
 mod hook;
 mod owners;
 mod record;
@@ -29,6 +30,9 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Apply(apply) => return apply::apply(run, apply).await.map(Some),
         Step::Hook(hook) => return hook::run_hook(run, hook, repeated).await.map(Some),
         Step::Revert(revert) => return restore::revert(run, revert).await.map(Some),
+        Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,
+        Step::Rebind(rebind) => handover::rebind(run, rebind).await,
+        Step::AwaitStopped { target, selector } => handover::until_stopped(run, target, selector).await,
         Step::Create { target, object } => restore::create(run, target, object).await.map(drop),
         Step::CreateRecord { release, record } => record::create(run, release, record).await,
         Step::SetStatus { release, revision, status, description } => {

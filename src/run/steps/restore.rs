@@ -134,7 +134,11 @@ pub async fn restore_managers(run: &Run, target: &Target, saved: &Value, live: V
 
 pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
     let Revert { target, before, after, recreate, .. } = step;
-    let Some(live) = run.cluster.get(target).await?.filter(|live| !live.is_terminating()) else {
+    let live = run.cluster.get(target).await?.filter(|live| !live.is_terminating());
+    if step.if_present && live.as_ref().is_none_or(|live| live.uid() != before.uid()) {
+        return Ok(Value::Null);
+    }
+    let Some(live) = live else {
         return Ok(create(run, target, before).await?.0);
     };
     let is_anew = live.uid() != before.uid();

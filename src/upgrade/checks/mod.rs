@@ -9,6 +9,7 @@ mod server;
 mod sharing;
 
 pub(super) use permissions::permissions;
+pub(crate) use release::busy;
 pub(super) use release::{drift, versions};
 pub(super) use server::rehearse;
 

@@ -10,7 +10,7 @@ use crate::object::preview::preview;
 use crate::object::ready::{Readiness, is_workload, readiness};
 use crate::object::{Fields, ObjectId, intent, managed};
 use crate::plan::{Code, Finding, Operation, Severity};
-use crate::release::{MAX_RECORD_BYTES, Record, Status};
+use crate::release::{History, MAX_RECORD_BYTES, Record, Status};
 use crate::text::some_of;
 use crate::upgrade::HealthGate;
 use crate::upgrade::transition::Facts;
@@ -18,19 +18,21 @@ use crate::upgrade::transition::Facts;
 /// For the hooks' results and a failure's description, which are added later.
 const RECORD_HEADROOM: usize = 2048;
 
+/// The blocker for a release that somebody is at work on.
+pub(crate) fn busy(history: &History) -> Option<Finding> {
+    let newest = history.newest().filter(|newest| newest.status.is_pending() || newest.status == Status::Uninstalling)?;
+    let (release, writer) = (&history.release, newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}")));
+    let message = format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
+    let hint = match newest.status {
+        Status::Uninstalling => "finish it with `helm uninstall`".into(),
+        _ => format!("wait for it to end; if it has died, run `chartup recover {}`", release.arguments()),
+    };
+    Some(Finding::new(Code::ReleaseLocked, message, hint).about([release.record_target(newest.number)]))
+}
+
 pub fn record(Facts { standing, goal, .. }: Facts) -> Vec<Finding> {
     let (release, mut findings) = (standing.release(), Vec::new());
-    let is_busy = |status: Status| (status.is_pending() && !goal.abandon_pending) || status == Status::Uninstalling;
-    if let Some(newest) = standing.history.newest().filter(|newest| is_busy(newest.status)) {
-        let writer = newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}"));
-        let message =
-            format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
-        let hint = match newest.status {
-            Status::Uninstalling => "finish it with `helm uninstall`".into(),
-            _ => format!("wait for it to end; if it has died, run `chartup recover {}`", release.arguments()),
-        };
-        findings.push(Finding::new(Code::ReleaseLocked, message, hint).about([release.record_target(newest.number)]));
-    }
+    findings.extend(busy(&standing.history).filter(|_| !goal.abandon_pending && !standing.is_moving()));
     let size = goal.record.encode().len();
     if size + RECORD_HEADROOM > MAX_RECORD_BYTES {
         let message =

@@ -75,7 +75,7 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
             .findings
             .push(Finding::not_checked(format!("whether the server accepts {}", some_of(&ids, 2)), why).about(ids));
     }
-    rehearsal.findings.extend(survey.items.iter().filter_map(obstacle));
+    rehearsal.findings.extend(survey.items.iter().filter_map(|item| obstacle(item, facts.standing.is_moving())));
     Ok(rehearsal)
 }
 
@@ -137,8 +137,7 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
         || error.is_conflict()
         || (error.code >= 429 && !error.is_invalid() && !error.is_webhook_down())
     {
-        Judgement::Unknown(cause)
-    } else if is_recreated && (error.message.contains("already allocated") || error.message.contains("exceeded quota"))
+        Judgement::Unknown(cause)} else if (is_recreated || standing.is_moving()) && (error.message.contains("already allocated") || error.message.contains("exceeded quota"))
     {
         Judgement::Unknown("the object that it replaces still holds what it needs".into())
     } else if error.is_immutable() {
@@ -176,7 +175,7 @@ fn plain(message: &str) -> String {
 }
 
 /// What the server accepts, but cannot end well.
-fn obstacle(item: &Item) -> Option<Finding> {
+fn obstacle(item: &Item, pods_go_first: bool) -> Option<Finding> {
     let (id, live) = (item.id(), item.live.as_ref()?);
     if live.is_terminating() && !id.is_crd() {
         let hint = "wait until it has gone, or see to its finalizers";
@@ -188,7 +187,7 @@ fn obstacle(item: &Item) -> Option<Finding> {
     let labels = live.at("/spec/template/metadata/labels");
     let selects_old_pods =
         item.apply.object.entries("/spec/selector/matchLabels").all(|(key, value)| labels[key] == *value);
-    (item.apply.recreate && id.is("apps", "StatefulSet") && !selects_old_pods && live.int("/status/replicas") > 0).then(
+    (item.apply.recreate && id.is("apps", "StatefulSet") && !pods_go_first && !selects_old_pods && live.int("/status/replicas") > 0).then(
         || {
             let message =
                 format!("the new selector of {id} does not match its pods, which would stay and block their own names");

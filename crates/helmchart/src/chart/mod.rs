@@ -53,6 +53,25 @@ impl Chart {
         limits::on_deep_stack(load, || ()).context(format_args!("cannot load the chart {}", path.display()))
     }
 
+    /// The `chart` of a release's record. Helm stores no subchart there, so one that declares any is refused.
+    pub fn from_record(stored: &Json) -> Result<Chart> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        if stored["metadata"]["dependencies"].as_array().is_some_and(|all| !all.is_empty()) {
+            return Err(Error::new("the record does not hold the chart's subcharts"));
+        }
+        let file = |name: &str, data| File { name: name.into(), data, modified: None };
+        let decoded = |text: &Json| BASE64_STANDARD.decode(text.as_str().unwrap_or_default()).map_err(Error::new);
+        let as_yaml = |value| crate::yaml::to_string(value).into_bytes();
+        let mut files = vec![file("Chart.yaml", as_yaml(&stored["metadata"])), file("values.yaml", as_yaml(&stored["values"]))];
+        if stored["schema"].is_string() {
+            files.push(file("values.schema.json", decoded(&stored["schema"])?));
+        }
+        for entry in ["templates", "files"].iter().filter_map(|list| stored[list].as_array()).flatten() {
+            files.push(file(entry["name"].as_str().unwrap_or_default(), decoded(&entry["data"])?));
+        }
+        limits::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ())
+    }
+
     pub(crate) fn unpack(archive: impl Read) -> Result<Chart> {
         let mut budget = Budget::default();
         Chart::assemble(archive::read(archive, &mut budget)?, &mut budget, 0)

@@ -1,0 +1,103 @@
+//! Stops controllers, and takes down the webhooks that they serve.
+
+use serde_json::{Value, json};
+
+use super::selection::kind;
+use crate::cluster::{Cluster, Discovery, Listing, Resource, Target};
+use crate::object::{Fields, ObjectId, ObjectRef};
+use crate::plan::{Action, Change, Phase, Plan, Step};
+use crate::release::owner;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Stoppage {
+    pub workloads: Vec<(Target, Value)>,
+    /// Each webhook configuration that calls them, with those of its webhooks that do not.
+    pub webhooks: Vec<(Target, Value, Vec<Value>)>,
+}
+
+impl Stoppage {
+    pub async fn find(cluster: &Cluster, discovery: &Discovery, named: &[ObjectRef], selector: Option<&str>, namespace: &str) -> Result<Self> {
+        let mut workloads = Vec::new();
+        for meant in named {
+            let target = kind(discovery, &meant.kind, "--stop")?.target(meant.namespace.as_deref().unwrap_or(namespace), &meant.name);
+            if target.resource.group != "apps" || !matches!(&*target.resource.kind, "Deployment" | "StatefulSet") {
+                return Err(Error::new(format!("--stop {meant}: it cannot be scaled to zero")).with_hint("name a Deployment or a StatefulSet"));
+            }
+            let live = cluster.get(&target).await?;
+            let live = live.ok_or_else(|| Error::new(format!("--stop: there is no {target}")).with_hint("name it as KIND/NAMESPACE/NAME"))?;
+            workloads.push((target, live));
+        }
+        if let Some(selector) = selector {
+            for resource in ["Deployment", "StatefulSet"].iter().filter_map(|kind| discovery.preferred("apps", kind)) {
+                let matching = cluster.list(&Listing::of(resource).within(namespace).labelled(selector)).await?;
+                workloads.extend(matching.into_iter().map(|live| (resource.target_of(&live), live)));
+            }
+            if workloads.len() == named.len() {
+                return Err(Error::new(format!("--stop-selector {selector} matches no Deployment or StatefulSet in {namespace}")).with_hint("it is matched against their own labels"));
+            }
+        }
+        workloads.sort_by_key(|(target, _)| target.id());
+        workloads.dedup_by_key(|(target, _)| target.id());
+        let mut services = Vec::new();
+        for (target, live) in &workloads {
+            let labels = live.at("/spec/template/metadata/labels");
+            let selects = |service: &Value| service["spec"]["selector"].is_object() && service.entries("/spec/selector").all(|(key, value)| labels[key] == *value);
+            let listing = Listing::of(&Resource::core("Service")).within(&target.namespace);
+            services.extend(cluster.list_where(&listing, selects).await?.iter().map(ObjectId::of));
+        }
+        Ok(Self { workloads, webhooks: calling(cluster, discovery, &services).await? })
+    }
+
+    /// Webhooks first: without their pods they would refuse every write that they guard.
+    pub fn add_to(&self, plan: &mut Plan) {
+        take_down(plan, &self.webhooks);
+        let running: Vec<_> = self.workloads.iter().filter(|(_, live)| live["spec"]["replicas"] != 0).collect();
+        let scale = |(target, live): &&(Target, Value)| patch(plan, target, live, json!({"spec": {"replicas": 0}}), Action::Change);
+        let steps: Vec<_> = running.iter().map(scale).collect();
+        plan.stage(Phase::Work, "Stop controllers", steps);
+        plan.stage(Phase::Work, "Wait until they have stopped", running.iter().filter_map(|(target, live)| await_stopped(target, live)));
+    }
+}
+
+/// The webhook configurations that call these Services.
+pub async fn calling(cluster: &Cluster, discovery: &Discovery, services: &[ObjectId]) -> Result<Vec<(Target, Value, Vec<Value>)>> {
+    let calls = |webhook: &Value| {
+        let service = webhook.at("/clientConfig/service");
+        services.iter().any(|id| service["namespace"] == *id.namespace && service["name"] == *id.name)
+    };
+    let mut found = Vec::new();
+    let kinds = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().filter(|_| !services.is_empty());
+    for resource in kinds.filter_map(|kind| discovery.preferred("admissionregistration.k8s.io", kind)) {
+        for live in cluster.list_where(&Listing::of(resource), |live| live.items("/webhooks").iter().any(calls)).await? {
+            let others = live.items("/webhooks").iter().filter(|webhook| !calls(webhook)).cloned().collect();
+            found.push((resource.target_of(&live), live, others));
+        }
+    }
+    Ok(found)
+}
+
+pub fn take_down(plan: &mut Plan, webhooks: &[(Target, Value, Vec<Value>)]) {
+    let step = |(target, live, others): &(Target, Value, Vec<Value>)| match others.is_empty() {
+        false => patch(plan, target, live, json!({"webhooks": others}), Action::Change),
+        true => {
+            plan.preview.changes.push(Change::new(target.id(), Action::Delete));
+            Step::Delete { target: target.clone(), uid: Some(live.uid().into()), owner: None }
+        }
+    };
+    let steps: Vec<_> = webhooks.iter().map(step).collect();
+    plan.stage(Phase::Work, "Take down webhooks", steps);
+}
+
+/// The step for a patch, which it also notes in the plan's preview. A release's object stays Helm's to change.
+pub fn patch(plan: &mut Plan, target: &Target, live: &Value, patch: Value, action: Action) -> Step {
+    let mut patched = live.clone();
+    json_patch::merge(&mut patched, &patch);
+    plan.preview.changes.push(Change { action, ..Change::between(target.id(), live, &patched) });
+    Step::Patch { target: target.clone(), patch, as_helm: owner(&patched).is_some() }
+}
+
+pub fn await_stopped(target: &Target, workload: &Value) -> Option<Step> {
+    let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
+    (target.resource.group == "apps").then(|| Step::AwaitStopped { target: target.clone(), selector: labels.collect::<Vec<_>>().join(",") })
+}

@@ -1,0 +1,77 @@
+//! The claims of a release that moves, and the volumes that go with them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::cluster::{Cluster, Listing, Resource, Target};
+use crate::object::{Fields, ObjectId, pod_template_path, set, take};
+use crate::plan::{Code, Finding, Rebind};
+use crate::release::Release;
+use crate::release::manifest::Placed;
+
+const CLAIM: &str = "PersistentVolumeClaim";
+
+/// A rebinding for each bound claim, rendered or made by a StatefulSet, whose address changes.
+pub async fn find(cluster: &Cluster, pairs: &[(Placed, Placed)], to: &Release) -> Result<(Vec<Rebind>, Vec<Finding>)> {
+    let (claims, mut moves) = (Resource::core(CLAIM), Vec::<(Value, Target, Value)>::new());
+    for (old, new) in pairs.iter().filter(|(old, new)| old.target != new.target) {
+        if old.target.resource == claims {
+            let marks = to.marks();
+            moves.extend(cluster.get(&old.target).await?.map(|live| (live, new.target.clone(), marks)));
+        }
+        let is_kept = |template: &&Value| new.object.items("/spec/volumeClaimTemplates").iter().any(|other| other.name() == template.name());
+        for template in old.object.items("/spec/volumeClaimTemplates").iter().filter(|_| old.target.id().is("apps", "StatefulSet")).filter(is_kept) {
+            let prefix = format!("{}-{}-", template.name(), old.target.name);
+            for live in cluster.list(&Listing::of(&claims).within(&old.target.namespace)).await? {
+                if let Some(ordinal) = live.name().strip_prefix(&prefix).and_then(|rest| rest.parse::<u32>().ok()) {
+                    let target = claims.target(&new.target.namespace, &format!("{}-{}-{ordinal}", template.name(), new.target.name));
+                    moves.push((live, target, json!({"metadata": {"labels": new.object.at("/spec/selector/matchLabels")}})));
+                }
+            }
+        }
+    }
+    let (mut rebinds, mut findings) = (Vec::new(), Vec::new());
+    let volumes = Resource { namespaced: false, ..Resource::core("PersistentVolume") };
+    for (mut live, target, patch) in moves.into_iter().filter(|(live, ..)| live["status"]["phase"] == "Bound") {
+        let volume = volumes.target("", live.text("/spec/volumeName"));
+        let Some(policy) = cluster.get(&volume).await?.map(|it| it.text("/spec/persistentVolumeReclaimPolicy").to_owned()) else { continue };
+        if cluster.get(&target).await?.is_some() {
+            let message = format!("{target} exists, and is needed for the volume of {}", ObjectId::of(&live));
+            findings.push(Finding::new(Code::Rejected, message, "delete it if its data is not needed, or choose another name").about([&target]));
+        }
+        // A StatefulSet sets these again by its retention policy, and a clone's source need not be there any more.
+        for path in [&["metadata", "ownerReferences"], &["spec", "dataSource"], &["spec", "dataSourceRef"]] {
+            take(&mut live, path);
+        }
+        let mut claim = live.clone();
+        json_patch::merge(&mut claim, &patch);
+        set(&mut claim, &["metadata", "namespace"], target.namespace.as_str());
+        set(&mut claim, &["metadata", "name"], target.name.as_str());
+        rebinds.push(Rebind { volume, policy, from: (claims.target_of(&live), live), to: (target, claim) });
+    }
+    Ok((rebinds, findings))
+}
+
+/// The Secrets, ConfigMaps and claims that a workload's pods cannot start without.
+pub fn needs(workload: &Value) -> BTreeSet<ObjectId> {
+    fn visit(value: &Value, found: &mut Vec<(&'static str, String)>) {
+        const REFERENCES: [(&str, &str, &str); 8] = [
+            ("secret", "secretName", "Secret"),
+            ("secret", "name", "Secret"),
+            ("secretRef", "name", "Secret"),
+            ("secretKeyRef", "name", "Secret"),
+            ("configMap", "name", "ConfigMap"),
+            ("configMapRef", "name", "ConfigMap"),
+            ("configMapKeyRef", "name", "ConfigMap"),
+            ("persistentVolumeClaim", "claimName", CLAIM),
+        ];
+        let required = REFERENCES.iter().filter(|(key, ..)| value[key]["optional"] != true);
+        found.extend(required.filter_map(|(key, field, kind)| Some((*kind, value[key][field].as_str()?.to_owned()))));
+        value.entries("").map(|(_, child)| child).chain(value.items("")).for_each(|child| visit(child, found));
+    }
+    let mut found = Vec::new();
+    visit(pod_template_path(workload).map_or(&Value::Null, |path| workload.at(path)), &mut found);
+    found.into_iter().map(|(kind, name)| Resource::core(kind).target(workload.namespace(), &name).id()).collect()
+}

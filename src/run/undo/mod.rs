@@ -1,0 +1,159 @@
+//! Plans the way back from a run, out of its journal and its backup.
+
+mod objects;
+mod records;
+
+use std::path::Path;
+
+use objects::Way;
+use records::Claimed;
+pub(super) use records::mark_failed;
+use serde_json::Value;
+
+use super::context::Run;
+use super::prepare::State;
+use super::{Ending, PastRun};
+use crate::backup::Shelf;
+use crate::cluster::{Cluster, Discovery};
+use crate::object::ObjectId;
+use crate::plan::{Action, Change, Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
+use crate::release::History;
+use crate::{Error, Result};
+
+pub(super) struct Reversal {
+    pub plan: Plan,
+    /// What leaves the records truthful, and unlocked, if the plan cannot be completed.
+    pub on_failure: Vec<Step>,
+}
+
+/// All that is known of the run that is to be undone.
+struct Past<'a> {
+    plan: &'a Plan,
+    /// The steps that may have had an effect, each with the object that it is known to have left.
+    begun: Vec<(&'a Step, Option<&'a Value>)>,
+    before: &'a State,
+    claimed: Vec<Claimed<'a>>,
+    backup: &'a Path,
+    /// `None` if it succeeded.
+    failure: Option<&'a str>,
+}
+
+pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reason: &str) -> Result<Reversal> {
+    let claimed = Claimed::read(&run.cluster, forward, histories, &run.id).await?;
+    let (discovery, progress) = (run.discovery(|_| false).await?, run.journal.progress().clone());
+    let begun = progress.begun(forward).collect();
+    Ok(reverse(&Past { plan: forward, begun, before: &run.before, claimed, backup: &run.folder, failure: Some(reason) }, &discovery))
+}
+
+/// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own.
+pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Result<Plan> {
+    let backup = shelf.find(id)?;
+    let id = backup.index.id.clone();
+    let run = PastRun::open(backup)?.ok_or_else(|| Error::new(format!("backup {id} has no journal, so there is nothing to undo")))?;
+    let (forward, identity) = (run.plan()?, cluster.identity().await?);
+    let refuse = |why: &str, hint: &str| Err(Error::new(format!("cannot undo {id}: {why}")).with_hint(hint));
+    let was_undone = |other: PastRun| other.progress.ending == Some(Ending::Done) && other.plan().is_ok_and(|plan| plan.undoes.as_ref() == Some(&id));
+    let mut later = shelf.backups()?.into_iter().filter(|other| other.index.description == title(&forward));
+    match run.progress.ending {
+        _ if !identity.is_same(&forward.cluster) => return refuse("it ran on another cluster", "choose that one with --kube-context"),
+        _ if forward.operation != Operation::Adopt => return refuse("it was no adoption", "`chartup rollback` reverses an upgrade"),
+        None => return refuse("it did not finish", "`chartup recover` undoes it"),
+        Some(ending) if ending == Ending::Undone || later.any(|other| PastRun::open(other).ok().flatten().is_some_and(was_undone)) => {
+            let mut plan = Plan::new(Operation::Undo, title(&forward), identity, forward.settings);
+            plan.settings.on_failure = OnFailure::GoOn;
+            plan.preview.remarks.push("it has been undone already".into());
+            return Ok(plan);
+        }
+        Some(_) => {}
+    }
+    run.backup.verify()?;
+    let histories = futures::future::try_join_all(forward.claims.iter().map(|claim| claim.release.history(cluster))).await?;
+    let past = Past {
+        plan: &forward,
+        begun: run.progress.begun(&forward).collect(),
+        before: &run.backup.state_before()?,
+        claimed: Claimed::read(cluster, &forward, &histories, &id).await?,
+        backup: &run.backup.folder,
+        failure: None,
+    };
+    let mut plan = reverse(&past, &cluster.discover().await?).plan;
+    (plan.undoes, plan.settings.on_failure) = (Some(id.clone()), OnFailure::GoOn);
+    plan.claims.clear();
+    for (claim, history) in forward.claims.iter().zip(&histories) {
+        let is_as_left = match claim.stake {
+            Stake::Retires => history.newest().is_none(),
+            Stake::Watches => history.newest() == claim.newest.as_ref(),
+            _ => history.newest().is_some_and(|newest| newest.run.as_ref() == Some(&id)),
+        };
+        if !is_as_left {
+            return refuse(&format!("release {} has changed since", claim.release), "hand the objects back with `chartup adopt` instead");
+        }
+        // Either way the records come or go as a whole.
+        let stake = if claim.good.is_none() && claim.stake != Stake::Watches { Stake::Retires } else { claim.stake };
+        let revision = history.next_number().max(claim.revision);
+        plan.claims.push(Claim { revision, ..Claim::new(history, stake) });
+    }
+    plan.backup_crds = forward.backup_crds.clone();
+    plan.preview.changes = plan.steps().flat_map(change).collect();
+    plan.preview.record_changes = true;
+    Ok(plan)
+}
+
+fn change(step: &Step) -> Vec<Change> {
+    match (step, step.target()) {
+        (Step::Revert(revert), Some(target)) => vec![Change::between(target.id(), revert.after.as_ref().unwrap_or(&revert.before), &revert.before)],
+        (Step::Create { .. }, Some(target)) => vec![Change::new(target.id(), Action::Create)],
+        (Step::Delete { .. } | Step::DropCrd { .. }, Some(target)) => vec![Change::new(target.id(), Action::Delete)],
+        (Step::Rebind(rebind), _) => vec![Change::new(rebind.from.0.id(), Action::Delete), Change::new(rebind.to.0.id(), Action::Create)],
+        _ => Vec::new(),
+    }
+}
+
+fn title(forward: &Plan) -> String {
+    format!("Undo: {}", forward.title)
+}
+
+fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
+    let mut plan = Plan::new(Operation::Undo, title(past.plan), past.plan.cluster.clone(), past.plan.settings.clone());
+    plan.claims = past.plan.claims.clone();
+    let mut way = Way::back_from(past);
+    let on_failure = records::lock(&mut plan, past);
+    plan.stage(Phase::Work, "Clear away hooks", way.hooks);
+    add_hooks(&mut plan, past, "pre-rollback", discovery);
+    plan.stage(Phase::Work, "Hold volumes", way.rebinds.iter().map(|rebind| rebind.hold()));
+    // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
+    plan.stage(Phase::Work, "Delete new webhooks", way.new_webhooks);
+    plan.stage(Phase::Work, "Delete new custom resources", way.new_resources);
+    plan.stage(Phase::Work, "Look for data that the old CRDs would hide", way.rescues);
+    plan.stage(Phase::Work, "Move stored objects back", way.storage);
+    plan.stage(Phase::Work, "Put back CRDs", way.crds);
+    // Before the old operator returns, so that it never sees an object without its fields.
+    plan.stage(Phase::Work, "Put back pruned fields", way.refills);
+    if past.plan.operation == Operation::Adopt {
+        // Two controllers must not run together, and a volume can go back only once no pod has it.
+        plan.stage(Phase::Work, "Delete new objects", std::mem::take(&mut way.new_objects));
+        plan.stage(Phase::Work, "Bind volumes back", way.rebinds.into_iter().map(|rebind| Step::Rebind(rebind.into())));
+    }
+    plan.stages_by_kind("Put back", way.objects);
+    plan.stage(Phase::Work, "Delete new objects", way.new_objects);
+    plan.stage(Phase::Work, "Reconnect children", (!way.owners.is_empty()).then_some(Step::Reparent { owners: way.owners }));
+    // After a success, what has gone was deleted on purpose.
+    let may_have_lost = past.failure.is_some() && past.before.keys().any(ObjectId::is_crd) && past.begun.iter().any(|(step, _)| step.target().is_some());
+    plan.stage(Phase::Work, "Look for vanished custom resources", may_have_lost.then(|| Step::Revive { backup: past.backup.into() }));
+    plan.stage(Phase::Work, "Delete new CRDs", way.new_crds);
+    plan.unstick(&way.waits);
+    plan.wait_for(way.waits);
+    add_hooks(&mut plan, past, "post-rollback", discovery);
+    records::commit(&mut plan, past);
+    plan.findings.extend(way.findings);
+    Reversal { plan, on_failure }
+}
+
+/// A hook that cannot be planned must not keep the objects from going back.
+fn add_hooks(plan: &mut Plan, past: &Past, event: &str, discovery: &Discovery) {
+    for Claimed { claim, good, .. } in past.claimed.iter().filter(|claimed| claimed.claim.stake == Stake::Revises) {
+        if let Some(Err(error)) = good.as_ref().map(|good| hooks::add(plan, good, &claim.release.namespace, event, discovery)) {
+            plan.findings.push(Finding::new(Code::NotRestored, format!("not all {event} hooks were run: {error}"), ""));
+        }
+    }
+}
