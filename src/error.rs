@@ -45,7 +45,10 @@ impl Error {
 
 impl From<helmchart::Error> for Error {
     fn from(error: helmchart::Error) -> Self {
-        Self { message: error.to_string(), hint: error.hint().map(str::to_owned) }
+        let hint = error
+            .hint()
+            .unwrap_or("mend the chart or the values there; `chartup template` tries them without a cluster");
+        Self { message: error.to_string(), hint: Some(hint.into()) }
     }
 }
 

@@ -25,17 +25,27 @@ struct Facts<'a> {
     title: &'a str,
 }
 
-pub(super) async fn plan(cluster: &Cluster, request: &AdoptRequest, donor: Option<Standing>, mut receiver: Standing) -> Result<Plan> {
+pub(super) async fn plan(
+    cluster: &Cluster,
+    request: &AdoptRequest,
+    donor: Option<Standing>,
+    mut receiver: Standing,
+) -> Result<Plan> {
     let (to, options) = (&request.upgrade.release, &request.upgrade.options);
     let donor = match &donor {
         Some(donor) => Some((donor, super::deployed(cluster, donor).await?)),
         None => None,
     };
-    let rendered = donor.map(|(donor, record)| placed_objects(record, donor.release(), &donor.discovery)).transpose()?.unwrap_or_default();
+    let rendered = donor
+        .map(|(donor, record)| placed_objects(record, donor.release(), &donor.discovery))
+        .transpose()?
+        .unwrap_or_default();
     let (namespace, discovery) = (&request.from.as_ref().unwrap_or(to).namespace, &receiver.discovery);
     let (selected, mut findings) = request.selection.find(cluster, discovery, namespace, &rendered).await?;
-    let stoppage = Stoppage::find(cluster, discovery, &request.stop, request.stop_selector.as_deref(), namespace).await?;
-    receiver.donor = Some(Donor { release: request.from.clone(), objects: rendered, moves: false, spared: Default::default() });
+    let stoppage =
+        Stoppage::find(cluster, discovery, &request.stop, request.stop_selector.as_deref(), namespace).await?;
+    receiver.donor =
+        Some(Donor { release: request.from.clone(), objects: rendered, moves: false, spared: Default::default() });
 
     let mut wanted = Objects::new();
     for (target, live) in selected {
@@ -45,22 +55,31 @@ pub(super) async fn plan(cluster: &Cluster, request: &AdoptRequest, donor: Optio
         }
     }
     let third_parties = stoppage.workloads.iter().map(|it| &it.1).chain(stoppage.webhooks.iter().map(|it| &it.1));
-    findings.extend(third_parties.filter(|live| receiver.rival(live).is_some()).map(|live| foreign(live, "would be stopped, but")));
-    let title = format!("Adopt into {to} from {}", request.from.as_ref().map_or("no release".into(), Release::to_string));
+    findings.extend(
+        third_parties.filter(|live| receiver.rival(live).is_some()).map(|live| foreign(live, "would be stopped, but")),
+    );
+    let title =
+        format!("Adopt into {to} from {}", request.from.as_ref().map_or("no release".into(), Release::to_string));
     let facts = Facts { donor, receiver: &receiver, stoppage: &stoppage, title: &title };
 
     let mut plan = if request.has_chart {
         let goal = upgrade::goal(cluster, &request.upgrade, &receiver, upgrade::fetch(&request.upgrade).await?).await?;
         let amend = |plan: &mut Plan, survey: &upgrade::Survey| {
             let needed = survey.items.iter().filter_map(|item| Some((item, item.live.clone()?)));
-            let needed = needed.filter(|(item, live)| receiver.holds(live) && !(item.in_folder && owner(live).is_none()));
+            let needed =
+                needed.filter(|(item, live)| receiver.holds(live) && !(item.in_folder && owner(live).is_none()));
             wanted.extend(needed.map(|(item, live)| (item.id(), (item.apply.current.clone(), live))));
             let own = hand_over(&facts, &wanted, plan.settings.clone())?;
             if own.stages.is_empty() && !plan.has_changes() {
                 plan.stages.clear();
             }
             for change in plan.preview.changes.iter_mut().filter(|change| change.action == Action::Change) {
-                change.action = own.preview.changes.iter().find(|it| it.id == change.id && it.action == Action::Adopt).map_or(change.action, |it| it.action);
+                change.action = own
+                    .preview
+                    .changes
+                    .iter()
+                    .find(|it| it.id == change.id && it.action == Action::Adopt)
+                    .map_or(change.action, |it| it.action);
             }
             plan.preview.remarks.insert(0, plan.title.clone());
             plan.put_first(own);
@@ -81,7 +100,10 @@ pub(super) async fn plan(cluster: &Cluster, request: &AdoptRequest, donor: Optio
 
 fn foreign(live: &Value, what: &str) -> Finding {
     let (id, whose) = (ObjectId::of(live), owner(live).map_or("no release".into(), |owner| format!("release {owner}")));
-    let hint = format!("leave it out, or adopt it in a run of its own with --from {}", owner(live).as_deref().unwrap_or("none"));
+    let hint = format!(
+        "leave it out, or adopt it in a run of its own with --from {}",
+        owner(live).as_deref().unwrap_or("none")
+    );
     Finding::new(Code::ForeignOwner, format!("{id} {what} belongs to {whose}"), hint).about([id])
 }
 
@@ -90,7 +112,9 @@ fn hand_over(facts: &Facts, wanted: &Objects, settings: crate::plan::Settings) -
     let to = facts.receiver.release();
     let mut plan = Plan::new(Operation::Adopt, facts.title.into(), facts.receiver.identity.clone(), settings);
     facts.stoppage.add_to(&mut plan);
-    let is_taken_down = |id: &ObjectId| facts.stoppage.webhooks.iter().any(|(target, _, others)| target.id() == *id && others.is_empty());
+    let is_taken_down = |id: &ObjectId| {
+        facts.stoppage.webhooks.iter().any(|(target, _, others)| target.id() == *id && others.is_empty())
+    };
     let (mut owners, mut keeps) = (Vec::new(), Vec::new());
     for (id, (target, live)) in wanted.iter().filter(|(id, (_, live))| !to.owns(live) && !is_taken_down(id)) {
         plan.preview.changes.retain(|change| change.id != *id);
@@ -121,7 +145,9 @@ fn trim(plan: &mut Plan, donor: &Standing, record: &Record, given: &Objects) -> 
     let (release, mut sources) = (donor.release(), Vec::new());
     let trimmed = manifest::rewrite(record.manifest(), |source, object| {
         match manifest::place(object.clone(), &release.namespace, &donor.discovery) {
-            Ok(Placed { target, .. }) if given.contains_key(&target.id()) => sources.push((source.to_owned(), target.id())),
+            Ok(Placed { target, .. }) if given.contains_key(&target.id()) => {
+                sources.push((source.to_owned(), target.id()))
+            }
             _ => return Some(object),
         }
         None
@@ -132,9 +158,16 @@ fn trim(plan: &mut Plan, donor: &Standing, record: &Record, given: &Objects) -> 
         return Ok(());
     }
     let claim = Claim::new(&donor.history, Stake::Trims);
-    plan.lock(release, record.clone().with_manifest(trimmed).reissued(claim.revision, Status::PendingUpgrade, "Preparing upgrade"));
+    plan.lock(
+        release,
+        record.clone().with_manifest(trimmed).reissued(claim.revision, Status::PendingUpgrade, "Preparing upgrade"),
+    );
     plan.commit(release, claim.good, claim.revision, &format!("Gave away {}", count(sources.len(), "object")));
-    plan.preview.remarks.push(format!("{release} gets revision {}, which no longer lists {}", claim.revision, count(sources.len(), "object")));
+    plan.preview.remarks.push(format!(
+        "{release} gets revision {}, which no longer lists {}",
+        claim.revision,
+        count(sources.len(), "object")
+    ));
     plan.preview.record_changes = true;
     plan.claims.push(claim);
     plan.findings.extend(still_rendered(release, record, &sources));
@@ -143,21 +176,38 @@ fn trim(plan: &mut Plan, donor: &Standing, record: &Record, given: &Objects) -> 
 }
 
 fn still_rendered(release: &Release, record: &Record, sources: &[(String, ObjectId)]) -> Option<Finding> {
-    let subcharts: BTreeSet<_> = sources.iter().filter_map(|(source, _)| source.split("/charts/").nth(1)?.split('/').next()).collect();
-    let dependencies = record.metadata().items("/dependencies").iter().filter(|it| subcharts.contains(it.text("/name")));
-    let switches: Vec<_> = dependencies.filter_map(|it| it["condition"].as_str()?.split(',').next()).map(|key| format!("--set {}=false", key.trim())).collect();
-    let how = if switches.is_empty() { "with a chart or values that leave them out".into() } else { format!("with {}", switches.join(" ")) };
-    let message = format!("the chart of {release}, with its present values, would still render {}", some_of(sources.iter().map(|(_, id)| id), 3));
+    let subcharts: BTreeSet<_> =
+        sources.iter().filter_map(|(source, _)| source.split("/charts/").nth(1)?.split('/').next()).collect();
+    let dependencies =
+        record.metadata().items("/dependencies").iter().filter(|it| subcharts.contains(it.text("/name")));
+    let switches: Vec<_> = dependencies
+        .filter_map(|it| it["condition"].as_str()?.split(',').next())
+        .map(|key| format!("--set {}=false", key.trim()))
+        .collect();
+    let how = if switches.is_empty() {
+        "with a chart or values that leave them out".into()
+    } else {
+        format!("with {}", switches.join(" "))
+    };
+    let message = format!(
+        "the chart of {release}, with its present values, would still render {}",
+        some_of(sources.iter().map(|(_, id)| id), 3)
+    );
     let hint = format!("upgrade it {how}, and do not roll it back past this revision with Helm");
-    (!sources.is_empty()).then(|| Finding::new(Code::StillRendered, message, hint).about(sources.iter().map(|(_, id)| id)))
+    (!sources.is_empty())
+        .then(|| Finding::new(Code::StillRendered, message, hint).about(sources.iter().map(|(_, id)| id)))
 }
 
 async fn refusals(cluster: &Cluster, plan: &Plan) -> Vec<Finding> {
     let dry_run = &cluster.dry_run();
     let attempt = |step| async move {
         let &Step::Patch { ref target, ref patch, .. } = step else { return None };
-        let error = dry_run.patch(target, "", Patch::Merge(patch)).await.err().filter(|error| !error.is_webhook_down())?;
-        Some(Finding::new(Code::Rejected, format!("the server would refuse to change {target}: {error}"), "").about([target]))
+        let error =
+            dry_run.patch(target, "", Patch::Merge(patch)).await.err().filter(|error| !error.is_webhook_down())?;
+        Some(
+            Finding::new(Code::Rejected, format!("the server would refuse to change {target}: {error}"), "")
+                .about([target]),
+        )
     };
     futures::future::join_all(plan.steps().map(attempt)).await.into_iter().flatten().collect()
 }

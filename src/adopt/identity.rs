@@ -24,7 +24,10 @@ impl Origins {
 
 fn by_origin(text: &str) -> Result<HashMap<Origin, Value>> {
     let (mut origins, documents) = (Origins::default(), helmchart::manifest::objects(text)?);
-    Ok(documents.into_iter().map(|it| (origins.of(it.source.as_deref().unwrap_or_default(), &it.object), it.object)).collect())
+    Ok(documents
+        .into_iter()
+        .map(|it| (origins.of(it.source.as_deref().unwrap_or_default(), &it.object), it.object))
+        .collect())
 }
 
 /// Each object of the old manifest with its counterpart in the new one, whatever that is called.
@@ -41,7 +44,9 @@ pub fn keep_generated(old: &str, new: &str, again: &str) -> Result<String> {
         match new {
             _ if new == again || old.is_null() => {}
             Value::Object(map) => map.iter_mut().for_each(|(key, child)| keep(child, &again[key], &old[key])),
-            Value::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| keep(item, &again[index], &old[index])),
+            Value::Array(items) => {
+                items.iter_mut().enumerate().for_each(|(index, item)| keep(item, &again[index], &old[index]))
+            }
             _ => *new = old.clone(),
         }
     }
@@ -61,7 +66,9 @@ pub fn relocate(text: &str, from: &str, to: &str) -> Result<String> {
         match value {
             Value::Object(map) => map.iter_mut().for_each(|(key, child)| visit(child, key, from, to)),
             Value::Array(items) => items.iter_mut().for_each(|item| visit(item, key, from, to)),
-            Value::String(text) if text == from && matches!(key, "namespace" | "namespaces" | "matchNames") => *text = to.into(),
+            Value::String(text) if text == from && matches!(key, "namespace" | "namespaces" | "matchNames") => {
+                *text = to.into()
+            }
             Value::String(text) => *text = text.replace(&format!(".{from}.svc"), &format!(".{to}.svc")),
             _ => {}
         }
@@ -78,7 +85,14 @@ mod tests {
 
     #[test]
     fn only_what_is_generated_comes_from_the_old_manifest() {
-        let secret = |name, password| format!("---\n# Source: s.yaml\napiVersion: v1\ndata:\n  name: {name}\n  password: {password}\nkind: Secret\n");
-        assert_eq!(keep_generated(&secret("old", "a"), &secret("new", "b"), &secret("new", "c")).unwrap(), secret("new", "a"));
+        let secret = |name, password| {
+            format!(
+                "---\n# Source: s.yaml\napiVersion: v1\ndata:\n  name: {name}\n  password: {password}\nkind: Secret\n"
+            )
+        };
+        assert_eq!(
+            keep_generated(&secret("old", "a"), &secret("new", "b"), &secret("new", "c")).unwrap(),
+            secret("new", "a")
+        );
     }
 }

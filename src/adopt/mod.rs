@@ -34,7 +34,8 @@ pub struct AdoptRequest {
 pub async fn plan_adoption(cluster: &Cluster, request: &AdoptRequest) -> Result<Plan> {
     let to = &request.upgrade.release;
     if request.from.as_ref() == Some(to) {
-        return Err(Error::new(format!("--from and --to are both {to}")).with_hint("name the release that is to receive with --to"));
+        return Err(Error::new(format!("--from and --to are both {to}"))
+            .with_hint("name the release that is to receive with --to"));
     }
     let donor = async {
         match &request.from {
@@ -66,7 +67,10 @@ async fn unmet(cluster: &Cluster, discovery: &Discovery, requirements: &[(String
         let lacking = cluster.fold(&Listing::of(resource), || Ok(Vec::new()), note).await?;
         if !lacking.is_empty() {
             let message = format!("{} not {condition}: {}", count(lacking.len(), &resource.kind), some_of(&lacking, 3));
-            findings.push(Finding::new(Code::RequirementUnmet, message, "wait until all are, and run it again").about(lacking.iter().take(200)));
+            findings.push(
+                Finding::new(Code::RequirementUnmet, message, "wait until all are, and run it again")
+                    .about(lacking.iter().take(200)),
+            );
         }
     }
     Ok(findings)
@@ -78,6 +82,7 @@ async fn deployed<'a>(cluster: &Cluster, donor: &'a Standing) -> Result<&'a crat
     match donor.base() {
         None => Err(release.not_found(cluster, "").await),
         Some(base) if donor.history.deployed().is_some() => Ok(base),
-        Some(_) => Err(Error::new(format!("release {release} has no deployed revision")).with_hint("upgrade it, or recover it, first")),
+        Some(_) => Err(Error::new(format!("release {release} has no deployed revision"))
+            .with_hint("upgrade it, or recover it, first")),
     }
 }

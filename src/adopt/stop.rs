@@ -17,15 +17,25 @@ pub struct Stoppage {
 }
 
 impl Stoppage {
-    pub async fn find(cluster: &Cluster, discovery: &Discovery, named: &[ObjectRef], selector: Option<&str>, namespace: &str) -> Result<Self> {
+    pub async fn find(
+        cluster: &Cluster,
+        discovery: &Discovery,
+        named: &[ObjectRef],
+        selector: Option<&str>,
+        namespace: &str,
+    ) -> Result<Self> {
         let mut workloads = Vec::new();
         for meant in named {
-            let target = kind(discovery, &meant.kind, "--stop")?.target(meant.namespace.as_deref().unwrap_or(namespace), &meant.name);
+            let target = kind(discovery, &meant.kind, "--stop")?
+                .target(meant.namespace.as_deref().unwrap_or(namespace), &meant.name);
             if target.resource.group != "apps" || !matches!(&*target.resource.kind, "Deployment" | "StatefulSet") {
-                return Err(Error::new(format!("--stop {meant}: it cannot be scaled to zero")).with_hint("name a Deployment or a StatefulSet"));
+                return Err(Error::new(format!("--stop {meant}: it cannot be scaled to zero"))
+                    .with_hint("name a Deployment or a StatefulSet"));
             }
             let live = cluster.get(&target).await?;
-            let live = live.ok_or_else(|| Error::new(format!("--stop: there is no {target}")).with_hint("name it as KIND/NAMESPACE/NAME"))?;
+            let live = live.ok_or_else(|| {
+                Error::new(format!("--stop: there is no {target}")).with_hint("name it as KIND/NAMESPACE/NAME")
+            })?;
             workloads.push((target, live));
         }
         if let Some(selector) = selector {
@@ -34,7 +44,10 @@ impl Stoppage {
                 workloads.extend(matching.into_iter().map(|live| (resource.target_of(&live), live)));
             }
             if workloads.len() == named.len() {
-                return Err(Error::new(format!("--stop-selector {selector} matches no Deployment or StatefulSet in {namespace}")).with_hint("it is matched against their own labels"));
+                return Err(Error::new(format!(
+                    "--stop-selector {selector} matches no Deployment or StatefulSet in {namespace}"
+                ))
+                .with_hint("it is matched against their own labels"));
             }
         }
         workloads.sort_by_key(|(target, _)| target.id());
@@ -42,7 +55,10 @@ impl Stoppage {
         let mut services = Vec::new();
         for (target, live) in &workloads {
             let labels = live.at("/spec/template/metadata/labels");
-            let selects = |service: &Value| service["spec"]["selector"].is_object() && service.entries("/spec/selector").all(|(key, value)| labels[key] == *value);
+            let selects = |service: &Value| {
+                service["spec"]["selector"].is_object()
+                    && service.entries("/spec/selector").all(|(key, value)| labels[key] == *value)
+            };
             let listing = Listing::of(&Resource::core("Service")).within(&target.namespace);
             services.extend(cluster.list_where(&listing, selects).await?.iter().map(ObjectId::of));
         }
@@ -53,23 +69,35 @@ impl Stoppage {
     pub fn add_to(&self, plan: &mut Plan) {
         take_down(plan, &self.webhooks);
         let running: Vec<_> = self.workloads.iter().filter(|(_, live)| live["spec"]["replicas"] != 0).collect();
-        let scale = |(target, live): &&(Target, Value)| patch(plan, target, live, json!({"spec": {"replicas": 0}}), Action::Change);
+        let scale = |(target, live): &&(Target, Value)| {
+            patch(plan, target, live, json!({"spec": {"replicas": 0}}), Action::Change)
+        };
         let steps: Vec<_> = running.iter().map(scale).collect();
         plan.stage(Phase::Work, "Stop controllers", steps);
-        plan.stage(Phase::Work, "Wait until they have stopped", running.iter().filter_map(|(target, live)| await_stopped(target, live)));
+        plan.stage(
+            Phase::Work,
+            "Wait until they have stopped",
+            running.iter().filter_map(|(target, live)| await_stopped(target, live)),
+        );
     }
 }
 
 /// The webhook configurations that call these Services.
-pub async fn calling(cluster: &Cluster, discovery: &Discovery, services: &[ObjectId]) -> Result<Vec<(Target, Value, Vec<Value>)>> {
+pub async fn calling(
+    cluster: &Cluster,
+    discovery: &Discovery,
+    services: &[ObjectId],
+) -> Result<Vec<(Target, Value, Vec<Value>)>> {
     let calls = |webhook: &Value| {
         let service = webhook.at("/clientConfig/service");
         services.iter().any(|id| service["namespace"] == *id.namespace && service["name"] == *id.name)
     };
     let mut found = Vec::new();
-    let kinds = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().filter(|_| !services.is_empty());
+    let kinds =
+        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].into_iter().filter(|_| !services.is_empty());
     for resource in kinds.filter_map(|kind| discovery.preferred("admissionregistration.k8s.io", kind)) {
-        for live in cluster.list_where(&Listing::of(resource), |live| live.items("/webhooks").iter().any(calls)).await? {
+        for live in cluster.list_where(&Listing::of(resource), |live| live.items("/webhooks").iter().any(calls)).await?
+        {
             let others = live.items("/webhooks").iter().filter(|webhook| !calls(webhook)).cloned().collect();
             found.push((resource.target_of(&live), live, others));
         }
@@ -99,5 +127,6 @@ pub fn patch(plan: &mut Plan, target: &Target, live: &Value, patch: Value, actio
 
 pub fn await_stopped(target: &Target, workload: &Value) -> Option<Step> {
     let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
-    (target.resource.group == "apps").then(|| Step::AwaitStopped { target: target.clone(), selector: labels.collect::<Vec<_>>().join(",") })
+    (target.resource.group == "apps")
+        .then(|| Step::AwaitStopped { target: target.clone(), selector: labels.collect::<Vec<_>>().join(",") })
 }

@@ -21,13 +21,26 @@ pub async fn find(cluster: &Cluster, pairs: &[(Placed, Placed)], to: &Release) -
             let marks = to.marks();
             moves.extend(cluster.get(&old.target).await?.map(|live| (live, new.target.clone(), marks)));
         }
-        let is_kept = |template: &&Value| new.object.items("/spec/volumeClaimTemplates").iter().any(|other| other.name() == template.name());
-        for template in old.object.items("/spec/volumeClaimTemplates").iter().filter(|_| old.target.id().is("apps", "StatefulSet")).filter(is_kept) {
+        let is_kept = |template: &&Value| {
+            new.object.items("/spec/volumeClaimTemplates").iter().any(|other| other.name() == template.name())
+        };
+        for template in old
+            .object
+            .items("/spec/volumeClaimTemplates")
+            .iter()
+            .filter(|_| old.target.id().is("apps", "StatefulSet"))
+            .filter(is_kept)
+        {
             let prefix = format!("{}-{}-", template.name(), old.target.name);
             for live in cluster.list(&Listing::of(&claims).within(&old.target.namespace)).await? {
                 if let Some(ordinal) = live.name().strip_prefix(&prefix).and_then(|rest| rest.parse::<u32>().ok()) {
-                    let target = claims.target(&new.target.namespace, &format!("{}-{}-{ordinal}", template.name(), new.target.name));
-                    moves.push((live, target, json!({"metadata": {"labels": new.object.at("/spec/selector/matchLabels")}})));
+                    let target = claims
+                        .target(&new.target.namespace, &format!("{}-{}-{ordinal}", template.name(), new.target.name));
+                    moves.push((
+                        live,
+                        target,
+                        json!({"metadata": {"labels": new.object.at("/spec/selector/matchLabels")}}),
+                    ));
                 }
             }
         }
@@ -36,10 +49,17 @@ pub async fn find(cluster: &Cluster, pairs: &[(Placed, Placed)], to: &Release) -
     let volumes = Resource { namespaced: false, ..Resource::core("PersistentVolume") };
     for (mut live, target, patch) in moves.into_iter().filter(|(live, ..)| live["status"]["phase"] == "Bound") {
         let volume = volumes.target("", live.text("/spec/volumeName"));
-        let Some(policy) = cluster.get(&volume).await?.map(|it| it.text("/spec/persistentVolumeReclaimPolicy").to_owned()) else { continue };
+        let Some(policy) =
+            cluster.get(&volume).await?.map(|it| it.text("/spec/persistentVolumeReclaimPolicy").to_owned())
+        else {
+            continue;
+        };
         if cluster.get(&target).await?.is_some() {
             let message = format!("{target} exists, and is needed for the volume of {}", ObjectId::of(&live));
-            findings.push(Finding::new(Code::Rejected, message, "delete it if its data is not needed, or choose another name").about([&target]));
+            findings.push(
+                Finding::new(Code::Rejected, message, "delete it if its data is not needed, or choose another name")
+                    .about([&target]),
+            );
         }
         // A StatefulSet sets these again by its retention policy, and a clone's source need not be there any more.
         for path in [&["metadata", "ownerReferences"], &["spec", "dataSource"], &["spec", "dataSourceRef"]] {

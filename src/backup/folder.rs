@@ -146,7 +146,12 @@ impl Backup {
     /// The CRDs, and the other objects that the run was to touch, as they were before it.
     pub fn state_before(&self) -> Result<HashMap<ObjectId, Value>> {
         let mut state = HashMap::new();
-        for entry in self.index.entries(Role::Crd).chain(self.index.entries(Role::Objects)).chain(self.index.entries(Role::Records)) {
+        for entry in self
+            .index
+            .entries(Role::Crd)
+            .chain(self.index.entries(Role::Objects))
+            .chain(self.index.entries(Role::Records))
+        {
             for object in self.objects(entry)? {
                 let object = object?;
                 state.insert(ObjectId::of(&object), object);

@@ -80,15 +80,28 @@ pub struct UndoArgs {
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let (overrides, options) = (args.values.overrides(), args.change.options(session.global.show_secrets));
-    let given = [&overrides.files, &overrides.set, &overrides.set_string, &overrides.set_json, &overrides.set_file, &overrides.set_literal];
+    let given = [
+        &overrides.files,
+        &overrides.set,
+        &overrides.set_string,
+        &overrides.set_json,
+        &overrides.set_file,
+        &overrides.set_literal,
+    ];
     if args.chart.is_none() && given.iter().any(|values| !values.is_empty()) {
         return super::usage("values need a chart to render", "name it with --chart");
     }
     if args.all && args.from == "none" {
-        return super::usage("--all moves a release, and --from none names none", "choose objects with --select, --selector or --chart");
+        return super::usage(
+            "--all moves a release, and --from none names none",
+            "choose objects with --select, --selector or --chart",
+        );
     }
     if !options.rollback {
-        return super::usage("an adoption that fails is always undone", "leave --no-rollback out: half of one would leave both releases broken");
+        return super::usage(
+            "an adoption that fails is always undone",
+            "leave --no-rollback out: half of one would leave both releases broken",
+        );
     }
     let cluster = session.cluster().await?;
     let release = |text: &str| match text.split_once('/') {

@@ -119,8 +119,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Rollback(args) => rollback::run(args, session).await,
         Command::Recover(args) => recover::run(args, session).await,
         Command::Adopt(args) => adopt::run(*args, session).await,
- Command::Undo(args) => adopt::undo(args, session).await,
- Command::Migrate(args) => migrate::run(args, session).await,
+        Command::Undo(args) => adopt::undo(args, session).await,
+        Command::Migrate(args) => migrate::run(args, session).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);

@@ -67,15 +67,23 @@ pub fn is_foreign(entry: &Value) -> bool {
 /// Whether Helm's entries may lack a field of its manifest, because others took it or nothing was recorded.
 pub fn may_be_incomplete(live: &Value) -> bool {
     let controllers_note = json!({"f:metadata": {"f:annotations": {"f:deployment.kubernetes.io/revision": {}}}});
-    !entries(live).iter().any(is_helms)
+    // Helm 4 owns a Secret's `stringData`, and nobody the `data` that the server makes of it.
+    !entries(live).iter().any(|entry| is_helms(entry) && entry["fieldsV1"]["f:stringData"].is_null())
         || entries(live).iter().any(|entry| is_foreign(entry) && entry["fieldsV1"] != controllers_note)
 }
 
 /// The entries with all that Helm owns, and `rendered` besides, in one Apply entry; `None` if that is so already.
 ///
 /// Helm 3's Update entry is another owner than Helm 4's Apply entry, and an apply removes only its own fields.
-pub fn folded(live: &Value, rendered: &FieldSet) -> Option<Vec<Value>> {
-    let mut ours = FieldSet::of(entries(live).iter().filter(|entry| is_helms(entry)));
+/// It also holds the server's defaults. Given the `manifests`, those become nobody's, and so stay as they are.
+pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option<Vec<Value>> {
+    let by = |operation| {
+        FieldSet::of(entries(live).iter().filter(|entry| is_helms(entry) && entry["operation"] == operation))
+    };
+    let mut ours = by("Apply");
+    let is_rendered =
+        |path: &Vec<String>| manifests.is_empty() || manifests.iter().any(|manifest| has_member(manifest, path));
+    ours.0.extend(by("Update").0.into_iter().filter(is_rendered));
     let owned_before = ours.0.len();
     ours.0.extend(rendered.0.iter().cloned());
     let mut changed = ours.0.len() != owned_before;
@@ -101,6 +109,23 @@ pub fn folded(live: &Value, rendered: &FieldSet) -> Option<Vec<Value>> {
         "fieldsType": "FieldsV1", "fieldsV1": ours.tree(),
     }));
     changed.then_some(result)
+}
+
+fn has_member(manifest: &Value, path: &[String]) -> bool {
+    let Some((member, rest)) = path.split_first() else { return !manifest.is_null() };
+    let parse = |text| serde_json::from_str::<Value>(text).unwrap_or_default();
+    match member.split_once(':') {
+        Some(("f", key)) => has_member(&manifest[key], rest),
+        Some(("v", value)) => manifest.items("").contains(&parse(value)),
+        Some(("k", keys)) => {
+            // A key that the manifest leaves out, such as a port's protocol, has its default.
+            let (keys, items) = (parse(keys), manifest.items("").iter());
+            items
+                .filter(|item| keys.entries("").all(|(key, value)| item[key].is_null() || item[key] == *value))
+                .any(|item| has_member(item, rest))
+        }
+        _ => true,
+    }
 }
 
 /// The entries that an object should have once it is back as it was in `before`.
@@ -134,9 +159,9 @@ mod tests {
             {"manager": "hpa", "operation": "Update", "subresource": "scale", "fieldsV1": {"f:b": {}}},
         ]));
         let rendered = FieldSet::of([&json!({"fieldsV1": {"f:b": {}}})]);
-        let result = folded(&live, &rendered).unwrap();
+        let result = folded(&live, &rendered, &[]).unwrap();
         let sets: Vec<_> = result.iter().map(|entry| entry["fieldsV1"].clone()).collect();
         assert_eq!(sets, [json!({"f:c": {}}), json!({"f:b": {}}), json!({"f:a": {}, "f:b": {}})]);
-        assert_eq!(folded(&object(result.into()), &rendered), None);
+        assert_eq!(folded(&object(result.into()), &rendered, &[]), None);
     }
 }

@@ -45,13 +45,12 @@ pub enum Code {
     VersionSkip,
     RequirementUnmet,
     Unhealthy,
-    PdbBlocksDrain,
-    VersionSkew,
+
     NotChecked,
     NotRestored,
     ObjectKept,
     PlanOutdated,
- StillRendered,
+    StillRendered,
 }
 
 impl Code {

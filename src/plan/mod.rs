@@ -83,8 +83,18 @@ pub(crate) enum Stake {
 
 impl Claim {
     pub fn new(history: &History, stake: Stake) -> Self {
-        let good = history.deployed().map(|revision| revision.number).filter(|_| matches!(stake, Stake::Revises | Stake::Trims));
-        Self { release: history.release.clone(), newest: history.newest().cloned(), good, revision: history.next_number(), repair: Vec::new(), stake }
+        let good = history
+            .deployed()
+            .map(|revision| revision.number)
+            .filter(|_| matches!(stake, Stake::Revises | Stake::Trims));
+        Self {
+            release: history.release.clone(),
+            newest: history.newest().cloned(),
+            good,
+            revision: history.next_number(),
+            repair: Vec::new(),
+            stake,
+        }
     }
 }
 
@@ -169,7 +179,11 @@ impl Plan {
     pub(crate) fn new(operation: Operation, title: String, cluster: Identity, settings: Settings) -> Self {
         let (claims, expectations, backup_crds, backup_objects, stages, findings, preview, secrets) =
             Default::default();
-        Self { operation, title, cluster, undoes: None,
+        Self {
+            operation,
+            title,
+            cluster,
+            undoes: None,
             claims,
             expectations,
             backup_crds,

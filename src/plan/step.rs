@@ -49,10 +49,17 @@ pub(crate) enum Step {
     },
     Revert(Box<Revert>),
     /// Sends a merge patch to an object, if it is there. With `as_helm` the fields are Helm's to change later.
-    Patch { target: Target, patch: Value, as_helm: bool },
+    Patch {
+        target: Target,
+        patch: Value,
+        as_helm: bool,
+    },
     Rebind(Box<Rebind>),
     /// Waits until a workload that was scaled to zero, or deleted, has no pod left.
-    AwaitStopped { target: Target, selector: String },
+    AwaitStopped {
+        target: Target,
+        selector: String,
+    },
     /// Moves a CRD's objects to the storage version of `definition`, and off the versions that it lacks.
     MoveStorage {
         definition: Value,

@@ -48,7 +48,8 @@ pub fn rewrite(text: &str, mut change: impl FnMut(&str, Value) -> Option<Value>)
     let mut result = String::new();
     for document in documents {
         let before = helmchart::manifest::objects(&document)?;
-        let after: Vec<_> = before.iter().map(|it| change(it.source.as_deref().unwrap_or_default(), it.object.clone())).collect();
+        let after: Vec<_> =
+            before.iter().map(|it| change(it.source.as_deref().unwrap_or_default(), it.object.clone())).collect();
         if before.iter().zip(&after).all(|(before, after)| Some(&before.object) == after.as_ref()) {
             result.push_str(&document);
             continue;

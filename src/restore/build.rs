@@ -128,7 +128,9 @@ impl Builder<'_> {
         }
         preview.changes.push(change);
         self.plan.secrets.learn_object(live);
-        Some(Step::Revert(Revert { target, before: saved, after: None, recreate: false, with_status: true, if_present: false }.into()))
+        Some(Step::Revert(
+            Revert { target, before: saved, after: None, recreate: false, with_status: true, if_present: false }.into(),
+        ))
     }
 
     /// Checks the objects that are to be created against a live CRD that stays as it is.

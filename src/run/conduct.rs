@@ -174,7 +174,7 @@ impl Run {
             }
         };
         for release in plan.claims.iter().filter(|claim| claim.stake != Stake::Watches).map(|claim| &claim.release) {
- let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
+            let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
             if patient
                 && matches!(attempt, Ok(Err(_)))
                 && self.options.outlive_lease(&self.cluster, release).await?.is_none()
@@ -207,7 +207,9 @@ impl Run {
         let is_ours = |claim: &Claim, history: &History| match history.newest() {
             Some(newest) if self.wrote(newest) => true,
             // Its records are the run's to delete, and undoing's to make anew.
-            newest if claim.stake == Stake::Retires && self.has_begun(plan, Phase::Lock) => newest.is_none_or(|newest| newest.number < claim.revision),
+            newest if claim.stake == Stake::Retires && self.has_begun(plan, Phase::Lock) => {
+                newest.is_none_or(|newest| newest.number < claim.revision)
+            }
             _ => false,
         };
         let foreign = plan.claims.iter().zip(histories).filter(|(claim, history)| !is_ours(claim, history));
@@ -247,7 +249,8 @@ impl Run {
             (Stake::Watches, _) | (Stake::Retires, None) => true,
             (_, newest) => newest.is_some_and(|it| self.wrote(it) && it.status == Status::Deployed),
         };
-        let all_but_ended = !ended && self.has_begun(plan, Phase::Commit) && plan.claims.iter().zip(&histories).all(is_committed);
+        let all_but_ended =
+            !ended && self.has_begun(plan, Phase::Commit) && plan.claims.iter().zip(&histories).all(is_committed);
         let can_be_undone = plan.settings.on_failure != OnFailure::GoOn;
         if undoing.is_none() && (recovery == Recovery::Resume || all_but_ended || !can_be_undone) {
             if let Some(failure) = self.phase(plan, Phase::Prepare, Mode::Strict).await.into_iter().next() {
@@ -367,9 +370,7 @@ impl Run {
     fn incomplete(&self, plan: &Plan, error: Error, remains: Vec<String>, command: &str) -> Outcome {
         let next = match plan.claims.first() {
             Some(claim) if claim.good.is_none() && command == "rollback" => None,
-            Some(claim) => {
-                Some(format!("chartup {command} {}", claim.release.arguments()))
-            }
+            Some(claim) => Some(format!("chartup {command} {}", claim.release.arguments())),
             _ => Some("chartup recover".into()),
         };
         Outcome { error: Some(error), remains, next, ..Outcome::new(Verdict::Incomplete) }
@@ -390,7 +391,7 @@ impl Run {
     /// Unlike Helm, this comes last, so that a run that fails has cost no revision.
     async fn trim_histories(&self, plan: &Plan) {
         let histories = self.histories(plan).await.unwrap_or_default();
- for history in histories.iter().filter(|history| history.newest().is_some_and(|newest| self.wrote(newest))) {
+        for history in histories.iter().filter(|history| history.newest().is_some_and(|newest| self.wrote(newest))) {
             let delete = |revision: u32| Step::DeleteRecord { release: history.release.clone(), revision };
             self.tidy(history.surplus(plan.settings.history_max).map(|old| delete(old.number)).collect::<Vec<_>>())
                 .await;

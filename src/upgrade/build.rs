@@ -13,7 +13,9 @@ use crate::crd::policy::CrdPolicy;
 use crate::object::diff::diff;
 use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
 use crate::object::{Fields, ObjectId, is_built_in, take};
-use crate::plan::{Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
+use crate::plan::{
+    Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks,
+};
 use crate::release::{Record, Status, is_kept, owner};
 use crate::text::{count, some_of};
 
@@ -27,7 +29,14 @@ pub(super) fn plan(facts: Facts) -> Result<Plan> {
         plan.settings.on_failure = OnFailure::Stop;
     }
     let (newest, good) = (standing.history.newest().cloned(), standing.good().map(Record::revision));
-    plan.claims.push(Claim { release: release.clone(), newest, good, revision, repair: repair(facts), stake: Stake::Revises });
+    plan.claims.push(Claim {
+        release: release.clone(),
+        newest,
+        good,
+        revision,
+        repair: repair(facts),
+        stake: Stake::Revises,
+    });
     plan.backup_crds = survey.crds.iter().cloned().collect();
     plan.expectations = expectations(facts);
 
@@ -90,7 +99,8 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     let (late_crds, objects): (Vec<_>, Vec<_>) = late.into_iter().partition(|item| item.id().is_crd());
     let delete = |pruned: &super::survey::Pruned| Step::Delete {
         target: pruned.target.clone(),
-        uid: Some(pruned.live.uid().into()), owner: Some(standing.origin().clone()),
+        uid: Some(pruned.live.uid().into()),
+        owner: Some(standing.origin().clone()),
     };
 
     crd_stages(plan, &early, facts);
@@ -234,7 +244,8 @@ fn describe(plan: &mut Plan, facts: Facts) {
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();
-    let [before, after] = [standing.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
+    let [before, after] =
+        [standing.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
     plan.secrets.learn_values(&before);
     preview.values = diff(&before, &after);
     preview.record_changes |= before != after;

@@ -13,10 +13,10 @@ mod values;
 
 use std::sync::Arc;
 
+pub(crate) use checks::busy;
 use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
-pub(crate) use checks::busy;
 pub use options::{ChangeOptions, HealthGate, UpgradeRequest};
 pub use recheck::recheck;
 pub(crate) use recover::{Casualty, casualties, plan_recovery};
@@ -47,7 +47,12 @@ pub async fn plan_upgrade(cluster: &Cluster, request: &UpgradeRequest) -> Result
 }
 
 /// Renders the chart into the revision that is wanted.
-pub(crate) async fn goal(cluster: &Cluster, request: &UpgradeRequest, standing: &Standing, chart: Arc<Chart>) -> Result<Goal> {
+pub(crate) async fn goal(
+    cluster: &Cluster,
+    request: &UpgradeRequest,
+    standing: &Standing,
+    chart: Arc<Chart>,
+) -> Result<Goal> {
     let base = standing.base();
     let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
     let values = values::resolve(cluster, request, standing, dialect).await?;

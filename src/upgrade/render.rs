@@ -53,7 +53,7 @@ pub(super) async fn render(
         dialect,
         revision: standing.history.next_number(),
         is_upgrade: standing.base().is_some(),
- origin: standing.is_moving().then(|| standing.origin().clone()),
+        origin: standing.is_moving().then(|| standing.origin().clone()),
     };
     let (config, old_defaults) = (values.config.clone(), values.old_defaults.clone().unwrap_or_default());
     blocking(move || renderer.settle(config.clone()).map_err(|error| renderer.explain(error, config, &old_defaults)))
@@ -127,9 +127,14 @@ impl Renderer {
             return Ok(items.map(|items| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})));
         }
         let (found, release) = (self.cluster.get(&resource.target(namespace, name)).await?, &self.request.release);
-        let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.namespace) else { return Ok(found) };
+        let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.namespace) else {
+            return Ok(found);
+        };
         // A chart that looks for its own password must find it where the release still is.
-        let old = self.cluster.get(&resource.target(&origin.namespace, &name.replacen(&release.name, &origin.name, 1))).await?;
+        let old = self
+            .cluster
+            .get(&resource.target(&origin.namespace, &name.replacen(&release.name, &origin.name, 1)))
+            .await?;
         Ok(old.filter(|old| origin.owns(old)))
     }
 

@@ -184,7 +184,12 @@ impl Survey {
         for (in_folder, objects) in [(true, folder), (false, rendered)] {
             for mut placed in survey.place(objects, &release.namespace) {
                 // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
-                if !in_folder || survey.live.get(&placed.target.id()).is_some_and(|live| standing.holds(live) && owner(live).is_some()) {
+                if !in_folder
+                    || survey
+                        .live
+                        .get(&placed.target.id())
+                        .is_some_and(|live| standing.holds(live) && owner(live).is_some())
+                {
                     release.stamp(&mut placed.object);
                 }
                 wanted.insert(placed.target.id(), (in_folder, placed));
@@ -335,7 +340,8 @@ impl Survey {
                 }
                 Some((whose, from)) => {
                     let (to, kind, name) = (standing.release(), &id.kind, &id.name);
-                    let hint = format!("hand it over with `chartup adopt --from {from} --to {to} --select {kind}/{name}`");
+                    let hint =
+                        format!("hand it over with `chartup adopt --from {from} --to {to} --select {kind}/{name}`");
                     self.findings
                         .push(Finding::new(Code::ForeignOwner, format!("{id} exists, and {whose}"), hint).about([id]));
                 }
@@ -350,13 +356,15 @@ impl Survey {
 
     fn find_pruned(&mut self, standing: &Standing, is_wanted: impl Fn(&ObjectId) -> bool) {
         let dropped = self.earlier.iter().flatten().map(|placed| (placed.target.id(), placed));
-        for (id, placed) in dropped.filter(|(id, _)| !id.is_crd() && !is_wanted(id) && !standing.spares(id)).collect::<BTreeMap<_, _>>() {
+        for (id, placed) in
+            dropped.filter(|(id, _)| !id.is_crd() && !is_wanted(id) && !standing.spares(id)).collect::<BTreeMap<_, _>>()
+        {
             let Some(live) = self.live.get(&id).or(Some(&placed.object).filter(|_| self.is_unreadable(&placed.target)))
             else {
                 continue;
             };
             let (why, severity) = match standing.origin().rival(live) {
- Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
+                Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
                 None if !standing.origin().owns(live) => {
                     ("it is no longer marked as this release's".into(), Severity::Warning)
                 }

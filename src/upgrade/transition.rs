@@ -9,8 +9,8 @@ use super::survey::Survey;
 use super::{ChangeOptions, build, checks};
 use crate::Result;
 use crate::cluster::{Cluster, Discovery, Identity};
-use crate::plan::{Finding, Operation, Plan};
 use crate::object::ObjectId;
+use crate::plan::{Finding, Operation, Plan};
 use crate::release::manifest::Placed;
 use crate::release::{History, Record, Release, owner};
 
@@ -158,9 +158,15 @@ pub(super) async fn plan(cluster: &Cluster, standing: &Standing, goal: Goal, opt
 }
 
 /// `amend` adds another planner's steps, before the permissions for all are checked.
-pub(crate) async fn plan_amended(cluster: &Cluster, standing: &Standing, goal: &Goal, options: &ChangeOptions, amend: impl FnOnce(&mut Plan, &Survey) -> Result<()>) -> Result<Plan> {
+pub(crate) async fn plan_amended(
+    cluster: &Cluster,
+    standing: &Standing,
+    goal: &Goal,
+    options: &ChangeOptions,
+    amend: impl FnOnce(&mut Plan, &Survey) -> Result<()>,
+) -> Result<Plan> {
     let mut survey = Survey::take(cluster, standing, goal, options).await?;
- let facts = Facts { standing, goal, survey: &survey, options };
+    let facts = Facts { standing, goal, survey: &survey, options };
     let (rehearsal, findings) = futures::try_join!(checks::rehearse(cluster, facts), checks::all(cluster, facts))?;
     survey.learn(rehearsal.results);
 

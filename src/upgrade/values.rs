@@ -103,7 +103,10 @@ async fn true_defaults(cluster: &Cluster, standing: &Standing, base: &Record) ->
         }
         let copy_of = record.description().strip_prefix("Rollback to ").and_then(|number| number.parse::<u32>().ok());
         let below = copy_of.map_or(record.revision(), |original| record.revision().min(original.saturating_add(1)));
-        let Ok(Some(earlier)) = (History { release: standing.origin().clone(), ..standing.history.clone() }).last_good(cluster, below).await else {
+        let Ok(Some(earlier)) = (History { release: standing.origin().clone(), ..standing.history.clone() })
+            .last_good(cluster, below)
+            .await
+        else {
             return repeated.contains(&false).then_some(defaults);
         };
         let in_force =

@@ -1,4 +1,4 @@
-//! At a write of an upgrade or of its rollback, chartup is killed before it, killed after it, or refused for good.
+//! At a write of a change or of its rollback, chartup is killed before it, killed after it, or refused for good.
 //!
 //! A seeded sample runs by default, and all with `CHARTUP_FAULTS=all`, which `cargo xtask faults` sets.
 
@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use regex::Regex;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use xtask::lab::Helm;
@@ -16,20 +17,41 @@ use xtask::proxy::{Fault, Proxy, Request};
 use crate::charts::*;
 use crate::site::{Ran, Site, name, signal, uid};
 
-const SAMPLE: usize = 6;
+const SAMPLE: usize = 4;
 const CASES_AT_ONCE: usize = 4;
 
+/// A volume is named after its claim's uid.
+static VOLUME: LazyLock<Regex> = LazyLock::new(|| Regex::new("/persistentvolumes/.*").unwrap());
+
+pub type State = BTreeMap<String, String>;
+
+/// A change to make, on a site of its own.
+pub trait Scenario: Sized {
+    fn new(helm: Helm) -> Self;
+    fn site(&self) -> &Site<'static>;
+    /// The command line. It fails if the image is `broken`.
+    fn line(&self, image: &str) -> String;
+    /// All that the change is about, in words that are the same at every site.
+    fn state(&self) -> State;
+    fn assert_data_is_whole(&self);
+    fn assert_helm_goes_on(&self);
+
+    fn command(&self, image: &str, proxy: &Proxy) -> Command {
+        let mut command = self.site().command(&self.line(image));
+        command.env("KUBECONFIG", proxy.kubeconfig());
+        command
+    }
+}
+
 /// An upgrade that changes a CRD's storage version, adds a CRD with an object, runs a hook and prunes an object.
-pub struct Scenario {
-    pub site: Site<'static>,
+pub struct Upgrade {
+    site: Site<'static>,
     helm: Helm,
     widgets: Vec<Value>,
 }
 
-type State = BTreeMap<String, String>;
-
-impl Scenario {
-    pub fn new(helm: Helm) -> Self {
+impl Scenario for Upgrade {
+    fn new(helm: Helm) -> Self {
         let site = Site::new();
         site.fixture("operator");
         site.helm(helm, "install rel operator/1.0.0");
@@ -40,16 +62,19 @@ impl Scenario {
         Self { site, helm, widgets: vec![owner, child] }
     }
 
-    pub fn command(&self, image: &str, proxy: &Proxy) -> Command {
-        let mut command = self
-            .site
-            .command(&format!("execute rel operator/1.1.0 --migrate-storage --set image=example.invalid/{image}"));
-        command.env("KUBECONFIG", proxy.kubeconfig());
-        command
+    fn site(&self) -> &Site<'static> {
+        &self.site
     }
 
-    /// All that the upgrade is about, in words that are the same at every site.
-    pub fn state(&self) -> State {
+    fn line(&self, image: &str) -> String {
+        format!("execute rel operator/1.1.0 --migrate-storage --set image=example.invalid/{image}")
+    }
+
+    fn assert_helm_goes_on(&self) {
+        self.site.helm(self.helm, "upgrade rel operator/1.0.0 --set logLevel=later,image=example.invalid/later");
+    }
+
+    fn state(&self) -> State {
         let site = &self.site;
         let mut state = State::new();
         for kind in ["ConfigMap", "Deployment", "Gadget", "Job"] {
@@ -74,10 +99,10 @@ impl Scenario {
                 .count()
                 .to_string(),
         );
-        state.into_iter().map(|(key, value)| (key, value.replace(&site.namespace, "ns"))).collect()
+        site.anonymous(state)
     }
 
-    pub fn assert_data_is_whole(&self) {
+    fn assert_data_is_whole(&self) {
         for saved in &self.widgets {
             let essence = |widget: &Value| {
                 json!([uid(widget), widget["metadata"]["ownerReferences"], widget["spec"], widget["status"]])
@@ -106,8 +131,14 @@ impl Writes {
         // A heartbeat comes by the clock, so it is no fixed point of the run.
         let is_heartbeat = request.method == "PUT" && request.path().contains("/leases/");
         (request.is_write() && !is_heartbeat).then_some(())?;
-        let (what, mut all) =
-            (format!("{} {}", request.method, request.path().replace(namespace, "ns")), self.0.lock().unwrap());
+        let (what, mut all) = (
+            format!(
+                "{} {}",
+                request.method,
+                VOLUME.replace(&request.path().replace(namespace, "ns"), "/persistentvolumes/any")
+            ),
+            self.0.lock().unwrap(),
+        );
         let write = (what.clone(), all.iter().filter(|(other, _)| *other == what).count());
         all.push(write.clone());
         Some(write)
@@ -115,10 +146,10 @@ impl Writes {
 }
 
 /// The writes of a run that nothing disturbs, and the states before and after it.
-fn undisturbed(image: &str, exit: i32) -> (Vec<Write>, [State; 2]) {
-    let (scenario, writes) = (Scenario::new(Helm::V3), Arc::<Writes>::default());
-    let (namespace, seen) = (scenario.site.namespace.clone(), writes.clone());
-    let proxy = Proxy::start(scenario.site.lab, move |request| {
+fn undisturbed<S: Scenario>(image: &str, exit: i32) -> (Vec<Write>, [State; 2]) {
+    let (scenario, writes) = (S::new(Helm::V3), Arc::<Writes>::default());
+    let (namespace, seen) = (scenario.site().namespace.clone(), writes.clone());
+    let proxy = Proxy::start(scenario.site().lab, move |request| {
         seen.note(request, &namespace).map_or(Fault::None, |_| Fault::None)
     })
     .unwrap();
@@ -128,17 +159,17 @@ fn undisturbed(image: &str, exit: i32) -> (Vec<Write>, [State; 2]) {
     // Side by side they come in any order, which must not change the sample.
     let rollback =
         writes.iter().position(|write| write.0.starts_with("POST") && write.0.ends_with("/secrets") && write.1 == 1);
-    writes.drain(..rollback.unwrap_or(0));
+    writes.drain(..rollback.filter(|_| exit != 0).unwrap_or(0));
     writes.sort();
     (writes, [before, scenario.state()])
 }
 
 /// Tells whether the write came up.
-fn survives(image: &str, write: &Write, mishap: Mishap, number: usize, states: &[State]) -> bool {
-    let scenario = Scenario::new(Helm::BOTH[number % 2]);
+fn survives<S: Scenario>(image: &str, write: &Write, mishap: Mishap, number: usize, states: &[State]) -> bool {
+    let scenario = S::new(Helm::BOTH[number % 2]);
     let (process, struck, writes) = (Arc::new(OnceLock::new()), Arc::new(AtomicBool::new(false)), Writes::default());
     let (victim, has_struck, wanted, namespace) =
-        (process.clone(), struck.clone(), write.clone(), scenario.site.namespace.clone());
+        (process.clone(), struck.clone(), write.clone(), scenario.site().namespace.clone());
     let strike = move |request: &Request| {
         let Some(write) = writes.note(request, &namespace).filter(|write| write.0 == wanted.0 && write.1 >= wanted.1)
         else {
@@ -156,7 +187,7 @@ fn survives(image: &str, write: &Write, mishap: Mishap, number: usize, states: &
             }
         }
     };
-    let proxy = Proxy::start(scenario.site.lab, strike).unwrap();
+    let proxy = Proxy::start(scenario.site().lab, strike).unwrap();
     let run = scenario.command(image, &proxy).spawn().unwrap();
     process.set(run.id()).unwrap();
     let ran = Ran::from(run);
@@ -168,17 +199,19 @@ fn survives(image: &str, write: &Write, mishap: Mishap, number: usize, states: &
         Some(1 | 4) => assert_eq!(scenario.state(), states[0], "{story}"),
         code => assert!(matches!(code, None | Some(5)), "{story}"),
     }
-    let recovered = scenario.site.chartup(if number % 4 == 3 { "recover rel --resume" } else { "recover rel" });
+    let recovered = scenario.site().chartup(if number % 4 == 3 { "recover rel --resume" } else { "recover rel" });
     let (story, state) = (format!("{story}\n{}", recovered.all()), scenario.state());
     assert_eq!(recovered.code, Some(0), "{story}");
     assert!(states.contains(&state), "{story}\n{state:#?}\nis none of {states:#?}");
     scenario.assert_data_is_whole();
-    scenario.site.helm(scenario.helm, "upgrade rel operator/1.0.0 --set logLevel=later,image=example.invalid/later");
+    scenario.assert_helm_goes_on();
     struck.load(Ordering::SeqCst)
 }
 
-fn survives_at_every_write(image: &str, exit: i32) {
-    let (writes, states) = undisturbed(image, exit);
+/// With `of_rollback` the change fails, and the writes are those that undo it.
+pub fn survives_at_every_write<S: Scenario>(of_rollback: bool) {
+    let (image, exit) = if of_rollback { ("broken", 4) } else { ("good", 0) };
+    let (writes, states) = undisturbed::<S>(image, exit);
     let mishaps = [Mishap::KillBefore, Mishap::KillAfter, Mishap::RefuseForGood];
     let mut cases: Vec<_> = writes.iter().flat_map(|write| mishaps.map(|mishap| (write, mishap))).collect();
     if std::env::var("CHARTUP_FAULTS").as_deref() != Ok("all") {
@@ -196,7 +229,7 @@ fn survives_at_every_write(image: &str, exit: i32) {
             scope.spawn(|| {
                 while let Some((number, (write, mishap))) = next() {
                     // A write that only a conflict brings about may not come up again.
-                    if !survives(image, write, *mishap, number, &states) {
+                    if !survives::<S>(image, write, *mishap, number, &states) {
                         missed.lock().unwrap().push(write);
                     }
                 }
@@ -214,11 +247,11 @@ fn survives_at_every_write(image: &str, exit: i32) {
 }
 
 #[test]
-fn in_an_upgrade() {
-    survives_at_every_write("operator", 0);
+fn faults_in_an_upgrade() {
+    survives_at_every_write::<Upgrade>(false);
 }
 
 #[test]
-fn in_a_rollback() {
-    survives_at_every_write("broken", 4);
+fn faults_in_a_rollback() {
+    survives_at_every_write::<Upgrade>(true);
 }

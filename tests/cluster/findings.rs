@@ -152,7 +152,10 @@ fn foreign_owner() {
     let site = installed(&[]);
     let existing = site.create(config_map("a", json!({"theirs": "1"})));
     assert_eq!(codes(&plan(&site, &[config_map("b", json!({}))], 0)), NONE);
-    assert!(finding(&plan(&site, &[config_map("a", json!({"ours": "1"}))], 3), "foreign-owner").contains("adopt"));
+    assert!(
+        finding(&plan(&site, &[config_map("a", json!({"ours": "1"}))], 3), "foreign-owner")
+            .contains("chartup adopt --from none")
+    );
     assert_eq!(site.json("execute rel v1.1.0 --allow foreign-owner", 0)["findings"][0]["allowed"], true);
     assert_eq!(uid(&site.get("ConfigMap/a")), uid(&existing));
 }

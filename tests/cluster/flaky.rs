@@ -8,13 +8,13 @@ use xtask::lab::{Helm, Lab, Options};
 use xtask::proxy::{Fault, Proxy};
 
 use crate::charts::*;
-use crate::faults::Scenario;
+use crate::faults::{Scenario, Upgrade};
 use crate::site::{Ran, Site, finding};
 
 #[test]
 fn upgrades_and_rollbacks_succeed_with_a_fifth_of_all_requests_failing() {
     for (seed, (image, exit)) in [("operator", 0), ("broken", 4)].into_iter().enumerate() {
-        let (scenario, number) = (Scenario::new(Helm::BOTH[seed]), AtomicU64::new(0));
+        let (scenario, number) = (Upgrade::new(Helm::BOTH[seed]), AtomicU64::new(0));
         let flake = move |_: &_| {
             let mut hasher = DefaultHasher::new();
             (seed, number.fetch_add(1, Ordering::SeqCst)).hash(&mut hasher);
@@ -27,7 +27,7 @@ fn upgrades_and_rollbacks_succeed_with_a_fifth_of_all_requests_failing() {
                 _ => Fault::None,
             }
         };
-        let proxy = Proxy::start(scenario.site.lab, flake).unwrap();
+        let proxy = Proxy::start(scenario.site().lab, flake).unwrap();
         let before = scenario.state();
         Ran::of(scenario.command(image, &proxy)).exits(exit);
         scenario.assert_data_is_whole();

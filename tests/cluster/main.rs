@@ -1,5 +1,6 @@
 //! The binary against a real control plane, with both real Helms as oracles.
 
+mod adoption;
 mod apply_table;
 mod backups;
 mod bad_input;

@@ -18,9 +18,17 @@ fn describe(command: &[&str], page: &mut String) {
     let is_shown = |section: &&str| command.is_empty() || !section.starts_with("Global options:");
     let sections = regex::Regex::new(r"\n\n(\S)").unwrap().replace_all(&text, "\0$1");
     let shown: Vec<_> = sections.split('\0').filter(is_shown).map(|section| section.replace("\n\n", "\n")).collect();
-    page.push_str(&format!("\n## {}\n\n```text\n{}```\n", [&["chartup"], command].concat().join(" "), shown.join("\n\n")));
+    page.push_str(&format!(
+        "\n## {}\n\n```text\n{}```\n",
+        [&["chartup"], command].concat().join(" "),
+        shown.join("\n\n")
+    ));
     let listed = text.split("Commands:\n").nth(1).unwrap_or_default().lines().take_while(|line| !line.is_empty());
-    for name in listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+    for name in listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
         describe(&[command, &[name]].concat(), page);
     }
 }

@@ -23,7 +23,10 @@ fn a_run_of_format_1_is_read_and_restored() {
     assert_eq!(shown["run"], "rolled-back");
     site.chartup(&format!("restore {} --other-cluster", sample.display())).exits(0);
     let widget = site.get("Widget.v1alpha1/cart");
-    assert_eq!((&widget["spec"], &widget["status"]), (&json!({"size": 3, "note": "keep me"}), &json!({"phase": "Ready"})));
+    assert_eq!(
+        (&widget["spec"], &widget["status"]),
+        (&json!({"size": 3, "note": "keep me"}), &json!({"phase": "Ready"}))
+    );
     assert_eq!(image(&site.get("Deployment/rel")), "example.invalid/operator:1.0.0");
     assert_eq!(site.statuses(), ["deployed"]);
 }

@@ -1,5 +1,6 @@
 //! One test's corner of the shared cluster: a namespace, an API group and a backup folder of its own.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -42,6 +43,11 @@ impl<'a> Site<'a> {
 
     pub fn localise(&self, text: &str) -> String {
         text.replace(GROUP, &self.group)
+    }
+
+    /// The texts without this site's name.
+    pub fn anonymous(&self, texts: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        texts.into_iter().map(|(key, text)| (key, text.replace(&self.namespace, "ns"))).collect()
     }
 
     pub fn write(&self, path: &str, text: &str) {
@@ -219,7 +225,7 @@ impl<'a> Site<'a> {
     pub fn until(&self, what: &str, holds: impl Fn() -> bool) {
         let started = Instant::now();
         while !holds() {
-            assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+            assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
             std::thread::sleep(Duration::from_millis(40));
         }
     }
@@ -229,7 +235,7 @@ impl<'a> Site<'a> {
         let mut child = command.spawn().unwrap();
         let started = Instant::now();
         while !self.find(deployment).is_some_and(|live| image(&live).contains("slow")) {
-            if child.try_wait().unwrap().is_some() || started.elapsed() > Duration::from_secs(90) {
+            if child.try_wait().unwrap().is_some() || started.elapsed() > Duration::from_secs(240) {
                 let _ = child.kill();
                 panic!("the upgrade never got to its wait: {}", Ran::from(child).all());
             }

@@ -44,11 +44,6 @@ impl Engine {
         self.library.insert(name, signature, Body::Hosted(Box::new(call)));
     }
 
-    /// Removes a function, so that calling it is a syntax error in templates parsed afterwards.
-    pub fn remove_function(&mut self, name: &str) {
-        self.library.remove(name);
-    }
-
     /// The names of the functions, in no order.
     pub fn function_names(&self) -> impl Iterator<Item = &'static str> {
         self.library.names()

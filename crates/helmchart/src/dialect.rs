@@ -123,10 +123,9 @@ impl Dialect {
         self == Helm4
     }
 
-    pub(crate) fn missing_functions(self) -> &'static [&'static str] {
-        match self {
-            Helm3 => &["mustToYaml", "mustToToml"],
-            Helm4 => &[],
+    pub(crate) fn choose_functions(self, engine: &mut gotemplate::Engine) {
+        if self == Helm3 {
+            engine.use_helm3_functions();
         }
     }
 

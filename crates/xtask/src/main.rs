@@ -13,7 +13,7 @@ use xtask::tools::Tools;
 enum Task {
     /// Run a good upgrade and a failing one on a local control plane
     Demo,
-    /// Kill chartup before and after every write of an upgrade and its rollback, and fail each write for good
+    /// Kill chartup before and after every write of an upgrade, a rollback and two adoptions, and fail each write for good
     Faults,
     /// Keep a local control plane up, until Ctrl-C
     Lab {
@@ -38,7 +38,7 @@ fn main() -> Result<()> {
                 "chartup",
                 "--test",
                 "cluster",
-                "faults::",
+                "faults_in_",
                 "--",
                 "--nocapture",
                 "--test-threads=1",

@@ -81,7 +81,8 @@ fn overview(changes: &[Change], namespace: &str) -> Text {
         text.labelled(style, &format!("  {label:12}"), 14, &listed);
     };
     for (action, verb, most) in [
-        (Action::Adopt, "adopt", 6), (Action::Create, "create", 6),
+        (Action::Adopt, "adopt", 6),
+        (Action::Create, "create", 6),
         (Action::Change, "change", 6),
         (Action::Recreate, "recreate", 20),
         (Action::Delete, "delete", 20),
@@ -170,7 +171,8 @@ pub(super) fn tally(plan: &Plan) -> String {
     let preview = &plan.preview;
     let with = |action| preview.changes.iter().filter(|change| change.action == action).count();
     let tallies = [
-        (Action::Adopt, "adopt"), (Action::Create, "create"),
+        (Action::Adopt, "adopt"),
+        (Action::Create, "create"),
         (Action::Change, "change"),
         (Action::Recreate, "recreate"),
         (Action::Delete, "delete"),

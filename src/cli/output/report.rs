@@ -93,7 +93,8 @@ impl Report {
 
     pub fn of_run(plan: &Plan, outcome: &Outcome, time: Duration) -> Self {
         let mut text = Text::default();
-        let claim = plan.claims.first().filter(|claim| claim.stake == Stake::Revises && plan.operation != Operation::Undo);
+        let claim =
+            plan.claims.first().filter(|claim| claim.stake == Stake::Revises && plan.operation != Operation::Undo);
         match (outcome.verdict, claim) {
             (Verdict::Done, _) => {
                 if !plan.preview.notes.trim().is_empty() {

@@ -62,7 +62,7 @@ async fn converge(run: &Run, step: &Apply, known: Option<&Value>, is_absent: boo
         if outlives_apply(&live, previous, object) {
             live = patch(run, step, Some(&live)).await?.unwrap_or(live);
         }
-        claim_fields(run, target, &live, previous.last()).await?;
+        claim_fields(run, target, &live, previous, Some(object)).await?;
     }
     apply_or_patch(run, step).await
 }
@@ -89,7 +89,7 @@ pub async fn apply_or_patch(run: &Run, step: &Apply) -> ApiResult<Value> {
             other => other?,
         },
     };
-    Ok(claim_fields(run, target, &written, None).await?.unwrap_or(written))
+    Ok(claim_fields(run, target, &written, &[], Some(object)).await?.unwrap_or(written))
 }
 
 async fn patch(run: &Run, step: &Apply, known: Option<&Value>) -> ApiResult<Option<Value>> {
@@ -102,10 +102,12 @@ pub async fn claim_fields(
     run: &Run,
     target: &Target,
     live: &Value,
-    previous: Option<&Value>,
+    previous: &[Value],
+    new: Option<&Value>,
 ) -> ApiResult<Option<Value>> {
+    let manifests: Vec<_> = previous.iter().chain(new).collect();
     let mut rendered = FieldSet::default();
-    if let Some(previous) = previous.filter(|previous| previous.api_version() == live.api_version())
+    if let Some(previous) = previous.last().filter(|previous| previous.api_version() == live.api_version())
         && managed::may_be_incomplete(live)
     {
         // Only the server knows which fields a manifest stands for.
@@ -119,7 +121,7 @@ pub async fn claim_fields(
         }
     }
     let fold = |live: &mut Value| {
-        if let Some(entries) = managed::folded(live, &rendered) {
+        if let Some(entries) = managed::folded(live, &rendered, &manifests) {
             set(live, &["metadata", "managedFields"], entries);
         }
     };

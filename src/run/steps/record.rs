@@ -8,7 +8,9 @@ use crate::{Error, Result};
 
 pub async fn create(run: &Run, release: &Release, record: &Record) -> Result<()> {
     let (target, mut record) = (release.record_target(record.revision()), record.clone());
-    if record.status().is_pending() { record.set_deployed_at(jiff::Timestamp::now()); }
+    if record.status().is_pending() {
+        record.set_deployed_at(jiff::Timestamp::now());
+    }
     match run.writer().create(&target, &release.holder(&record, Some(&run.id), "createdAt")).await {
         Err(error) if error.already_exists() => {}
         other => return Ok(other.map(drop)?),

@@ -42,23 +42,36 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
     let claimed = Claimed::read(&run.cluster, forward, histories, &run.id).await?;
     let (discovery, progress) = (run.discovery(|_| false).await?, run.journal.progress().clone());
     let begun = progress.begun(forward).collect();
-    Ok(reverse(&Past { plan: forward, begun, before: &run.before, claimed, backup: &run.folder, failure: Some(reason) }, &discovery))
+    Ok(reverse(
+        &Past { plan: forward, begun, before: &run.before, claimed, backup: &run.folder, failure: Some(reason) },
+        &discovery,
+    ))
 }
 
 /// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own.
 pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Result<Plan> {
     let backup = shelf.find(id)?;
     let id = backup.index.id.clone();
-    let run = PastRun::open(backup)?.ok_or_else(|| Error::new(format!("backup {id} has no journal, so there is nothing to undo")))?;
+    let run = PastRun::open(backup)?
+        .ok_or_else(|| Error::new(format!("backup {id} has no journal, so there is nothing to undo")))?;
     let (forward, identity) = (run.plan()?, cluster.identity().await?);
     let refuse = |why: &str, hint: &str| Err(Error::new(format!("cannot undo {id}: {why}")).with_hint(hint));
-    let was_undone = |other: PastRun| other.progress.ending == Some(Ending::Done) && other.plan().is_ok_and(|plan| plan.undoes.as_ref() == Some(&id));
+    let was_undone = |other: PastRun| {
+        other.progress.ending == Some(Ending::Done) && other.plan().is_ok_and(|plan| plan.undoes.as_ref() == Some(&id))
+    };
     let mut later = shelf.backups()?.into_iter().filter(|other| other.index.description == title(&forward));
     match run.progress.ending {
-        _ if !identity.is_same(&forward.cluster) => return refuse("it ran on another cluster", "choose that one with --kube-context"),
-        _ if forward.operation != Operation::Adopt => return refuse("it was no adoption", "`chartup rollback` reverses an upgrade"),
+        _ if !identity.is_same(&forward.cluster) => {
+            return refuse("it ran on another cluster", "choose that one with --kube-context");
+        }
+        _ if forward.operation != Operation::Adopt => {
+            return refuse("it was no adoption", "`chartup rollback` reverses an upgrade");
+        }
         None => return refuse("it did not finish", "`chartup recover` undoes it"),
-        Some(ending) if ending == Ending::Undone || later.any(|other| PastRun::open(other).ok().flatten().is_some_and(was_undone)) => {
+        Some(ending)
+            if ending == Ending::Undone
+                || later.any(|other| PastRun::open(other).ok().flatten().is_some_and(was_undone)) =>
+        {
             let mut plan = Plan::new(Operation::Undo, title(&forward), identity, forward.settings);
             plan.settings.on_failure = OnFailure::GoOn;
             plan.preview.remarks.push("it has been undone already".into());
@@ -67,7 +80,8 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         Some(_) => {}
     }
     run.backup.verify()?;
-    let histories = futures::future::try_join_all(forward.claims.iter().map(|claim| claim.release.history(cluster))).await?;
+    let histories =
+        futures::future::try_join_all(forward.claims.iter().map(|claim| claim.release.history(cluster))).await?;
     let past = Past {
         plan: &forward,
         begun: run.progress.begun(&forward).collect(),
@@ -86,7 +100,10 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
             _ => history.newest().is_some_and(|newest| newest.run.as_ref() == Some(&id)),
         };
         if !is_as_left {
-            return refuse(&format!("release {} has changed since", claim.release), "hand the objects back with `chartup adopt` instead");
+            return refuse(
+                &format!("release {} has changed since", claim.release),
+                "hand the objects back with `chartup adopt` instead",
+            );
         }
         // Either way the records come or go as a whole.
         let stake = if claim.good.is_none() && claim.stake != Stake::Watches { Stake::Retires } else { claim.stake };
@@ -101,10 +118,14 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
 
 fn change(step: &Step) -> Vec<Change> {
     match (step, step.target()) {
-        (Step::Revert(revert), Some(target)) => vec![Change::between(target.id(), revert.after.as_ref().unwrap_or(&revert.before), &revert.before)],
+        (Step::Revert(revert), Some(target)) => {
+            vec![Change::between(target.id(), revert.after.as_ref().unwrap_or(&revert.before), &revert.before)]
+        }
         (Step::Create { .. }, Some(target)) => vec![Change::new(target.id(), Action::Create)],
         (Step::Delete { .. } | Step::DropCrd { .. }, Some(target)) => vec![Change::new(target.id(), Action::Delete)],
-        (Step::Rebind(rebind), _) => vec![Change::new(rebind.from.0.id(), Action::Delete), Change::new(rebind.to.0.id(), Action::Create)],
+        (Step::Rebind(rebind), _) => {
+            vec![Change::new(rebind.from.0.id(), Action::Delete), Change::new(rebind.to.0.id(), Action::Create)]
+        }
         _ => Vec::new(),
     }
 }
@@ -136,10 +157,20 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     }
     plan.stages_by_kind("Put back", way.objects);
     plan.stage(Phase::Work, "Delete new objects", way.new_objects);
-    plan.stage(Phase::Work, "Reconnect children", (!way.owners.is_empty()).then_some(Step::Reparent { owners: way.owners }));
+    plan.stage(
+        Phase::Work,
+        "Reconnect children",
+        (!way.owners.is_empty()).then_some(Step::Reparent { owners: way.owners }),
+    );
     // After a success, what has gone was deleted on purpose.
-    let may_have_lost = past.failure.is_some() && past.before.keys().any(ObjectId::is_crd) && past.begun.iter().any(|(step, _)| step.target().is_some());
-    plan.stage(Phase::Work, "Look for vanished custom resources", may_have_lost.then(|| Step::Revive { backup: past.backup.into() }));
+    let may_have_lost = past.failure.is_some()
+        && past.before.keys().any(ObjectId::is_crd)
+        && past.begun.iter().any(|(step, _)| step.target().is_some());
+    plan.stage(
+        Phase::Work,
+        "Look for vanished custom resources",
+        may_have_lost.then(|| Step::Revive { backup: past.backup.into() }),
+    );
     plan.stage(Phase::Work, "Delete new CRDs", way.new_crds);
     plan.unstick(&way.waits);
     plan.wait_for(way.waits);
@@ -152,7 +183,9 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
 /// A hook that cannot be planned must not keep the objects from going back.
 fn add_hooks(plan: &mut Plan, past: &Past, event: &str, discovery: &Discovery) {
     for Claimed { claim, good, .. } in past.claimed.iter().filter(|claimed| claimed.claim.stake == Stake::Revises) {
-        if let Some(Err(error)) = good.as_ref().map(|good| hooks::add(plan, good, &claim.release.namespace, event, discovery)) {
+        if let Some(Err(error)) =
+            good.as_ref().map(|good| hooks::add(plan, good, &claim.release.namespace, event, discovery))
+        {
             plan.findings.push(Finding::new(Code::NotRestored, format!("not all {event} hooks were run: {error}"), ""));
         }
     }

@@ -66,11 +66,15 @@ impl Way {
         }
         let mut way = Self::default();
         // Once a volume is held its claim may go with its workload, before the volume's own step has begun.
-        let rebinds = past.plan.steps().filter_map(|step| if let Step::Rebind(rebind) = step { Some(rebind) } else { None });
-        way.rebinds.extend(rebinds.filter(|rebind| all.contains_key(&rebind.volume.id())).map(|rebind| rebind.reversed()));
+        let rebinds =
+            past.plan.steps().filter_map(|step| if let Step::Rebind(rebind) = step { Some(rebind) } else { None });
+        way.rebinds
+            .extend(rebinds.filter(|rebind| all.contains_key(&rebind.volume.id())).map(|rebind| rebind.reversed()));
         let repairs: Vec<Step> = past.claimed.iter().flat_map(|claimed| claimed.claim.repair.clone()).collect();
-        let rebound = way.rebinds.iter().flat_map(|rebind| [&rebind.volume, &rebind.from.0, &rebind.to.0].map(Target::id));
-        let seen_to: HashSet<_> = repairs.iter().filter_map(Step::target).map(|target| target.id()).chain(rebound).collect();
+        let rebound =
+            way.rebinds.iter().flat_map(|rebind| [&rebind.volume, &rebind.from.0, &rebind.to.0].map(Target::id));
+        let seen_to: HashSet<_> =
+            repairs.iter().filter_map(Step::target).map(|target| target.id()).chain(rebound).collect();
         for (id, touched) in all.iter().filter(|(id, _)| !seen_to.contains(id)) {
             match past.before.get(id) {
                 Some(before) => way.put_back(touched, before, past),
@@ -91,10 +95,13 @@ impl Way {
             () if written.is_empty() => {}
             () if id.holds_data() => {
                 let message = format!("{id} stays if the run made it: it may hold data by now");
-                self.findings.push(Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([id]));
+                self.findings
+                    .push(Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([id]));
             }
             () if id.is_crd() => self.new_crds.push(Step::DropCrd { name: id.name }),
-            () if matches!(touched.steps[0], Step::Hook(_)) => self.hooks.push(Step::DeleteHook { target, spare_failed: true }),
+            () if matches!(touched.steps[0], Step::Hook(_)) => {
+                self.hooks.push(Step::DeleteHook { target, spare_failed: true })
+            }
             () if owner.is_some() || uid.is_some() => self.delete(Step::Delete { target, uid, owner }),
             () => {}
         }
@@ -106,7 +113,8 @@ impl Way {
             return;
         }
         let version = split_api_version(before.api_version()).1.to_owned();
-        let target = Target { resource: Resource { version, ..touched.target.resource.clone() }, ..touched.target.clone() };
+        let target =
+            Target { resource: Resource { version, ..touched.target.resource.clone() }, ..touched.target.clone() };
         let was_deleted = touched.any(|step| matches!(step, Step::Delete { .. } | Step::DropCrd { .. }));
         let recreate = touched.any(|step| matches!(step, Step::Apply(apply) if apply.recreate));
         if was_deleted && matches!(touched.steps.last(), Some(Step::Apply(_))) {
@@ -116,8 +124,21 @@ impl Way {
             // If somebody has made it anew since, theirs stays.
             true => Step::Create { target: target.clone(), object: before.clone() },
             false => {
-                let (after, if_present) = (touched.result(before).filter(|_| !is_hook), !touched.any(|step| !matches!(step, Step::Patch { .. })));
-                Step::Revert(Revert { target: target.clone(), before: before.clone(), after, recreate, with_status: false, if_present }.into())
+                let (after, if_present) = (
+                    touched.result(before).filter(|_| !is_hook),
+                    !touched.any(|step| !matches!(step, Step::Patch { .. })),
+                );
+                Step::Revert(
+                    Revert {
+                        target: target.clone(),
+                        before: before.clone(),
+                        after,
+                        recreate,
+                        with_status: false,
+                        if_present,
+                    }
+                    .into(),
+                )
             }
         };
         if id.is_crd() {

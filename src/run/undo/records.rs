@@ -19,7 +19,8 @@ impl<'a> Claimed<'a> {
     pub async fn read(cluster: &Cluster, plan: &'a Plan, histories: &'a [History], run: &str) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for (claim, history) in plan.claims.iter().zip(histories) {
-            let added: Vec<_> = history.revisions.iter().filter(|it| it.run.as_deref() == Some(run)).map(|it| it.number).collect();
+            let added: Vec<_> =
+                history.revisions.iter().filter(|it| it.run.as_deref() == Some(run)).map(|it| it.number).collect();
             let good = match claim.good {
                 _ if added.is_empty() => continue,
                 Some(revision) => Some(claim.release.record(cluster, revision).await?),
@@ -62,7 +63,8 @@ pub(super) fn lock(plan: &mut Plan, past: &Past) -> Vec<Step> {
         Step::DeleteRecord { release, revision } => Some(release.record_target(*revision)),
         _ => None,
     });
-    let recreate = |target: crate::cluster::Target| Some(Step::Create { object: past.before.get(&target.id())?.clone(), target });
+    let recreate =
+        |target: crate::cluster::Target| Some(Step::Create { object: past.before.get(&target.id())?.clone(), target });
     plan.stage(Phase::Lock, "Put back release records", deleted.filter_map(recreate));
     on_failure
 }
@@ -76,6 +78,11 @@ pub(super) fn commit(plan: &mut Plan, past: &Past) {
         // A revision that has failed is marked so already.
         let below = claim.revision + u32::from(past.failure.is_none());
         let deployed = history.with_status(|status| status == Status::Deployed).map(|revision| revision.number);
-        plan.commit(&claim.release, deployed.filter(|number| *number < below), claim.revision + 1, &format!("Rollback to {}", good.revision()));
+        plan.commit(
+            &claim.release,
+            deployed.filter(|number| *number < below),
+            claim.revision + 1,
+            &format!("Rollback to {}", good.revision()),
+        );
     }
 }

@@ -44,7 +44,10 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Vec<Finding> {
     let (candidates, unchecked) = owned_data(cluster, facts, &doomed).await;
     let mut lost = HashMap::<_, BTreeSet<_>>::new();
     let mut verdicts = HashMap::new();
-    for child in candidates.iter().filter(|child| !doomed.contains_key(child.uid()) && !facts.standing.spares(&ObjectId::of(child))) {
+    for child in candidates
+        .iter()
+        .filter(|child| !doomed.contains_key(child.uid()) && !facts.standing.spares(&ObjectId::of(child)))
+    {
         let key = child.at("/metadata/ownerReferences").to_string();
         if !verdicts.contains_key(&key) {
             verdicts.insert(key.clone(), doomed_ancestor(cluster, facts, child, &doomed).await);

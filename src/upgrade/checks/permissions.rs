@@ -89,7 +89,9 @@ fn needs(plan: &Plan, Facts { survey, .. }: Facts) -> Needs {
             Step::Delete { target, .. } => need(if undoes { &["delete", "create"] } else { &["delete"] }, target),
             Step::DeleteHook { target, .. } => need(&["delete"], target),
             Step::Patch { target, .. } => need(&["patch"], target),
-            Step::Rebind(rebind) => [&rebind.from.0, &rebind.to.0].into_iter().for_each(|claim| need(&["create", "delete"], claim)),
+            Step::Rebind(rebind) => {
+                [&rebind.from.0, &rebind.to.0].into_iter().for_each(|claim| need(&["create", "delete"], claim))
+            }
             Step::DeleteRecord { release, revision } => need(&["delete"], &release.record_target(*revision)),
             Step::Create { target, .. } => need(&["create"], target),
             Step::MoveStorage { definition } => {

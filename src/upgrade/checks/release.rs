@@ -20,9 +20,12 @@ const RECORD_HEADROOM: usize = 2048;
 
 /// The blocker for a release that somebody is at work on.
 pub(crate) fn busy(history: &History) -> Option<Finding> {
-    let newest = history.newest().filter(|newest| newest.status.is_pending() || newest.status == Status::Uninstalling)?;
-    let (release, writer) = (&history.release, newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}")));
-    let message = format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
+    let newest =
+        history.newest().filter(|newest| newest.status.is_pending() || newest.status == Status::Uninstalling)?;
+    let (release, writer) =
+        (&history.release, newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}")));
+    let message =
+        format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
     let hint = match newest.status {
         Status::Uninstalling => "finish it with `helm uninstall`".into(),
         _ => format!("wait for it to end; if it has died, run `chartup recover {}`", release.arguments()),

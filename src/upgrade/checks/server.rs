@@ -137,7 +137,9 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
         || error.is_conflict()
         || (error.code >= 429 && !error.is_invalid() && !error.is_webhook_down())
     {
-        Judgement::Unknown(cause)} else if (is_recreated || standing.is_moving()) && (error.message.contains("already allocated") || error.message.contains("exceeded quota"))
+        Judgement::Unknown(cause)
+    } else if (is_recreated || standing.is_moving())
+        && (error.message.contains("already allocated") || error.message.contains("exceeded quota"))
     {
         Judgement::Unknown("the object that it replaces still holds what it needs".into())
     } else if error.is_immutable() {
@@ -187,13 +189,16 @@ fn obstacle(item: &Item, pods_go_first: bool) -> Option<Finding> {
     let labels = live.at("/spec/template/metadata/labels");
     let selects_old_pods =
         item.apply.object.entries("/spec/selector/matchLabels").all(|(key, value)| labels[key] == *value);
-    (item.apply.recreate && id.is("apps", "StatefulSet") && !pods_go_first && !selects_old_pods && live.int("/status/replicas") > 0).then(
-        || {
+    (item.apply.recreate
+        && id.is("apps", "StatefulSet")
+        && !pods_go_first
+        && !selects_old_pods
+        && live.int("/status/replicas") > 0)
+        .then(|| {
             let message =
                 format!("the new selector of {id} does not match its pods, which would stay and block their own names");
             Finding::new(Code::ImmutableField, message, "scale it to zero first; its volumes stay").about([id])
-        },
-    )
+        })
 }
 
 #[cfg(test)]

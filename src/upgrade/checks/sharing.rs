@@ -26,11 +26,13 @@ pub async fn check(cluster: &Cluster, Facts { standing, survey, goal, .. }: Fact
         return Vec::new();
     }
     let release = standing.release();
- let donor = standing.donor.iter().find_map(|donor| donor.release.as_ref()).map(ToString::to_string);
+    let donor = standing.donor.iter().find_map(|donor| donor.release.as_ref()).map(ToString::to_string);
     let listing = Listing::of(&release.driver.resource()).labelled("owner=helm,status=deployed").page_size(25);
     let visit = |interests: &mut Interests, holder: Value| {
         let other = format!("{}/{}", holder.namespace(), holder.label("name"));
-        if let Some(Ok(record)) = (other != release.to_string() && Some(&other) != donor.as_ref()).then(|| Record::decode(&holder)) {
+        if let Some(Ok(record)) =
+            (other != release.to_string() && Some(&other) != donor.as_ref()).then(|| Record::decode(&holder))
+        {
             for (verb, name) in interests_of(&record, changing.iter().map(|(live, ..)| *live)) {
                 interests.entry((other.clone(), verb)).or_default().insert(name);
             }

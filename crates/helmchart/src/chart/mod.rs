@@ -62,7 +62,8 @@ impl Chart {
         let file = |name: &str, data| File { name: name.into(), data, modified: None };
         let decoded = |text: &Json| BASE64_STANDARD.decode(text.as_str().unwrap_or_default()).map_err(Error::new);
         let as_yaml = |value| crate::yaml::to_string(value).into_bytes();
-        let mut files = vec![file("Chart.yaml", as_yaml(&stored["metadata"])), file("values.yaml", as_yaml(&stored["values"]))];
+        let mut files =
+            vec![file("Chart.yaml", as_yaml(&stored["metadata"])), file("values.yaml", as_yaml(&stored["values"]))];
         if stored["schema"].is_string() {
             files.push(file("values.schema.json", decoded(&stored["schema"])?));
         }

@@ -130,7 +130,7 @@ pub(super) fn new_engine(dialect: Dialect) -> Engine {
         value => Ok(value.clone()),
     });
     engine.add_function("lookup", Signature::new(&[Param::Str; 4]), |_, _| Ok(Map::new().into()));
-    dialect.missing_functions().iter().for_each(|name| engine.remove_function(name));
+    dialect.choose_functions(&mut engine);
     engine
 }
 

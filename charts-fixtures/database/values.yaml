@@ -1,0 +1,1 @@
+image: example.invalid/database:1

@@ -1,0 +1,2 @@
+image: example.invalid/queue:1
+replicas: 1

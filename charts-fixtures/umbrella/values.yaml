@@ -1,0 +1,2 @@
+queue:
+  enabled: true
