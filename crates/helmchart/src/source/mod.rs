@@ -214,3 +214,12 @@ fn read_config(path: &Path) -> Result<Vec<u8>> {
     }
     .context(format_args!("cannot read {}", path.display()))
 }
+
+/// Feeds bytes to all that parses an address or a server's reply. Nothing is sent.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub fn fuzz(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (index::entries(bytes, "web"), oci::challenge_parameters(&text), without_secrets(&text));
+    let _ = Registry::new(&text, &ChartRef::default(), &|_| ());
+}

@@ -232,7 +232,7 @@ fn is_digest(text: &str) -> bool {
 }
 
 /// Reads `realm="https://…",service=name`, where a quoted value may hold commas.
-fn challenge_parameters(mut rest: &str) -> BTreeMap<String, &str> {
+pub(super) fn challenge_parameters(mut rest: &str) -> BTreeMap<String, &str> {
     let mut parameters = BTreeMap::new();
     while let Some((name, after)) = rest.split_once('=') {
         let (after, end) = after.strip_prefix('"').map_or((after, ','), |quoted| (quoted, '"'));
