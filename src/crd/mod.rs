@@ -4,7 +4,6 @@ mod definition;
 pub mod diff;
 pub mod impact;
 pub mod policy;
-pub mod prune;
-pub mod validate;
 
+pub use crschema::{prune, validate};
 pub use definition::{Crd, existing, names_in_groups};

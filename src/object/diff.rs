@@ -1,5 +1,6 @@
 //! The fields in which two versions of an object differ.
 
+pub use crschema::join;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -41,15 +42,6 @@ pub fn diff(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut changes = Vec::new();
     walk("", Some(before), Some(after), &mut changes);
     changes
-}
-
-/// `path.key`, or `path["key"]` where a dot would be ambiguous.
-pub fn join(path: &str, key: &str) -> String {
-    match key.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_') && !key.is_empty() {
-        true if path.is_empty() => key.to_owned(),
-        true => format!("{path}.{key}"),
-        false => format!("{path}[{key:?}]"),
-    }
 }
 
 fn walk(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &mut Vec<FieldChange>) {

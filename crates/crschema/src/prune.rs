@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::Fields;
-use crate::object::diff::join;
+use crate::join;
 
 /// Removes what the schema does not declare, and nulls that it does not allow. Returns the paths of the former.
 pub fn prune(object: &mut Value, schema: &Value) -> Vec<String> {
@@ -25,8 +24,8 @@ enum Segment<'a> {
 }
 
 fn prune_at(value: &mut Value, schema: &Value, path: &mut Vec<String>, rules: Rules, lost: &mut Vec<String>) {
-    let keeps_unknown = rules.keeps_unknown || schema.flag("/x-kubernetes-preserve-unknown-fields");
-    let is_resource = rules.is_resource || schema.flag("/x-kubernetes-embedded-resource");
+    let keeps_unknown = rules.keeps_unknown || schema["x-kubernetes-preserve-unknown-fields"] == true;
+    let is_resource = rules.is_resource || schema["x-kubernetes-embedded-resource"] == true;
     let mut descend = |segment: Segment, child: &mut Value, schema: &Value, rules, lost: &mut Vec<String>| {
         if child.is_object() || child.is_array() {
             path.push(spell(path, segment));
@@ -47,7 +46,7 @@ fn prune_at(value: &mut Value, schema: &Value, path: &mut Vec<String>, rules: Ru
                 return keeps_unknown;
             };
             descend(Segment::Key(key), child, declared, Rules::default(), lost);
-            !child.is_null() || !declared.is_object() || declared.flag("/nullable") || !declared["default"].is_null()
+            !child.is_null() || !declared.is_object() || declared["nullable"] == true || !declared["default"].is_null()
         }),
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
@@ -80,12 +79,16 @@ pub fn property<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
 
 /// Fills in the defaults of fields that are absent, or null without being nullable.
 pub fn apply_defaults(value: &mut Value, schema: &Value) {
-    if value.is_null() && !schema.flag("/nullable") {
+    if value.is_null() && schema["nullable"] != true {
         *value = schema["default"].clone();
     }
     match value {
         Value::Object(map) => {
-            for (key, declared) in schema.entries("/properties").filter(|(_, declared)| !declared["default"].is_null())
+            for (key, declared) in schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, declared)| !declared["default"].is_null())
             {
                 map.entry(key).or_insert_with(|| declared["default"].clone());
             }
