@@ -34,10 +34,18 @@ pub fn named(name: &str) -> Option<Format> {
         "date" => |text| time::date(text).is_some(),
         "duration" => |text| time::lenient_duration(text).is_some(),
         "datetime" => time::is_date_time,
-        "k8sshortname" => names::is_dns_label,
-        "k8slongname" => names::is_dns_subdomain,
+
         _ => return None,
     })
+}
+
+/// The formats that Kubernetes 1.34 has in its source, but does not enforce yet.
+pub fn of_later_servers(name: &str) -> Option<Format> {
+    match name {
+        "k8s-short-name" => Some(names::is_dns_label),
+        "k8s-long-name" => Some(names::is_dns_subdomain),
+        _ => None,
+    }
 }
 
 fn is_base64(text: &str) -> bool {

@@ -64,10 +64,13 @@ impl Url {
     pub fn parse(text: &str) -> Option<Self> {
         Self::parse_request(text)?;
         let (request, fragment) = text.split_once('#').unwrap_or((text, ""));
-        Some(Self {
-            fragment: fragment.into(),
-            ..Self::parse_request(request).filter(|_| has_sound_escapes(fragment))?
-        })
+        let has_bare_host = request.starts_with("//") && !request.starts_with("///");
+        let url = if has_bare_host {
+            Self { scheme: String::new(), ..Self::parse_request(&format!("any:{request}"))? }
+        } else {
+            Self::parse_request(request)?
+        };
+        has_sound_escapes(fragment).then(|| Self { fragment: fragment.into(), ..url })
     }
 
     /// An absolute URL or an absolute path, in which `#` means nothing.

@@ -6,8 +6,8 @@ use serde_json::{Number, Value};
 
 use super::{Verdict, shorten};
 use crate::path::Path;
-use crate::pattern;
 use crate::schema::{Node, Type};
+use crate::{formats, pattern};
 
 impl Verdict {
     /// Returns whether the type fits.
@@ -57,15 +57,13 @@ impl Verdict {
                 Some(integer) => Some(integer.cmp(&(bound.limit as i64))),
                 None => float.partial_cmp(&bound.limit),
             };
-            if node.kind == Type::Integer && bound.limit.fract() != 0.0 {
-                self.fail(path, format!("cannot be set: the schema bounds an integer by {}", bound.limit));
-            } else if order == Some(beyond) || bound.is_exclusive && order == Some(Ordering::Equal) {
+            if order == Some(beyond) || bound.is_exclusive && order == Some(Ordering::Equal) {
                 self.fail(path, format!("must be {} {}", words[usize::from(bound.is_exclusive)], bound.limit));
             }
         }
         let Some(factor) = node.multiple_of else { return };
         let is_multiple = match number.as_i64() {
-            _ if factor <= 0.0 || node.kind == Type::Integer && factor.fract() != 0.0 => false,
+            _ if factor <= 0.0 => false,
             Some(_) if factor < 1.0 => {
                 return self.fail(path, format!("cannot be an integer where multipleOf is {factor}"));
             }
@@ -88,6 +86,12 @@ impl Verdict {
         }
         if node.known_format.is_some_and(|fits| !fits(text)) {
             self.fail(path, format!("must have the format {}", node.format));
+        }
+        if formats::of_later_servers(node.format).is_some_and(|fits| !fits(text)) {
+            self.leave_unchecked(format!(
+                "format {}: a value lacks it, and only servers after 1.34 may refuse that",
+                node.format
+            ));
         }
     }
 }
