@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::selection::kind;
 use crate::cluster::{Cluster, Discovery, Listing, Resource, Target};
-use crate::object::{Fields, ObjectId, ObjectRef};
-use crate::plan::{Action, Change, Phase, Plan, Step};
+use crate::object::{Fields, ObjectId, ObjectRef, scales_claims_away, set};
+use crate::plan::{Action, Change, Finding, Phase, Plan, Step};
 use crate::release::owner;
+use crate::text::some_of;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -69,6 +70,17 @@ impl Stoppage {
     pub fn add_to(&self, plan: &mut Plan) {
         take_down(plan, &self.webhooks);
         let running: Vec<_> = self.workloads.iter().filter(|(_, live)| live["spec"]["replicas"] != 0).collect();
+        let loses_claims = |live: &Value| {
+            let mut stopped = live.clone();
+            set(&mut stopped, &["spec", "replicas"], 0);
+            scales_claims_away(live, &stopped)
+        };
+        plan.findings.extend(
+            running.iter().filter(|(_, live)| loses_claims(live)).map(|(target, _)| Finding::scaled_away(&target.id())),
+        );
+        let names = some_of(self.webhooks.iter().map(|(target, ..)| &target.name), 3);
+        plan.preview.remarks.extend((!names.is_empty()).then(|| format!("webhooks are taken down first: {names}")));
+        plan.preview.remarks.extend(running.iter().map(|(target, _)| format!("{target} is scaled to zero")));
         let scale = |(target, live): &&(Target, Value)| {
             patch(plan, target, live, json!({"spec": {"replicas": 0}}), Action::Change)
         };

@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use super::index::{FILE, FORMAT};
 use super::{Entry, Index, Role};
+use crate::cluster::{Cluster, Target};
+use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
 use crate::{Error, Result, files};
 
@@ -158,6 +160,27 @@ impl Backup {
             }
         }
         Ok(state)
+    }
+
+    /// The saved objects of a live CRD that have gone, and those that only finalizers still hold.
+    pub async fn vanished(&self, cluster: &Cluster, live: Crd<'_>) -> Result<(Vec<(Target, Value)>, Vec<ObjectId>)> {
+        let Some(entry) = self.resources_of(live.name()).filter(|entry| entry.count > 0) else {
+            return Ok(Default::default());
+        };
+        let leaving_uid = |object: &Value| object.is_terminating().then(|| object.uid().to_owned());
+        let present: HashMap<_, _> =
+            live.list_metadata(cluster).await?.iter().map(|it| (ObjectId::of(it), leaving_uid(it))).collect();
+        let (mut gone, mut doomed) = (Vec::new(), Vec::new());
+        for object in self.objects(entry)? {
+            let object = object?;
+            match present.get(&ObjectId::of(&object)) {
+                _ if object.is_terminating() => {}
+                None => gone.push((entry.resource.target_of(&object), object)),
+                Some(Some(uid)) if uid == object.uid() => doomed.push(ObjectId::of(&object)),
+                Some(_) => {}
+            }
+        }
+        Ok((gone, doomed))
     }
 
     /// The file of a CRD's objects.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::output::{Detail, Exit, Report, Text};
 use super::session::{Session, WriteArgs};
-use crate::backup::{Backup, Shelf};
-use crate::restore::{Subject, plan_backup};
+use crate::backup::{Backup, Index, Shelf};
+use crate::restore::{BACKUP_TITLE, Subject, plan_backup};
 use crate::run::{Ending, PastRun};
 use crate::text::count;
 use crate::{Error, Result};
@@ -55,7 +55,7 @@ pub enum Command {
     /// Delete old backups; those of unfinished runs stay
     #[command(after_help = "Example:\n  chartup backup prune --keep 5")]
     Prune {
-        /// How many sound backups to keep of each release, and of those that are of no release
+        /// How many sound backups to keep of each release, or other subject
         #[arg(long, value_name = "N")]
         keep: usize,
         #[command(flatten)]
@@ -176,16 +176,18 @@ fn verify(shelf: &Shelf, id: Option<String>) -> Result<Report> {
 }
 
 async fn prune(shelf: &Shelf, keep: usize, write: &WriteArgs, session: &Session) -> Result<Report> {
-    let (mut kept, mut surplus) = (HashMap::<_, usize>::new(), Vec::new());
+    let (mut kept, mut surplus) = (HashMap::new(), Vec::new());
     for backup in shelf.backups()?.iter().rev().filter(|backup| state(backup) != "unfinished") {
-        let cluster = &backup.index.cluster;
-        let newer = kept
-            .entry((cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), backup.index.releases.clone()))
-            .or_default();
-        match *newer < keep {
-            // A damaged backup must not push a sound one out.
-            true => *newer += usize::from(backup.verify().is_ok()),
-            false => surplus.push(backup.folder.clone()),
+        let Index { cluster, releases, description, .. } = &backup.index;
+        let is_deliberate = description.starts_with(BACKUP_TITLE);
+        let subject = if is_deliberate && releases.is_empty() { description.clone() } else { releases.join(" ") };
+        let (newer, has_deliberate): &mut (usize, bool) =
+            kept.entry((cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), subject)).or_default();
+        // A run's backup holds only what the run touched, so it does not replace one that was asked for.
+        if *newer >= keep && !(keep > 0 && is_deliberate && !*has_deliberate) {
+            surplus.push(backup.folder.clone());
+        } else if backup.verify().is_ok() {
+            (*newer, *has_deliberate) = (*newer + 1, *has_deliberate || is_deliberate);
         }
     }
     let is_old = |folder: &std::path::Path| {

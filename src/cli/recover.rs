@@ -7,7 +7,7 @@ use super::output::{Exit, Report, Text};
 use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
-use crate::plan::Plan;
+use crate::plan::{Plan, Settings};
 use crate::release::Release;
 use crate::run::{self, Ending, Outcome, PastRun, Recovery};
 use crate::text::count;
@@ -64,9 +64,9 @@ async fn from_journal(
         text.line(format!("The last was: {last}"));
     }
     text.line(match (&past.progress.undoing, recovery) {
-        (Some(_), _) => "It was being undone, and that is finished now.",
-        (None, Recovery::Resume) => "It is finished now.",
-        (None, Recovery::Undo) => "It is undone now, unless all of its work was done.",
+        (Some(_), _) => "It was being undone; that will be finished.",
+        (None, Recovery::Resume) => "It will be finished.",
+        (None, Recovery::Undo) => "It will be undone, unless all of its work was done.",
     });
     if args.write.is_dry_run() {
         return Ok(Report::new(text, json!({"id": id, "begun": begun})));
@@ -74,7 +74,14 @@ async fn from_journal(
     session.confirm(&text, &args.write).await?;
     let started = std::time::Instant::now();
     session.progress.begin_run();
-    let outcome = run::take_over(cluster, past, recovery, &session.run_options()?).await;
+    let (given, mut plan) = (args.change.options(false), plan.clone());
+    plan.settings.hooks &= given.hooks;
+    plan.settings.wait &= given.wait;
+    if given.timeout != Settings::default().timeout {
+        plan.settings.timeout = given.timeout;
+    }
+    let plan = &plan;
+    let outcome = run::take_over(cluster, past, plan, recovery, &session.run_options()?).await;
     session.progress.clear();
     let was_undone =
         PastRun::open(past.backup.clone())?.is_some_and(|past| past.progress.ending == Some(Ending::Undone));
@@ -92,6 +99,8 @@ async fn from_records(
         return Ok(Report::of_outcome(&Outcome::blocked(vec![run::locked(release, &alive)])));
     }
     let (options, backups) = (args.change.options(session.global.show_secrets), session.backup_dir()?);
-    let plan = session.interruptible(plan_recovery(cluster, release, recovery, &backups, &options)).await?;
+    let plan = session
+        .interruptible(plan_recovery(cluster, release, recovery, args.release.is_some(), &backups, &options))
+        .await?;
     session.carry_out(cluster, &plan, &args.write).await
 }

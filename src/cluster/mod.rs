@@ -1,5 +1,6 @@
 //! The connection to the API server: requests, discovery, lists and watches.
 
+mod ancestry;
 mod connect;
 mod discovery;
 mod error;
@@ -10,6 +11,7 @@ mod transport;
 mod watch;
 mod write;
 
+pub use ancestry::Doomed;
 pub use connect::{Cluster, ConnectOptions, Identity};
 pub use discovery::Discovery;
 pub use error::{Absent, ApiError, ApiResult};

@@ -205,6 +205,13 @@ pub fn intent(object: &Value) -> Value {
     object
 }
 
+/// Whether a StatefulSet that goes from one state to the other deletes the claims of the replicas that it loses.
+pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
+    let replicas = |set: &Value| set.at("/spec/replicas").as_i64().unwrap_or(1);
+    let deletes = to.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
+    deletes && !to.items("/spec/volumeClaimTemplates").is_empty() && replicas(to) < replicas(from)
+}
+
 /// Where a kind keeps the template of its pods.
 pub fn pod_template_path(object: &Value) -> Option<&'static str> {
     match (object.group(), object.kind()) {

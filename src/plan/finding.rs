@@ -106,6 +106,18 @@ impl Finding {
         Self::new(Code::NotChecked, format!("not checked: {what}: {}", crate::text::shorten(&why.to_string(), 300)), "")
     }
 
+    pub(crate) fn scaled_away(set: &crate::object::ObjectId) -> Self {
+        let message = format!(
+            "scaling {set} down deletes the claims of the replicas that go: its policy is `whenScaled: Delete`"
+        );
+        Self::new(
+            Code::DataDeleted,
+            message,
+            "keep its replicas, or set that policy to Retain; --allow data-deleted deletes them",
+        )
+        .about([set])
+    }
+
     pub(crate) fn about<T: ToString>(mut self, objects: impl IntoIterator<Item = T>) -> Self {
         self.objects.extend(objects.into_iter().map(|object| object.to_string()));
         self

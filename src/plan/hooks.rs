@@ -1,6 +1,6 @@
 //! The stages that run a release's hooks.
 
-use super::{Hook, Phase, Plan, Step};
+use super::{Hook, Operation, Phase, Plan, Step};
 use crate::cluster::{Discovery, Target};
 use crate::object::Fields;
 use crate::release::Record;
@@ -20,7 +20,8 @@ pub fn add(plan: &mut Plan, record: &Record, namespace: &str, event: &str, disco
                 Error::new(format!("{}: the cluster has no {} in {}", hook.path, object.kind(), object.api_version()))
                     .with_hint("install that kind first, or leave the hooks out with --no-hooks")
             })?;
-            let deletable = !target.id().is_crd();
+            // Nobody has reviewed an automatic rollback, so it may not cost data.
+            let deletable = !(target.id().is_crd() || (target.id().holds_data() && plan.operation == Operation::Undo));
             // A Job that is left over must run again: its old result would say nothing.
             let replace = asks("before-hook-creation") || hook.delete_policies.is_empty() || target.id().runs_once();
             let own = Some(target.clone()).filter(|_| deletable && asks("hook-failed"));

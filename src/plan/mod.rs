@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use finding::{Code, Finding, Severity};
 pub(crate) use preview::{Action, Change, CrdChoice, Preview};
 use serde::{Deserialize, Serialize};
-pub(crate) use step::{Apply, Hook, Rebind, Revert, Step};
+pub(crate) use step::{Apply, Hook, Rebind, Reversed, Revert, Step};
 
 use crate::cluster::{Identity, Target};
 use crate::object::Fields;
@@ -274,7 +274,7 @@ impl Plan {
     }
 
     pub(crate) fn lock(&mut self, release: &Release, pending: Record) {
-        let title = format!("Record revision {} of {} as pending", pending.revision(), release.name);
+        let title = format!("Record revision {} of {release} as pending", pending.revision());
         self.stage(Phase::Lock, title, [Step::CreateRecord { release: release.clone(), record: pending }]);
     }
 
@@ -297,8 +297,7 @@ impl Plan {
     }
 
     pub(crate) fn wait_for(&mut self, targets: Vec<Target>) {
-        let Settings { wait, timeout, max_restarts, .. } = self.settings;
-        let step = (wait && !targets.is_empty()).then_some(Step::Wait { targets, timeout, max_restarts });
+        let step = (self.settings.wait && !targets.is_empty()).then_some(Step::Wait { targets });
         self.stage(Phase::Work, "Wait until ready", step);
     }
 
@@ -321,6 +320,6 @@ impl Plan {
         let supersede = |number| Step::set_status(release, number, Status::Superseded, None);
         self.stage(Phase::Commit, "Retire the old revision", superseded.into_iter().map(supersede));
         let deploy = Step::set_status(release, revision, Status::Deployed, Some(description.into()));
-        self.stage(Phase::Commit, format!("Record revision {revision} of {} as deployed", release.name), [deploy]);
+        self.stage(Phase::Commit, format!("Record revision {revision} of {release} as deployed"), [deploy]);
     }
 }

@@ -1,14 +1,13 @@
 //! The things that a run can do. Each is safe to repeat.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::Target;
 use crate::crd::Crd;
-use crate::object::Fields;
+use crate::object::{Fields, ObjectId};
 use crate::release::{Record, Release, Status};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -89,10 +88,18 @@ pub(crate) enum Step {
     Unstick {
         target: Target,
     },
+    /// Takes the owners off the claims that would be collected with these objects, other than those in `except`.
+    Detach {
+        owners: Vec<Target>,
+        except: Vec<Target>,
+    },
+    /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
+    Guard {
+        definition: Value,
+        except: Vec<ObjectId>,
+    },
     Wait {
         targets: Vec<Target>,
-        timeout: Duration,
-        max_restarts: u32,
     },
 }
 
@@ -130,12 +137,21 @@ pub(crate) struct Revert {
     pub before: Value,
     /// What the run made of it. Where this is known, what others have changed since then stays.
     pub after: Option<Value>,
-    /// The run made it anew, so it is made anew again.
-    pub recreate: bool,
-    /// A custom resource's status goes back too.
-    pub with_status: bool,
-    /// It is not the release's to bring back: leave it if it has gone, or been made anew.
-    pub if_present: bool,
+    pub reverses: Reversed,
+}
+
+/// What became of the object.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Reversed {
+    /// The run applied it. It is made anew if it has gone, or cannot be changed back.
+    Apply,
+    /// The run made it anew, and so does going back.
+    Recreation,
+    /// The run patched it. It is left alone if it has gone, or been made anew.
+    Patch,
+    /// Whatever has happened since a backup. A custom resource's status goes back too.
+    Time,
 }
 
 /// Takes a volume from one claim to another, and leaves its reclaim policy at `policy`.
@@ -250,6 +266,8 @@ impl std::fmt::Display for Step {
             Self::Patch { target, .. } => write!(f, "patch {target}"),
             Self::Rebind(rebind) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
             Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
+            Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),
+            Self::Guard { definition, .. } => write!(f, "go on with {}", definition.name()),
             Self::Wait { .. } => f.write_str("wait"),
         }
     }

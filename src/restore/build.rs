@@ -12,7 +12,7 @@ use crate::crd::impact::{Impact, Judge};
 use crate::object::diff::FieldChange;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::plan::impact::findings_of;
-use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Phase, Plan, Revert, Settings, Step};
+use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Phase, Plan, Reversed, Revert, Settings, Step};
 use crate::text::count;
 
 pub(super) fn plan(mut facts: Facts, cluster: Identity, backup: &str, request: &RestoreRequest) -> Plan {
@@ -128,9 +128,7 @@ impl Builder<'_> {
         }
         preview.changes.push(change);
         self.plan.secrets.learn_object(live);
-        Some(Step::Revert(
-            Revert { target, before: saved, after: None, recreate: false, with_status: true, if_present: false }.into(),
-        ))
+        Some(Step::Revert(Revert { target, before: saved, after: None, reverses: Reversed::Time }.into()))
     }
 
     /// Checks the objects that are to be created against a live CRD that stays as it is.

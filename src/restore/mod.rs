@@ -2,11 +2,12 @@
 
 mod build;
 mod create;
+mod limits;
 mod selection;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use create::{Subject, plan_backup};
+pub use create::{BACKUP_TITLE, Subject, plan_backup};
 pub use selection::Selection;
 use serde_json::Value;
 
@@ -62,6 +63,7 @@ pub async fn plan_restore(cluster: &Cluster, backup: &Backup, request: &RestoreR
         let impact = Judge::new(Some(Crd(live)), Crd(saved)).survey(cluster, others).await?;
         facts.findings.extend(findings_of(Crd(saved), &impact, ""));
     }
+    limits::note(cluster, backup, &mut facts, request).await?;
     Ok(build::plan(facts, identity, &backup.index.id, request).finish(request.show_secrets))
 }
 

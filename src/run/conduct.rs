@@ -41,17 +41,22 @@ pub(crate) enum Recovery {
     Resume,
 }
 
-/// Goes on from an earlier run's journal.
-pub(crate) async fn take_over(cluster: &Cluster, past: &PastRun, recovery: Recovery, options: &RunOptions) -> Outcome {
+/// Goes on from an earlier run's journal. `plan` is that run's, perhaps with other settings.
+pub(crate) async fn take_over(
+    cluster: &Cluster,
+    past: &PastRun,
+    plan: &Plan,
+    recovery: Recovery,
+    options: &RunOptions,
+) -> Outcome {
     let reopen = async {
-        let plan = past.plan()?;
         past.backup.verify()?;
         let Some(journal) = Journal::open(&past.backup.folder).await? else { return Ok(None) };
-        Ok(Some((Run::new(cluster, &plan, options, &past.backup, journal, past.backup.state_before()?), plan)))
+        Ok(Some(Run::new(cluster, plan, options, &past.backup, journal, past.backup.state_before()?)))
     };
     match reopen.await {
-        Ok(Some((mut run, plan))) => {
-            let outcome = run.locked(&plan, Some(recovery)).await;
+        Ok(Some(mut run)) => {
+            let outcome = run.locked(plan, Some(recovery)).await;
             run.conclude(outcome)
         }
         Ok(None) => {
@@ -132,6 +137,8 @@ impl Run {
             fence: Default::default(),
             journal,
             settings: plan.settings.clone(),
+            releases: plan.claims.iter().map(|claim| claim.release.clone()).collect(),
+            may_lose_fields: plan.findings.iter().any(|finding| finding.code == Code::CrFieldLost && finding.allowed),
             options: options.clone(),
             before,
             since: cluster.now(),

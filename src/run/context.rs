@@ -13,7 +13,7 @@ use super::{Event, RunOptions};
 use crate::cluster::{Cluster, Discovery, Fence, Writer};
 use crate::object::secrets::Secrets;
 use crate::plan::{Finding, Settings};
-use crate::release::HookRun;
+use crate::release::{HookRun, Release, owner};
 use crate::{Error, Result};
 
 pub(super) struct Run {
@@ -23,6 +23,10 @@ pub(super) struct Run {
     pub fence: Fence,
     pub journal: Journal,
     pub settings: Settings,
+    /// Those that the run concerns.
+    pub releases: Vec<Release>,
+    /// `cr-field-lost` has been waived.
+    pub may_lose_fields: bool,
     pub options: RunOptions,
     /// The objects as they were before the run.
     pub before: State,
@@ -46,6 +50,14 @@ pub(super) struct Notes {
 impl Run {
     pub fn writer(&self) -> Writer {
         self.cluster.writer(self.fence.clone())
+    }
+
+    /// The third release that has taken an object since the run began.
+    pub fn taker(&self, live: &serde_json::Value) -> Option<String> {
+        let is_ours = self.releases.iter().any(|release| release.owns(live));
+        owner(live).filter(|now| {
+            !is_ours && self.before.get(&crate::object::ObjectId::of(live)).and_then(owner).as_ref() != Some(now)
+        })
     }
 
     pub fn notes(&self) -> MutexGuard<'_, Notes> {

@@ -9,10 +9,11 @@ use super::transition::Facts;
 use crate::Result;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
+use crate::crd::diff::may_prune;
 use crate::crd::policy::CrdPolicy;
 use crate::object::diff::diff;
 use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
-use crate::object::{Fields, ObjectId, is_built_in, take};
+use crate::object::{Fields, ObjectId, is_built_in, scales_claims_away, take};
 use crate::plan::{
     Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks,
 };
@@ -115,7 +116,12 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
         plan.stage(Phase::Work, "Put back pruned fields", [refill]);
     }
     plan.stages_by_kind("Apply", objects.iter().map(|item| Step::Apply(item.apply.clone().into())));
-    plan.stage(Phase::Work, "Prune", survey.pruned.iter().map(delete));
+    // What an operator has made for a custom resource goes with it and cannot be put back, so those go last. Unless
+    // a workload goes too, which may be the operator that has to run their finalizers.
+    let may_linger = !goes_back && !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
+    let (last, first): (Vec<_>, Vec<_>) =
+        survey.pruned.iter().partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
+    plan.stage(Phase::Work, "Prune", first.into_iter().map(delete));
     for backup in &goal.recall.failed {
         plan.stage(Phase::Work, "Look for vanished custom resources", [Step::Revive { backup: backup.clone() }]);
     }
@@ -128,6 +134,7 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     }
     plan.wait_for(awaited);
     add_hooks(plan, after)?;
+    plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));
     // Last, when a conversion webhook that the new chart brings is up.
     let moves = survey.crd_items().filter(|item| moves_storage_afterwards(item, facts));
     plan.stage(
@@ -148,6 +155,20 @@ pub(super) fn may_drop(Facts { standing, goal, survey, .. }: Facts, name: &str) 
 }
 
 fn crd_stages(plan: &mut Plan, items: &[&Item], facts: Facts) {
+    let guard = |item: &&Item| {
+        let (live, new) = (Crd(item.live.as_ref()?), Crd(&item.apply.object));
+        let own =
+            facts.survey.items.iter().map(Item::id).chain(facts.survey.pruned.iter().map(|pruned| pruned.target.id()));
+        let except = own.filter(|id| new.defines(&id.group, &id.kind)).collect();
+        // Where only a webhook can tell, the plan has said so.
+        let can_tell = !live.converts_by_webhook() || live.storage() == new.storage();
+        let prunes = |version| {
+            live.schema(live.storage()).zip(new.schema(version)).is_some_and(|(old, new)| may_prune(old, new))
+        };
+        (can_tell && new.versions_on_write(live.storage()).into_iter().any(prunes))
+            .then(|| Step::Guard { definition: new.0.clone(), except })
+    };
+    plan.stage(Phase::Work, "Look once more for data that would be erased", items.iter().filter_map(guard));
     let moves = items
         .iter()
         .filter(|item| moves_storage(item, facts))
@@ -237,6 +258,7 @@ fn describe(plan: &mut Plan, facts: Facts) {
         }
     }
     preview.changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
+    preview.changes.extend(goal.recall.vanished.iter().map(|id| Change::new(id.clone(), Action::Create)));
     let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
     let same_hooks = |base: &Record| base.hooks().ok() == goal.record.hooks().ok();
     preview.record_changes = !matches!(&standing.present[..], [base] if same_record(base) && same_hooks(base))
@@ -318,8 +340,18 @@ fn irreversible(Facts { survey, standing, .. }: Facts, changes: &[Change], hooks
     );
     add(
         matching(&|change| !is_built_in(&change.id.group) && removes(change)),
-        "what its operator does on the deletion of",
+        "the loss of what an operator has made for",
     );
+    let grown = survey
+        .items
+        .iter()
+        .filter(|item| item.live.as_ref().is_some_and(|live| scales_claims_away(&item.planned, live)));
+    add(grown.map(Item::id).collect::<Vec<_>>().iter().collect(), "the loss of the new replicas' claims in");
+    let rollback_hooks = standing.good().and_then(|good| good.hooks().ok()).unwrap_or_default();
+    let rollback_hooks =
+        rollback_hooks.iter().filter(|hook| hook.events.iter().any(|event| event.ends_with("-rollback")));
+    let names = some_of(rollback_hooks.map(|hook| format!("{}/{}", hook.kind, hook.name)), 3);
+    all.extend((!names.is_empty()).then(|| format!("whatever is done by the rollback hooks {names}")));
     if survey.policy.policy == CrdPolicy::Operator {
         all.push(format!("the operator's changes to its CRDs ({} in the backup)", count(survey.crds.len(), "CRD")));
     }

@@ -6,7 +6,7 @@ use super::transition::{self, Goal, Standing};
 use super::{ChangeOptions, rollback};
 use crate::backup::Shelf;
 use crate::cluster::Cluster;
-use crate::plan::{Code, Finding, OnFailure, Operation, Phase, Plan, Severity, Step};
+use crate::plan::{Code, Finding, OnFailure, Operation, Phase, Plan, Severity, Stake, Step};
 use crate::release::{Driver, Release, Status, manifest};
 use crate::run::{PastRun, Recovery};
 use crate::{Error, Result};
@@ -36,6 +36,8 @@ pub(crate) async fn casualties(
         only.map_or_else(|| name.starts_with(&format!("{namespace}/")), |release| *name == release.to_string())
     };
     let (mut found, mut ids) = (Vec::new(), Vec::new());
+    // A release that has moved away is no typing mistake.
+    let mut is_known = histories.iter().any(|history| history.newest().is_some());
     for backup in Shelf(backup_dir.into()).backups()?.into_iter().rev() {
         let index = &backup.index;
         if !index.cluster.is_same(&identity)
@@ -43,6 +45,7 @@ pub(crate) async fn casualties(
         {
             continue;
         }
+        is_known = true;
         let is_newest = histories
             .iter()
             .filter_map(|history| history.newest())
@@ -53,7 +56,7 @@ pub(crate) async fn casualties(
             _ => continue,
         };
         let Ok(plan) = past.plan() else { continue };
-        let is_overtaken = plan.claims.iter().any(|claim| {
+        let is_overtaken = plan.claims.iter().filter(|claim| claim.stake != Stake::Retires).any(|claim| {
             histories.iter().any(|history| {
                 history.release == claim.release && !is_newest && history.newest() != claim.newest.as_ref()
             })
@@ -69,9 +72,7 @@ pub(crate) async fn casualties(
     let pending = histories.iter().filter(|history| history.newest().is_some_and(is_orphaned));
     found.extend(pending.map(|history| Casualty::Pending(history.release.clone())));
     match only {
-        Some(release) if found.is_empty() && histories.iter().all(|history| history.newest().is_none()) => {
-            Err(release.not_found(cluster, "").await)
-        }
+        Some(release) if !is_known => Err(release.not_found(cluster, "").await),
         _ => Ok(found),
     }
 }
@@ -81,6 +82,7 @@ pub(crate) async fn plan_recovery(
     cluster: &Cluster,
     release: &Release,
     recovery: Recovery,
+    was_named: bool,
     backup_dir: &Path,
     options: &ChangeOptions,
 ) -> Result<Plan> {
@@ -92,11 +94,36 @@ pub(crate) async fn plan_recovery(
             Error::new(format!("release {release} is no longer pending")).with_hint("its run was alive, and has ended")
         );
     };
+    let helm_may_live = newest.run.is_none().then(|| {
+        let age = pending
+            .updated()
+            .parse::<jiff::Timestamp>()
+            .map(|written| written.duration_until(jiff::Timestamp::now()).unsigned_abs());
+        let message = format!(
+            "Helm wrote revision {} at {}, and nothing tells whether it is still at work",
+            newest.number,
+            pending.updated()
+        );
+        // Whoever names the release knows of it. A sweep may meet a run that has only just begun.
+        match was_named || age.is_ok_and(|age| age > options.timeout) {
+            true => Finding::new(Code::ReleaseLocked, message, "make sure that it has ended").at(Severity::Warning),
+            false => Finding::new(
+                Code::ReleaseLocked,
+                message,
+                format!("if it has ended, run `chartup recover {}`", release.arguments()),
+            ),
+        }
+    });
     let mut goal = match (recovery, standing.history.last_good(cluster, pending.revision()).await?) {
         (Recovery::Undo, Some(good)) if pending.status() != Status::PendingInstall => {
             rollback::goal(cluster, &standing, good, backup_dir).await?
         }
-        (Recovery::Undo, _) => return Ok(mark_failed(&standing, pending.revision(), options)),
+        (Recovery::Undo, _) => {
+            return Ok(Plan {
+                findings: Vec::from_iter(helm_may_live),
+                ..mark_failed(&standing, pending.revision(), options)
+            });
+        }
         (Recovery::Resume, _) => {
             let operation = match pending.status() {
                 Status::PendingInstall => Operation::Install,
@@ -124,15 +151,7 @@ pub(crate) async fn plan_recovery(
         }
     };
     goal.abandon_pending = true;
-    if newest.run.is_none() {
-        let message = format!(
-            "Helm wrote revision {} at {}, and nothing tells whether it is still at work",
-            newest.number,
-            pending.updated()
-        );
-        goal.findings
-            .push(Finding::new(Code::ReleaseLocked, message, "make sure that it has ended").at(Severity::Warning));
-    }
+    goal.findings.extend(helm_may_live);
     Ok(transition::plan(cluster, &standing, goal, options).await?.finish(options.show_secrets))
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::transition::{self, Goal, Recall, Standing};
 use super::{ChangeOptions, crd_names};
-use crate::backup::Shelf;
+use crate::backup::{Backup, Role, Shelf};
 use crate::cluster::{Cluster, Target};
 use crate::crd::Crd;
 use crate::crd::diff::diff;
@@ -50,7 +50,14 @@ pub async fn plan_rollback(
 
 pub(super) async fn goal(cluster: &Cluster, standing: &Standing, target: Record, backup_dir: &Path) -> Result<Goal> {
     let mut findings = Vec::new();
-    let (mut crds, recall, unrecalled) = recall(standing, target.revision(), backup_dir, &mut findings)?;
+    let (mut crds, mut recall, unrecalled) = recall(standing, target.revision(), backup_dir, &mut findings)?;
+    for folder in &recall.failed {
+        let backup = Backup::open(folder)?;
+        let names = backup.index.entries(Role::CustomResources).map(|entry| Target::crd(&entry.resource.qualified()));
+        for live in cluster.get_many(&names.collect::<Vec<_>>()).await?.values() {
+            recall.vanished.extend(backup.vanished(cluster, Crd(live)).await?.0.iter().map(|(target, _)| target.id()));
+        }
+    }
     if !unrecalled.is_empty() {
         let from_records = crds_from_records(cluster, standing, &target).await?;
         for crd in from_records {
@@ -72,7 +79,16 @@ pub(super) async fn goal(cluster: &Cluster, standing: &Standing, target: Record,
         }
     }
     let description = format!("Rollback to {}", target.revision());
-    let remarks = vec![format!("the release goes back to revision {}", target.revision())];
+    let remarks = vec![match &standing.present[..] {
+        [only] if rollback_target(only.description()) == Some(target.revision()) => {
+            format!(
+                "revision {} is a copy of {} already: name an earlier one to go further back",
+                only.revision(),
+                target.revision()
+            )
+        }
+        _ => format!("the release goes back to revision {}", target.revision()),
+    }];
     let record = target.reissued(standing.history.next_number(), Status::PendingRollback, "Rollback underway");
     Ok(Goal {
         description: Some(description),
@@ -91,10 +107,10 @@ fn recall(
     findings: &mut Vec<Finding>,
 ) -> Result<(BTreeMap<String, Value>, Recall, Vec<u32>)> {
     let (release, history) = (standing.release(), &standing.history);
-    let (mut crds, mut recall) = (BTreeMap::new(), Recall::default());
+    let (mut crds, mut recall, mut prunings) = (BTreeMap::new(), Recall::default(), Vec::<(u32, _)>::new());
     let mut unrecalled: Vec<_> =
         history.revisions.iter().map(|revision| revision.number).filter(|number| *number > target).collect();
-    let is_its = |backup: &crate::backup::Backup| {
+    let is_its = |backup: &Backup| {
         backup.index.cluster.is_same(&standing.identity) && backup.index.releases.contains(&release.to_string())
     };
     let installed = standing.present.first().and_then(|record| record.first_deployed().parse::<jiff::Timestamp>().ok());
@@ -131,7 +147,17 @@ fn recall(
         if was_undone {
             continue;
         }
-        recall.failed.extend((past.progress.ending != Some(Ending::Done)).then(|| past.backup.folder.clone()));
+        let is_still_failed =
+            past.progress.ending != Some(Ending::Done) && history.present().iter().any(|it| it.number == revision);
+        recall.failed.extend(is_still_failed.then(|| past.backup.folder.clone()));
+        // An earlier rollback has given back what the runs that it reversed had pruned.
+        let went_back_to = plan.steps().find_map(|step| match step {
+            Step::SetStatus { description: Some(story), .. } => rollback_target(story),
+            _ => None,
+        });
+        prunings.retain(|(since, _)| {
+            past.progress.ending != Some(Ending::Done) || went_back_to.is_none_or(|back| *since <= back)
+        });
         let applied = past
             .progress
             .begun(&plan)
@@ -142,7 +168,7 @@ fn recall(
                 None if !crds.contains_key(&name) => recall.added_crds.push(name),
                 Some(old) if !recall.added_crds.contains(&name) => {
                     if old["spec"]["versions"] != crd["spec"]["versions"] {
-                        recall.prunings.push((past.backup.folder.clone(), crd.clone()));
+                        prunings.push((revision, (past.backup.folder.clone(), crd.clone())));
                     }
                     crds.entry(name).or_insert_with(|| as_manifest(old));
                 }
@@ -150,7 +176,13 @@ fn recall(
             }
         }
     }
+    recall.prunings = prunings.into_iter().rev().map(|(_, pruning)| pruning).collect();
     Ok((crds, recall, unrecalled))
+}
+
+/// The revision that a record of this description is a copy of.
+pub(super) fn rollback_target(description: &str) -> Option<u32> {
+    description.strip_prefix("Rollback to ")?.parse().ok()
 }
 
 fn as_manifest(saved: &Value) -> Value {

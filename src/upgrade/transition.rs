@@ -108,12 +108,14 @@ pub(crate) struct Goal {
 /// What a rollback takes from the backups of the runs that it reverses.
 #[derive(Default)]
 pub(crate) struct Recall {
-    /// Each backup with a CRD that its run applied, oldest first.
+    /// Each backup with a CRD that its run applied, newest first.
     pub prunings: Vec<(PathBuf, Value)>,
     /// CRDs that those runs added.
     pub added_crds: Vec<String>,
-    /// The backups of those that failed.
+    /// The backups of those that failed, with no success since.
     pub failed: Vec<PathBuf>,
+    /// The custom resources in these that have gone.
+    pub vanished: Vec<ObjectId>,
 }
 
 impl Goal {

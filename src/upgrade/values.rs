@@ -101,7 +101,7 @@ async fn true_defaults(cluster: &Cluster, standing: &Standing, base: &Record) ->
         if record.revision() == 1 || !repeated.contains(&true) {
             return Some(defaults);
         }
-        let copy_of = record.description().strip_prefix("Rollback to ").and_then(|number| number.parse::<u32>().ok());
+        let copy_of = super::rollback::rollback_target(record.description());
         let below = copy_of.map_or(record.revision(), |original| record.revision().min(original.saturating_add(1)));
         let Ok(Some(earlier)) = (History { release: standing.origin().clone(), ..standing.history.clone() })
             .last_good(cluster, below)

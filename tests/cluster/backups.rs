@@ -151,9 +151,13 @@ fn an_uninstalled_release_comes_back_for_helm_to_manage() {
     site.fixture("operator");
     site.helm(Helm::V4, "install rel operator/1.0.0");
     let password = site.get("Secret/credentials")["data"].clone();
-    let made = site.json("backup create rel", 0);
+    let (made, partial) =
+        (site.json("backup create rel", 0), site.json("execute rel operator/1.0.0 --set logLevel=warn", 0));
     site.helm(Helm::V4, "uninstall rel");
     delete_crd(&site);
+    site.chartup(&format!("restore {} --dry-run", partial["id"].as_str().unwrap()))
+        .exits(0)
+        .says("records of release rel are left out");
     site.chartup(&format!("restore {}", made["id"].as_str().unwrap())).exits(0);
     site.helm(Helm::V4, "upgrade rel operator/1.0.0 --set image=example.invalid/2,logLevel=debug");
     assert!(site.get("Secret/credentials")["data"] == password && site.find("CRD/widgets").is_some());
@@ -188,6 +192,9 @@ fn backups_are_private_readable_by_kubectl_verified_and_pruned() {
     }
     site.assert_untouched();
 
+    // The restore's own backup is newer, and empty.
+    site.chartup(&format!("restore {}", ids[1])).exits(0);
+    site.delete("Widget/a");
     assert_eq!(site.json("backup prune --keep 1", 0)["pruned"], json!([ids[0]]));
     site.kubectl(&format!("create -f backups/{}/resources", ids[1]));
     assert_eq!(site.get("Widget/a")["spec"]["a"], "data");

@@ -171,3 +171,70 @@ fn a_storage_migration_refuses_to_prune_what_the_storage_version_hides() {
     assert_appliable(&site, "v2", "fine");
     site.chartup("migrate --storage widgets.example.io").exits(0).says("already");
 }
+
+#[test]
+fn undoing_keeps_the_claims_that_new_objects_own_and_those_of_rollback_hooks() {
+    let site = Site::new();
+    let hook = with(
+        claim("1Gi"),
+        json!({"metadata": {"name": "hook", "annotations": {"helm.sh/hook": "pre-install,pre-rollback"}}}),
+    );
+    site.chart_of("1.0.0", &[deployment("1"), hook]);
+    site.chart_of("1.1.0", &[deployment("slow"), config_map("owner", json!({}))]);
+    site.helm(Helm::V3, "install rel v1.0.0");
+    let hooks_claim = site.get("PersistentVolumeClaim/hook");
+    let run = site.start_slow(site.command("execute rel v1.1.0"), "Deployment/app");
+    site.create(owned_by(claim("1Gi"), &site.get("ConfigMap/owner")));
+    signal(run.id(), Signal::INT);
+    Ran::from(run).exits(4).says("stays without its owner");
+    assert!(site.get("PersistentVolumeClaim/data")["metadata"]["ownerReferences"].is_null());
+    assert_eq!(uid(&site.get("PersistentVolumeClaim/hook")), uid(&hooks_claim));
+}
+
+/// Runs an upgrade whose hook lasts until `meanwhile` is done.
+fn during_a_hook(site: &Site, objects: &[Value], meanwhile: impl FnOnce()) -> Ran {
+    let hook = with(
+        job("1"),
+        json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}, "spec": {"suspend": true}}),
+    );
+    site.chart_of("1.1.0", &[objects, &[hook]].concat());
+    let run = site.command("execute rel v1.1.0").spawn().unwrap();
+    site.until("the hook", || site.find("Job/app").is_some());
+    meanwhile();
+    site.patch("Job/app", json!({"spec": {"suspend": false}}));
+    Ran::from(run)
+}
+
+#[test]
+fn what_others_write_while_a_hook_runs_stops_the_upgrade_and_stays() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[crd(strings(&["a", "b"]))]);
+    site.helm(Helm::V4, "install rel v1.0.0 --wait");
+    let late = || drop(site.create(widget("late", json!({"b": "data"}))));
+    during_a_hook(&site, &[crd(strings(&["a"]))], late).exits(4).says("written since the plan was made");
+    assert_eq!(site.get("Widget/late")["spec"]["b"], "data");
+
+    let theirs = || drop(site.create(config_map("shared", json!({"a": "theirs"}))));
+    during_a_hook(&site, &[config_map("shared", json!({"a": "ours"}))], theirs)
+        .exits(4)
+        .says("somebody else has created it");
+    assert_eq!(site.get("ConfigMap/shared")["data"]["a"], "theirs");
+}
+
+#[test]
+fn a_rollback_takes_the_newest_data_and_revives_only_after_a_failure_that_stands() {
+    let site = installed(&crd(strings(&["old"])), &crd(json!({})), "broken");
+    site.create(widget("a", json!({"old": "first"})));
+    site.create(widget("b", json!({})));
+    site.chartup("execute rel v1.1.0 --allow cr-field-lost --no-rollback").exits(5);
+    site.delete("Widget/b");
+    site.chartup("rollback rel").exits(0).says("+ create    Widget/b");
+    assert!(site.find("Widget/b").is_some());
+
+    site.patch("Widget/a", json!({"spec": {"old": "second"}}));
+    site.chart_with_crd("1.1.0", &crd(json!({})), &[deployment("2")]);
+    site.chartup("execute rel v1.1.0 --allow cr-field-lost").exits(0);
+    site.delete("Widget/b");
+    site.chartup("rollback rel 1").exits(0);
+    assert_eq!((&site.get("Widget/a")["spec"]["old"], site.find("Widget/b")), (&json!("second"), None));
+}

@@ -175,6 +175,19 @@ fn data_deleted() {
 }
 
 #[test]
+fn data_deleted_by_scaling_down() {
+    let set = |replicas, policy| {
+        with(
+            stateful_set("1", "1Gi"),
+            json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": {"whenScaled": policy}}}),
+        )
+    };
+    let site = installed(&[set(2, "Delete")]);
+    assert!(finding(&plan(&site, &[set(1, "Delete")], 3), "data-deleted").contains("whenScaled"));
+    assert_eq!(codes(&plan(&site, &[set(1, "Retain")], 0)), NONE);
+}
+
+#[test]
 fn drift() {
     let objects = [config_map("a", json!({"edited": "1", "removed": "1", "upgraded": "1"}))];
     let site = installed(&objects);

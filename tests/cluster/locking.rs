@@ -87,8 +87,7 @@ fn recover_undoes_a_killed_run_or_finishes_it() {
     site.chartup("recover rel").exits(0).says("Nothing");
 
     kill(waiting(&site));
-    site.patch("Deployment/app", json!({"spec": {"replicas": 0}}));
-    site.chartup("recover rel --resume").exits(0);
+    site.chartup("recover rel --resume --no-wait").exits(0);
     assert_eq!(site.statuses(), ["superseded", "failed", "superseded", "deployed"]);
     assert!(image(&site.get("Deployment/app")).contains("slow"));
 }
@@ -113,6 +112,7 @@ fn recover_frees_what_helm_left_pending() {
     };
     let site = installed();
     quiet(&site, "upgrade rel v1.1.0 --wait");
+    site.chartup("recover").exits(3).says("still at work");
     site.chartup("recover rel").exits(0);
     assert_eq!(image(&site.get("Deployment/app")), "example.invalid/1");
     site.helm(Helm::V3, "uninstall rel");

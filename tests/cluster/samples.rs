@@ -28,5 +28,5 @@ fn a_run_of_format_1_is_read_and_restored() {
         (&json!({"size": 3, "note": "keep me"}), &json!({"phase": "Ready"}))
     );
     assert_eq!(image(&site.get("Deployment/rel")), "example.invalid/operator:1.0.0");
-    assert_eq!(site.statuses(), ["deployed"]);
+    assert_eq!(site.get("ConfigMap/legacy")["data"]["mode"], "old");
 }

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::{crd, delete, edit};
 use crate::cluster::{ApiResult, Patch, Target};
+use crate::crd::Crd;
+use crate::crd::diff::diff;
 use crate::object::managed::{self, FieldSet};
 use crate::object::normalise::drop_nulls;
 use crate::object::preview::{outlives_apply, preview};
@@ -19,16 +21,26 @@ const SCRATCH_MANAGER: &str = "chartup-probe";
 /// How long a webhook may take to come up that the same release has just started.
 const WEBHOOK_START: Duration = Duration::from_secs(90);
 
-pub async fn apply(run: &Run, step: &Apply) -> Result<Value> {
+pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
     let before = run.before.get(&step.target.id());
     if let Some(before) = before.filter(|_| step.recreate) {
         delete::for_recreation(run, &step.target, before.uid()).await?;
     }
-    let known = before.filter(|before| !step.recreate && before.api_version() == step.object.api_version());
-    let is_absent = before.is_none() && step.previous.is_empty();
+    // What was read at the start is still good, unless a hook has taken its time since.
+    let is_fresh = !step.recreate && run.notes().hook_runs.is_empty();
+    let known = before.filter(|before| is_fresh && before.api_version() == step.object.api_version());
     let down = std::sync::Mutex::new(None);
     let attempt = || async {
-        match converge(run, step, known, is_absent).await {
+        let converged = match known {
+            Some(known) => converge(run, step, Some(known.clone())).await,
+            None => match run.cluster.get(&step.target).await {
+                Ok(live) => {
+                    converge(run, step, live.map(|live| still_ours(run, step, live, repeated)).transpose()?).await
+                }
+                Err(error) => Err(error),
+            },
+        };
+        match converged {
             Err(error) if error.is_webhook_down() => {
                 run.emit(Event::Waiting(vec![format!("{}: its webhook does not answer", step.target)]));
                 *down.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = Some(error);
@@ -51,13 +63,22 @@ pub async fn apply(run: &Run, step: &Apply) -> Result<Value> {
     Ok(result)
 }
 
-async fn converge(run: &Run, step: &Apply, known: Option<&Value>, is_absent: bool) -> ApiResult<Value> {
+/// Refuses an object that somebody else has made, or taken, since the backup.
+fn still_ours(run: &Run, step: &Apply, live: Value, repeated: bool) -> Result<Value> {
+    let is_known = run.before.contains_key(&step.target.id())
+        || run.releases.iter().any(|release| release.owns(&live))
+        || run.journal.progress().objects().any(|object| object.uid() == live.uid());
+    // A CRD from `crds/` bears no mark, so only being the same tells that it is harmless.
+    let is_same_crd = || step.target.id().is_crd() && (repeated || diff(Crd(&live), Crd(&step.object)).is_empty());
+    match run.taker(&live) {
+        Some(release) => Err(Error::new(format!("release {release} has taken it during the run"))),
+        None if is_known || is_same_crd() => Ok(live),
+        None => Err(Error::new("somebody else has created it during the run")),
+    }
+}
+
+async fn converge(run: &Run, step: &Apply, live: Option<Value>) -> ApiResult<Value> {
     let Apply { target, object, previous, .. } = step;
-    let live = match known {
-        None if is_absent => None,
-        None => run.cluster.get(target).await?,
-        Some(known) => Some(known.clone()),
-    };
     if let Some(mut live) = live {
         if outlives_apply(&live, previous, object) {
             live = patch(run, step, Some(&live)).await?.unwrap_or(live);

@@ -1,7 +1,6 @@
 //! Brings custom resources, and their fields, back.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
@@ -21,41 +20,51 @@ use crate::{Error, Result};
 
 /// Others may have written fields during the run that only the newer schema has.
 pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
-    let Some(live) = run.cluster.get(&Target::crd(definition.name())).await? else { return Ok(()) };
-    let (older, newer) = (Crd(definition), Crd(&live));
-    let folder = run.folder.join(format!("rescued-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")));
+    let name = definition.name();
+    match save_losers(run, definition, &[]).await {
+        Ok((ids, _)) if ids.is_empty() => {}
+        Ok((ids, file)) => {
+            let message =
+                format!("{} had fields that the old {name} lacks: {}", count(ids.len(), "object"), some_of(&ids, 3));
+            let hint = format!("they are saved whole in {}", file.display());
+            run.report(
+                Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about(ids.iter().take(100)),
+            );
+        }
+        Err(error) => run.report(Finding::not_checked(format!("whether the old {name} hides newer fields"), error)),
+    }
+    Ok(())
+}
+
+/// Objects are written while a person reads the plan, and while hooks run.
+pub async fn guard(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<()> {
+    match save_losers(run, definition, except).await? {
+        (ids, _) if ids.is_empty() || run.may_lose_fields => Ok(()),
+        (ids, _) => {
+            Err(Error::new(format!("it would erase fields written since the plan was made, from {}", some_of(&ids, 3)))
+                .with_hint("plan again"))
+        }
+    }
+}
+
+/// Saves the objects that `definition` would cost data, and gives them with the file.
+async fn save_losers(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<(Vec<ObjectId>, PathBuf)> {
+    let Some(live) = run.cluster.get(&Target::crd(definition.name())).await? else { return Ok(Default::default()) };
+    let (coming, present) = (Crd(definition), Crd(&live));
+    let folder = run.folder.join(format!("rescued-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
     let start =
-        |resource: &Resource| Ok((Sheet::new(&folder, Role::CustomResources, older.name(), resource), Vec::new()));
+        |resource: &Resource| Ok((Sheet::new(&folder, Role::CustomResources, coming.name(), resource), Vec::new()));
     let visit = |(sheet, ids): &mut (Sheet, Vec<ObjectId>), object: Value| {
-        if !older.loses(newer, &object).is_empty() {
+        if !coming.loses(present, &object).is_empty() && !except.contains(&ObjectId::of(&object)) {
             ids.push(ObjectId::of(&object));
             sheet.add(object)?;
         }
         Ok(())
     };
-    let saved = async {
-        let (sheet, ids) = newer.fold(&run.cluster, older.storage(), |listing| listing, start, visit).await?;
-        Ok::<_, crate::Error>((sheet.finish()?, ids))
-    };
-    match saved.await {
-        Ok((_, ids)) if ids.is_empty() => {}
-        Ok((entry, ids)) => {
-            let message = format!(
-                "{} had fields that the old {} lacks: {}",
-                count(ids.len(), "object"),
-                older.name(),
-                some_of(&ids, 3)
-            );
-            let hint = format!("they are saved whole in {}", folder.join(entry.path).display());
-            run.report(
-                Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about(ids.iter().take(100)),
-            );
-        }
-        Err(error) => {
-            run.report(Finding::not_checked(format!("whether the old {} hides newer fields", older.name()), error))
-        }
-    }
-    Ok(())
+    // Without a webhook every version holds the same fields, and the one in storage shows them all.
+    let version = if present.converts_by_webhook() { coming.storage() } else { present.storage() };
+    let (sheet, ids) = present.fold(&run.cluster, version, |listing| listing, start, visit).await?;
+    Ok((ids, folder.join(sheet.finish()?.path)))
 }
 
 pub async fn refill(run: &Run, backup: &Path, pruned_by: &Value) -> Result<()> {
@@ -114,7 +123,19 @@ pub async fn revive(run: &Run, backup: &Path) -> Result<()> {
     let old_uids: Vec<_> = gone.iter().map(|(target, object)| (target.clone(), object.uid().to_owned())).collect();
     for generation in owners_first(gone) {
         let create = |(target, object): (Target, Value)| async move {
-            restore::create(run, &target, &object).await.map(drop).map_err(|error| error.context(&target))
+            let Err(error) = restore::create(run, &target, &object).await else { return Ok(()) };
+            let namespace = Resource::namespaces().target("", &target.namespace);
+            if target.namespace.is_empty()
+                || run.cluster.get(&namespace).await?.is_some_and(|live| !live.is_terminating())
+            {
+                return Err(error.context(&target));
+            }
+            let message = format!("the objects of {namespace} do not come back: it has been deleted");
+            run.report(
+                Finding::new(Code::NotRestored, message, "`chartup restore` brings them back with it")
+                    .about([namespace]),
+            );
+            Ok(())
         };
         failures.push(all_of(stream::iter(generation).map(create).buffer_unordered(CONCURRENCY)).await);
     }
@@ -132,23 +153,7 @@ async fn vanished(run: &Run, backup: &Backup, crd: &crate::backup::Entry) -> Res
         Some(live) => live,
         None => restore::create(run, &target, &saved).await?.0,
     };
-    let Some(entry) = backup.resources_of(saved.name()).filter(|entry| entry.count > 0) else { return Ok(Vec::new()) };
-    let (mut present, mut leaving) = (HashSet::new(), Vec::new());
-    for object in Crd(&live).list_metadata(&run.cluster).await? {
-        if object.is_terminating() {
-            leaving.push(object.uid().to_owned());
-        }
-        present.insert(ObjectId::of(&object));
-    }
-    let (mut gone, mut doomed) = (Vec::new(), Vec::new());
-    for object in backup.objects(entry)? {
-        let object = object?;
-        match (object.is_terminating(), present.contains(&ObjectId::of(&object))) {
-            (false, false) => gone.push((entry.resource.target_of(&object), object)),
-            (false, true) if leaving.iter().any(|uid| uid == object.uid()) => doomed.push(ObjectId::of(&object)),
-            _ => {}
-        }
-    }
+    let (gone, doomed) = backup.vanished(&run.cluster, Crd(&live)).await?;
     if !doomed.is_empty() {
         let message = format!("deleted during the run, and held only by finalizers: {}", some_of(&doomed, 5));
         let hint = format!("once they have gone, `chartup restore {}` brings them back", backup.index.id);

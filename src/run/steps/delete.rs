@@ -58,7 +58,7 @@ pub async fn until_gone(run: &Run, target: &Target, uid: &str) -> Result<()> {
 
 pub async fn drop_crd(run: &Run, name: &str) -> Result<()> {
     let target = Target::crd(name);
-    let Some(live) = run.cluster.get(&target).await? else { return Ok(()) };
+    let Some(live) = run.cluster.get(&target).await?.filter(|live| run.taker(live).is_none()) else { return Ok(()) };
     // Those that were just deleted get a moment for their finalizers.
     let settled = || async {
         let objects = Crd(&live).list_metadata(&run.cluster).await?;

@@ -27,7 +27,10 @@ use crate::plan::Step;
 /// died had begun the step.
 pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Option<Value>> {
     match step {
-        Step::Apply(apply) => return apply::apply(run, apply).await.map(Some),
+        // `recover` may have been told to leave these out.
+        Step::Hook(_) if !run.settings.hooks => Ok(()),
+        Step::Wait { .. } if !run.settings.wait => Ok(()),
+        Step::Apply(apply) => return apply::apply(run, apply, repeated).await.map(Some),
         Step::Hook(hook) => return hook::run_hook(run, hook, repeated).await.map(Some),
         Step::Revert(revert) => return restore::revert(run, revert).await.map(Some),
         Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,
@@ -50,7 +53,9 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Refill { backup, pruned_by } => data::refill(run, backup, pruned_by).await,
         Step::Revive { backup } => data::revive(run, backup).await,
         Step::Reparent { owners } => owners::reparent(run, owners).await,
-        Step::Wait { targets, timeout, max_restarts } => wait::until_ready(run, targets, *timeout, *max_restarts).await,
+        Step::Detach { owners, except } => owners::detach_claims(run, owners, except).await,
+        Step::Guard { definition, except } => data::guard(run, definition, except).await,
+        Step::Wait { targets } => wait::until_ready(run, targets).await,
     }
     .map(|()| None)
 }

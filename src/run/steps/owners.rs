@@ -107,3 +107,30 @@ pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
     }
     Ok(())
 }
+
+/// An operator may have made claims for an object that is now undone, and they may hold data already.
+pub async fn detach_claims(run: &Run, owners: &[Target], except: &[Target]) -> Result<()> {
+    let (live, discovery) = (run.cluster.get_many(owners).await?, run.discovery(|_| true).await?);
+    let doomed = live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect();
+    let claims = match run.cluster.doomed_claims(&discovery, &doomed).await {
+        Err(error) if error.is_denied() => {
+            run.report(Finding::not_checked("whether the deleted objects own claims", error));
+            return Ok(());
+        }
+        claims => claims?,
+    };
+    for (claim, owner) in claims {
+        let target = Resource::core(claim.kind()).target_of(&claim);
+        if !except.contains(&target) {
+            edit(run, &run.writer().as_manager(RESTORER), (&target, ""), None, |live| {
+                drop(take(live, &["metadata", "ownerReferences"]))
+            })
+            .await?;
+            let message = format!("{target} stays without its owner {owner}: it may hold data by now");
+            run.report(
+                Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([target]),
+            );
+        }
+    }
+    Ok(())
+}

@@ -7,7 +7,7 @@ use crate::cluster::{ApiResult, Target};
 use crate::object::managed::{self, HELM};
 use crate::object::merge::{Winner, three_way};
 use crate::object::{Fields, intent, is_built_in, set, take, without_server_metadata};
-use crate::plan::Revert;
+use crate::plan::{Code, Finding, Reversed, Revert};
 use crate::run::context::Run;
 use crate::{Error, Result};
 
@@ -133,16 +133,27 @@ pub async fn restore_managers(run: &Run, target: &Target, saved: &Value, live: V
 }
 
 pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
-    let Revert { target, before, after, recreate, .. } = step;
+    let Revert { target, before, after, reverses } = step;
     let live = run.cluster.get(target).await?.filter(|live| !live.is_terminating());
-    if step.if_present && live.as_ref().is_none_or(|live| live.uid() != before.uid()) {
+    if *reverses == Reversed::Patch && live.as_ref().is_none_or(|live| live.uid() != before.uid()) {
         return Ok(Value::Null);
     }
     let Some(live) = live else {
         return Ok(create(run, target, before).await?.0);
     };
+    if let Some(release) = run.taker(&live).filter(|_| *reverses != Reversed::Time) {
+        run.report(
+            Finding::new(
+                Code::NotRestored,
+                format!("{target} is left as it is: it belongs to release {release} now"),
+                "",
+            )
+            .about([target]),
+        );
+        return Ok(live);
+    }
     let is_anew = live.uid() != before.uid();
-    if *recreate && is_anew && after.as_ref().is_none_or(|after| after.uid() == live.uid()) {
+    if *reverses == Reversed::Recreation && is_anew && after.as_ref().is_none_or(|after| after.uid() == live.uid()) {
         return make_anew(run, step, &live).await;
     }
     let mut wanted = if is_anew { intent(&as_new(before)) } else { intent(before) };
@@ -166,13 +177,20 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
     let written = match edit(run, &run.writer().as_manager(RESTORER), (target, ""), Some(&live), put_back).await {
         Ok(Some(written)) => written,
         Ok(None) => return Ok(create(run, target, before).await?.0),
-        Err(error) if error.is_immutable() && is_built_in(&id.group) && !id.holds_data() && !id.is_crd() => {
+        Err(error)
+            if error.is_immutable()
+                && *reverses != Reversed::Time
+                && is_built_in(&id.group)
+                && !id.holds_data()
+                && !id.is_crd() =>
+        {
             return make_anew(run, step, &live).await;
         }
         Err(error) => return Err(Error::from(error)),
     };
     crd::settle(run, Some(&live), &written).await?;
-    let written = if step.with_status { restore_status(run, target, before, written).await? } else { written };
+    let written =
+        if *reverses == Reversed::Time { restore_status(run, target, before, written).await? } else { written };
     Ok(restore_managers(run, target, before, written).await?)
 }
 

@@ -21,8 +21,8 @@ use crate::{Error, Result};
 /// Registries have short outages, and the kubelet tries again.
 const IMAGE_PATIENCE: Duration = Duration::from_secs(60);
 
-pub async fn until_ready(run: &Run, targets: &[Target], timeout: Duration, max_restarts: u32) -> Result<()> {
-    let mut wait = Wait::new(run, targets, readiness, max_restarts);
+pub async fn until_ready(run: &Run, targets: &[Target]) -> Result<()> {
+    let mut wait = Wait::new(run, targets, readiness);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     targets.iter().for_each(|target| groups.entry((&target.resource, &target.namespace)).or_default().push(target));
     for ((resource, namespace), targets) in groups {
@@ -30,16 +30,16 @@ pub async fn until_ready(run: &Run, targets: &[Target], timeout: Duration, max_r
         let listing = if let [only] = targets[..] { listing.where_field("metadata.name", &only.name) } else { listing };
         wait.watch(Source::Targets(targets.iter().map(|target| target.id()).collect()), listing, None);
     }
-    wait.finish(timeout).await
+    wait.finish().await
 }
 
 pub async fn until_complete(run: &Run, target: &Target, created: &Value) -> Result<()> {
-    let mut wait = Wait::new(run, std::slice::from_ref(target), completion, run.settings.max_restarts);
+    let mut wait = Wait::new(run, std::slice::from_ref(target), completion);
     wait.states.insert(target.id(), State::Seen(created.clone()));
     // From its creation on, so that a Job which ends and is deleted at once is still seen to end.
     let listing = Listing::of(&target.resource).within(&target.namespace).where_field("metadata.name", &target.name);
     wait.watch(Source::Targets(vec![target.id()]), listing, Some(created.resource_version().into()));
-    wait.finish(run.settings.timeout).await
+    wait.finish().await
 }
 
 enum Source {
@@ -60,7 +60,6 @@ enum State {
 struct Wait<'a> {
     run: &'a Run,
     judge: fn(&Value) -> Readiness,
-    max_restarts: u32,
     states: BTreeMap<ObjectId, State>,
     sources: Vec<Source>,
     watched_namespaces: HashSet<String>,
@@ -72,14 +71,13 @@ struct Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
-    fn new(run: &'a Run, targets: &[Target], judge: fn(&Value) -> Readiness, max_restarts: u32) -> Self {
+    fn new(run: &'a Run, targets: &[Target], judge: fn(&Value) -> Readiness) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let states = targets.iter().map(|target| (target.id(), State::Unread)).collect();
         let (sources, watched_namespaces, examined_claims, unpullable_since, tasks) = Default::default();
         Self {
             run,
             judge,
-            max_restarts,
             states,
             sources,
             watched_namespaces,
@@ -100,8 +98,8 @@ impl<'a> Wait<'a> {
         });
     }
 
-    async fn finish(mut self, timeout: Duration) -> Result<()> {
-        let started = Instant::now();
+    async fn finish(mut self) -> Result<()> {
+        let (started, timeout) = (Instant::now(), self.run.settings.timeout);
         loop {
             self.look_closer().await;
             let pending = match self.review() {
@@ -231,7 +229,8 @@ impl<'a> Wait<'a> {
                     let is_new = created.is_ok_and(|created| created.as_second() >= self.run.since.as_second() - 3);
                     for trouble in troubles(pod) {
                         why = format!("pod {}: {trouble}", pod.name());
-                        let mut hopeless = trouble.is_crash_loop() && trouble.restarts >= i64::from(self.max_restarts);
+                        let mut hopeless =
+                            trouble.is_crash_loop() && trouble.restarts >= i64::from(self.run.settings.max_restarts);
                         if trouble.is_image_pull() {
                             let since = self.unpullable_since.get(pod.uid()).copied().unwrap_or_else(Instant::now);
                             unpullable.insert(pod.uid().to_owned(), since);

@@ -142,6 +142,9 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     plan.stage(Phase::Work, "Clear away hooks", way.hooks);
     add_hooks(&mut plan, past, "pre-rollback", discovery);
     plan.stage(Phase::Work, "Hold volumes", way.rebinds.iter().map(|rebind| rebind.hold()));
+    let owners: Vec<_> = way.new_resources.iter().chain(&way.new_objects).filter_map(Step::target).collect();
+    let except = way.rebinds.iter().map(|rebind| rebind.from.0.clone()).collect();
+    plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
     // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", way.new_webhooks);
     plan.stage(Phase::Work, "Delete new custom resources", way.new_resources);

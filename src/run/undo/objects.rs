@@ -9,7 +9,7 @@ use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::ready::{Readiness, is_workload, readiness};
 use crate::object::{Fields, is_built_in, split_api_version};
-use crate::plan::{Code, Finding, Rebind, Revert, Step};
+use crate::plan::{Code, Finding, Rebind, Reversed, Revert, Step};
 
 /// An object that the run has, or may have, written.
 struct Touched<'a> {
@@ -124,21 +124,13 @@ impl Way {
             // If somebody has made it anew since, theirs stays.
             true => Step::Create { target: target.clone(), object: before.clone() },
             false => {
-                let (after, if_present) = (
-                    touched.result(before).filter(|_| !is_hook),
-                    !touched.any(|step| !matches!(step, Step::Patch { .. })),
-                );
-                Step::Revert(
-                    Revert {
-                        target: target.clone(),
-                        before: before.clone(),
-                        after,
-                        recreate,
-                        with_status: false,
-                        if_present,
-                    }
-                    .into(),
-                )
+                let reverses = match touched.any(|step| !matches!(step, Step::Patch { .. })) {
+                    true if recreate => Reversed::Recreation,
+                    true => Reversed::Apply,
+                    false => Reversed::Patch,
+                };
+                let after = touched.result(before).filter(|_| !is_hook);
+                Step::Revert(Revert { target: target.clone(), before: before.clone(), after, reverses }.into())
             }
         };
         if id.is_crd() {

@@ -52,7 +52,7 @@ pub(super) fn lock(plan: &mut Plan, past: &Past) -> Vec<Step> {
         on_failure.extend(failed.clone());
         let Some(good) = good else { continue };
         plan.lock(release, good.clone().reissued(claim.revision + 1, Status::PendingRollback, "Rollback underway"));
-        plan.stage(Phase::Lock, format!("Record revision {} of {} as failed", claim.revision, release.name), failed);
+        plan.stage(Phase::Lock, format!("Record revision {} of {} as failed", claim.revision, release), failed);
         let unfinished = format!("Rollback \"{}\" failed: `chartup recover` goes on with it", release.name);
         on_failure.extend([
             Step::set_status(release, good.revision(), Status::Deployed, None),
