@@ -1,8 +1,18 @@
 //! What the server does to a custom resource before it validates it: pruning and defaulting.
 
-use serde_json::Value;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
 
 use crate::join;
+
+/// The metadata of an embedded resource keeps these fields, whatever its schema says.
+static OBJECT_META: LazyLock<Value> = LazyLock::new(|| {
+    let names = "name generateName namespace selfLink uid resourceVersion generation creationTimestamp \
+        deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields";
+    let fields = names.split(' ').map(|name| (name, json!({"x-kubernetes-preserve-unknown-fields": true})));
+    json!({"properties": Value::from_iter(fields)})
+});
 
 /// Removes what the schema does not declare, and nulls that it does not allow. Returns the paths of the former.
 pub fn prune(object: &mut Value, schema: &Value) -> Vec<String> {
@@ -37,6 +47,9 @@ fn prune_at(value: &mut Value, schema: &Value, path: &mut Vec<String>, rules: Ru
     match value {
         Value::Object(map) => map.retain(|key, child| {
             if is_resource && matches!(key.as_str(), "apiVersion" | "kind" | "metadata") {
+                if key == "metadata" && !rules.is_resource {
+                    descend(Segment::Key(key), child, &OBJECT_META, Rules::default(), lost);
+                }
                 return true;
             }
             let Some(declared) = property(schema, key) else {
@@ -105,8 +118,6 @@ pub fn apply_defaults(value: &mut Value, schema: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -105,8 +105,8 @@ impl Url {
 }
 
 fn is_host(host: &str) -> bool {
-    if host.starts_with('[') {
-        let address = host[1..].split([']', '%']).next().unwrap_or_default();
+    if let Some(rest) = host.strip_prefix('[') {
+        let address = rest.split([']', '%']).next().unwrap_or_default();
         return is_match!(r"^\[[^%\]]*(%25[^\]]+)?\](:\d*)?$", host) && address.parse::<std::net::Ipv6Addr>().is_ok();
     }
     host.rsplit_once(':').is_none_or(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()))

@@ -11,6 +11,11 @@ pub fn call<'a>(name: &str, args: &[Val<'a>]) -> Outcome<Val<'a>> {
         ("!_", [Bool(value)]) => Bool(!value),
         ("-_", [Int(number)]) => Int(number.checked_neg().ok_or(OVERFLOW)?),
         ("-_", [Double(number)]) => Double(-number),
+        // The sum of an empty list is an integer here, whatever type the server has inferred for it.
+        (_, [Int(0), Duration(_) | Timestamp(_)] | [Duration(_) | Timestamp(_), Int(0)])
+        | ("_+_" | "_-_" | "_*_" | "_/_" | "_%_", [Int(0), Double(_) | Uint(_)] | [Double(_) | Uint(_), Int(0)]) => {
+            return Err(Fault::Unsupported("it reckons with a zero whose type is unknown"));
+        }
         ("_==_", [left, right]) => Bool(left.equals(right)?),
         ("_!=_", [left, right]) => Bool(!left.equals(right)?),
         ("_<_", [left, right]) => Bool(left.compare(right)?.is_lt()),

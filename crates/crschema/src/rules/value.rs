@@ -105,10 +105,10 @@ impl<'a> Val<'a> {
             // The server validates the standard alphabet, but decodes the one for URLs.
             "byte" => match base64::engine::general_purpose::URL_SAFE.decode(text) {
                 Ok(bytes) => Ok(Val::Bytes(bytes.into())),
-                Err(base64::DecodeError::InvalidByte(..)) => {
-                    Err(Fault::Error("rules cannot read base64 that has + or /"))
+                Err(base64::DecodeError::InvalidLastSymbol { .. }) => {
+                    Err(Fault::Unsupported("it reads irregular base64"))
                 }
-                Err(_) => Err(Fault::Unsupported("it reads irregular base64")),
+                Err(_) => Err(Fault::Error("rules can read only base64 without + and /")),
             },
             _ => Ok(Val::Text(text.into())),
         }

@@ -189,3 +189,6 @@ fn shorten(text: &str) -> String {
     let checksum = line.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
     format!("{}… #{checksum:08x}", &line[..cut])
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,6 +3,7 @@
 use super::{mismatch, time};
 use crate::formats::time::SECOND;
 use crate::rules::value::Val::{self, Bool, Bytes, Double, Duration, Int, Optional, Text, Timestamp, Uint};
+use crate::rules::value::{List, Map};
 use crate::rules::{Fault, OVERFLOW, Outcome};
 
 pub const NAMES: &str = "size type dyn bool int uint double string bytes \
@@ -63,9 +64,10 @@ fn size(value: &Val) -> Option<usize> {
     }
 }
 
+/// To the server, an object's own lists and maps are never zero.
 fn is_zero(value: &Val) -> bool {
     matches!(value, Val::Null | Bool(false) | Int(0) | Uint(0) | Double(0.0) | Duration(0) | Timestamp(time::EARLIEST))
-        || size(value) == Some(0)
+        || size(value) == Some(0) && !matches!(value, Val::List(List::Json(..)) | Val::Map(Map::Json(..)))
 }
 
 fn type_name(value: &Val) -> Outcome<&'static str> {
