@@ -163,7 +163,7 @@ impl Cluster {
                 ))
             })
             .map_err(|error| (error, None))?;
-        self.note(&head.headers);
+        self.note(&head.headers, request.method != Method::GET);
         if head.status.is_success() {
             return Ok(body);
         }
@@ -196,7 +196,8 @@ impl Cluster {
         ApiError::local(reason, format!("cannot reach the cluster at {}: {text}", self.0.server))
     }
 
-    fn note(&self, headers: &HeaderMap) {
+    /// Warnings about reads concern kinds that the user never asked for.
+ fn note(&self, headers: &HeaderMap, is_write: bool) {
         let mut seen = self.seen();
         seen.answered = true;
         let date = headers.get("date").and_then(|date| date.to_str().ok());
@@ -205,7 +206,7 @@ impl Cluster {
             let ahead = date.duration_since(Timestamp::now());
             seen.clock_ahead = if ahead.as_secs().abs() < 3 { jiff::SignedDuration::ZERO } else { ahead };
         }
-        for warning in headers.get_all("warning").iter().filter_map(|warning| warning.to_str().ok()) {
+        for warning in headers.get_all("warning").iter().filter(|_| is_write).filter_map(|warning| warning.to_str().ok()) {
             let text =
                 warning.split_once('"').map_or(warning, |(_, quoted)| quoted.strip_suffix('"').unwrap_or(quoted));
             seen.warnings.insert(text.replace("\\\"", "\""));
