@@ -197,7 +197,7 @@ impl Cluster {
     }
 
     /// Warnings about reads concern kinds that the user never asked for.
- fn note(&self, headers: &HeaderMap, is_write: bool) {
+    fn note(&self, headers: &HeaderMap, is_write: bool) {
         let mut seen = self.seen();
         seen.answered = true;
         let date = headers.get("date").and_then(|date| date.to_str().ok());
@@ -206,7 +206,9 @@ impl Cluster {
             let ahead = date.duration_since(Timestamp::now());
             seen.clock_ahead = if ahead.as_secs().abs() < 3 { jiff::SignedDuration::ZERO } else { ahead };
         }
-        for warning in headers.get_all("warning").iter().filter(|_| is_write).filter_map(|warning| warning.to_str().ok()) {
+        for warning in
+            headers.get_all("warning").iter().filter(|_| is_write).filter_map(|warning| warning.to_str().ok())
+        {
             let text =
                 warning.split_once('"').map_or(warning, |(_, quoted)| quoted.strip_suffix('"').unwrap_or(quoted));
             seen.warnings.insert(text.replace("\\\"", "\""));

@@ -2,6 +2,7 @@
 
 mod build;
 mod checks;
+mod describe;
 mod options;
 mod recheck;
 mod recover;

@@ -246,3 +246,11 @@ fn records_in_config_maps_are_read_written_and_trimmed() {
     with_driver(site.command("values rel")).says("greeting: hi").omits("hunter22").omits("colour");
     with_driver(site.command("values rel --all --show-secrets")).says("hunter22").says("colour: blue");
 }
+
+#[test]
+fn a_chart_may_render_the_namespace_that_is_created_for_it() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "{{ .Release.Namespace }}", "labels": {"a": "b"}}})]);
+    site.chartup(&format!("execute rel v1.0.0 --install --create-namespace -n {}-own", site.namespace)).exits(0);
+    site.kubectl(&format!("get namespace {}-own --show-labels", site.namespace)).says("a=b");
+}

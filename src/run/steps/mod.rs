@@ -36,7 +36,11 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,
         Step::Rebind(rebind) => handover::rebind(run, rebind).await,
         Step::AwaitStopped { target, selector } => handover::until_stopped(run, target, selector).await,
-        Step::Create { target, object } => restore::create(run, target, object).await.map(drop),
+        Step::Create { target, object } => {
+            // A chart may render its own namespace, and must then know this one. A restore's would fill the journal.
+            let (object, is_new) = restore::create(run, target, object).await?;
+            return Ok((is_new && target.id().is("", "Namespace")).then_some(object));
+        }
         Step::CreateRecord { release, record } => record::create(run, release, record).await,
         Step::SetStatus { release, revision, status, description } => {
             record::set_status(run, release, *revision, *status, description.as_deref()).await

@@ -1,0 +1,185 @@
+//! Which objects are applied, which are pruned, and whose they are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::{Item, Pruned, Survey, crds};
+use crate::cluster::{Resource, Target};
+use crate::object::preview::preview;
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Apply, Code, Finding, Operation, Severity};
+use crate::release::manifest::{self, Placed};
+use crate::release::{is_kept, owner};
+use crate::text::some_of;
+use crate::upgrade::ChangeOptions;
+use crate::upgrade::transition::{Goal, Standing};
+use crate::{Error, Result};
+
+/// The new revision's objects, each with whether it is from `crds/`.
+type Wanted = BTreeMap<ObjectId, (bool, Placed)>;
+
+/// Where an object can be read now, if its kind is served at all.
+fn readable(standing: &Standing, target: &Target) -> Option<Target> {
+    let resource = standing.discovery.nearest(&target.resource.api_version(), &target.resource.kind)?;
+    Some(resource.target(&target.namespace, &target.name))
+}
+
+impl Survey {
+    pub(super) fn wanted(&mut self, standing: &Standing, folder: Vec<Value>, rendered: Vec<Value>) -> Wanted {
+        let (release, mut wanted) = (standing.release(), Wanted::new());
+        for (in_folder, objects) in [(true, folder), (false, rendered)] {
+            for mut placed in self.place(objects, &release.namespace) {
+                // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
+                let was_marked = |live| standing.holds(live) && owner(live).is_some();
+                if !in_folder || self.live.get(&placed.target.id()).is_some_and(was_marked) {
+                    release.stamp(&mut placed.object);
+                }
+                wanted.insert(placed.target.id(), (in_folder, placed));
+            }
+        }
+        wanted
+    }
+
+    /// All that the old and new revisions name, but for the CRDs, which have been read.
+    pub(super) fn to_read(&self, standing: &Standing, goal: &Goal, wanted: &Wanted) -> Vec<Target> {
+        let old = self.earlier.iter().flatten().filter(|placed| !wanted.contains_key(&placed.target.id()));
+        let all = wanted.values().map(|(_, placed)| placed).chain(old).chain(&self.hooks).map(|placed| &placed.target);
+        let namespace = goal.create_namespace.then(|| Resource::namespaces().target("", &standing.release().namespace));
+        all.filter(|target| !target.id().is_crd())
+            .filter_map(|target| readable(standing, target))
+            .chain(namespace)
+            .collect()
+    }
+
+    pub(super) fn add_all(&mut self, wanted: Wanted, standing: &Standing, goal: &Goal, options: &ChangeOptions) {
+        let mut manifests = HashMap::<_, Vec<Value>>::new();
+        for placed in self.earlier.iter().flatten() {
+            manifests.entry(placed.target.id()).or_default().push(placed.object.clone());
+        }
+        if let Some(donor) = &standing.donor {
+            for placed in
+                donor.objects.iter().filter(|it| self.live.get(&it.target.id()).is_some_and(|live| donor.gives(live)))
+            {
+                manifests.entry(placed.target.id()).or_insert_with(|| vec![placed.object.clone()]);
+            }
+        }
+        let (old_folder, namespace) = (crds::in_old_folder(standing, goal), &standing.release().namespace);
+        let old_hooks: Vec<_> = standing.present.iter().flat_map(|record| record.hooks().unwrap_or_default()).collect();
+        for (id, (in_folder, Placed { target, object })) in wanted {
+            let recreate = options.recreate.iter().any(|meant| self.discovery.is_meant(&target, meant, namespace));
+            let previous = manifests.remove(&id).unwrap_or_default();
+            let was_hook = old_hooks.iter().any(|hook| hook.kind == id.kind && hook.name == id.name);
+            let was_its = !previous.is_empty() || was_hook || (id.is_crd() && old_folder.contains(&id.name));
+            let current = readable(standing, &target).unwrap_or_else(|| target.clone());
+            self.add(Apply { current, target, object, previous, recreate }, in_folder, was_its, standing, goal);
+        }
+    }
+
+    pub(super) fn place(&mut self, objects: Vec<Value>, namespace: &str) -> Vec<Placed> {
+        let (mut placed, mut unserved) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for object in objects {
+            match self.discovery.find(object.api_version(), object.kind()) {
+                Some(_) => placed.extend(manifest::place(object, namespace, &self.discovery)),
+                None => {
+                    let id = manifest::place(object.clone(), namespace, &self.discovery)
+                        .map_or_else(|it| ObjectId::of(&it), |it| it.target.id());
+                    unserved.entry((object.api_version().to_owned(), object.kind().to_owned())).or_default().push(id);
+                }
+            }
+        }
+        for ((api_version, kind), ids) in unserved {
+            let hint = match self.discovery.nearest(&api_version, &kind) {
+                _ if self.discovery.unavailable.contains(&api_version) => {
+                    "its APIService does not answer; mend that first".into()
+                }
+                Some(served) => {
+                    format!("it serves {kind} in {}; use a chart, or values, that render that", served.api_version())
+                }
+                None => "install its CRD first, or switch off what renders it".into(),
+            };
+            let message =
+                format!("the cluster does not serve {kind} in {api_version}, which {} needs", some_of(&ids, 3));
+            self.findings.push(Finding::new(Code::RemovedApi, message, hint).about(ids));
+        }
+        placed
+    }
+
+    fn add(&mut self, mut apply: Apply, in_folder: bool, was_its: bool, standing: &Standing, goal: &Goal) {
+        let id = apply.target.id();
+        // Where the object cannot be read, its last manifest is the best guess.
+        let live = self.live.get(&id).or(apply.previous.last().filter(|_| self.is_unreadable(&apply.current))).cloned();
+        if let Some(live) = &live {
+            let holder = match standing.rival(live) {
+                Some(rival) => Some((format!("belongs to release {rival}"), rival)),
+                None if standing.holds(live) || was_its || in_folder => None,
+                None => Some(("belongs to no release".into(), "none".into())),
+            };
+            match holder {
+                Some((whose, _)) if goal.operation == Operation::Rollback => {
+                    self.findings.push(
+                        Finding::new(Code::NotRestored, format!("{id} is left as it is: it {whose} now"), "")
+                            .about([id]),
+                    );
+                    return;
+                }
+                Some((whose, from)) => {
+                    let (to, kind, name) = (standing.release(), &id.kind, &id.name);
+                    let hint =
+                        format!("hand it over with `chartup adopt --from {from} --to {to} --select {kind}/{name}`");
+                    self.findings
+                        .push(Finding::new(Code::ForeignOwner, format!("{id} exists, and {whose}"), hint).about([id]));
+                }
+                None => {}
+            }
+        }
+        apply.recreate &= live.is_some();
+        let planned =
+            live.as_ref().map_or_else(|| apply.object.clone(), |live| preview(live, &apply.previous, &apply.object));
+        self.items.push(Item { apply, in_folder, live, planned, confirmed: false });
+    }
+
+    pub(super) fn find_pruned(&mut self, standing: &Standing, is_wanted: impl Fn(&ObjectId) -> bool) {
+        let dropped = self.earlier.iter().flatten().map(|placed| (placed.target.id(), placed));
+        for (id, placed) in
+            dropped.filter(|(id, _)| !id.is_crd() && !is_wanted(id) && !standing.spares(id)).collect::<BTreeMap<_, _>>()
+        {
+            let Some(live) = self.live.get(&id).or(Some(&placed.object).filter(|_| self.is_unreadable(&placed.target)))
+            else {
+                continue;
+            };
+            let (why, severity) = match standing.origin().rival(live) {
+                Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
+                None if !standing.origin().owns(live) => {
+                    ("it is no longer marked as this release's".into(), Severity::Warning)
+                }
+                None if is_kept(live) || is_kept(&placed.object) => ("it is marked `keep`".into(), Severity::Note),
+                None => {
+                    self.pruned.push(Pruned { target: placed.target.clone(), live: live.clone() });
+                    continue;
+                }
+            };
+            let message = format!("{id} leaves the release and stays: {why}");
+            self.findings.push(Finding::new(Code::ObjectKept, message, "").at(severity).about([id]));
+        }
+    }
+
+    pub(super) fn check_recreations(&self, options: &ChangeOptions, namespace: &str) -> Result<()> {
+        for meant in &options.recreate {
+            match self.items.iter().find(|item| self.discovery.is_meant(&item.apply.target, meant, namespace)) {
+                None => {
+                    return Err(Error::new(format!("--recreate {meant}: the chart renders no such object"))
+                        .with_hint("name it as the plan does"));
+                }
+                Some(item) if item.id().is_crd() => {
+                    return Err(Error::new(format!(
+                        "--recreate {meant}: deleting a CRD would delete all of its objects"
+                    ))
+                    .with_hint("back them up with `chartup backup create`, and delete it yourself"));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
