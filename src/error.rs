@@ -45,10 +45,14 @@ impl Error {
 
 impl From<helmchart::Error> for Error {
     fn from(error: helmchart::Error) -> Self {
-        let hint = error
-            .hint()
-            .unwrap_or("mend the chart or the values there; `chartup template` tries them without a cluster");
-        Self { message: error.to_string(), hint: Some(hint.into()) }
+        let (message, is_in_a_file) =
+            (error.to_string(), [".yaml", ".tpl", ".txt", ".json"].iter().any(|it| error.to_string().contains(it)));
+        let usual = if is_in_a_file {
+            "mend the chart or the values at that place"
+        } else {
+            "check the chart's address, name and version, and the values"
+        };
+        Self { message, hint: Some(error.hint().unwrap_or(usual).into()) }
     }
 }
 

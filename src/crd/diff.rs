@@ -89,6 +89,20 @@ pub fn diff(old: Crd, new: Crd) -> Vec<SchemaChange> {
                     let verb = if new.has_status(version) { "added" } else { "removed" };
                     walk.note(Effect::Breaking, format!("status subresource {verb}"));
                 }
+                for (pointer, what) in
+                    [("/subresources/scale", "scale subresource"), ("/selectableFields", "selectable fields")]
+                {
+                    let [had, has] =
+                        [old, new].map(|crd| crd.version(version).map_or(&Value::Null, |version| version.at(pointer)));
+                    let keeps_all = had.is_null()
+                        || (had.is_array() && had.items("").iter().all(|field| has.items("").contains(field)));
+                    if had != has {
+                        walk.tightened_if(
+                            !keeps_all,
+                            format!("{what} {}", if keeps_all { "added" } else { "changed or removed" }),
+                        );
+                    }
+                }
                 walk.schemas(old.schema(version).unwrap_or(&Value::Null), new.schema(version).unwrap_or(&Value::Null));
             }
         }

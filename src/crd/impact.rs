@@ -57,6 +57,8 @@ pub struct Impact {
     pub examined: usize,
     pub lost: Affected,
     pub invalid: Affected,
+    /// Objects that gain a value through a new default.
+    pub defaulted: Affected,
     /// What could not be checked, each with the reason.
     pub unchecked: BTreeSet<String>,
     /// Stored versions that go, have fields which the new storage version lacks, and cannot be read.
@@ -110,7 +112,13 @@ impl<'a> Judge<'a> {
                 }
             }
             lost.extend(self.new.loses(live, &present).into_iter().map(|path| (path, String::new())));
-            let mut violations = self.violations(&self.new.rewritten(&present).0, version, impact);
+            let result = self.new.rewritten(&present).0;
+            let gained =
+                crate::object::diff::diff(&present, &result).into_iter().filter(|change| change.before.is_none());
+            impact
+                .defaulted
+                .add(id.clone(), gained.map(|change| (change.path, change.after.unwrap_or_default().to_string())));
+            let mut violations = self.violations(&result, version, impact);
             if let Some((Some(old), _)) =
                 self.validators.get(version).filter(|_| !violations.is_empty() && version == read_as)
             {
@@ -210,7 +218,9 @@ impl Impact {
     fn absorb(&mut self, other: Self) {
         self.examined = self.examined.max(other.examined);
         self.unchecked.extend(other.unchecked);
-        for (ours, theirs) in [(&mut self.lost, other.lost), (&mut self.invalid, other.invalid)] {
+        for (ours, theirs) in
+            [(&mut self.lost, other.lost), (&mut self.invalid, other.invalid), (&mut self.defaulted, other.defaulted)]
+        {
             ours.ids.extend(theirs.ids);
             ours.fields.extend(theirs.fields);
             ours.total = ours.total.max(theirs.total).max(ours.ids.len());

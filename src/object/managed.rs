@@ -111,6 +111,35 @@ pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option
     changed.then_some(result)
 }
 
+/// The part of an object that others than Helm have written.
+pub fn written_by_others(live: &Value) -> Value {
+    fn part(value: &Value, tree: &Value) -> Value {
+        let members = tree.entries("").filter(|(member, _)| *member != ".");
+        match value {
+            _ if tree.entries("").next().is_none() => value.clone(),
+            Value::Array(items) => {
+                let item = |(member, tree): (&String, &Value)| {
+                    let keys: Value = serde_json::from_str(member.strip_prefix("k:")?).ok()?;
+                    let mut found =
+                        part(items.iter().find(|item| keys.entries("").all(|(key, value)| item[key] == *value))?, tree);
+                    json_patch::merge(&mut found, &keys);
+                    Some(found)
+                };
+                members.filter_map(item).collect()
+            }
+            _ => {
+                let field = |(member, tree): (&String, &Value)| {
+                    let key = member.strip_prefix("f:")?;
+                    Some((key.to_owned(), part(value.get(key)?, tree)))
+                };
+                Value::Object(members.filter_map(field).collect())
+            }
+        }
+    }
+    let theirs = FieldSet::of(entries(live).iter().filter(|entry| is_foreign(entry)));
+    if theirs.0.is_empty() { json!({}) } else { part(live, &theirs.tree()) }
+}
+
 fn has_member(manifest: &Value, path: &[String]) -> bool {
     let Some((member, rest)) = path.split_first() else { return !manifest.is_null() };
     let parse = |text| serde_json::from_str::<Value>(text).unwrap_or_default();

@@ -207,9 +207,16 @@ pub fn intent(object: &Value) -> Value {
 
 /// Whether a StatefulSet that goes from one state to the other deletes the claims of the replicas that it loses.
 pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
-    let replicas = |set: &Value| set.at("/spec/replicas").as_i64().unwrap_or(1);
+    let ordinals = |set: &Value| {
+        let start = set.int("/spec/ordinals/start");
+        start..start.saturating_add(set.at("/spec/replicas").as_i64().unwrap_or(1))
+    };
+    let (had, keeps) = (ordinals(from), ordinals(to));
     let deletes = to.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
-    deletes && !to.items("/spec/volumeClaimTemplates").is_empty() && replicas(to) < replicas(from)
+    deletes
+        && !to.items("/spec/volumeClaimTemplates").is_empty()
+        && !had.is_empty()
+        && (keeps.start > had.start || keeps.end < had.end)
 }
 
 /// Where a kind keeps the template of its pods.

@@ -1,8 +1,10 @@
 //! Keeps secret values out of what is shown.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use base64::prelude::*;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Fields, ObjectId};
@@ -13,9 +15,14 @@ pub const HIDDEN: &str = "(hidden)";
 /// Shorter text is too likely to occur by chance to be searched for.
 const SHORTEST: usize = 5;
 
+static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(://[^\s/:@]*:)[^\s/@$]+@").expect("it is valid"));
+/// A value that starts with `$` or `/` only says where the secret is.
+static FLAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(--[\w.-]+)=[^\s"'$/][^\s"']*"#).expect("it is valid"));
+
 /// Whether a key's name says that its value is a credential.
 pub fn is_sensitive_key(key: &str) -> bool {
-    const ENDINGS: [&str; 16] = [
+    const ENDINGS: [&str; 17] = [
+        "secretkeybase",
         "password",
         "passwords",
         "passwd",
@@ -48,11 +55,12 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Learns from a Secret; other kinds teach only their names, which are never hidden.
+    /// Learns all of a Secret, and of other kinds what lies under a sensitive key. Their names are never hidden.
     pub fn learn_object(&mut self, object: &Value) {
         self.names.push(format!("{}.{}", object.name(), object.namespace()));
         if !ObjectId::of(object).is("", "Secret") {
-            return;
+            // A schema only describes credentials.
+            return if ObjectId::of(object).is_crd() { () } else { self.learn_values(object) };
         }
         let decoded = object.entries("/data").filter_map(|(key, value)| {
             Some((key, String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()?))
@@ -71,7 +79,7 @@ impl Secrets {
     /// Learns the values whose keys look sensitive.
     pub fn learn_values(&mut self, values: &Value) {
         let mut masked = values.clone();
-        visit_sensitive(&mut masked, false, &mut |value| self.learn_text(value.text("")));
+        visit_sensitive(&mut masked, &mut |value| self.learn_text(value.text("")));
     }
 
     fn learn_text(&mut self, text: &str) {
@@ -84,25 +92,41 @@ impl Secrets {
         let mut found: Vec<_> = self.texts.iter().filter(|secret| text.contains(*secret)).collect();
         found.retain(|secret| !self.names.iter().any(|name| name.contains(*secret)));
         found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        found.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
+        let text = found.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
+        let text = URL_PASSWORD.replace_all(&text, format!("${{1}}{HIDDEN}@"));
+        let hide = |found: &Captures| {
+            if is_sensitive_key(&found[1]) { format!("{}={HIDDEN}", &found[1]) } else { found[0].to_owned() }
+        };
+        FLAG.replace_all(&text, hide).into_owned()
     }
 
     /// Hides known secrets in a part of an object, and whatever lies under a sensitive key or variable.
     pub fn hide_within(&self, value: &mut Value) {
-        visit_sensitive(value, false, &mut |value| *value = HIDDEN.into());
+        visit_sensitive(value, &mut |value| *value = HIDDEN.into());
         visit_texts(value, &mut |text| *text = self.hide_text(text));
     }
 
     /// Hides chart values: as [`Self::hide_within`], and those that a template has put into a Secret.
     pub fn hide_values(&self, values: &mut Value) {
         self.hide_within(values);
-        visit_texts(values, &mut |text| {
-            let is_name = || self.names.iter().any(|name| name.contains(&*text));
-            let within = |content: &String| content == text || (text.len() >= 8 && content.contains(&*text));
-            if !text.is_empty() && self.contents.iter().any(within) && !is_name() {
-                *text = HIDDEN.into();
-            }
-        });
+        self.hide_contents(values);
+    }
+
+    fn hide_contents(&self, value: &mut Value) {
+        let text = match value {
+            Value::Array(items) => return items.iter_mut().for_each(|item| self.hide_contents(item)),
+            Value::Object(map) => return map.values_mut().for_each(|item| self.hide_contents(item)),
+            Value::String(text) => text.clone(),
+            // Short numbers are ports and counts.
+            Value::Number(number) if number.to_string().len() > SHORTEST => number.to_string(),
+            _ => return,
+        };
+        // A template may have indented it, so its longest line stands for it.
+        let line = text.lines().map(str::trim).max_by_key(|line| line.len()).unwrap_or_default();
+        let within = |content: &String| content.trim() == line || (line.len() >= 8 && content.contains(line));
+        if !line.is_empty() && self.contents.iter().any(within) && !self.names.iter().any(|name| name.contains(line)) {
+            *value = HIDDEN.into();
+        }
     }
 }
 
@@ -115,14 +139,24 @@ fn visit_texts(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
     }
 }
 
-fn visit_sensitive(value: &mut Value, sensitive: bool, visit: &mut impl FnMut(&mut Value)) {
+fn visit_sensitive(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
+    visit_under(value, false, false, visit);
+}
+
+/// With `is_data`, all that lies below is secret.
+fn visit_under(value: &mut Value, sensitive: bool, is_data: bool, visit: &mut impl FnMut(&mut Value)) {
+    let is_reference = value.entries("").any(|(key, _)| key.to_lowercase().ends_with("name"));
     let named_sensitive = is_sensitive_key(value.text("/name"));
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| visit_sensitive(item, sensitive, visit)),
+        Value::Array(items) => items.iter_mut().for_each(|item| visit_under(item, sensitive, is_data, visit)),
         Value::Object(map) => {
             for (key, child) in map {
-                let inherited = (sensitive || named_sensitive) && key == "value";
-                visit_sensitive(child, inherited || is_sensitive_key(key), visit);
+                // Under `secret:` stand both secrets and references to them, which have a name.
+                let holds_it =
+                    matches!(key.as_str(), "data" | "stringData" | "contents") || (key == "key" && !is_reference);
+                let inherited =
+                    ((sensitive || named_sensitive) && key == "value") || (sensitive && (holds_it || is_data));
+                visit_under(child, inherited || is_sensitive_key(key), inherited, visit);
             }
         }
         Value::String(text) if text.is_empty() => {}
@@ -136,6 +170,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn indented_numeric_nested_and_embedded_secrets_are_hidden() {
+        let mut secrets = Secrets::default();
+        let data = json!({"file": "pem: |\n  first-line\n  second-line", "pin": "918273641"});
+        secrets.learn_object(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data}),
+        );
+        let mut values = json!({
+            "a": "first-line\nsecond-line", "b": 918273641, "credentials": {"key": "k", "data": {"x": "y"}},
+            "c": "db://me:pw@host", "d": ["--db-password=pw", "--token-file=/t"], "secret": {"name": "n", "key": "k"},
+        });
+        secrets.hide_values(&mut values);
+        let expected = json!({
+            "a": HIDDEN, "b": HIDDEN, "credentials": {"key": HIDDEN, "data": {"x": HIDDEN}},
+            "c": "db://me:(hidden)@host", "d": ["--db-password=(hidden)", "--token-file=/t"], "secret": {"name": "n", "key": "k"},
+        });
+        assert_eq!(values, expected);
+    }
 
     #[test]
     fn a_secrets_value_is_hidden_wherever_it_turns_up() {

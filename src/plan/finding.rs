@@ -51,6 +51,7 @@ pub enum Code {
     ObjectKept,
     PlanOutdated,
     StillRendered,
+    CrDefaulted,
 }
 
 impl Code {
@@ -59,7 +60,7 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered => Severity::Warning,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted => Severity::Warning,
             _ => Severity::Blocker,
         }
     }

@@ -41,6 +41,16 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
         let hint = "mend them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
         findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
     }
+    if impact.defaulted.total > 0 {
+        let defaults =
+            impact.defaulted.fields.iter().map(|(path, value)| format!("{path}: {}", crate::text::shorten(value, 40)));
+        let message =
+            format!("new defaults of {} change {}: {}", crd.name(), named(&impact.defaulted), some_of(defaults, 3));
+        findings.push(
+            Finding::new(Code::CrDefaulted, message, "set those fields first if the defaults do not suit")
+                .about(&impact.defaulted.ids),
+        );
+    }
     if !impact.unchecked.is_empty() {
         findings.push(
             Finding::not_checked(format!("the objects of {}", crd.name()), some_of(&impact.unchecked, 2))

@@ -116,6 +116,11 @@ pub(crate) enum Expectation {
         target: Target,
         owner: Option<String>,
     },
+    /// Applying it overwrites nothing but these, which are from [`Apply::overwrites`].
+    Overwrites {
+        target: Target,
+        fields: Vec<String>,
+    },
 }
 
 impl Expectation {
@@ -124,7 +129,10 @@ impl Expectation {
     }
 
     pub fn target(&self) -> &Target {
-        let (Self::Absent { target } | Self::Unchanged { target, .. } | Self::OwnedBy { target, .. }) = self;
+        let (Self::Absent { target }
+        | Self::Unchanged { target, .. }
+        | Self::OwnedBy { target, .. }
+        | Self::Overwrites { target, .. }) = self;
         target
     }
 }

@@ -100,6 +100,10 @@ fn hide_field(field: &mut FieldChange, wholly: bool, hide: impl Fn(&mut Value)) 
     // In `env[DB_PASSWORD].value`, the name that tells comes before the last key.
     let named = field.path.strip_suffix(".value").unwrap_or(&field.path);
     let key = named.rsplit(['.', '[']).next().unwrap_or_default();
+    if !wholly && key.ends_with("Name") {
+        // It refers to an object.
+        return;
+    }
     for value in [&mut field.before, &mut field.after].into_iter().flatten() {
         if wholly || (is_sensitive_key(key) && (value.is_string() || value.is_number())) {
             *value = HIDDEN.into();

@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use crate::cluster::Target;
 use crate::crd::Crd;
-use crate::object::{Fields, ObjectId};
+use crate::files::sha256;
+use crate::object::diff::{FieldChange, diff};
+use crate::object::preview::preview;
+use crate::object::{Fields, ObjectId, intent};
 use crate::release::{Record, Release, Status};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -114,6 +117,22 @@ pub(crate) struct Apply {
     pub previous: Vec<Value>,
     /// Delete it first.
     pub recreate: bool,
+}
+
+impl Apply {
+    /// A checksum for each value of `live` that it replaces or removes.
+    pub fn overwrites(&self, live: &Value) -> Vec<String> {
+        let mut changes = diff(&intent(live), &intent(&preview(live, &self.previous, &self.object)));
+        changes.retain(|change| change.before.is_some());
+        // An autoscaler never stops changing these, so only that they differ counts.
+        let value = |change: &FieldChange| if change.path == "spec.replicas" { None } else { change.before.clone() };
+        changes
+            .iter()
+            .map(|change| {
+                sha256(serde_json::json!([change.path, value(change)]).to_string().as_bytes())[..16].to_owned()
+            })
+            .collect()
+    }
 }
 
 /// Creates a hook's object, and waits for its end.

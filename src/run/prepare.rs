@@ -50,6 +50,10 @@ pub(super) async fn observe(cluster: &Cluster, plan: &Plan) -> Result<State> {
 }
 
 pub(super) fn outdated(plan: &Plan, state: &State) -> Vec<Finding> {
+    let applies = plan
+        .steps()
+        .filter_map(|step| if let Step::Apply(apply) = step { Some((apply.target.id(), apply)) } else { None });
+    let applies: HashMap<_, _> = applies.collect();
     let broken = |expectation: &Expectation| {
         let live = state.get(&expectation.target().id());
         let what = match (expectation, live) {
@@ -62,6 +66,11 @@ pub(super) fn outdated(plan: &Plan, state: &State) -> Vec<Finding> {
             }
             (Expectation::OwnedBy { owner: expected, .. }, Some(live)) if owner(live) != *expected => {
                 "has changed hands"
+            }
+            (Expectation::Overwrites { target, fields }, Some(live))
+                if applies.get(&target.id())?.overwrites(live).iter().any(|field| !fields.contains(field)) =>
+            {
+                "has been edited, in a field that would be overwritten,"
             }
             _ => return None,
         };

@@ -119,6 +119,14 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     let may_linger = !goes_back && !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
     let (last, first): (Vec<_>, Vec<_>) =
         survey.pruned.iter().partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
+    // The plan has found no claim that would go with them, but one may have been made since.
+    let owners: Vec<_> = survey.pruned.iter().map(|pruned| pruned.target.clone()).collect();
+    let is_needed = !owners.is_empty() && !standing.is_moving() && !facts.options.allow.contains(&Code::DataDeleted);
+    plan.stage(
+        Phase::Work,
+        "Look for claims to keep",
+        is_needed.then_some(Step::Detach { owners, except: Vec::new() }),
+    );
     plan.stage(Phase::Work, "Prune", first.into_iter().map(delete));
     for backup in &goal.recall.failed {
         plan.stage(Phase::Work, "Look for vanished custom resources", [Step::Revive { backup: backup.clone() }]);
@@ -232,6 +240,9 @@ fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
     let mut expectations = Vec::new();
     for item in survey.items.iter().filter(|item| !survey.is_unreadable(&item.apply.current)) {
         let target = item.apply.current.clone();
+        if let Some(live) = item.live.as_ref().filter(|_| item.is_applied() && !item.id().is_crd()) {
+            expectations.push(Expectation::Overwrites { target: target.clone(), fields: item.apply.overwrites(live) });
+        }
         expectations.extend(match &item.live {
             None => Some(Expectation::Absent { target }),
             Some(live) if item.id().is_crd() => Some(Expectation::unchanged(target, live)),

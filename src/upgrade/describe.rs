@@ -32,6 +32,13 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     }
     preview.changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
     preview.changes.extend(goal.recall.vanished.iter().map(|id| Change::new(id.clone(), Action::Create)));
+    for hook in survey.hooks.iter().filter(|hook| matches!(hook.object.kind(), "Secret" | "ConfigMap")) {
+        let Some(live) = survey.live.get(&hook.target.id()) else { continue };
+        let fields = diff(&json!({"data": live["data"]}), &json!({"data": hook.object["data"]}));
+        if !fields.is_empty() && !preview.changes.iter().any(|change| change.id == hook.target.id()) {
+            preview.changes.push(Change { fields, ..Change::new(hook.target.id(), Action::Recreate) });
+        }
+    }
     let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
     let same_hooks = |base: &Record| base.hooks().ok() == goal.record.hooks().ok();
     preview.record_changes = !matches!(&standing.present[..], [base] if same_record(base) && same_hooks(base))

@@ -123,15 +123,25 @@ async fn true_defaults(cluster: &Cluster, standing: &Standing, base: &Record) ->
 pub(super) fn findings(resolved: &Resolved, config: &Values, rendered: &Rendered) -> Vec<Finding> {
     let (config, new) = (Value::from(config.clone()), &rendered.stored_chart["values"]);
     let old = resolved.old_defaults.as_ref().unwrap_or(&Value::Null);
-    let mut findings: Vec<_> = rendered.unread_values.iter().map(|path| unused(&borrow(path), old, rendered)).collect();
+    let mut findings: Vec<_> =
+        rendered.unread_values.iter().map(|path| unused(&borrow(path), &config, old, rendered)).collect();
     findings.extend(type_changes(&config, old, new));
+    let secrets = &mut Secrets::default();
+    let manifests = rendered.hooks.iter().map(|hook| &hook.manifest).chain([&rendered.manifest]);
+    let documents = manifests.flat_map(|text| text.split("\n---")).filter(|text| text.contains("Secret"));
+    documents
+        .flat_map(|text| helmchart::manifest::objects(text).unwrap_or_default())
+        .for_each(|it| secrets.learn_object(&it.object));
     for (path, value) in leaves(&config).into_iter().filter(|(path, value)| repeats(old, path, value)) {
         let Some(default) = get(new, &path).filter(|default| !same(default, value) && shape(default) == shape(value))
         else {
             continue;
         };
-        let (key, show) = (spell(&path), |value: &Value| show(&path, value));
-        let message = format!("{key} stays at the old default, {}; the new default is {}", show(value), show(default));
+        let (key, [was, is]) = (spell(&path), [value, default].map(|value| show(&path, value, secrets)));
+        let message = match was.contains(HIDDEN) || is.contains(HIDDEN) {
+            true => format!("{key} stays at the old default, and the new chart has another"),
+            false => format!("{key} stays at the old default, {was}; the new default is {is}"),
+        };
         findings.push(Finding::new(
             Code::ValuePinned,
             message,
@@ -145,20 +155,22 @@ pub(super) fn findings(resolved: &Resolved, config: &Values, rendered: &Rendered
     findings
 }
 
-fn show(path: &[&str], value: &Value) -> String {
+fn show(path: &[&str], value: &Value, secrets: &Secrets) -> String {
     let mut nested = Value::Null;
     set(&mut nested, path, whole_numbers(value));
-    Secrets::default().hide_values(&mut nested);
+    secrets.hide_values(&mut nested);
     shorten(&get(&nested, path).unwrap_or(&Value::Null).to_string(), 60)
 }
 
-fn unused(path: &[&str], old_defaults: &Value, rendered: &Rendered) -> Finding {
+fn unused(path: &[&str], config: &Value, old_defaults: &Value, rendered: &Rendered) -> Finding {
     let key = spell(path);
     let lower = |path: &[&str]| path.concat().to_lowercase().replace(['-', '_'], "");
     let likeness = |known: &Path| {
         let shared_end =
             path.iter().rev().zip(known.iter().rev()).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count();
-        let is_new = !old_defaults.is_null() && get(old_defaults, known).is_none();
+        let is_new = !old_defaults.is_null()
+            && get(old_defaults, known).is_none()
+            && get(&rendered.stored_chart["values"], known).is_some();
         let is_sibling = known.len() == path.len() && known[..known.len() - 1] == path[..path.len() - 1];
         let same_default =
             get(old_defaults, path).is_some_and(|old| get(&rendered.stored_chart["values"], known) == Some(old));
@@ -172,7 +184,9 @@ fn unused(path: &[&str], old_defaults: &Value, rendered: &Rendered) -> Finding {
     };
     let known = rendered.known_values.iter().map(|known| borrow(known));
     let unread = |known: &Path| rendered.unread_values.iter().any(|unread| known.starts_with(&borrow(unread)));
-    let candidates = known.filter(|known| !known.is_empty() && !unread(known) && !path.starts_with(known));
+    let candidates = known.filter(|known| {
+        !known.is_empty() && !unread(known) && !path.starts_with(known) && get(config, known).is_none()
+    });
     let best = candidates.map(|known| (likeness(&known), known)).max_by(|a, b| a.0.total_cmp(&b.0));
     match best.filter(|(score, _)| *score >= 0.72).map(|(_, known)| spell(&known)) {
         Some(likely) => Finding::new(

@@ -54,6 +54,20 @@ fn an_object_that_the_chart_renders_is_judged_by_its_new_manifest() {
 }
 
 #[test]
+fn cr_defaulted_and_a_crd_that_serves_nothing() {
+    let site = installed(&crd(strings(&["policy"])), &[]);
+    let defaulted = crd(json!({"policy": {"type": "string", "default": "Delete"}}));
+    site.create(widget("set", json!({"policy": "Keep"})));
+    assert_eq!(codes(&plan(&site, &defaulted, &[], 0)), NONE);
+    site.create(widget("unset", json!({})));
+    assert!(finding(&plan(&site, &defaulted, &[], 0), "cr-defaulted").contains("spec.policy"));
+
+    let mut unserved = crd(strings(&["policy"]));
+    unserved["spec"]["versions"][0]["served"] = false.into();
+    assert!(finding(&plan(&site, &unserved, &[], 3), "crd-unusable").contains("serve no version"));
+}
+
+#[test]
 fn cr_invalid() {
     let sized = |rules: Value| crd(json!({"size": with(json!({"type": "integer"}), rules)}));
     let site = installed(&sized(json!({})), &[]);

@@ -185,6 +185,10 @@ fn data_deleted_by_scaling_down() {
     let site = installed(&[set(2, "Delete")]);
     assert!(finding(&plan(&site, &[set(1, "Delete")], 3), "data-deleted").contains("whenScaled"));
     assert_eq!(codes(&plan(&site, &[set(1, "Retain")], 0)), NONE);
+    assert_eq!(
+        codes(&plan(&site, &[with(set(2, "Delete"), json!({"spec": {"ordinals": {"start": 1}}}))], 3)),
+        ["data-deleted"]
+    );
 }
 
 #[test]
@@ -194,8 +198,27 @@ fn drift() {
     let upgraded = [with(objects[0].clone(), json!({"data": {"upgraded": "2"}}))];
     site.patch("ConfigMap/a", json!({"data": {"theirs": "1"}}));
     assert_eq!(codes(&plan(&site, &upgraded, 0)), NONE);
+    let claimed = [with(objects[0].clone(), json!({"data": {"theirs": "2"}}))];
+    assert!(finding(&plan(&site, &claimed, 0), "drift").contains("data.theirs"));
     site.patch("ConfigMap/a", json!({"data": {"edited": "2", "removed": null}}));
     assert!(finding(&plan(&site, &upgraded, 0), "drift").contains("overwritten: data.edited, data.removed\""));
+}
+
+#[test]
+fn a_misspelt_field_a_renamed_stateful_set_and_a_hook_over_anothers_object() {
+    let site = installed(&[converter(), stateful_set("1", "1Gi")]);
+    let misspelt = with(converter(), json!({"spec": {"sessionAfinity": "ClientIP"}}));
+    let planned = plan(&site, &[misspelt, with(stateful_set("1", "1Gi"), json!({"metadata": {"name": "renamed"}}))], 0);
+    assert!(
+        finding(&planned, "rejected").contains("spec.sessionAfinity")
+            && finding(&planned, "object-kept").contains("empty volumes")
+    );
+
+    site.chart_of("0.1.0", &[config_map("shared", json!({}))]);
+    site.helm(Helm::V3, "install other v0.1.0");
+    let hook =
+        with(config_map("shared", json!({})), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}}));
+    assert!(finding(&plan(&site, &[hook], 3), "foreign-owner").contains("a hook would replace"));
 }
 
 #[test]

@@ -115,3 +115,17 @@ fn a_saved_plan_refuses_a_crd_or_data_that_has_changed() {
     assert!(finding(&site.json("execute --plan saved", 3), "plan-outdated").contains("has changed"));
     site.assert_untouched();
 }
+
+#[test]
+fn a_saved_plan_overwrites_no_later_edit_and_collects_no_later_claim() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[config_map("a", json!({"a": "1", "b": "1"})), config_map("owner", json!({}))]);
+    site.chart_of("1.1.0", &[config_map("a", json!({"a": "2", "b": "1"}))]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.chartup("plan rel v1.1.0 --out saved").exits(0);
+    site.patch("ConfigMap/a", json!({"data": {"b": "hotfix", "theirs": "1"}}));
+    assert!(finding(&site.json("execute --plan saved", 3), "plan-outdated").contains("has been edited"));
+    site.patch("ConfigMap/a", json!({"data": {"b": "1"}}));
+    site.create(owned_by(claim("1Gi"), &site.get("ConfigMap/owner")));
+    site.chartup("execute --plan saved").exits(0).says("stays without its owner");
+}

@@ -157,13 +157,25 @@ fn lines(text: &mut Text, before: &str, after: &str) {
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(200)).diff_lines(before, after);
     let groups = diff.grouped_ops(1);
     let all: Vec<_> = groups.iter().flatten().flat_map(|operation| diff.iter_changes(operation)).collect();
+    // A long line is shown from a little before the first character in which the two sides differ.
+    let first = |tag| all.iter().find(|line| line.tag() == tag).map_or("", |line| line.value());
+    let alike =
+        first(ChangeTag::Delete).chars().zip(first(ChangeTag::Insert).chars()).take_while(|(a, b)| a == b).count();
+    let skipped = if alike > 120 { alike - 40 } else { 0 };
+    let ends_differ = !before.is_empty() && !after.is_empty() && before.ends_with('\n') != after.ends_with('\n');
     for line in all.iter().take(LINES_PER_FIELD) {
         let (style, mark) = match line.tag() {
             ChangeTag::Delete => (RED, '-'),
             ChangeTag::Insert => (GREEN, '+'),
             ChangeTag::Equal => (DIM, ' '),
         };
-        text.styled(style, format!("{INDENT}    {mark} {}", shorten(line.value().trim_end_matches('\n'), 160)));
+        let content = line.value().trim_end_matches('\n');
+        let content = match content.char_indices().nth(skipped).filter(|_| skipped > 0) {
+            Some((start, _)) => format!("…{}", &content[start..]),
+            None => content.to_owned(),
+        };
+        let end = if ends_differ && line.missing_newline() { "  (no final newline)" } else { "" };
+        text.styled(style, format!("{INDENT}    {mark} {}{end}", shorten(&content, 160)));
     }
     if all.len() > LINES_PER_FIELD {
         text.styled(DIM, format!("{INDENT}    … and {}", count(all.len() - LINES_PER_FIELD, "more line")));

@@ -34,6 +34,16 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Vec<Finding> {
             let hint = format!("--migrate-storage rewrites them as {} first", Crd(&item.apply.object).storage());
             findings.push(Finding::new(Code::CrdStoredVersion, message, hint).about([item.id()]));
         }
+        if item.live.as_ref().is_some_and(|live| Crd(live).served().count() > 0)
+            && Crd(&item.planned).served().count() == 0
+        {
+            let message = format!(
+                "CRD {} would serve no version, so its objects could be neither read nor backed up",
+                item.id().name
+            );
+            findings
+                .push(Finding::new(Code::CrdUnusable, message, "move or delete its objects first").about([item.id()]));
+        }
         findings.extend(webhook_service(cluster, item, facts).await);
     }
     let kept: Vec<_> = survey.dropped_crds.iter().filter(|name| !may_drop(facts, name)).collect();

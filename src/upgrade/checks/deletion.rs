@@ -39,6 +39,17 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Vec<Finding> {
         .filter(|item| item.live.as_ref().is_some_and(|live| scales_claims_away(live, &item.planned)));
     findings.extend(shrinking.map(|item| Finding::scaled_away(&item.id())));
 
+    for hook in survey.hooks.iter().filter_map(|hook| survey.live.get(&hook.target.id())) {
+        if let Some(rival) = facts.standing.rival(hook) {
+            let message = format!("a hook would replace {}, which belongs to release {rival}", ObjectId::of(hook));
+            findings.push(
+                Finding::new(Code::ForeignOwner, message, "give the hook another name, or use --no-hooks")
+                    .about([ObjectId::of(hook)]),
+            );
+        }
+    }
+    findings.extend(stranded_claims(facts));
+
     let cascades = |live: &&Value| live.kind() != "StatefulSet" && is_built_in(live.group());
     let doomed: Doomed =
         pruned.chain(recreated.filter(cascades)).map(|live| (live.uid(), ObjectId::of(live))).collect();
@@ -73,6 +84,29 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Vec<Finding> {
     }
     findings.extend(unchecked);
     findings
+}
+
+/// A StatefulSet's claims are found by its name, so under another name it starts with empty volumes.
+fn stranded_claims(Facts { survey, standing, .. }: Facts) -> Vec<Finding> {
+    let has_claims = |set: &&Value| !set.items("/spec/volumeClaimTemplates").is_empty() && set.kind() == "StatefulSet";
+    let created = survey.items.iter().filter(|item| item.live.is_none()).map(|item| &item.planned);
+    let successors = some_of(created.filter(has_claims).map(ObjectId::of), 3);
+    let outcome =
+        if successors.is_empty() { String::new() } else { format!("; {successors} starts with empty volumes") };
+    let is_retained = |set: &&Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") != "Delete";
+    let pruned = survey
+        .pruned
+        .iter()
+        .map(|pruned| &pruned.live)
+        .filter(has_claims)
+        .filter(is_retained)
+        .filter(|_| !standing.is_moving());
+    let finding = |id: ObjectId| {
+        let message = format!("{id} is pruned, and its claims stay unused{outcome}");
+        Finding::new(Code::ObjectKept, message, "if it is only renamed, keep its old name, as with `fullnameOverride`")
+            .about([id])
+    };
+    pruned.map(ObjectId::of).map(finding).collect()
 }
 
 fn is_replaced(hook: &Value) -> bool {

@@ -152,6 +152,10 @@ pub(in crate::upgrade) fn drift(Facts { survey, .. }: Facts) -> Vec<Finding> {
         overwritten.retain(|field| {
             (field.before.is_none() && item.confirmed) || (field.before.is_some() && !editors.is_empty())
         });
+        // What others have added, and the new chart now sets, is in no earlier manifest.
+        let theirs = diff(&managed::written_by_others(live), &item.planned);
+        let added: Vec<_> =
+            overwritten.iter().filter(|field| field.before.is_some() && theirs.contains(field)).cloned().collect();
         for previous in item.apply.previous.iter().filter(|previous| previous.api_version() == live.api_version()) {
             if overwritten.is_empty() {
                 break;
@@ -159,6 +163,9 @@ pub(in crate::upgrade) fn drift(Facts { survey, .. }: Facts) -> Vec<Finding> {
             let edits = diff(&present, &intent(&preview(live, std::slice::from_ref(previous), previous)));
             overwritten.retain(|field| edits.iter().any(|edit| !edit.adds_nothing() && edit.overlaps(field)));
         }
+        overwritten.retain(|field| !added.contains(field));
+        overwritten.extend(added);
+        overwritten.sort_by(|a, b| a.path.cmp(&b.path));
         if !overwritten.is_empty()
             && item.apply.previous.iter().any(|previous| previous.api_version() == live.api_version())
         {

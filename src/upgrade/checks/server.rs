@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::crds::dropped_stored_versions;
 use crate::Result;
-use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Patch, Target};
+use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Patch, Target, Writer};
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
 use crate::object::{Fields, ObjectId};
-use crate::plan::{Code, Finding};
+use crate::plan::{Code, Finding, Severity};
 use crate::text::{shorten, some_of};
 use crate::upgrade::survey::Item;
 use crate::upgrade::transition::Facts;
+
+const STRICT_REFUSAL: &str = "strict decoding error";
 
 #[derive(Default)]
 pub struct Rehearsal {
@@ -38,10 +40,10 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
     let items =
         survey.items.iter().enumerate().filter(|(_, item)| item.changes_live() && is_answerable(&item.apply.target));
     let tries: Vec<_> =
-        items.map(|(position, item)| async move { (position, item, try_item(cluster, item).await) }).collect();
+        items.map(|(position, item)| async move { (position, item, try_strictly(cluster, item).await) }).collect();
     let hooks = survey.hooks.iter().filter(|hook| is_answerable(&hook.target));
     let hook_tries: Vec<_> = hooks
-        .map(|hook| async move { (&hook.target, try_create(cluster, &hook.target, &hook.object).await) })
+        .map(|hook| async move { (&hook.target, try_create(&cluster.dry_run(), &hook.target, &hook.object).await) })
         .collect();
     let (tried, hooks_tried) = futures::join!(
         stream::iter(tries).buffered(CONCURRENCY).collect::<Vec<_>>(),
@@ -49,7 +51,15 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
     );
 
     let (mut rehearsal, mut errors) = (Rehearsal::default(), Vec::new());
-    for (position, item, result) in tried {
+    for (position, item, (result, unknown_fields)) in tried {
+        if let Some(fields) = unknown_fields {
+            let message = format!("the server does not know {fields} of {}, and would drop that", item.id());
+            rehearsal.findings.push(
+                Finding::new(Code::Rejected, message, "look for a misspelt or misplaced key")
+                    .at(Severity::Warning)
+                    .about([item.id()]),
+            );
+        }
         match result {
             Ok(Some(result)) if item.live.is_some() && !item.apply.recreate => {
                 rehearsal.results.push((position, result))
@@ -79,25 +89,38 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
     Ok(rehearsal)
 }
 
-async fn try_create(cluster: &Cluster, target: &Target, object: &Value) -> ApiResult<Option<Value>> {
+/// Also gives the fields that the server does not know. Helm 3 drops these in silence, so they are no blocker.
+async fn try_strictly(cluster: &Cluster, item: &Item) -> (ApiResult<Option<Value>>, Option<String>) {
+    match try_item(&cluster.dry_run().strict(), item).await {
+        Err(error) if error.message.contains(STRICT_REFUSAL) => {
+            let listed =
+                error.message.rsplit(STRICT_REFUSAL).next().unwrap_or_default().split("unknown field ").skip(1);
+            let fields = some_of(listed.filter_map(|field| field.split('"').nth(1)), 3);
+            (try_item(&cluster.dry_run(), item).await, Some(fields).filter(|fields| !fields.is_empty()))
+        }
+        result => (result, None),
+    }
+}
+
+async fn try_create(dry_run: &Writer, target: &Target, object: &Value) -> ApiResult<Option<Value>> {
     let mut object = object.clone();
     drop_nulls(&mut object);
-    match cluster.dry_run().create(target, &object).await {
+    match dry_run.create(target, &object).await {
         // The server looks for the name last, so all else has passed.
         Err(error) if error.already_exists() => Ok(None),
         result => result.map(Some),
     }
 }
 
-async fn try_item(cluster: &Cluster, item: &Item) -> ApiResult<Option<Value>> {
-    let (target, dry_run) = (&item.apply.target, cluster.dry_run());
+async fn try_item(dry_run: &Writer, item: &Item) -> ApiResult<Option<Value>> {
+    let target = &item.apply.target;
     let Some(live) = item.live.as_ref().filter(|_| !item.apply.recreate && dropped_stored_versions(item).is_empty())
     else {
-        return try_create(cluster, target, &item.apply.object).await.map(|_| None);
+        return try_create(dry_run, target, &item.apply.object).await.map(|_| None);
     };
     // Not an apply: that would remove nothing yet, and so be refused where the real one is not.
     match dry_run.patch(target, "", Patch::Merge(&merge_patch(live, &item.planned))).await {
-        Err(error) if error.is_invalid() && !error.is_immutable() => {
+        Err(error) if error.is_invalid() && !error.is_immutable() && !error.message.contains(STRICT_REFUSAL) => {
             dry_run.patch(target, "", Patch::Apply(&item.apply.object)).await.map(|_| None).map_err(|_| error)
         }
         result => result.map(Some),
