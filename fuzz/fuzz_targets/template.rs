@@ -7,7 +7,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut engine = Engine::new();
     // These are slow on purpose.
     for name in "bcrypt htpasswd derivePassword genPrivateKey genCA genSelfSignedCert genSignedCert".split(' ') {
-        engine.remove_function(name);
+        engine.add_function(name, Signature::new(&[]), |_, _| Ok(Value::Nil));
     }
     let signature = Signature::new(&[Param::Str, Param::Any]);
     engine.add_function("include", signature, |context, a| context.include(a[0].bytes(), &a[1]).map(Value::from));

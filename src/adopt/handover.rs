@@ -63,13 +63,22 @@ pub(super) async fn plan(
     let facts = Facts { donor, receiver: &receiver, stoppage: &stoppage, title: &title };
 
     let mut plan = if request.has_chart {
-        let goal = upgrade::goal(cluster, &request.upgrade, &receiver, upgrade::fetch(&request.upgrade).await?).await?;
+        let goal = goal(cluster, request, &receiver).await?;
         let amend = |plan: &mut Plan, survey: &upgrade::Survey| {
             let needed = survey.items.iter().filter_map(|item| Some((item, item.live.clone()?)));
             let needed =
                 needed.filter(|(item, live)| receiver.holds(live) && !(item.in_folder && owner(live).is_none()));
             wanted.extend(needed.map(|(item, live)| (item.id(), (item.apply.current.clone(), live))));
             let own = hand_over(&facts, &wanted, plan.settings.clone())?;
+            if wanted.is_empty() && request.from.is_some() && !receiver.history.is_installed() {
+                let message =
+                    "the chart needs none of the old release's objects, so this would only install it, with no data";
+                plan.findings.push(Finding::new(
+                    Code::RequirementUnmet,
+                    message,
+                    "--all moves a release with its volumes and passwords",
+                ));
+            }
             if own.stages.is_empty() && !plan.has_changes() {
                 plan.stages.clear();
             }
@@ -96,6 +105,29 @@ pub(super) async fn plan(
     (plan.operation, plan.title) = (Operation::Adopt, title);
     plan.findings.extend(findings);
     Ok(plan)
+}
+
+/// The receiver's new revision, in which the objects that exist keep their generated passwords and certificates.
+async fn goal(cluster: &Cluster, request: &AdoptRequest, receiver: &Standing) -> Result<upgrade::Goal> {
+    let chart = upgrade::fetch(&request.upgrade).await?;
+    let render = || upgrade::goal(cluster, &request.upgrade, receiver, chart.clone());
+    let (goal, again) = (render().await?, render().await?);
+    let source = |object: &Value| {
+        manifest::place(object.clone(), &receiver.release().namespace, &receiver.discovery).ok().map(|it| it.target)
+    };
+    // A certificate is of use only with the Secret that holds its key, so all are kept or none.
+    let secrets =
+        helmchart::manifest::objects(goal.record.manifest())?.into_iter().filter(|it| it.object.kind() == "Secret");
+    let (secrets, repeated) =
+        (secrets.map(|it| it.object).collect::<Vec<_>>(), helmchart::manifest::objects(again.record.manifest())?);
+    let generated: Vec<_> =
+        secrets.iter().filter(|secret| !repeated.iter().any(|it| it.object == **secret)).filter_map(source).collect();
+    if !generated.is_empty() && cluster.get_many(&generated).await?.is_empty() {
+        return Ok(goal);
+    }
+    let manifest =
+        super::identity::keep_generated(cluster, goal.record.manifest(), again.record.manifest(), source).await?;
+    Ok(upgrade::Goal { record: goal.record.with_manifest(manifest), ..goal })
 }
 
 fn foreign(live: &Value, what: &str) -> Finding {
@@ -158,10 +190,18 @@ fn trim(plan: &mut Plan, donor: &Standing, record: &Record, given: &Objects) -> 
         return Ok(());
     }
     let claim = Claim::new(&donor.history, Stake::Trims);
-    plan.lock(
-        release,
-        record.clone().with_manifest(trimmed).reissued(claim.revision, Status::PendingUpgrade, "Preparing upgrade"),
-    );
+    // A subchart's delete hooks exist to remove what it has made, which is no longer the donor's.
+    let given_subcharts = subcharts(&sources);
+    let mut pending = record.clone().with_manifest(trimmed);
+    pending.retain_hooks(|path| subchart(path).is_none_or(|name| !given_subcharts.contains(name)));
+    let deleters =
+        pending.hooks()?.into_iter().filter(|hook| hook.events.iter().any(|event| event.ends_with("-delete")));
+    let deleters = some_of(deleters.map(|hook| format!("{}/{}", hook.kind, hook.name)), 3);
+    if !deleters.is_empty() {
+        let message = format!("uninstalling {release} runs {deleters}, which may delete what it has given away");
+        plan.findings.push(Finding::new(Code::StillRendered, message, "uninstall it with --no-hooks"));
+    }
+    plan.lock(release, pending.reissued(claim.revision, Status::PendingUpgrade, "Preparing upgrade"));
     plan.commit(release, claim.good, claim.revision, &format!("Gave away {}", count(sources.len(), "object")));
     plan.preview.remarks.push(format!(
         "{release} gets revision {}, which no longer lists {}",
@@ -175,9 +215,16 @@ fn trim(plan: &mut Plan, donor: &Standing, record: &Record, given: &Objects) -> 
     Ok(())
 }
 
+fn subchart(template: &str) -> Option<&str> {
+    template.split("/charts/").nth(1)?.split('/').next()
+}
+
+fn subcharts(sources: &[(String, ObjectId)]) -> BTreeSet<&str> {
+    sources.iter().filter_map(|(source, _)| subchart(source)).collect()
+}
+
 fn still_rendered(release: &Release, record: &Record, sources: &[(String, ObjectId)]) -> Option<Finding> {
-    let subcharts: BTreeSet<_> =
-        sources.iter().filter_map(|(source, _)| source.split("/charts/").nth(1)?.split('/').next()).collect();
+    let subcharts = subcharts(sources);
     let dependencies =
         record.metadata().items("/dependencies").iter().filter(|it| subcharts.contains(it.text("/name")));
     let switches: Vec<_> = dependencies

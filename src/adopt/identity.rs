@@ -1,82 +1,143 @@
-//! Which object of a moved release stands for which, and what it takes over from it.
+//! Which object of a release stands for which under another name, and what it takes over from it.
 
 use std::collections::HashMap;
 
+use base64::prelude::*;
+use helmchart::manifest::{Document, objects};
 use serde_json::Value;
 
 use crate::Result;
-use crate::object::Fields;
-use crate::release::manifest;
+use crate::cluster::{Cluster, Target};
+use crate::object::{Fields, set};
+use crate::release::{Release, manifest};
 
-/// An object's template, its kind, and how many of that kind the template has rendered before it.
-type Origin = (String, String, usize);
-
-#[derive(Default)]
-struct Origins(HashMap<(String, String), usize>);
-
-impl Origins {
-    fn of(&mut self, source: &str, object: &Value) -> Origin {
-        let earlier = self.0.entry((source.to_owned(), object.kind().to_owned())).or_default();
-        *earlier += 1;
-        (source.to_owned(), object.kind().to_owned(), *earlier)
-    }
-}
-
-fn by_origin(text: &str) -> Result<HashMap<Origin, Value>> {
-    let (mut origins, documents) = (Origins::default(), helmchart::manifest::objects(text)?);
-    Ok(documents
-        .into_iter()
-        .map(|it| (origins.of(it.source.as_deref().unwrap_or_default(), &it.object), it.object))
-        .collect())
-}
-
-/// Each object of the old manifest with its counterpart in the new one, whatever that is called.
-pub fn pairs(old: &str, new: &str) -> Result<Vec<(Value, Value)>> {
-    let mut new = by_origin(new)?;
-    let mut old: Vec<_> = by_origin(old)?.into_iter().collect();
-    old.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(old.into_iter().filter_map(|(origin, old)| Some((old, new.remove(&origin)?))).collect())
-}
-
-/// The new manifest, with the old one's value wherever two renders of it differ: passwords, keys, and their checksums.
-pub fn keep_generated(old: &str, new: &str, again: &str) -> Result<String> {
-    fn keep(new: &mut Value, again: &Value, old: &Value) {
-        match new {
-            _ if new == again || old.is_null() => {}
-            Value::Object(map) => map.iter_mut().for_each(|(key, child)| keep(child, &again[key], &old[key])),
-            Value::Array(items) => {
-                items.iter_mut().enumerate().for_each(|(index, item)| keep(item, &again[index], &old[index]))
+/// Each object of the old manifest with its counterpart in the new one. Names decide: a position in a template could
+/// give one claim another's volume.
+pub fn pairs(old: &str, new: &str, from: &Release, to: &Release) -> Result<Vec<(Value, Value)>> {
+    let (mut old, mut new, mut pairs) = (objects(old)?, objects(new)?, Vec::new());
+    let renamed =
+        |old: &Document, new: &Document| old.object.name().replacen(&from.name, &to.name, 1) == new.object.name();
+    let same_name = |old: &Document, new: &Document| old.object.name() == new.object.name();
+    // A chart may derive names in any way, so after a rename the only one of its kind in a template is the same one.
+    let same_template = |old: &Document, new: &Document| from.name != to.name && old.source == new.source;
+    for matches in [&renamed as &dyn Fn(&Document, &Document) -> bool, &same_name, &same_template] {
+        let fits = |old: &Document, new: &Document| old.object.kind() == new.object.kind() && matches(old, new);
+        for index in (0..old.len()).rev() {
+            let candidates: Vec<_> = (0..new.len()).filter(|other| fits(&old[index], &new[*other])).collect();
+            if let [only] = candidates[..]
+                && old.iter().filter(|rival| fits(rival, &new[only])).count() == 1
+            {
+                pairs.push((old.remove(index).object, new.remove(only).object));
             }
-            _ => *new = old.clone(),
         }
     }
-    let (old, again, mut origins) = (by_origin(old)?, by_origin(again)?, Origins::default());
-    manifest::rewrite(new, |source, mut object| {
-        let origin = origins.of(source, &object);
-        if let (Some(again), Some(old)) = (again.get(&origin), old.get(&origin)) {
-            keep(&mut object, again, old);
+    Ok(pairs)
+}
+
+/// The new manifest, with the live value wherever two renders of it differ: passwords, keys, and their checksums.
+/// `source` says where an object's live counterpart is.
+pub async fn keep_generated(
+    cluster: &Cluster,
+    new: &str,
+    again: &str,
+    source: impl Fn(&Value) -> Option<Target>,
+) -> Result<String> {
+    let key = |object: &Value| (object.kind().to_owned(), object.namespace().to_owned(), object.name().to_owned());
+    let again: HashMap<_, _> = objects(again)?.into_iter().map(|it| (key(&it.object), it.object)).collect();
+    let mut live = HashMap::new();
+    for Document { object, .. } in
+        objects(new)?.into_iter().filter(|it| again.get(&key(&it.object)).is_some_and(|again| *again != it.object))
+    {
+        if let Some(target) = source(&object) {
+            live.extend(cluster.get(&target).await?.map(|live| (key(&object), with_string_data(live))));
+        }
+    }
+    manifest::rewrite(new, |_, mut object| {
+        if let (Some(again), Some(live)) = (again.get(&key(&object)), live.get(&key(&object))) {
+            keep(&mut object, again, live);
         }
         Some(object)
     })
 }
 
-/// A manifest as near to another namespace's as can be had without its chart: `namespace` fields, and DNS names.
-pub fn relocate(text: &str, from: &str, to: &str) -> Result<String> {
-    fn visit(value: &mut Value, key: &str, from: &str, to: &str) {
-        match value {
-            Value::Object(map) => map.iter_mut().for_each(|(key, child)| visit(child, key, from, to)),
-            Value::Array(items) => items.iter_mut().for_each(|item| visit(item, key, from, to)),
-            Value::String(text) if text == from && matches!(key, "namespace" | "namespaces" | "matchNames") => {
-                *text = to.into()
+fn with_string_data(mut live: Value) -> Value {
+    let decode = |(key, value): (&String, &Value)| {
+        Some((key.clone(), String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()?))
+    };
+    let decoded: Vec<_> = live.entries("/data").filter(|_| live.kind() == "Secret").filter_map(decode).collect();
+    decoded.into_iter().for_each(|(key, text)| set(&mut live, &["stringData", &key], text));
+    live
+}
+
+fn keep(new: &mut Value, again: &Value, live: &Value) {
+    match new {
+        _ if new == again || live.is_null() => {}
+        Value::Object(map) => map.iter_mut().for_each(|(key, child)| keep(child, &again[key], &live[key])),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                let named =
+                    live.items("").iter().find(|other| item["name"].is_string() && other["name"] == item["name"]);
+                keep(item, &again[index], named.unwrap_or(&live[index]));
             }
-            Value::String(text) => *text = text.replace(&format!(".{from}.svc"), &format!(".{to}.svc")),
+        }
+        _ => *new = live.clone(),
+    }
+}
+
+/// Whether a stored manifest is what two renders agree on.
+pub fn reproduces(stored: &str, first: &str, again: &str) -> Result<bool> {
+    let (stored, first, again) = (objects(stored)?, objects(first)?, objects(again)?);
+    let is_same = |((stored, mut first), again): ((&Document, Document), &Document)| {
+        keep(&mut first.object, &again.object, &stored.object);
+        first.object == stored.object
+    };
+    Ok(stored.len() == first.len() && stored.iter().zip(first).zip(&again).all(is_same))
+}
+
+/// Rewrites a manifest for another release as nearly as can be done without its chart.
+pub struct Relocation<'a> {
+    pub from: &'a Release,
+    pub to: &'a Release,
+    /// The objects' new names, by their old.
+    pub names: HashMap<String, String>,
+    /// The Services that move.
+    pub services: Vec<String>,
+}
+
+impl Relocation<'_> {
+    pub fn apply(&self, text: &str) -> Result<String> {
+        manifest::rewrite(text, |_, mut object| {
+            self.visit(&mut object, "");
+            Some(object)
+        })
+    }
+
+    fn visit(&self, value: &mut Value, key: &str) {
+        let (from, to) = (self.from, self.to);
+        match value {
+            Value::Object(map) => map.iter_mut().for_each(|(key, child)| self.visit(child, key)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item, key)),
+            Value::String(text)
+                if matches!(key, "namespace" | "namespaces" | "matchNames") && *text == from.namespace =>
+            {
+                text.clone_from(&to.namespace)
+            }
+            Value::String(text) if self.names.contains_key(text) => *text = self.names[text].clone(),
+            Value::String(text) if *text == from.name && key == "app.kubernetes.io/instance" => {
+                text.clone_from(&to.name)
+            }
+            Value::String(text) => {
+                for service in &self.services {
+                    let moved = self.names.get(service).unwrap_or(service);
+                    *text = text.replace(
+                        &format!("{service}.{}.svc", from.namespace),
+                        &format!("{moved}.{}.svc", to.namespace),
+                    );
+                }
+            }
             _ => {}
         }
     }
-    manifest::rewrite(text, |_, mut object| {
-        visit(&mut object, "", from, to);
-        Some(object)
-    })
 }
 
 #[cfg(test)]
@@ -84,15 +145,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_is_generated_comes_from_the_old_manifest() {
-        let secret = |name, password| {
-            format!(
-                "---\n# Source: s.yaml\napiVersion: v1\ndata:\n  name: {name}\n  password: {password}\nkind: Secret\n"
-            )
+    fn claims_are_paired_by_name_whatever_their_order_or_template() {
+        let claims = |source: &str, names: &[&str]| -> String {
+            names
+                .iter()
+                .map(|name| {
+                    format!("---\n# Source: {source}\napiVersion: v1\nkind: Claim\nmetadata: {{name: {name}}}\n")
+                })
+                .collect()
         };
-        assert_eq!(
-            keep_generated(&secret("old", "a"), &secret("new", "b"), &secret("new", "c")).unwrap(),
-            secret("new", "a")
-        );
+        let [from, to] = ["old", "new"].map(|name| Release::new("ns", name, Default::default()).unwrap());
+        let found =
+            pairs(&claims("a", &["old-x", "old-y"]), &claims("b", &["new-w", "new-x", "new-y"]), &from, &to).unwrap();
+        let names: Vec<_> = found.iter().map(|(old, new)| [old.name(), new.name()]).collect();
+        assert_eq!(names, [["old-y", "new-y"], ["old-x", "new-x"]]);
     }
 }

@@ -2,6 +2,7 @@
 
 mod handover;
 mod identity;
+mod moved;
 mod selection;
 mod stop;
 mod volumes;

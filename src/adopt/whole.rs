@@ -1,22 +1,21 @@
 //! Moves or renames a whole release: an upgrade of the old records into the new name, with its data taken along.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use helmchart::Chart;
 use serde_json::Value;
 
 use super::stop::{self, Stoppage};
-use super::{AdoptRequest, handover, identity, volumes};
+use super::{AdoptRequest, handover, moved, volumes};
 use crate::cluster::{Cluster, Resource, Target};
-use crate::object::{Fields, ObjectId, ObjectRef, is_built_in, pod_template_path, set, without_server_metadata};
+use crate::object::diff::diff;
+use crate::object::{Fields, ObjectId, ObjectRef, is_built_in, managed, pod_template_path, set, take};
 use crate::plan::{
-    Action, Change, Claim, Code, Expectation, Finding, Operation, Phase, Plan, Rebind, Severity, Stake, Step,
+    Action, Change, Claim, Code, Expectation, Finding, Operation, Phase, Plan, Rebind, Stage, Stake, Step,
 };
-use crate::release::manifest::{self, Placed};
+use crate::release::manifest::Placed;
 use crate::release::{History, Record, Release, Status};
 use crate::text::{count, some_of};
-use crate::upgrade::{self, Donor, Goal, Standing, Survey, busy};
+use crate::upgrade::{self, Donor, Standing, Survey, busy};
 use crate::{Error, Result};
 
 struct Facts<'a> {
@@ -38,7 +37,7 @@ pub(super) async fn plan(
     let (from, to) = (donor.history.clone(), receiver.history);
     let title = format!("Move {} to {}", from.release, to.release);
     match (from.newest(), to.newest()) {
-        (None, Some(_)) => {
+        (None, Some(_)) if has_moved(cluster, &from.release, &to).await? => {
             let mut plan = Plan::new(Operation::Adopt, title, donor.identity, request.upgrade.options.settings());
             plan.preview.remarks.push(format!("there is no {}, and {} is there", from.release, to.release));
             return Ok(plan);
@@ -50,6 +49,7 @@ pub(super) async fn plan(
         _ => {}
     }
     let old = super::deployed(cluster, &donor).await?.clone();
+    let chart = moved::chart(cluster, request, &donor, &old).await?;
     let mut standing = Standing {
         history: History { release: to.release.clone(), ..from.clone() },
         donor: Some(Donor {
@@ -60,10 +60,8 @@ pub(super) async fn plan(
         }),
         ..donor
     };
-    let mut goal = goal(cluster, request, &standing, &old).await?;
-    let place = |object, release: &Release| manifest::place(object, &release.namespace, &standing.discovery).ok();
-    let pairs = identity::pairs(old.manifest(), goal.record.manifest())?.into_iter();
-    let pairs: Vec<_> = pairs.filter_map(|(old, new)| place(old, &from.release).zip(place(new, &to.release))).collect();
+    let mut goal = moved::goal(cluster, request, &standing, &old, chart).await?;
+    let pairs = moved::pairs(&standing, &old, goal.record.manifest())?;
     let (rebinds, findings) = volumes::find(cluster, &pairs, &to.release).await?;
     goal.findings
         .extend(findings.into_iter().chain(busy(&from)).chain(left_behind(cluster, &pairs, &from.release).await?));
@@ -86,8 +84,14 @@ pub(super) async fn plan(
             rebinds.iter().map(|rebind| rebind.from.0.id()).chain([Resource::namespaces().target("", namespace).id()]),
         );
     }
-    let facts =
-        Facts { copies: copies(cluster, &from, &to.release).await?, from: &from, to: &to, pairs, rebinds, stoppage };
+    let facts = Facts {
+        copies: moved::history(cluster, &standing, &from, &old, &pairs).await?,
+        from: &from,
+        to: &to,
+        pairs,
+        rebinds,
+        stoppage,
+    };
 
     // An object that keeps its name is made anew if it holds a volume that moves, or cannot be changed in place.
     let mut options = request.upgrade.options.clone();
@@ -113,66 +117,23 @@ pub(super) async fn plan(
     Ok(plan)
 }
 
+async fn has_moved(cluster: &Cluster, from: &Release, to: &History) -> Result<bool> {
+    for revision in
+        to.revisions.iter().filter(|revision| revision.run.is_some() || revision.status == Status::Superseded)
+    {
+        if to.release.record(cluster, revision.number).await?.description() == moved::description(from) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn reference(target: &Target) -> ObjectRef {
     ObjectRef {
         kind: target.resource.qualified(),
         namespace: Some(target.namespace.clone()),
         name: target.name.clone(),
     }
-}
-
-/// From the given chart, else from the record's own, else from the record's manifest alone.
-async fn goal(cluster: &Cluster, request: &AdoptRequest, standing: &Standing, old: &Record) -> Result<Goal> {
-    let (from, to) = (standing.origin(), standing.release());
-    let render = |chart: Arc<Chart>| async move {
-        let goal = upgrade::goal(cluster, &request.upgrade, standing, chart.clone()).await?;
-        let again = upgrade::goal(cluster, &request.upgrade, standing, chart).await?;
-        let manifest = identity::keep_generated(old.manifest(), goal.record.manifest(), again.record.manifest())?;
-        Ok::<_, Error>(Goal { record: goal.record.with_manifest(manifest), ..goal })
-    };
-    let has_subcharts = old.manifest().contains(&format!("# Source: {}/charts/", old.chart_name()));
-    let rendered = match Chart::from_record(old.chart()) {
-        _ if request.has_chart => Some(render(upgrade::fetch(&request.upgrade).await?).await?),
-        // A library that it does not declare shows only now.
-        Ok(chart) if !has_subcharts => render(chart.into()).await.ok(),
-        _ => None,
-    };
-    let mut goal = match rendered {
-        Some(goal) => goal,
-        None if from.name != to.name => {
-            return Err(Error::new(format!(
-                "the record of {from} lacks its subcharts, so its objects' new names cannot be told"
-            ))
-            .with_hint("name its chart with --chart"));
-        }
-        None => {
-            let record = old.clone().moved(to, |text| identity::relocate(text, &from.namespace, &to.namespace))?;
-            let mut goal = Goal::new(
-                Operation::Upgrade,
-                record.reissued(standing.history.next_number(), Status::PendingUpgrade, "Preparing upgrade"),
-                Vec::new(),
-            );
-            let why = "the record lacks the subcharts, so only `namespace` fields and DNS names are changed";
-            let finding = Finding::not_checked("where else the chart names its namespace", why).at(Severity::Warning);
-            goal.findings.push(Finding { hint: "with --chart it is rendered anew".into(), ..finding });
-            goal
-        }
-    };
-    (goal.create_namespace, goal.description) = (true, Some(format!("Moved from {from}")));
-    Ok(goal)
-}
-
-async fn copies(cluster: &Cluster, from: &History, to: &Release) -> Result<Vec<Record>> {
-    let mut copies = Vec::new();
-    for revision in &from.revisions {
-        let record = from.release.record(cluster, revision.number).await?;
-        let mut copy = record.moved(to, |text| identity::relocate(text, &from.release.namespace, &to.namespace))?;
-        if matches!(copy.status(), Status::Deployed) {
-            copy.set_status(Status::Superseded, None);
-        }
-        copies.push(copy);
-    }
-    Ok(copies)
 }
 
 /// What the pods need that is no part of the release, and so does not move with it.
@@ -235,9 +196,11 @@ fn amend(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Result<()> {
     own.stage(Phase::Work, "Bind volumes", facts.rebinds.iter().map(|rebind| Step::Rebind(rebind.clone().into())));
     own.stage(
         Phase::Work,
-        "Copy Secrets",
-        facts.pairs.iter().filter_map(|(old, new)| copy_secret(survey.live.get(&old.target.id())?, old, new, to)),
+        "Copy Secrets, ConfigMaps and custom resources",
+        facts.pairs.iter().filter_map(|(old, new)| copy_data(survey.live.get(&old.target.id())?, old, new, to)),
     );
+    own.findings.extend(not_carried(survey, facts));
+    keep_replicas(plan, survey, facts);
     let crds =
         survey.crd_items().filter_map(|item| Some((item, item.live.as_ref()?))).filter(|(_, live)| from.owns(live));
     own.stage(
@@ -303,18 +266,77 @@ fn clear_the_way(own: &mut Plan, plan: &mut Plan, survey: &Survey, from: &Releas
     leaving.iter().filter(|(target, _)| target.resource.group == "apps").map(|(target, _)| target.id()).collect()
 }
 
-/// So that keys which are not in the manifest, such as a certificate that a controller has put there, move too.
-fn copy_secret(live: &Value, old: &Placed, new: &Placed, to: &Release) -> Option<Step> {
-    (old.target != new.target
-        && old.target.id().is("", "Secret")
-        && live["type"] != "kubernetes.io/service-account-token")
-        .then_some(())?;
-    let mut object = without_server_metadata(live);
+fn is_copied(live: &Value) -> bool {
+    let is_token = live["type"] == "kubernetes.io/service-account-token";
+    matches!((live.group(), live.kind()), ("", "Secret" | "ConfigMap") if !is_token) || !is_built_in(live.group())
+}
+
+/// So that what is not in the manifest moves too: a certificate that a controller has put there, or a status.
+fn copy_data(live: &Value, old: &Placed, new: &Placed, to: &Release) -> Option<Step> {
+    (old.target != new.target && old.target.resource == new.target.resource && is_copied(live)).then_some(())?;
+    let mut object = live.clone();
     // An immutable copy would refuse the manifest's own changes.
-    crate::object::take(&mut object, &["immutable"]);
-    object["metadata"] = Value::Null;
+    for path in [&["immutable"][..], &["metadata", "ownerReferences"], &["metadata", "finalizers"]] {
+        take(&mut object, path);
+    }
     set(&mut object, &["metadata", "name"], new.target.name.as_str());
-    set(&mut object, &["metadata", "namespace"], new.target.namespace.as_str());
+    if new.target.resource.namespaced {
+        set(&mut object, &["metadata", "namespace"], new.target.namespace.as_str());
+    }
     to.stamp(&mut object);
     Some(Step::Create { target: new.target.clone(), object })
+}
+
+/// A workload whose chart leaves its replicas to others arrives with as many as it had.
+fn keep_replicas(plan: &mut Plan, survey: &Survey, facts: &Facts) {
+    let scale = |(old, new): &(Placed, Placed)| {
+        let replicas =
+            survey.live.get(&old.target.id())?.at("/spec/replicas").as_i64().filter(|replicas| *replicas != 1)?;
+        let patch = serde_json::json!({"spec": {"replicas": replicas}});
+        let is_left_open = new.target.resource.group == "apps" && new.object["spec"]["replicas"].is_null();
+        is_left_open.then(|| Step::Patch { target: new.target.clone(), patch, as_helm: false })
+    };
+    let steps: Vec<_> = facts.pairs.iter().filter_map(scale).collect();
+    let is_later = |stage: &Stage| stage.phase == Phase::Commit || matches!(stage.steps[..], [Step::Wait { .. }]);
+    if let Some(position) = plan.stages.iter().position(is_later).filter(|_| !steps.is_empty()) {
+        plan.stages.insert(position, Stage { phase: Phase::Work, title: "Scale as before".into(), steps });
+    }
+}
+
+/// Data without a counterpart, and edits that the new objects will lack.
+fn not_carried(survey: &Survey, facts: &Facts) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for pruned in &survey.pruned {
+        let (id, live) = (pruned.target.id(), &pruned.live);
+        let Some((_, new)) = facts.pairs.iter().find(|(old, _)| old.target == pruned.target) else {
+            if id.is("", "Secret") || !live.items("/spec/volumeClaimTemplates").is_empty() {
+                let message = format!("the new chart has no counterpart of {id}, so its data would not move");
+                findings.push(
+                    Finding::new(
+                        Code::DataDeleted,
+                        message,
+                        "move with the chart and values that it has, and upgrade afterwards",
+                    )
+                    .about([id]),
+                );
+            }
+            continue;
+        };
+        let mut manifest = new.object.clone();
+        crate::object::normalise::normalise(&mut manifest);
+        let mut edits = diff(&managed::written_by_others(live), &manifest);
+        let is_lost =
+            |path: &str| path.starts_with("data") || (path.starts_with("spec") && !path.contains("restartedAt"));
+        edits.retain(|edit| edit.before.is_some() && is_lost(&edit.path) && (edit.after.is_some() || !is_copied(live)));
+        edits.retain(|edit| !(edit.path == "spec.replicas" && edit.after.is_none()));
+        if !edits.is_empty() {
+            let message = format!(
+                "an edit of {id} in the cluster does not move: {}",
+                some_of(edits.iter().map(|edit| &edit.path), 3)
+            );
+            findings
+                .push(Finding::new(Code::Drift, message, "to keep it, put it into the release's values").about([id]));
+        }
+    }
+    findings
 }

@@ -3,7 +3,7 @@
 use super::change_args::{ChangeArgs, pair};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::output::Report;
-use super::session::{Session, WriteArgs};
+use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
 use crate::adopt::{AdoptRequest, Selection, plan_adoption};
 use crate::backup::Shelf;
@@ -75,6 +75,8 @@ pub struct UndoArgs {
     /// The run's ID, or its folder
     id: String,
     #[command(flatten)]
+    allow: AllowArgs,
+    #[command(flatten)]
     write: WriteArgs,
 }
 
@@ -135,6 +137,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 
 pub async fn undo(args: UndoArgs, session: &Session) -> Result<Report> {
     let (cluster, shelf) = (session.cluster().await?, Shelf(session.backup_dir()?));
-    let plan = session.interruptible(plan_undo(&cluster, &shelf, &args.id)).await?;
+    let mut plan = session.interruptible(plan_undo(&cluster, &shelf, &args.id)).await?;
+    plan.allow(&args.allow.allow);
     session.carry_out(&cluster, &plan.finish(session.global.show_secrets), &args.write).await
 }

@@ -220,6 +220,15 @@ impl Step {
         Self::SetStatus { release: release.clone(), revision, status, description }
     }
 
+    /// Whether data depends on it: if it fails, no later stage may run, even when undoing.
+    pub fn guards_data(&self) -> bool {
+        match self {
+            Self::Rebind(_) | Self::Detach { .. } => true,
+            Self::Patch { target, .. } => target.id().holds_data(),
+            _ => false,
+        }
+    }
+
     /// The one object that it writes, if it is about one.
     pub fn target(&self) -> Option<Target> {
         match self {

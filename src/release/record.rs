@@ -138,6 +138,13 @@ impl Record {
         Ok(self)
     }
 
+    /// Keeps the hooks whose templates' paths `wanted` accepts.
+    pub fn retain_hooks(&mut self, wanted: impl Fn(&str) -> bool) {
+        if let Some(hooks) = self.body.get_mut("hooks").and_then(Value::as_array_mut) {
+            hooks.retain(|hook| wanted(hook.text("/path")));
+        }
+    }
+
     pub fn chart(&self) -> &Value {
         &self.body["chart"]
     }

@@ -17,6 +17,12 @@ pub(super) struct Failure {
     pub error: Error,
 }
 
+impl Failure {
+    fn endangers_data(&self, plan: &Plan) -> bool {
+        plan.stages[self.at.0].steps[self.at.1].guards_data()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// Stop at the first failure.
@@ -35,7 +41,11 @@ impl Run {
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
         let only_waits =
             failures.iter().all(|failure| matches!(plan.stages[failure.at.0].steps[failure.at.1], Step::Wait { .. }));
-        if (mode != Mode::Undo && plan.operation != Operation::Undo) || only_waits || self.fence.is_revoked() {
+        if (mode != Mode::Undo && plan.operation != Operation::Undo)
+            || only_waits
+            || failures.iter().any(|failure| failure.endangers_data(plan))
+            || self.fence.is_revoked()
+        {
             return failures;
         }
         let follows_up = |step: &Step| matches!(step, Step::Refill { .. } | Step::Revive { .. } | Step::Wait { .. });
@@ -57,6 +67,13 @@ impl Run {
                 break;
             }
             failures.extend(self.stage(stage, positions, mode).await);
+            if mode != Mode::Strict && failures.iter().any(|failure| failure.endangers_data(plan)) {
+                failures.push(Failure {
+                    at: first,
+                    error: Error::new("the later steps were not tried, since they could cost data"),
+                });
+                break;
+            }
             if !failures.is_empty() && (mode == Mode::Strict || stage.phase == Phase::Commit || self.fence.is_revoked())
             {
                 break;

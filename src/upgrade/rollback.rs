@@ -78,6 +78,7 @@ pub(super) async fn goal(cluster: &Cluster, standing: &Standing, target: Record,
             ));
         }
     }
+    let target = without_given_away(cluster, standing, target, &mut findings).await?;
     let description = format!("Rollback to {}", target.revision());
     let remarks = vec![match &standing.present[..] {
         [only] if rollback_target(only.description()) == Some(target.revision()) => {
@@ -178,6 +179,35 @@ fn recall(
     }
     recall.prunings = prunings.into_iter().rev().map(|(_, pruning)| pruning).collect();
     Ok((crds, recall, unrecalled))
+}
+
+/// Helm deletes whatever a manifest lists, so the new revision must not list what another release has now.
+async fn without_given_away(
+    cluster: &Cluster,
+    standing: &Standing,
+    target: Record,
+    findings: &mut Vec<Finding>,
+) -> Result<Record> {
+    let (release, discovery) = (standing.release(), &standing.discovery);
+    let targets: Vec<_> =
+        super::placed_objects(&target, release, discovery)?.into_iter().map(|placed| placed.target).collect();
+    let live = match cluster.get_many(&targets).await {
+        // The check of permissions will name it.
+        Err(error) if error.is_denied() => return Ok(target),
+        live => live?,
+    };
+    let trimmed = manifest::rewrite(target.manifest(), |_, object| {
+        let id = manifest::place(object.clone(), &release.namespace, discovery).map(|placed| placed.target.id());
+        let Some((rival, id)) = id.ok().and_then(|id| Some((release.rival(live.get(&id)?)?, id))) else {
+            return Some(object);
+        };
+        findings.push(
+            Finding::new(Code::NotRestored, format!("{id} is left out: it belongs to release {rival} now"), "")
+                .about([id]),
+        );
+        None
+    })?;
+    Ok(target.with_manifest(trimmed))
 }
 
 /// The revision that a record of this description is a copy of.

@@ -309,6 +309,9 @@ fn a_rename_keeps_the_objects_whose_names_and_selectors_allow() {
         (uid(&fixed), &json!("renamed"))
     );
     case.assert_data_is_whole();
+    site.helm(Helm::V3, "rollback renamed");
+    assert_eq!(case.claims(), ["ns/data-renamed-0", "ns/renamed-archive"]);
+    case.assert_data_is_whole();
     site.helm(Helm::V3, "upgrade renamed database");
 }
 
@@ -320,4 +323,39 @@ fn faults_in_a_handover() {
 #[test]
 fn faults_in_a_move() {
     survives_at_every_write::<Move>(false);
+}
+
+#[test]
+fn a_move_carries_the_live_password_keys_and_replicas_and_its_undo_minds_later_ones() {
+    let case = Move::new(Helm::V4);
+    let (site, to) = (&case.site, elsewhere(&case.site));
+    site.patch("Secret/rel", json!({"data": {"password": "cm90YXRlZA==", "added": "YQ=="}}));
+    site.patch("StatefulSet/rel/scale", json!({"spec": {"replicas": 2}}));
+    site.until("the second pod", || site.get("StatefulSet/rel")["status"]["readyReplicas"] == 2);
+    site.chart_of("1.0.0", &[]);
+    assert!(
+        codes(&site.json(&format!("adopt --from rel --to {to}/rel --all --chart v1.0.0"), 3)).contains(&"data-deleted")
+    );
+
+    let moved = site.json(&format!("adopt --from rel --to {to}/rel --all"), 0);
+    let data = &find_elsewhere(site, "Secret/rel").unwrap()["data"];
+    assert_eq!([&data["password"], &data["added"]], ["cm90YXRlZA==", "YQ=="]);
+    assert_eq!(find_elsewhere(site, "StatefulSet/rel").unwrap()["status"]["readyReplicas"], 2);
+    site.chartup(&format!("adopt --from typo --to {to}/rel --all")).exits(1).says("no release typo");
+    site.kubectl(&format!("scale statefulset rel --replicas 3 -n {to}"));
+    site.chartup(&format!("undo {}", moved["id"].as_str().unwrap())).exits(3).says("gained volumes");
+}
+
+#[test]
+fn an_adopted_password_stays_and_no_rollback_lists_it_for_the_old_release_again() {
+    let site = Site::new();
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "{{ randAlphaNum 20 }}"}});
+    site.chart_of("1.0.0", &[secret]);
+    site.helm(Helm::V3, "install rel v1.0.0");
+    let password = site.get("Secret/db")["data"].clone();
+    site.chartup("adopt --from rel --to new --chart v1.0.0").exits(0);
+    assert!(site.json("adopt --from rel --to new --chart v1.0.0", 0)["id"].is_null());
+    site.chartup("rollback rel").exits(0).says("is left out");
+    site.helm(Helm::V3, "uninstall rel");
+    assert_eq!(site.get("Secret/db")["data"], password);
 }

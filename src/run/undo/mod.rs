@@ -111,9 +111,42 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         plan.claims.push(Claim { revision, ..Claim::new(history, stake) });
     }
     plan.backup_crds = forward.backup_crds.clone();
+    if forward.claims.iter().any(|claim| claim.stake == Stake::Retires) {
+        let findings = changed_since(cluster, &plan, &past).await?;
+        plan.findings.extend(findings);
+    }
     plan.preview.changes = plan.steps().flat_map(change).collect();
     plan.preview.record_changes = true;
     Ok(plan)
+}
+
+/// A moved release goes back to the backup's Secrets and claims, so what it has gained since would be lost.
+async fn changed_since(cluster: &Cluster, plan: &Plan, past: &Past<'_>) -> Result<Vec<Finding>> {
+    let deleted: Vec<_> =
+        plan.steps().filter(|step| matches!(step, Step::Delete { .. })).filter_map(Step::target).collect();
+    let mut findings = Vec::new();
+    for (id, live) in cluster.get_many(&deleted).await? {
+        let Some(left) =
+            past.begun.iter().rev().filter_map(|(_, after)| *after).find(|after| ObjectId::of(after) == id)
+        else {
+            continue;
+        };
+        let has_grown =
+            id.kind == "StatefulSet" && live["spec"]["replicas"].as_i64() > left["spec"]["replicas"].as_i64();
+        let is_edited =
+            live["data"] != left["data"] || (!crate::object::is_built_in(&id.group) && live["spec"] != left["spec"]);
+        if has_grown || is_edited {
+            let message = format!(
+                "{id} has {} since the move, and undoing would not take that back with it",
+                if has_grown { "gained volumes" } else { "changed" }
+            );
+            findings.push(
+                Finding::new(Code::DataDeleted, message, "move the release back with `chartup adopt --all` instead")
+                    .about([id]),
+            );
+        }
+    }
+    Ok(findings)
 }
 
 fn change(step: &Step) -> Vec<Change> {
