@@ -208,7 +208,7 @@ impl Session {
             return Ok(Report::of_plan(plan, detail));
         }
         self.confirm(&plan_text(plan, detail), write).await?;
-        Ok(self.run(cluster, plan).await?)
+        self.run(cluster, plan).await
     }
 
     pub async fn run(&self, cluster: &Cluster, plan: &Plan) -> Result<Report> {

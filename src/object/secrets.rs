@@ -60,7 +60,10 @@ impl Secrets {
         self.names.push(format!("{}.{}", object.name(), object.namespace()));
         if !ObjectId::of(object).is("", "Secret") {
             // A schema only describes credentials.
-            return if ObjectId::of(object).is_crd() { () } else { self.learn_values(object) };
+            if !ObjectId::of(object).is_crd() {
+                self.learn_values(object);
+            }
+            return;
         }
         let decoded = object.entries("/data").filter_map(|(key, value)| {
             Some((key, String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()?))

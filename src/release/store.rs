@@ -205,7 +205,7 @@ fn unpack(holder: &Value) -> Result<Value, String> {
     if !body["info"].is_object() || !body["chart"].is_object() || !body["version"].is_u64() {
         return Err("it lacks `info`, `chart` or `version`".into());
     }
-    if body["version"].to_string() != holder.label("version") {
+    if body["version"].as_u64().is_none_or(|version| holder.label("version").parse() != Ok(version)) {
         return Err(format!("it holds revision {}, which its label denies", body["version"]));
     }
     Ok(body)

@@ -56,7 +56,8 @@ impl Lease {
         for _ in 0..10 {
             let (started, live) = (Instant::now(), cluster.get(&keeper.target).await?);
             let holder = live.as_ref().and_then(Holder::of).filter(|holder| holder.expires > cluster.now());
-            if let Some(holder) = holder.filter(|holder| !(wrote && holder.run == run) && !is_dead(&holder.run)) {
+            let is_free = |holder: &Holder| (wrote && holder.run == run) || is_dead(&holder.run);
+            if let Some(holder) = holder.filter(|holder| !is_free(holder)) {
                 return Ok(Err(holder));
             }
             match keeper.write(live.as_ref()).await {
