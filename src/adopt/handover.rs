@@ -247,7 +247,7 @@ fn still_rendered(release: &Release, record: &Record, sources: &[(String, Object
 
 async fn refusals(cluster: &Cluster, plan: &Plan) -> Vec<Finding> {
     let dry_run = &cluster.dry_run();
-    let attempt = |step| async move {
+    let attempt = async |step: &Step| {
         let Step::Patch { target, patch, .. } = step else { return None };
         let error =
             dry_run.patch(target, "", Patch::Merge(patch)).await.err().filter(|error| !error.is_webhook_down())?;
