@@ -45,3 +45,10 @@ pub fn matches_glob(glob: &str, text: &str) -> bool {
         false => glob == text,
     }
 }
+
+/// The word that was most likely meant.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |other: &'a str| (strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase()), other);
+    let alike = known.into_iter().map(likeness).filter(|(likeness, _)| *likeness > 0.8);
+    alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other)| other)
+}

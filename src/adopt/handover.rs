@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::AdoptRequest;
-use super::stop::{self, Stoppage};
 use crate::Result;
 use crate::cluster::{Cluster, Patch, Target};
 use crate::object::{Fields, ObjectId};
+use crate::plan::stop::{self, Stoppage};
 use crate::plan::{Action, Claim, Code, Expectation, Finding, Operation, Phase, Plan, Stake, Step};
 use crate::release::manifest::{self, Placed};
 use crate::release::{RESOURCE_POLICY, Record, Release, Status, is_kept, owner};

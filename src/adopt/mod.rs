@@ -4,7 +4,7 @@ mod handover;
 mod identity;
 mod moved;
 mod selection;
-mod stop;
+
 mod volumes;
 mod whole;
 
@@ -60,7 +60,7 @@ pub async fn plan_adoption(cluster: &Cluster, request: &AdoptRequest) -> Result<
 async fn unmet(cluster: &Cluster, discovery: &Discovery, requirements: &[(String, String)]) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (kind, condition) in requirements {
-        let resource = selection::kind(discovery, kind, "--require")?;
+        let resource = discovery.meant(kind, "--require")?;
         let note = |lacking: &mut Vec<_>, object: serde_json::Value| {
             lacking.extend((!object.holds(condition)).then(|| ObjectId::of(&object)));
             Ok::<_, Error>(())

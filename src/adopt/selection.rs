@@ -21,12 +21,6 @@ pub struct Selection {
     pub crd_groups: Vec<String>,
 }
 
-pub(super) fn kind<'a>(discovery: &'a Discovery, word: &str, flag: &str) -> Result<&'a Resource> {
-    discovery.named(word).ok_or_else(|| {
-        Error::new(format!("{flag}: the cluster has no kind {word:?}")).with_hint("`kubectl api-resources` shows them")
-    })
-}
-
 impl Selection {
     /// The live objects, whoever owns them. They are looked for in `namespace`, and wherever `rendered` has any.
     pub(super) async fn find(
@@ -64,7 +58,7 @@ impl Selection {
             !object.owners().iter().any(|owner| owner["controller"] == true) && object.label("owner") != "helm"
         };
         for meant in &self.objects {
-            let resource = kind(discovery, &meant.kind, "--select")?;
+            let resource = discovery.meant(&meant.kind, "--select")?;
             let listings = meant
                 .namespace
                 .as_ref()

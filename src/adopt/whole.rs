@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::stop::{self, Stoppage};
 use super::{AdoptRequest, handover, moved, volumes};
 use crate::cluster::{Cluster, Resource, Target};
 use crate::object::diff::diff;
 use crate::object::{Fields, ObjectId, ObjectRef, is_built_in, managed, pod_template_path, set, take};
+use crate::plan::stop::{self, Stoppage};
 use crate::plan::{
     Action, Change, Claim, Code, Expectation, Finding, Operation, Phase, Plan, Rebind, Stage, Stake, Step,
 };

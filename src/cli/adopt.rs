@@ -1,16 +1,16 @@
-//! `chartup adopt` and `chartup undo`
+//! `chartup adopt`
 
 use super::change_args::{ChangeArgs, pair};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::output::Report;
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::adopt::{AdoptRequest, Selection, plan_adoption};
-use crate::backup::Shelf;
+
 use crate::crd::policy::CrdPolicy;
 use crate::object::ObjectRef;
 use crate::release::Release;
-use crate::run::plan_undo;
+
 use crate::upgrade::{ChangeOptions, UpgradeRequest};
 
 #[derive(clap::Args)]
@@ -69,17 +69,6 @@ pub struct Args {
     source: SourceArgs,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  chartup undo 20261225-101500-kueue-x7k2")]
-pub struct UndoArgs {
-    /// The run's ID, or its folder
-    id: String,
-    #[command(flatten)]
-    allow: AllowArgs,
-    #[command(flatten)]
-    write: WriteArgs,
-}
-
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let (overrides, options) = (args.values.overrides(), args.change.options(session.global.show_secrets));
     let given = [
@@ -133,11 +122,4 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     session.progress.busy("Planning");
     let plan = session.interruptible(plan_adoption(&cluster, &request)).await?;
     session.carry_out(&cluster, &plan, &args.write).await
-}
-
-pub async fn undo(args: UndoArgs, session: &Session) -> Result<Report> {
-    let (cluster, shelf) = (session.cluster().await?, Shelf(session.backup_dir()?));
-    let mut plan = session.interruptible(plan_undo(&cluster, &shelf, &args.id)).await?;
-    plan.allow(&args.allow.allow);
-    session.carry_out(&cluster, &plan.finish(session.global.show_secrets), &args.write).await
 }

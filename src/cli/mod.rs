@@ -13,6 +13,7 @@ mod restore;
 mod rollback;
 mod session;
 mod template;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -68,12 +69,12 @@ enum Command {
     Rollback(rollback::Args),
     /// Clean up after a run that died, chartup's or Helm's
     Recover(recover::Args),
-    /// Move custom resources to their CRD's storage version
-    Migrate(migrate::Args),
+    /// Move custom resources to another API group, children and all, or to their storage version
+    Migrate(Box<migrate::Args>),
     /// Hand objects, or a whole release, to another release or namespace
     Adopt(Box<adopt::Args>),
-    /// Reverse an adoption
-    Undo(adopt::UndoArgs),
+    /// Reverse an adoption or a migration
+    Undo(undo::Args),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  chartup completions bash > /etc/bash_completion.d/chartup")]
     Completions {
@@ -119,8 +120,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Rollback(args) => rollback::run(args, session).await,
         Command::Recover(args) => recover::run(args, session).await,
         Command::Adopt(args) => adopt::run(*args, session).await,
-        Command::Undo(args) => adopt::undo(args, session).await,
-        Command::Migrate(args) => migrate::run(args, session).await,
+        Command::Undo(args) => undo::run(args, session).await,
+        Command::Migrate(args) => migrate::run(*args, session).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);

@@ -37,7 +37,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let mut reports = Vec::new();
     for casualty in found {
         let report = match casualty {
-            Casualty::Journaled(run) => from_journal(&cluster, &run.0, &run.1, recovery, &args, session).await,
+            Casualty::Journaled(run) => {
+                take_over(&cluster, &run.0, &args.adjust(run.1.clone()), recovery, &args.write, session).await
+            }
             Casualty::Pending(release) => from_records(&cluster, &release, recovery, &args, session).await,
         };
         reports.push(report.unwrap_or_else(|error| Report::failure(Exit::Error, &error)));
@@ -48,12 +50,24 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     }))
 }
 
-async fn from_journal(
+impl Args {
+    fn adjust(&self, mut plan: Plan) -> Plan {
+        let given = self.change.options(false);
+        plan.settings.hooks &= given.hooks;
+        plan.settings.wait &= given.wait;
+        if given.timeout != Settings::default().timeout {
+            plan.settings.timeout = given.timeout;
+        }
+        plan
+    }
+}
+
+pub async fn take_over(
     cluster: &Cluster,
     past: &PastRun,
     plan: &Plan,
     recovery: Recovery,
-    args: &Args,
+    write: &WriteArgs,
     session: &Session,
 ) -> Result<Report> {
     let (id, begun) =
@@ -68,19 +82,12 @@ async fn from_journal(
         (None, Recovery::Resume) => "It will be finished.",
         (None, Recovery::Undo) => "It will be undone, unless all of its work was done.",
     });
-    if args.write.is_dry_run() {
+    if write.is_dry_run() {
         return Ok(Report::new(text, json!({"id": id, "begun": begun})));
     }
-    session.confirm(&text, &args.write).await?;
+    session.confirm(&text, write).await?;
     let started = std::time::Instant::now();
     session.progress.begin_run();
-    let (given, mut plan) = (args.change.options(false), plan.clone());
-    plan.settings.hooks &= given.hooks;
-    plan.settings.wait &= given.wait;
-    if given.timeout != Settings::default().timeout {
-        plan.settings.timeout = given.timeout;
-    }
-    let plan = &plan;
     let outcome = run::take_over(cluster, past, plan, recovery, &session.run_options()?).await;
     session.progress.clear();
     let was_undone =

@@ -137,6 +137,11 @@ impl Session {
         self.global.namespace.clone().filter(|namespace| !namespace.is_empty()).or_else(|| variable("HELM_NAMESPACE"))
     }
 
+    /// Helm takes `-n` for itself, and hands a plugin the namespace whether or not it was named.
+    pub fn names_a_namespace(&self) -> bool {
+        self.global.namespace.as_ref().is_some_and(|it| !it.is_empty()) || variable("HELM_PLUGIN_NAME").is_some()
+    }
+
     pub fn offline_namespace(&self) -> String {
         self.given_namespace().unwrap_or_else(|| "default".into())
     }

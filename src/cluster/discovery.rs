@@ -152,6 +152,17 @@ impl Discovery {
         target.name == reference.name && is_there && self.is_called(&target.resource, &reference.kind)
     }
 
+    /// As [`Self::named`], for a word at `place` that must name a kind.
+    pub fn meant(&self, word: &str, place: &str) -> crate::Result<&Resource> {
+        self.named(word).ok_or_else(|| {
+            let hint = match crate::text::nearest(word, self.all().map(|resource| resource.kind.as_str())) {
+                Some(kind) => format!("did you mean {kind}?"),
+                None => "`kubectl api-resources` shows them".into(),
+            };
+            crate::Error::new(format!("{place}: the cluster has no kind {word:?}")).with_hint(hint)
+        })
+    }
+
     /// The kind that a user means by `word`. Built-in kinds come first.
     pub fn named(&self, word: &str) -> Option<&Resource> {
         self.all().find(|resource| self.is_called(resource, word))

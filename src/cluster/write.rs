@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::transport::backoff;
-use super::{ApiResult, Cluster, Fence, Request, Resource, Target};
+use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target};
 use crate::object::managed::HELM;
 
 const JSON: &str = "application/json";
@@ -84,15 +84,21 @@ impl Writer {
 
     /// Deletes the object with this uid. It is no error if that one has gone already.
     pub async fn delete(&self, target: &Target, uid: &str, propagation: Propagation) -> ApiResult<()> {
-        let mut options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
+        match self.delete_if(target, json!({"uid": uid}), propagation).await {
+            Err(error) if error.is_conflict() && error.message.contains("UID") => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Deletes the object, and gives a conflict if it does not meet the preconditions.
+    pub async fn delete_if(&self, target: &Target, preconditions: Value, propagation: Propagation) -> ApiResult<()> {
+        let mut options = json!({"propagationPolicy": propagation, "preconditions": preconditions});
         if self.fence.is_none() {
             // With a body, the server reads no option from the query.
             options["dryRun"] = json!(["All"]);
         }
-        match self.cluster.send(&self.guarded(Request::new(Method::DELETE, target.path()).body(JSON, &options))).await {
-            Err(error) if error.is_not_found() || (error.is_conflict() && error.message.contains("UID")) => Ok(()),
-            other => other.map(drop),
-        }
+        let request = self.guarded(Request::new(Method::DELETE, target.path()).body(JSON, &options));
+        self.cluster.send(&request).await.or_absent().map(drop)
     }
 
     async fn write(&self, request: Request) -> ApiResult<Value> {

@@ -1,7 +1,10 @@
 //! What a check has found.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::{Need, Needs};
 use crate::object::Fields;
 use crate::object::secrets::Secrets;
 
@@ -105,6 +108,23 @@ impl Finding {
 
     pub(crate) fn not_checked(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Self {
         Self::new(Code::NotChecked, format!("not checked: {what}: {}", crate::text::shorten(&why.to_string(), 300)), "")
+    }
+
+    pub(crate) fn lacks_rights(needs: &Needs, unmet: &[&Need]) -> Self {
+        let mut lines = BTreeMap::<_, Vec<_>>::new();
+        for (verb, resource, namespace) in unmet {
+            let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+            lines.entry(format!("{}{place}", resource.qualified())).or_default().push(*verb);
+        }
+        let lines: Vec<_> = lines.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect();
+        let objects: BTreeSet<_> = unmet.iter().flat_map(|need| needs.targets(need)).map(|it| it.id()).collect();
+        let message = format!("the user lacks permission to: {}", lines.join("; "));
+        Self::new(Code::Rejected, message, "ask for these, or choose another --kube-context").about(objects)
+    }
+
+    pub(crate) fn may_hold_data(id: crate::object::ObjectId) -> Self {
+        let message = format!("{id} stays if the run made it: it may hold data by now");
+        Self::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([id])
     }
 
     pub(crate) fn scaled_away(set: &crate::object::ObjectId) -> Self {

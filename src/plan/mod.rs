@@ -3,9 +3,11 @@
 mod finding;
 pub(crate) mod hooks;
 pub(crate) mod impact;
+pub(crate) mod migration;
 mod preview;
 mod saved;
 mod step;
+pub(crate) mod stop;
 
 use std::time::Duration;
 
@@ -35,6 +37,9 @@ pub struct Plan {
     pub(crate) backup_objects: Vec<Target>,
     pub(crate) stages: Vec<Stage>,
     pub(crate) settings: Settings,
+    /// For a migration: how it converts an object that has changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rules: Option<crate::rules::Rules>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) preview: Preview,
     #[serde(skip)]
@@ -50,6 +55,7 @@ pub(crate) enum Operation {
     Backup,
     Restore,
     MigrateStorage,
+    Migrate,
     Adopt,
     Undo,
 }
@@ -192,6 +198,7 @@ impl Plan {
             title,
             cluster,
             undoes: None,
+            rules: None,
             claims,
             expectations,
             backup_crds,

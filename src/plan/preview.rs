@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::crd::diff::SchemaChange;
 use crate::crd::policy::CrdPolicy;
@@ -59,6 +60,14 @@ pub(crate) struct Change {
 impl Change {
     pub fn new(id: ObjectId, action: Action) -> Self {
         Self { id, action, restarts: false, fields: Vec::new(), schema: Vec::new() }
+    }
+
+    pub fn of_owners(id: ObjectId, owners: &[super::migration::Succession]) -> Self {
+        let name =
+            |owner: &Target| Some(format!("{}.{}/{}", owner.resource.kind, owner.resource.group, owner.name).into());
+        let path = || "metadata.ownerReferences".into();
+        let fields = owners.iter().map(|it| FieldChange { path: path(), before: name(&it.from), after: name(&it.to) });
+        Self { fields: fields.collect(), ..Self::new(id, Action::Change) }
     }
 
     /// How an object's intent changes. A CRD's schemas are compared as schemas.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::migration::MigrationStep;
 use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::files::sha256;
@@ -57,6 +58,7 @@ pub(crate) enum Step {
         as_helm: bool,
     },
     Rebind(Box<Rebind>),
+    Migrate(Box<MigrationStep>),
     /// Waits until a workload that was scaled to zero, or deleted, has no pod left.
     AwaitStopped {
         target: Target,
@@ -223,7 +225,7 @@ impl Step {
     /// Whether data depends on it: if it fails, no later stage may run, even when undoing.
     pub fn guards_data(&self) -> bool {
         match self {
-            Self::Rebind(_) | Self::Detach { .. } => true,
+            Self::Rebind(_) | Self::Detach { .. } | Self::Migrate(_) => true,
             Self::Patch { target, .. } => target.id().holds_data(),
             _ => false,
         }
@@ -237,6 +239,7 @@ impl Step {
             Self::Revert(revert) => Some(revert.target.clone()),
             Self::Patch { target, .. } => Some(target.clone()),
             Self::Rebind(rebind) => Some(rebind.from.0.clone()),
+            Self::Migrate(step) => step.target().cloned(),
             Self::Delete { target, .. } | Self::DeleteHook { target, .. } | Self::Create { target, .. } => {
                 Some(target.clone())
             }
@@ -252,6 +255,7 @@ impl Step {
             Self::Apply(apply) => Some(apply.current.clone()),
             // It never writes to an object that was there.
             Self::Create { .. } => None,
+            Self::Migrate(step) if step.object().is_some() => None,
             _ => self.target(),
         }
     }
@@ -263,6 +267,7 @@ impl Step {
             Self::Hook(hook) => (Some(&hook.object), &[]),
             Self::Revert(revert) => (Some(&revert.before), revert.after.as_slice()),
             Self::Create { object, .. } => (Some(object), &[]),
+            Self::Migrate(step) => (step.object(), &[]),
             _ => (None, &[]),
         };
         main.into_iter().chain(others)
@@ -292,6 +297,7 @@ impl std::fmt::Display for Step {
             Self::Reparent { .. } => f.write_str("point children at their restored owners"),
             Self::Unstick { target } => write!(f, "replace the broken pods of {target}"),
             Self::Patch { target, .. } => write!(f, "patch {target}"),
+            Self::Migrate(step) => step.fmt(f),
             Self::Rebind(rebind) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
             Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
             Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),

@@ -10,7 +10,7 @@ use super::stages::{Failure, Mode};
 use super::{Event, Outcome, RunOptions, Verdict, steps, undo};
 use crate::backup::{Backup, Shelf};
 use crate::cluster::Cluster;
-use crate::plan::{Claim, Code, Finding, OnFailure, Phase, Plan, Stake, Step};
+use crate::plan::{Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step};
 use crate::release::{History, Status};
 use crate::{Error, Result};
 
@@ -139,6 +139,7 @@ impl Run {
             settings: plan.settings.clone(),
             releases: plan.claims.iter().map(|claim| claim.release.clone()).collect(),
             may_lose_fields: plan.findings.iter().any(|finding| finding.code == Code::CrFieldLost && finding.allowed),
+            rules: plan.rules.clone().unwrap_or_default(),
             options: options.clone(),
             before,
             since: cluster.now(),
@@ -293,6 +294,11 @@ impl Run {
             let blockers = self.overtakers(plan, &histories);
             return if blockers.is_empty() { Outcome::error(error) } else { Outcome::blocked(blockers) };
         }
+        // The work is done and verified; undoing it with the controllers half started would be the greater risk.
+        if plan.operation == Operation::Migrate && self.has_begun(plan, Phase::Commit) {
+            let remains = vec!["the objects have moved, but not all controllers and webhooks are back".into()];
+            return self.incomplete(plan, error, remains, "recover");
+        }
         match plan.settings.on_failure {
             OnFailure::Undo => self.undo(plan, error).await,
             OnFailure::Stop => {
@@ -305,8 +311,8 @@ impl Run {
             }
             OnFailure::GoOn => {
                 let remains = failures.iter().map(|failure| failure.error.to_string()).collect();
-                if !plan.claims.is_empty() {
-                    // Its pending records stay, and with them the need to finish it.
+                if plan.stages.iter().any(|stage| stage.phase == Phase::Commit) || !plan.claims.is_empty() {
+                    // Its pending records or stopped controllers stay, and with them the need to finish it.
                     return self.incomplete(plan, error, remains, "recover");
                 }
                 self.end(Ending::Failed);

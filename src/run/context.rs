@@ -27,6 +27,7 @@ pub(super) struct Run {
     pub releases: Vec<Release>,
     /// `cr-field-lost` has been waived.
     pub may_lose_fields: bool,
+    pub rules: crate::rules::Rules,
     pub options: RunOptions,
     /// The objects as they were before the run.
     pub before: State,

@@ -36,6 +36,10 @@ pub trait Scenario: Sized {
     fn assert_data_is_whole(&self);
     fn assert_helm_goes_on(&self);
 
+    fn recovery(&self) -> &'static str {
+        "recover rel"
+    }
+
     fn command(&self, image: &str, proxy: &Proxy) -> Command {
         let mut command = self.site().command(&self.line(image));
         command.env("KUBECONFIG", proxy.kubeconfig());
@@ -199,7 +203,8 @@ fn survives<S: Scenario>(image: &str, write: &Write, mishap: Mishap, number: usi
         Some(1 | 4) => assert_eq!(scenario.state(), states[0], "{story}"),
         code => assert!(matches!(code, None | Some(5)), "{story}"),
     }
-    let recovered = scenario.site().chartup(if number % 4 == 3 { "recover rel --resume" } else { "recover rel" });
+    let recovered =
+        scenario.site().chartup(&format!("{} {}", scenario.recovery(), if number % 4 == 3 { "--resume" } else { "" }));
     let (story, state) = (format!("{story}\n{}", recovered.all()), scenario.state());
     assert_eq!(recovered.code, Some(0), "{story}");
     assert!(states.contains(&state), "{story}\n{state:#?}\nis none of {states:#?}");

@@ -12,6 +12,7 @@ mod faults;
 mod findings;
 mod flaky;
 mod locking;
+mod migration;
 mod plans;
 mod reference;
 mod samples;

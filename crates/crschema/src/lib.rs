@@ -9,6 +9,7 @@ mod schema;
 pub mod validate;
 
 pub use path::join;
+pub use rules::Condition;
 
 /// Runs one level of a recursion, on a new piece of stack if this one is nearly spent.
 fn with_stack<T>(level: impl FnOnce() -> T) -> T {

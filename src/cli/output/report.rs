@@ -118,7 +118,9 @@ impl Report {
             }
             _ => {}
         }
-        if let (Operation::Adopt, Verdict::Done, Some(id)) = (plan.operation, outcome.verdict, &outcome.id) {
+        if let (Operation::Adopt | Operation::Migrate, Verdict::Done, Some(id)) =
+            (plan.operation, outcome.verdict, &outcome.id)
+        {
             text.line(format!("To reverse it: chartup undo {id}"));
         }
         let mut report = Self::new(text, plan_json(plan));

@@ -7,6 +7,7 @@ mod delete;
 mod diagnose;
 mod handover;
 mod hook;
+mod migrate;
 mod owners;
 mod record;
 mod restore;
@@ -34,6 +35,7 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Hook(hook) => return hook::run_hook(run, hook, repeated).await.map(Some),
         Step::Revert(revert) => return restore::revert(run, revert).await.map(Some),
         Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,
+        Step::Migrate(step) => return migrate::perform(run, step).await,
         Step::Rebind(rebind) => handover::rebind(run, rebind).await,
         Step::AwaitStopped { target, selector } => handover::until_stopped(run, target, selector).await,
         Step::Create { target, object } => {

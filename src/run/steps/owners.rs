@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::edit;
 use super::restore::RESTORER;
 use crate::Result;
-use crate::cluster::{CONCURRENCY, Listing, Resource, Target};
+use crate::cluster::{CONCURRENCY, Resource, Target};
 use crate::object::{Fields, ObjectId, set, take};
 use crate::plan::{Code, Finding};
 use crate::run::context::Run;
@@ -82,27 +82,13 @@ pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
         }
     };
     let discovery = run.discovery(|_| false).await?;
-    let kinds = discovery
-        .listable()
-        .into_iter()
-        .filter(|kind| kind.kind != "Event" && (kind.namespaced || namespace.is_empty()));
-    let (writer, repoint, new_uid) = (&run.writer().as_manager(RESTORER), &repoint, &new_uid);
-    let visit = |resource: Resource| async move {
-        let listing = Listing::of(&resource).within(namespace).metadata_only().impatient();
-        let is_child = |object: &Value| object.owners().iter().any(|reference| new_uid(object, reference).is_some());
-        let Ok(children) = run.cluster.list_where(&listing, is_child).await else {
-            return Ok(Some(resource.qualified()));
-        };
-        for child in children {
-            edit(run, writer, (&resource.target_of(&child), ""), Some(&child), repoint).await?;
-        }
-        Ok::<_, crate::Error>(None)
-    };
-    let visits: Vec<_> = kinds.cloned().map(visit).collect();
-    let unlisted: Vec<Option<String>> = stream::iter(visits).buffer_unordered(CONCURRENCY).try_collect().await?;
-    let unlisted: BTreeSet<_> = unlisted.into_iter().flatten().collect();
-    if !unlisted.is_empty() {
-        let why = format!("cannot list {}", crate::text::some_of(unlisted, 4));
+    let is_child = |object: &Value| object.owners().iter().any(|reference| new_uid(object, reference).is_some());
+    let children = run.cluster.children(&discovery, namespace, is_child).await;
+    let writer = run.writer().as_manager(RESTORER);
+    let edits: Vec<_> =
+        children.found.iter().map(|(target, child)| edit(run, &writer, (target, ""), Some(child), repoint)).collect();
+    stream::iter(edits).buffer_unordered(CONCURRENCY).try_collect::<Vec<_>>().await?;
+    if let Some(why) = children.unlisted_kinds() {
         run.report(Finding::not_checked("whether restored owners have other children", why));
     }
     Ok(())

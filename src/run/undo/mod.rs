@@ -1,5 +1,6 @@
 //! Plans the way back from a run, out of its journal and its backup.
 
+mod migration;
 mod objects;
 mod records;
 
@@ -16,6 +17,7 @@ use super::{Ending, PastRun};
 use crate::backup::Shelf;
 use crate::cluster::{Cluster, Discovery};
 use crate::object::ObjectId;
+use crate::plan::migration::MigrationStep;
 use crate::plan::{Action, Change, Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
 use crate::release::History;
 use crate::{Error, Result};
@@ -28,6 +30,7 @@ pub(super) struct Reversal {
 
 /// All that is known of the run that is to be undone.
 struct Past<'a> {
+    id: &'a str,
     plan: &'a Plan,
     /// The steps that may have had an effect, each with the object that it is known to have left.
     begun: Vec<(&'a Step, Option<&'a Value>)>,
@@ -43,13 +46,22 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
     let (discovery, progress) = (run.discovery(|_| false).await?, run.journal.progress().clone());
     let begun = progress.begun(forward).collect();
     Ok(reverse(
-        &Past { plan: forward, begun, before: &run.before, claimed, backup: &run.folder, failure: Some(reason) },
+        &Past {
+            id: &run.id,
+            plan: forward,
+            begun,
+            before: &run.before,
+            claimed,
+            backup: &run.folder,
+            failure: Some(reason),
+        },
         &discovery,
     ))
 }
 
-/// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own.
-pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Result<Plan> {
+/// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own. Gives the run's own plan
+/// ahead of it.
+pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Result<(Plan, Plan)> {
     let backup = shelf.find(id)?;
     let id = backup.index.id.clone();
     let run = PastRun::open(backup)?
@@ -64,18 +76,21 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         _ if !identity.is_same(&forward.cluster) => {
             return refuse("it ran on another cluster", "choose that one with --kube-context");
         }
-        _ if forward.operation != Operation::Adopt => {
-            return refuse("it was no adoption", "`chartup rollback` reverses an upgrade");
+        _ if !matches!(forward.operation, Operation::Adopt | Operation::Migrate) => {
+            return refuse(
+                "it was neither an adoption nor a migration to another CRD",
+                "`chartup rollback` reverses an upgrade",
+            );
         }
         None => return refuse("it did not finish", "`chartup recover` undoes it"),
         Some(ending)
             if ending == Ending::Undone
                 || later.any(|other| PastRun::open(other).ok().flatten().is_some_and(was_undone)) =>
         {
-            let mut plan = Plan::new(Operation::Undo, title(&forward), identity, forward.settings);
+            let mut plan = Plan::new(Operation::Undo, title(&forward), identity, forward.settings.clone());
             plan.settings.on_failure = OnFailure::GoOn;
             plan.preview.remarks.push("it has been undone already".into());
-            return Ok(plan);
+            return Ok((forward, plan));
         }
         Some(_) => {}
     }
@@ -83,6 +98,7 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
     let histories =
         futures::future::try_join_all(forward.claims.iter().map(|claim| claim.release.history(cluster))).await?;
     let past = Past {
+        id: &id,
         plan: &forward,
         begun: run.progress.begun(&forward).collect(),
         before: &run.backup.state_before()?,
@@ -115,9 +131,12 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         let findings = changed_since(cluster, &plan, &past).await?;
         plan.findings.extend(findings);
     }
+    if forward.operation == Operation::Migrate {
+        plan.findings.extend(migration::changed_since(cluster, &past).await?);
+    }
     plan.preview.changes = plan.steps().flat_map(change).collect();
     plan.preview.record_changes = true;
-    Ok(plan)
+    Ok((forward, plan))
 }
 
 /// A moved release goes back to the backup's Secrets and claims, so what it has gained since would be lost.
@@ -156,6 +175,11 @@ fn change(step: &Step) -> Vec<Change> {
         }
         (Step::Create { .. }, Some(target)) => vec![Change::new(target.id(), Action::Create)],
         (Step::Delete { .. } | Step::DropCrd { .. }, Some(target)) => vec![Change::new(target.id(), Action::Delete)],
+        (Step::Migrate(step), Some(target)) => match &**step {
+            MigrationStep::Reinstate { .. } => vec![Change::new(target.id(), Action::Create)],
+            MigrationStep::Repoint { owners, .. } => vec![Change::of_owners(target.id(), owners)],
+            _ => vec![Change::new(target.id(), Action::Delete)],
+        },
         (Step::Rebind(rebind), _) => {
             vec![Change::new(rebind.from.0.id(), Action::Delete), Change::new(rebind.to.0.id(), Action::Create)]
         }
@@ -170,6 +194,10 @@ fn title(forward: &Plan) -> String {
 fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     let mut plan = Plan::new(Operation::Undo, title(past.plan), past.plan.cluster.clone(), past.plan.settings.clone());
     plan.claims = past.plan.claims.clone();
+    if past.plan.operation == Operation::Migrate {
+        migration::reverse(&mut plan, past);
+        return Reversal { plan, on_failure: Vec::new() };
+    }
     let mut way = Way::back_from(past);
     let on_failure = records::lock(&mut plan, past);
     plan.stage(Phase::Work, "Clear away hooks", way.hooks);

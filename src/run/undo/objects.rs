@@ -9,7 +9,7 @@ use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::ready::{Readiness, is_workload, readiness};
 use crate::object::{Fields, is_built_in, split_api_version};
-use crate::plan::{Code, Finding, Rebind, Reversed, Revert, Step};
+use crate::plan::{Finding, Rebind, Reversed, Revert, Step};
 
 /// An object that the run has, or may have, written.
 struct Touched<'a> {
@@ -93,11 +93,7 @@ impl Way {
         let uid = touched.after.map(|after| after.uid().to_owned());
         match () {
             () if written.is_empty() => {}
-            () if id.holds_data() => {
-                let message = format!("{id} stays if the run made it: it may hold data by now");
-                self.findings
-                    .push(Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([id]));
-            }
+            () if id.holds_data() => self.findings.push(Finding::may_hold_data(id)),
             () if id.is_crd() => self.new_crds.push(Step::DropCrd { name: id.name }),
             () if matches!(touched.steps[0], Step::Hook(_)) => {
                 self.hooks.push(Step::DeleteHook { target, spare_failed: true })

@@ -1,33 +1,23 @@
 //! The rights that a plan needs, and the user lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use futures::future::join_all;
-
-use crate::cluster::{ApiResult, Cluster, Resource, Target};
+use crate::cluster::{Cluster, Needs, Resource, Target};
 use crate::crd::Crd;
 use crate::object::ObjectId;
-use crate::plan::{Code, Finding, OnFailure, Plan, Step};
+use crate::plan::{Finding, OnFailure, Plan, Step};
 use crate::text::some_of;
 use crate::upgrade::transition::Facts;
 
-/// By verb, kind and namespace, the names concerned. An empty name stands for the collection.
-type Needs = BTreeMap<(&'static str, Resource, String), BTreeSet<String>>;
-
 pub(in crate::upgrade) async fn permissions(cluster: &Cluster, plan: &Plan, facts: Facts<'_>) -> Option<Finding> {
     let needs = needs(plan, facts);
-    let missing = match missing(cluster, &needs).await {
+    let missing = match cluster.unmet(&needs).await {
         Ok(missing) if missing.is_empty() => return None,
         Ok(missing) => missing,
         Err(error) => return Some(Finding::not_checked("the user's permissions", error)),
     };
     let is_read = |verb: &str| matches!(verb, "get" | "list");
-    let mut lines = BTreeMap::<_, Vec<_>>::new();
-    for (verb, resource, namespace) in &missing {
-        let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
-        lines.entry(format!("{}{place}", resource.qualified())).or_default().push(*verb);
-    }
-    let is_read_only = needs.keys().all(|need| is_read(need.0) || missing.contains(&need));
+    let is_read_only = needs.all().all(|need| is_read(need.0) || missing.contains(&need));
     if is_read_only && facts.options.for_review {
         let unread =
             missing.iter().filter(|need| is_read(need.0)).map(|need| need.1.qualified()).collect::<BTreeSet<_>>();
@@ -38,28 +28,12 @@ pub(in crate::upgrade) async fn permissions(cluster: &Cluster, plan: &Plan, fact
             format!("these credentials are read-only{unread}"),
         ));
     }
-    let lines: Vec<_> = lines.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect();
-    let objects = missing.iter().flat_map(|need| {
-        needs[*need].iter().filter(|name| !name.is_empty()).map(|name| need.1.target(&need.2, name).id())
-    });
-    let finding = Finding::new(
-        Code::Rejected,
-        format!("the user lacks permission to: {}", lines.join("; ")),
-        "ask for these, or choose another --kube-context",
-    );
-    Some(finding.about(objects.collect::<BTreeSet<_>>()))
+    Some(Finding::lacks_rights(&needs, &missing))
 }
 
 fn needs(plan: &Plan, Facts { survey, .. }: Facts) -> Needs {
-    let mut needs = Needs::new();
-    let mut need = |verbs: &[&'static str], target: &Target| {
-        for verb in verbs {
-            needs
-                .entry((*verb, target.resource.clone(), target.namespace.clone()))
-                .or_default()
-                .insert(target.name.clone());
-        }
-    };
+    let mut needs = Needs::default();
+    let mut need = |verbs: &[&'static str], target: &Target| needs.add(verbs, target);
     for (resource, namespace) in &survey.unreadable {
         if *resource != Resource::namespaces() {
             need(&["get"], &resource.target(namespace, ""));
@@ -102,24 +76,4 @@ fn needs(plan: &Plan, Facts { survey, .. }: Facts) -> Needs {
         }
     }
     needs
-}
-
-async fn missing<'a>(cluster: &Cluster, needs: &'a Needs) -> ApiResult<Vec<&'a (&'static str, Resource, String)>> {
-    if cluster.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await? {
-        return Ok(Vec::new());
-    }
-    let ask = |(need, names): (&'a (&'static str, Resource, String), &'a BTreeSet<String>)| async move {
-        let (verb, resource, namespace) = need;
-        if cluster.may(verb, &resource.target(namespace, ""), "").await? {
-            return Ok(None);
-        }
-        // A role may name its objects.
-        for name in names {
-            if name.is_empty() || !cluster.may(verb, &resource.target(namespace, name), "").await? {
-                return Ok(Some(need));
-            }
-        }
-        Ok(None)
-    };
-    join_all(needs.iter().map(ask).collect::<Vec<_>>()).await.into_iter().filter_map(ApiResult::transpose).collect()
 }

@@ -25,7 +25,7 @@ pub enum Expr {
     Bytes(Vec<u8>),
     Type(&'static str),
     Pattern(Regex),
-    /// A place on the stack of variables, which starts with `self` and `oldSelf`.
+    /// A place on the stack of variables, which for a schema's rule starts with `self` and `oldSelf`.
     Variable(usize),
     Select(Box<Expr>, Field, Access),
     Index(Box<[Expr; 2]>, Access),
@@ -90,6 +90,10 @@ type Compiled<T> = Result<T, String>;
 impl Program {
     /// The error says why the rule cannot be evaluated.
     pub fn compile(source: &str) -> Compiled<Self> {
+        Self::compile_over(source, &["self", "oldSelf"])
+    }
+
+    pub(super) fn compile_over(source: &str, variables: &[&str]) -> Compiled<Self> {
         if source.len() > LONGEST_RULE {
             return Err("it is too long".into());
         }
@@ -97,7 +101,7 @@ impl Program {
             // An empty environment expands no macro, so all of them arrive as calls.
             let parsed = catch_unwind(|| cel::Env::default().parser().enable_optional_syntax(true).parse(source).ok());
             let syntax = parsed.ok().flatten().ok_or("it cannot be parsed")?;
-            let mut compiler = Compiler { variables: vec!["self", "oldSelf"], depth: 0, reads_old_self: false };
+            let mut compiler = Compiler { variables: variables.to_vec(), depth: 0, reads_old_self: false };
             Ok(Self { body: compiler.expr(&syntax)?, reads_old_self: compiler.reads_old_self })
         })
     }

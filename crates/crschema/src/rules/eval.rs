@@ -10,8 +10,8 @@ const BYTES_PER_STEP: usize = 10;
 const TOO_COSTLY: Fault = Fault::Unsupported("it may exceed the server's cost limit");
 const NO_SUCH_KEY: Fault = Fault::Error("it reads a field or an item that is absent");
 
-pub fn run<'a>(body: &'a Expr, subject: Val<'a>) -> Outcome<bool> {
-    let mut machine = Machine { variables: vec![Ok(subject), Ok(Val::Optional(None))], steps: 0 };
+pub fn run<'a>(body: &'a Expr, variables: Vec<Outcome<Val<'a>>>) -> Outcome<bool> {
+    let mut machine = Machine { variables, steps: 0 };
     let outcome = machine.test(body);
     machine.spend(0).and(outcome)
 }

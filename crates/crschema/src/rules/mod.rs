@@ -33,6 +33,22 @@ pub struct Program {
 impl Program {
     /// Evaluates the rule as on a create, where there is no `oldSelf`.
     pub fn run(&self, value: &serde_json::Value, schema: &Node) -> Outcome<bool> {
-        eval::run(&self.body, value::Val::read(value, Some(schema))?)
+        eval::run(&self.body, vec![Ok(value::Val::read(value, Some(schema))?), Ok(value::Val::Optional(None))])
+    }
+}
+
+/// A CEL expression over JSON values that have no schema, with Kubernetes' functions.
+pub struct Condition(Program);
+
+impl Condition {
+    /// The error says what is wrong with the expression.
+    pub fn compile(source: &str, variables: &[&str]) -> Result<Self, String> {
+        Program::compile_over(source, variables).map(Self)
+    }
+
+    /// `values` are those of the variables, in order. The error quotes none of them.
+    pub fn holds(&self, values: &[&serde_json::Value]) -> Result<bool, &'static str> {
+        let variables = values.iter().map(|value| value::Val::read(value, None)).collect();
+        eval::run(&self.0.body, variables).map_err(|(Fault::Error(why) | Fault::Unsupported(why))| why)
     }
 }

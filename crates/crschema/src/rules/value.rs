@@ -75,7 +75,7 @@ pub enum Map<'a> {
 }
 
 impl<'a> Val<'a> {
-    /// Only a resource's `apiVersion`, `kind` and `metadata` are read without a schema.
+    /// A schema's rule reads only a resource's `apiVersion`, `kind` and `metadata` without one.
     pub fn read(json: &'a Value, schema: Schema<'a>) -> Outcome<Self> {
         let (kind, format) = schema.map_or((Type::Any, ""), |node| (node.kind, node.format));
         Ok(match (json, kind) {
@@ -83,6 +83,7 @@ impl<'a> Val<'a> {
             (Value::Null, _) => Val::Null,
             (Value::Bool(value), Type::Boolean | Type::Any) => Val::Bool(*value),
             (Value::Number(number), Type::Number) => Val::Double(number.as_f64().ok_or(WRONG_TYPE)?),
+            (Value::Number(number), Type::Any) if number.is_f64() => Val::Double(number.as_f64().ok_or(WRONG_TYPE)?),
             (Value::Number(number), Type::Integer | Type::IntOrString | Type::Any) => {
                 Val::Int(number.as_i64().ok_or(WRONG_TYPE)?)
             }

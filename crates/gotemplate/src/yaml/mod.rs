@@ -2,12 +2,14 @@
 
 mod events;
 mod node;
+mod outline;
 mod read;
 mod scalar;
 mod write;
 
 use serde_json::Value as Json;
 
+pub use self::outline::{Outline, outline};
 pub(crate) use self::read::first_document;
 use self::write::Flavor;
 use crate::Value;

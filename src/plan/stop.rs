@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::selection::kind;
+use super::{Action, Change, Finding, Phase, Plan, Reversed, Revert, Step};
 use crate::cluster::{Cluster, Discovery, Listing, Resource, Target};
 use crate::object::{Fields, ObjectId, ObjectRef, scales_claims_away, set};
-use crate::plan::{Action, Change, Finding, Phase, Plan, Step};
+
 use crate::release::owner;
 use crate::text::some_of;
 use crate::{Error, Result};
@@ -27,7 +27,8 @@ impl Stoppage {
     ) -> Result<Self> {
         let mut workloads = Vec::new();
         for meant in named {
-            let target = kind(discovery, &meant.kind, "--stop")?
+            let target = discovery
+                .meant(&meant.kind, "--stop")?
                 .target(meant.namespace.as_deref().unwrap_or(namespace), &meant.name);
             if target.resource.group != "apps" || !matches!(&*target.resource.kind, "Deployment" | "StatefulSet") {
                 return Err(Error::new(format!("--stop {meant}: it cannot be scaled to zero"))
@@ -51,6 +52,10 @@ impl Stoppage {
                 .with_hint("it is matched against their own labels"));
             }
         }
+        Self::of(cluster, discovery, workloads).await
+    }
+
+    pub async fn of(cluster: &Cluster, discovery: &Discovery, mut workloads: Vec<(Target, Value)>) -> Result<Self> {
         workloads.sort_by_key(|(target, _)| target.id());
         workloads.dedup_by_key(|(target, _)| target.id());
         let mut services = Vec::new();
@@ -66,15 +71,54 @@ impl Stoppage {
         Ok(Self { workloads, webhooks: calling(cluster, discovery, &services).await? })
     }
 
+    /// Stops them for the work that `work` adds to the plan. Afterwards all but those in `kept` are as they were.
+    pub fn around(&self, kept: &Self, plan: &mut Plan, work: impl FnOnce(&mut Plan)) {
+        self.add_to(plan);
+        let is_kept = |target: &Target| kept.workloads.iter().any(|(other, _)| other == target);
+        let resumed: Vec<_> =
+            self.workloads.iter().filter(|(target, live)| !is_kept(target) && is_running(live)).collect();
+        let start = |(target, live): &&(Target, Value)| {
+            let (before, after) = (live.clone(), Some(stopped(live)));
+            Step::Revert(Revert { target: target.clone(), before, after, reverses: Reversed::Patch }.into())
+        };
+        let put_back = |(target, live, others): &(Target, Value, Vec<Value>)| {
+            let staying = kept.webhooks.iter().find(|(other, ..)| other == target);
+            let webhooks = staying.map_or(live.items("/webhooks"), |(.., others)| others);
+            let [before, after] = [webhooks, others].map(|webhooks| {
+                let mut object = live.clone();
+                set(&mut object, &["webhooks"], webhooks);
+                object
+            });
+            (webhooks != others).then(|| match others.is_empty() {
+                true => Step::Create { target: target.clone(), object: before },
+                false => Step::Revert(
+                    Revert { target: target.clone(), before, after: Some(after), reverses: Reversed::Patch }.into(),
+                ),
+            })
+        };
+        let is_for_good = |id: &ObjectId| {
+            let targets = kept.workloads.iter().map(|it| &it.0).chain(kept.webhooks.iter().map(|it| &it.0));
+            targets.map(Target::id).any(|other| other == *id)
+        };
+        plan.preview.changes.retain(|change| is_for_good(&change.id));
+        let names = some_of(resumed.iter().map(|(target, _)| target), 5);
+        plan.preview.remarks.extend((!names.is_empty()).then(|| format!("at the end, these start again: {names}")));
+        let idle = self.workloads.iter().filter(|(target, live)| !is_kept(target) && !is_running(live));
+        plan.preview.remarks.extend(idle.map(|(target, _)| format!("{target} is at zero already, and stays so")));
+        work(plan);
+        plan.stage(Phase::Commit, "Start controllers", resumed.iter().map(start));
+        plan.stage(Phase::Commit, "Put back webhooks", self.webhooks.iter().filter_map(put_back));
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.webhooks.is_empty() && !self.workloads.iter().any(|(_, live)| is_running(live))
+    }
+
     /// Webhooks first: without their pods they would refuse every write that they guard.
     pub fn add_to(&self, plan: &mut Plan) {
         take_down(plan, &self.webhooks);
-        let running: Vec<_> = self.workloads.iter().filter(|(_, live)| live["spec"]["replicas"] != 0).collect();
-        let loses_claims = |live: &Value| {
-            let mut stopped = live.clone();
-            set(&mut stopped, &["spec", "replicas"], 0);
-            scales_claims_away(live, &stopped)
-        };
+        let running: Vec<_> = self.workloads.iter().filter(|(_, live)| is_running(live)).collect();
+        let loses_claims = |live: &Value| scales_claims_away(live, &stopped(live));
         plan.findings.extend(
             running.iter().filter(|(_, live)| loses_claims(live)).map(|(target, _)| Finding::scaled_away(&target.id())),
         );
@@ -92,6 +136,16 @@ impl Stoppage {
             running.iter().filter_map(|(target, live)| await_stopped(target, live)),
         );
     }
+}
+
+fn is_running(workload: &Value) -> bool {
+    workload["spec"]["replicas"] != 0
+}
+
+fn stopped(workload: &Value) -> Value {
+    let mut stopped = workload.clone();
+    set(&mut stopped, &["spec", "replicas"], 0);
+    stopped
 }
 
 /// The webhook configurations that call these Services.

@@ -1,0 +1,61 @@
+//! Asks the server which of many rights the user lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+
+use super::{ApiResult, Cluster, Resource, Target};
+
+/// A verb, a kind and a namespace.
+pub type Need = (&'static str, Resource, String);
+
+/// Each need with the names concerned. An empty name stands for the collection.
+#[derive(Default)]
+pub struct Needs(BTreeMap<Need, BTreeSet<String>>);
+
+impl Needs {
+    /// A verb may name a subresource, as in `patch status`.
+    pub fn add(&mut self, verbs: &[&'static str], target: &Target) {
+        for verb in verbs {
+            self.0
+                .entry((verb, target.resource.clone(), target.namespace.clone()))
+                .or_default()
+                .insert(target.name.clone());
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Need> {
+        self.0.keys()
+    }
+
+    pub fn targets(&self, need: &Need) -> impl Iterator<Item = Target> {
+        self.0.get(need).into_iter().flatten().filter(|name| !name.is_empty()).map(|name| need.1.target(&need.2, name))
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn unmet<'a>(&self, needs: &'a Needs) -> ApiResult<Vec<&'a Need>> {
+        if self.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await? {
+            return Ok(Vec::new());
+        }
+        let ask = |(need, names): (&'a Need, &'a BTreeSet<String>)| async move {
+            let (verb, resource, namespace) = need;
+            let (verb, subresource) = verb.split_once(' ').unwrap_or((verb, ""));
+            if self.may(verb, &resource.target(namespace, ""), subresource).await? {
+                return Ok(None);
+            }
+            // A role may name its objects.
+            for name in names {
+                if name.is_empty() || !self.may(verb, &resource.target(namespace, name), subresource).await? {
+                    return Ok(Some(need));
+                }
+            }
+            Ok(None)
+        };
+        join_all(needs.0.iter().map(ask).collect::<Vec<_>>())
+            .await
+            .into_iter()
+            .filter_map(ApiResult::transpose)
+            .collect()
+    }
+}

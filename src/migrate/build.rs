@@ -1,0 +1,230 @@
+//! Turns the facts into stages, in the order that never leaves a child without a live owner.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+
+use super::pairing::Move;
+use super::{MigrateRequest, Survey};
+use crate::backup::owners_first;
+use crate::cluster::Target;
+use crate::crd::Crd;
+use crate::object::diff::diff;
+use crate::object::merge::merge_patch;
+use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
+use crate::plan::migration::{Lineage, MigrationStep, Succession, reference, substance};
+use crate::plan::{Action, Change, Code, Expectation, Operation, Phase, Plan, Settings, Step};
+use crate::text::{count, some_of};
+use crate::{Error, Result};
+
+/// An object that the rules make where it is absent.
+pub struct Creation {
+    pub target: Target,
+    object: Value,
+    owner: Succession,
+}
+
+pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<Vec<Creation>> {
+    let (mut all, mut makers) = (Vec::new(), HashMap::new());
+    for each in moves {
+        let (owner, home) = (each.owner(), each.old.namespace());
+        for (place, mut object) in request.rules.creations(each.old, &owner)? {
+            let mistake = |what: String, hint: &str| Error::new(format!("{place}: {what}")).with_hint(hint);
+            let resource = survey.discovery.find(object.api_version(), object.kind()).ok_or_else(|| {
+                let what = format!("the cluster does not serve {} in {}", object.kind(), object.api_version());
+                mistake(what, "`kubectl api-resources` shows what it does")
+            })?;
+            let target =
+                resource.target(Some(object.namespace()).filter(|it| !it.is_empty()).unwrap_or(home), object.name());
+            if resource.namespaced && (target.namespace.is_empty() || (!home.is_empty() && target.namespace != home)) {
+                let hint = "a child is in its owner's namespace; under an owner that has none, name one";
+                return Err(mistake(format!("{target} cannot belong to {}", each.pair.new), hint));
+            }
+            if let Some(other) = makers.insert(target.id(), &each.pair.old) {
+                return Err(mistake(
+                    format!("{target} is made for {other} too"),
+                    "put {{ .owner.metadata.name }} into its name",
+                ));
+            }
+            take(&mut object, &["metadata", "namespace"]);
+            if resource.namespaced {
+                set(&mut object, &["metadata", "namespace"], target.namespace.as_str());
+            }
+            let is_other = |it: &&Value| it["name"] != *owner.name() || it.api_version() != owner.api_version();
+            let mut owners: Vec<_> = object.owners().iter().filter(is_other).cloned().collect();
+            let mut own = reference(&each.pair.new, owner.uid());
+            own["controller"] = (!owners.iter().any(|other| other.flag("/controller"))).into();
+            owners.push(own);
+            set(&mut object, &["metadata", "ownerReferences"], owners);
+            all.push(Creation { target, object, owner: each.pair.succession() });
+        }
+    }
+    Ok(all)
+}
+
+pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: &MigrateRequest) -> Result<Plan> {
+    let settings = Settings { timeout: request.timeout, ..Settings::default() };
+    let mut plan = Plan::new(Operation::Migrate, request.title(), survey.identity.clone(), settings);
+    let mut work = plan.clone();
+    copy(&mut work, survey, moves);
+    reparent(&mut work, survey, moves, request)?;
+    create(&mut work, creations);
+    if !moves.is_empty() && (!work.stages.is_empty() || request.delete_old) {
+        work.stage(Phase::Work, "Verify objects and children", [verification(survey, moves, request).into()]);
+    }
+    if request.delete_old {
+        delete_old(&mut work, survey, moves);
+    }
+    match moves.iter().filter(|each| each.pair.earlier).count() {
+        0 if moves.is_empty() => work.preview.remarks.push("there is no object to migrate".into()),
+        earlier => work.preview.unchanged = earlier,
+    }
+    if work.stages.is_empty() && survey.kept_stopped.is_at_rest() {
+        return Ok(work);
+    }
+    if !request.delete_old {
+        work.preview.remarks.push("the old objects and their CRD stay; --delete-old removes them, now or later".into());
+    }
+    survey.stoppage.around(&survey.kept_stopped, &mut plan, |plan| {
+        plan.stages.extend(work.stages);
+        plan.preview.changes.extend(work.preview.changes);
+        plan.preview.remarks.extend(work.preview.remarks);
+    });
+    (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
+    (plan.preview.record_changes, plan.rules) = (true, Some(request.rules.clone()));
+    plan.backup_crds = vec![request.from.clone(), request.to.clone()];
+    for crd in [&survey.old_crd, &survey.new_crd] {
+        plan.expectations.push(Expectation::unchanged(Target::crd(crd.name()), crd));
+    }
+    survey.children.found.iter().for_each(|(_, child)| plan.secrets.learn_object(child));
+    moves.iter().for_each(|each| plan.secrets.learn_object(each.old));
+    Ok(plan)
+}
+
+fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
+    let (status_apart, mut steps) = (Crd(&survey.new_crd).has_status(&survey.extent.new.version), Vec::new());
+    for each in moves {
+        let (target, before) = (each.pair.new.clone(), without_server_metadata(each.old));
+        if each.present.is_none() {
+            plan.preview
+                .changes
+                .push(Change { fields: diff(&before, &each.stored), ..Change::new(target.id(), Action::Create) });
+            steps.push(MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart });
+        } else if status_apart && each.lacks_status() {
+            let fields = diff(&json!({}), &json!({"status": each.stored["status"]}));
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) });
+            steps.push(MigrationStep::Finish { target, status: each.converted["status"].clone() });
+        }
+    }
+    plan.stage(Phase::Work, "Copy objects", steps.into_iter().map(Step::from));
+    let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
+    let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
+    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+}
+
+fn finalizers<'a>(moves: impl Iterator<Item = &'a Move<'a>>) -> String {
+    let names = moves.flat_map(|each| each.old.items("/metadata/finalizers")).map(|name| name.text(""));
+    some_of(names.collect::<BTreeSet<_>>(), 4)
+}
+
+/// A copy is made under the old object's own owners, and so is a child like any other.
+fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<()> {
+    let by_uid: HashMap<_, _> = moves.iter().map(|each| (each.pair.uid.as_str(), each)).collect();
+    let (mut steps, mut kinds) = (Vec::new(), BTreeMap::<_, usize>::new());
+    for (target, child) in &survey.children.found {
+        let (mut changed, mut owners) = (child.clone(), Vec::new());
+        for each in child.owners().iter().filter_map(|owner| by_uid.get(owner.text("/uid"))) {
+            let is_its_kind = |kind: &str| survey.discovery.is_called(&target.resource, kind);
+            request.rules.change_child(&mut changed, is_its_kind, each.old, &each.owner())?;
+            owners.push(each.pair.succession());
+        }
+        let mut change = Change::of_owners(target.id(), &owners);
+        change.fields.extend(diff(child, &changed));
+        plan.preview.changes.push(change);
+        *kinds.entry(&target.resource.kind).or_default() += 1;
+        steps.push(MigrationStep::Repoint {
+            target: target.clone(),
+            owners,
+            patch: merge_patch(child, &changed),
+            before: None,
+        });
+    }
+    let earlier = survey.present.iter().filter_map(|copy| {
+        let lineage = Lineage::of(copy).filter(|lineage| lineage.crd == request.from)?;
+        let (from, to) = (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(copy));
+        Some((lineage.uid.clone(), Succession { from, from_uid: Some(lineage.uid), to }))
+    });
+    let successions: HashMap<_, _> =
+        earlier.chain(moves.iter().map(|it| (it.pair.uid.clone(), it.pair.succession()))).collect();
+    for each in moves.iter().filter(|each| each.present.is_none()) {
+        let owners: Vec<_> =
+            each.old.owners().iter().filter_map(|it| successions.get(it.text("/uid"))).cloned().collect();
+        if !owners.is_empty() {
+            steps.push(MigrationStep::Repoint {
+                target: each.pair.new.clone(),
+                owners,
+                patch: json!({}),
+                before: None,
+            });
+        }
+    }
+    plan.stage(Phase::Work, "Re-parent children", steps.into_iter().map(Step::from));
+    let found = some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 12);
+    plan.preview.remarks.extend((!found.is_empty()).then(|| format!("children are re-parented: {found}")));
+    Ok(())
+}
+
+fn create(plan: &mut Plan, creations: Vec<Creation>) {
+    let mut steps = Vec::new();
+    for Creation { target, object, owner } in creations {
+        let fields = diff(&json!({}), &substance(&object));
+        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
+        steps.push(Step::from(MigrationStep::Spawn { target, object, owner }));
+    }
+    let made = || steps.iter().filter_map(Step::target).map(|target| target.id());
+    for (what, is) in
+        [("whatever is done by", ObjectId::runs_once as fn(&_) -> _), ("the creation of", ObjectId::holds_data)]
+    {
+        let names = some_of(made().filter(is), 2);
+        plan.preview.irreversible.extend((!names.is_empty()).then(|| format!("{what} {names}")));
+    }
+    plan.stages_by_kind("Create", steps);
+}
+
+fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> MigrationStep {
+    let ruled =
+        survey.discovery.listable().into_iter().filter(|it| request.rules.changes_children_of(it, &survey.discovery));
+    MigrationStep::Verify {
+        extent: survey.extent.clone(),
+        pairs: moves.iter().map(|each| each.pair.clone()).collect(),
+        ruled: ruled.cloned().collect(),
+        needs_all_kinds: request.delete_old && !request.allow.contains(&Code::DataDeleted),
+    }
+}
+
+fn delete_old(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
+    // Children first, so that each still names its owner if it has to be brought back.
+    for generation in owners_first(moves.iter().map(|each| (&each.pair, each.old.clone())).collect()).into_iter().rev()
+    {
+        let steps = generation.into_iter().map(|(pair, _)| MigrationStep::Retire(pair.clone()).into());
+        plan.stage(Phase::Work, "Delete the old objects", steps);
+    }
+    let (extent, name) = (&survey.extent, survey.old_crd.name());
+    if !moves.is_empty() || !survey.leaving.is_empty() {
+        let wait = MigrationStep::AwaitCollected { resource: extent.old.clone(), namespace: extent.namespace.clone() };
+        plan.stage(Phase::Work, "Wait until they have gone", [wait.into()]);
+    }
+    plan.preview.changes.extend(moves.iter().map(|each| Change::new(each.pair.old.id(), Action::Delete)));
+    if !moves.is_empty() {
+        plan.preview.irreversible.push(format!("the uids of {} once deleted", count(moves.len(), "old object")));
+    }
+    let names = finalizers(moves.iter());
+    let remark = format!("the old objects lose their finalizers first, so no clean-up of theirs runs: {names}");
+    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    if survey.is_all {
+        plan.stage(Phase::Work, "Delete the old CRD", [Step::DropCrd { name: name.into() }]);
+        plan.preview.changes.push(Change::new(ObjectId::crd(name), Action::Delete));
+    } else {
+        plan.preview.remarks.push(format!("CRD {name} stays, since it may hold other objects"));
+    }
+}

@@ -1,0 +1,51 @@
+//! The steps of a migration to another CRD.
+
+mod children;
+mod copies;
+mod removal;
+
+use serde_json::Value;
+
+use super::restore::{self, RESTORER};
+use crate::Result;
+use crate::cluster::{Target, Writer};
+use crate::object::Fields;
+use crate::plan::migration::MigrationStep;
+use crate::run::context::Run;
+
+pub async fn perform(run: &Run, step: &MigrationStep) -> Result<Option<Value>> {
+    match step {
+        MigrationStep::Copy { pair, object, status_apart } => {
+            return copies::copy(run, pair, object, *status_apart).await.map(Some);
+        }
+        MigrationStep::Verify { extent, pairs, ruled, needs_all_kinds } => {
+            let rewritten = copies::verify(run, extent, pairs).await?;
+            children::verify(run, extent, pairs, ruled, *needs_all_kinds).await?;
+            return Ok(Some(rewritten));
+        }
+        MigrationStep::Finish { target, status } => copies::write_status(run, target, None, status).await,
+        MigrationStep::Spawn { target, object, owner } => children::spawn(run, target, object, owner).await,
+        MigrationStep::Repoint { target, owners, patch, before } => {
+            children::repoint(run, target, owners, patch, before.as_ref()).await
+        }
+        MigrationStep::Reinstate { target, object } => restore::create(run, target, object).await.map(drop),
+        MigrationStep::GiveBack { extent, run: id } => children::give_back(run, extent, id).await,
+        MigrationStep::Retire(pair) => removal::retire(run, pair).await,
+        MigrationStep::Discard { target, run: id, source, generation } => {
+            removal::discard(run, target, id, source.as_ref(), *generation).await
+        }
+        MigrationStep::AwaitCollected { resource, namespace } => {
+            removal::until_collected(run, resource, namespace).await
+        }
+    }
+    .map(|()| None)
+}
+
+fn writer(run: &Run) -> Writer {
+    run.writer().as_manager(RESTORER)
+}
+
+/// The object, if it is there to stay.
+async fn living(run: &Run, target: &Target) -> Result<Option<Value>> {
+    Ok(run.cluster.get(target).await?.filter(|live| !live.is_terminating()))
+}

@@ -1,0 +1,140 @@
+//! The way back from a migration: the old objects first, then their children, and the copies last.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::Past;
+use super::objects::Way;
+use crate::Result;
+use crate::backup::owners_first;
+use crate::cluster::{Cluster, Target};
+use crate::object::{Fields, ObjectId, take};
+use crate::plan::migration::{Extent, MigrationStep, Succession};
+use crate::plan::{Code, Finding, Phase, Plan, Reversed, Revert, Step};
+use crate::text::some_of;
+
+#[derive(Default)]
+struct Back {
+    olds: Vec<(Target, Value)>,
+    children: Vec<Step>,
+    spawned: Vec<Step>,
+    copies: Vec<Step>,
+    findings: Vec<Finding>,
+}
+
+fn migration(step: &Step) -> Option<&MigrationStep> {
+    if let Step::Migrate(step) = step { Some(step) } else { None }
+}
+
+fn extent(plan: &Plan) -> Option<&Extent> {
+    plan.steps()
+        .find_map(|step| if let MigrationStep::Verify { extent, .. } = migration(step)? { Some(extent) } else { None })
+}
+
+pub(super) fn reverse(plan: &mut Plan, past: &Past) {
+    // What the run stopped and then started again needs no undoing.
+    let resumed = past.plan.stages.iter().filter(|stage| stage.phase == Phase::Commit && past.failure.is_none());
+    let resumed: Vec<_> = resumed.flat_map(|stage| &stage.steps).filter_map(Step::target).collect();
+    let is_other = |step: &Step| migration(step).is_none() && step.target().is_some_and(|it| !resumed.contains(&it));
+    let begun = past.begun.iter().copied().filter(|(step, _)| is_other(step)).collect();
+    let (way, back) = (Way::back_from(&Past { begun, claimed: Vec::new(), ..*past }), Back::from(past));
+
+    plan.stage(Phase::Work, "Put back the old CRD", way.crds);
+    plan.stage(Phase::Work, "Put back finalizers", back.olds.iter().filter_map(finalizers));
+    for generation in owners_first(back.olds) {
+        let create = |(target, object)| MigrationStep::Reinstate { target, object }.into();
+        plan.stage(Phase::Work, "Put back the old objects", generation.into_iter().map(create));
+    }
+    plan.stage(Phase::Work, "Give children back", back.children);
+    plan.stage(Phase::Work, "Delete what the rules made", back.spawned);
+    if let Some(extent) = extent(past.plan).filter(|_| !back.copies.is_empty()) {
+        let give_back = MigrationStep::GiveBack { extent: extent.clone(), run: past.id.into() };
+        plan.stage(Phase::Work, "Look for other children", [give_back.into()]);
+        plan.stage(Phase::Work, "Delete the copies", back.copies);
+        let wait = MigrationStep::AwaitCollected { resource: extent.new.clone(), namespace: extent.namespace.clone() };
+        plan.stage(Phase::Work, "Wait until they have gone", [wait.into()]);
+    }
+    plan.stages_by_kind("Put back", way.objects);
+    plan.wait_for(way.waits);
+    plan.findings.extend(back.findings);
+}
+
+/// For an old object that lost its finalizers, and then was not deleted.
+fn finalizers((target, old): &(Target, Value)) -> Option<Step> {
+    let mut bare = old.clone();
+    take(&mut bare, &["metadata", "finalizers"])?;
+    Some(Step::Revert(
+        Revert { target: target.clone(), before: old.clone(), after: Some(bare), reverses: Reversed::Patch }.into(),
+    ))
+}
+
+impl From<&Past<'_>> for Back {
+    fn from(past: &Past) -> Self {
+        let (mut back, mut newer) = (Self::default(), HashMap::new());
+        let discard = |target: &Target, source, generation| {
+            MigrationStep::Discard { target: target.clone(), run: past.id.into(), source, generation }.into()
+        };
+        for (step, left) in past.begun.iter().filter_map(|(step, left)| Some((migration(step)?, *left))) {
+            match step {
+                MigrationStep::Copy { pair, .. } => {
+                    // `chartup undo` has checked for edits beforehand, and has a backup of its own.
+                    let generation = left.filter(|_| past.failure.is_some()).map(|left| left.int("/generation"));
+                    back.copies.push(discard(&pair.new, Some(pair.old.clone()), generation));
+                }
+                MigrationStep::Spawn { target, .. } if target.id().holds_data() => {
+                    back.findings.push(Finding::may_hold_data(target.id()));
+                }
+                MigrationStep::Spawn { target, .. } => back.spawned.push(discard(target, None, None)),
+                MigrationStep::Repoint { target, owners, patch, .. } => {
+                    let Some(before) = past.before.get(&target.id()).cloned() else { continue };
+                    let owners = owners.iter().map(Succession::reversed).collect();
+                    let (target, patch) = (target.clone(), patch.clone());
+                    back.children.push(MigrationStep::Repoint { target, owners, patch, before: Some(before) }.into());
+                }
+                MigrationStep::Verify { .. } => {
+                    newer.extend(left.iter().flat_map(|list| list.items("/items")).map(|old| (ObjectId::of(old), old)));
+                }
+                MigrationStep::Retire(pair) => {
+                    let old = newer.get(&pair.old.id()).copied().or(past.before.get(&pair.old.id()));
+                    back.olds.extend(old.map(|old| (pair.old.clone(), old.clone())));
+                }
+                _ => {}
+            }
+        }
+        back
+    }
+}
+
+/// What would be lost with the copies, some time after they were made.
+pub(super) async fn changed_since(cluster: &Cluster, past: &Past<'_>) -> Result<Vec<Finding>> {
+    let (mut copied, mut retired) = (Vec::new(), HashSet::new());
+    for (step, left) in &past.begun {
+        match migration(step) {
+            Some(MigrationStep::Copy { pair, .. }) => copied.push((pair, left.map(|left| left.int("/generation")))),
+            Some(MigrationStep::Retire(pair)) => drop(retired.insert(&pair.old)),
+            _ => {}
+        }
+    }
+    let live = cluster.get_many(copied.iter().flat_map(|(pair, _)| [&pair.old, &pair.new])).await?;
+    let (mut edited, mut only) = (Vec::new(), Vec::new());
+    for (pair, generation) in copied {
+        match live.get(&pair.new.id()).map(|copy| copy.int("/metadata/generation")) {
+            Some(_) if !live.contains_key(&pair.old.id()) && !retired.contains(&pair.old) => only.push(&pair.old),
+            Some(now) if Some(now) != generation => edited.push(&pair.new),
+            _ => {}
+        }
+    }
+    let mut findings = Vec::new();
+    if !edited.is_empty() {
+        let message = format!("edited since the migration, and the old objects lack that: {}", some_of(&edited, 3));
+        let hint = "repeat the edits on the old objects; with --allow data-deleted they are left only in the backup";
+        findings.push(Finding::new(Code::DataDeleted, message, hint).about(edited));
+    }
+    if !only.is_empty() {
+        let message = format!("the old objects have been deleted since: {}", some_of(&only, 3));
+        let hint = "undo the run that deleted them first; with --allow requirement-unmet their copies stay";
+        findings.push(Finding::new(Code::RequirementUnmet, message, hint).about(only));
+    }
+    Ok(findings)
+}

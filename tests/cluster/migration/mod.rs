@@ -1,0 +1,5 @@
+//! `chartup migrate --from --to`
+
+mod datasets;
+mod refusals;
+mod runs;

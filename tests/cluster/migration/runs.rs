@@ -1,0 +1,187 @@
+//! Migrations that go through, and their way back.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use xtask::proxy::{Fault, Proxy, Request};
+
+use super::datasets::{Datasets, MIGRATE, SOURCES, STOP};
+use crate::charts::*;
+use crate::faults::Scenario;
+use crate::site::{Ran, codes, finding, name, signal, uid};
+
+fn owner(child: &Value) -> &str {
+    child["metadata"]["ownerReferences"][0]["uid"].as_str().unwrap()
+}
+
+/// Runs `line`, and holds its first write to a path with `part` in it until `meanwhile` has run.
+fn disturbed(all: &Datasets, line: &str, part: &'static str, meanwhile: impl FnOnce()) -> Ran {
+    let ((reached, arrival), go, is_first) = (mpsc::channel(), Arc::new(OnceLock::new()), AtomicBool::new(true));
+    let leave = go.clone();
+    let hold = move |request: &Request| {
+        if request.is_write() && request.path().contains(part) && is_first.swap(false, Ordering::SeqCst) {
+            reached.send(()).unwrap();
+            leave.wait();
+        }
+        Fault::None
+    };
+    let proxy = Proxy::start(all.site.lab, hold).unwrap();
+    let run = all.site.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
+    arrival.recv_timeout(std::time::Duration::from_secs(200)).unwrap();
+    meanwhile();
+    go.set(()).unwrap();
+    run.into()
+}
+
+#[test]
+fn datasets_of_every_source_move_with_their_children_and_come_back() {
+    let all = Datasets::of(&SOURCES);
+    let (site, before, line) = (&all.site, all.state(), format!("{MIGRATE} --rules rules.yaml {STOP}"));
+    site.chartup(&format!("{line} --dry-run"))
+        .exits(0)
+        .says("syncMode")
+        .says("5 PersistentVolumeClaim")
+        .says("old.test/clean-up");
+    site.assert_untouched();
+
+    let first = site.json(&line, 0);
+    let s3 = site.get("Dataset/s3");
+    assert_eq!(s3["spec"], json!({"dataSyncRound": 1, "source": {"type": "S3", "options": {"syncMode": "copy"}}}));
+    assert_eq!(s3["status"], json!({"phase": "READY", "inProcessing": false, "lastSucceedRound": 1, "pvcName": "s3"}));
+    assert_eq!(s3["metadata"]["labels"], json!({"team": "s3", "app.kubernetes.io/part-of": "baize"}));
+    assert_eq!((&s3["metadata"]["annotations"]["note"], &s3["metadata"]["finalizers"]), (&json!("kept"), &Value::Null));
+    assert_eq!(site.get("PersistentVolumeClaim/s3")["metadata"]["labels"], json!({"baize.io/dataset-name": "s3"}));
+    assert_eq!(
+        site.list("Job").iter().map(name).collect::<Vec<_>>(),
+        ["dataset-git-round-1", "dataset-http-round-1", "dataset-s3-round-1"]
+    );
+    assert_eq!((all.olds().len(), all.replicas()), (5, [json!(0), json!(1)]));
+    assert_eq!(site.json(&line, 0)["has_changes"], false);
+
+    // Once this one has been collected, the collector knows the new kind and has seen all before it.
+    let canary = site.create(json!({"apiVersion": "example.io/v1", "kind": "Dataset", "metadata": {"name": "canary"}}));
+    site.create(owned_by(config_map("canary", json!({})), &canary));
+    let second = site.json(&format!("{MIGRATE} --delete-old"), 0);
+    site.delete("Dataset/canary");
+    site.until("the collector", || site.find("ConfigMap/canary").is_none());
+    assert!(site.find("CRD/datasets.old").is_none());
+    all.assert_data_is_whole();
+    let (copies, children) = (site.list("Dataset"), all.children());
+    assert_eq!(children.iter().filter(|child| copies.iter().any(|copy| uid(copy) == owner(child))).count(), 9);
+    site.chartup(&line).exits(0).says("migrated and deleted already");
+
+    let undo = |run: &Value| format!("undo {}", run["id"].as_str().unwrap());
+    site.chartup(&undo(&first)).exits(3).says("undo the run that deleted them first");
+    site.chartup(&undo(&second)).exits(0);
+    site.patch("Dataset/git", json!({"spec": {"dataSyncRound": 2}}));
+    assert!(finding(&site.json(&undo(&first), 3), "data-deleted").contains("/git"));
+    site.create(owned_by(config_map("later", json!({})), &s3));
+    site.chartup(&format!("{} --allow data-deleted", undo(&first))).exits(0).says("Stop controllers");
+    assert_eq!(all.state(), before);
+    assert_eq!(owner(&site.get("ConfigMap/later")), uid(&site.request("GET", &all.old_path("/s3"), &Value::Null)));
+    all.assert_data_is_whole();
+    site.chartup(&undo(&first)).exits(0).says("undone already");
+}
+
+#[test]
+fn owners_among_the_objects_are_remapped_in_any_order_and_under_a_new_kind() {
+    let all = Datasets::of(&[]);
+    let site = &all.site;
+    site.create(crd_in(&[("v2", json!({"source": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}))]));
+    let root = all.create_old("root", json!({}));
+    let middle = all.create_old("middle", owned_by(json!({}), &root));
+    let leaf = all.create_old("leaf", owned_by(json!({}), &middle));
+    site.create(owned_by(config_map("data", json!({})), &leaf));
+    site.write("r.yaml", "children: [{kind: cm, merge: {data: {owner: '{{ .owner.metadata.uid }}'}}}]");
+    let line = "migrate --from datasets.old.example.io --to widgets.example.io --rules r.yaml";
+    site.chartup(&format!("{line} -l team=middle")).exits(0);
+    assert_eq!(site.list("Widget.v2").len(), 1);
+    site.chartup(&format!("{line} nothing")).exits(1).says("is named \"nothing\"");
+    site.chartup(&format!("{line} r* leaf")).exits(0);
+    let [root, middle, leaf] = ["root", "middle", "leaf"].map(|name| site.get(&format!("Widget.v2/{name}")));
+    let data = site.get("ConfigMap/data");
+    assert_eq!([owner(&middle), owner(&leaf), owner(&data)], [uid(&root), uid(&middle), uid(&leaf)]);
+    assert_eq!(
+        (&data["metadata"]["ownerReferences"][0]["kind"], &data["data"]["owner"]),
+        (&json!("Widget"), &json!(uid(&leaf)))
+    );
+}
+
+#[test]
+fn what_is_written_during_the_run_is_carried_over_or_fails_it() {
+    let all = Datasets::of(&["S3"]);
+    let (site, before, line) = (&all.site, all.state(), format!("{MIGRATE} --rules rules.yaml {STOP} --delete-old"));
+    let write = |region: Value| {
+        site.request("PATCH", &all.old_path("/s3"), &json!({"spec": {"source": {"options": {"region": region}}}}));
+    };
+    disturbed(&all, &line, "/persistentvolumeclaims/", || write("late".into()))
+        .exits(4)
+        .says("written to during the run");
+    assert_eq!(all.olds()[0]["spec"]["source"]["options"]["region"], "late");
+    write(Value::Null);
+    assert_eq!(all.state(), before);
+
+    disturbed(&all, &line, "/deployments/", || drop(all.create_old("new", json!({}))))
+        .exits(4)
+        .says("made during the run");
+
+    let ran = disturbed(&all, &line, "/deployments/", || {
+        write("early".into());
+        site.create(owned_by(config_map("straggler", json!({})), &all.olds()[1]));
+    });
+    ran.exits(0);
+    let copy = site.get("Dataset/s3");
+    assert_eq!(copy["spec"]["source"]["options"], json!({"region": "early", "syncMode": "copy"}));
+    assert_eq!(owner(&site.get("ConfigMap/straggler")), uid(&copy));
+}
+
+#[test]
+fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
+    for has_journal in [true, false] {
+        let all = Datasets::of(&["S3"]);
+        let (site, line, process) =
+            (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"), Arc::new(OnceLock::new()));
+        let victim = process.clone();
+        let kill = move |request: &Request| match request.is_write() && request.path().ends_with("/status") {
+            true => {
+                signal(*victim.wait(), Signal::KILL);
+                Fault::Drop
+            }
+            false => Fault::None,
+        };
+        let proxy = Proxy::start(site.lab, kill).unwrap();
+        let run = site.command(&line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
+        process.set(run.id()).unwrap();
+        assert_eq!(Ran::from(run).code, None);
+        assert_eq!(codes(&site.json(MIGRATE, 3)), ["release-locked"]);
+        if !has_journal {
+            std::fs::remove_dir_all(site.backups()).unwrap();
+        }
+        site.chartup(&line).exits(0).says(if has_journal { "It will be finished" } else { "at zero already" });
+        let copy = site.get("Dataset/s3");
+        assert_eq!(
+            (&copy["status"]["pvcName"], all.replicas()),
+            (&json!("s3"), [json!(0), json!(u8::from(has_journal))])
+        );
+        assert_eq!(all.children().iter().map(owner).collect::<Vec<_>>(), [uid(&copy); 2]);
+        site.chartup("recover").exits(0).says("Nothing");
+    }
+}
+
+#[test]
+fn a_held_controller_gets_its_webhook_back() {
+    let all = Datasets::of(&["PVC"]);
+    let site = &all.site;
+    site.create(with(converter(), json!({"spec": {"selector": {"app": "new"}}})));
+    let webhook = json!({"name": "a.example.io", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": site.namespace, "name": "converter"}}});
+    let (path, object) = (
+        format!("ValidatingWebhookConfiguration/{}", site.namespace),
+        json!({"metadata": {"name": site.namespace}, "webhooks": [webhook]}),
+    );
+    let before = site.request("POST", &site.path("ValidatingWebhookConfiguration"), &object);
+    disturbed(&all, &format!("{MIGRATE} {STOP}"), "/datasets", || assert!(site.find(&path).is_none())).exits(0);
+    assert_eq!(site.get(&path)["webhooks"], before["webhooks"]);
+}
