@@ -5,7 +5,7 @@ pub mod managed;
 pub mod merge;
 pub mod normalise;
 pub mod preview;
-mod quantity;
+pub mod quantity;
 pub mod ready;
 pub mod secrets;
 

@@ -7,7 +7,7 @@ pub fn same_amount(a: &Value, b: &Value) -> bool {
     matches!((amount(a), amount(b)), (Some(a), Some(b)) if (a - b).abs() <= a.abs() * 1e-13)
 }
 
-fn amount(value: &Value) -> Option<f64> {
+pub fn amount(value: &Value) -> Option<f64> {
     const SUFFIXES: [(&str, f64, i32); 15] = [
         ("Ki", 1024.0, 1),
         ("Mi", 1024.0, 2),

@@ -83,6 +83,8 @@ pub enum Event {
     Undoing(String),
     /// Something to know that does not stop the run.
     Warning(String),
+    /// A line from a command that the user has given.
+    Output(String),
 }
 
 /// How a run ended.

@@ -95,6 +95,7 @@ impl Progress {
                 state.say(&text);
             }
             Event::Warning(message) => state.say(&warning(&message)),
+            Event::Output(line) => state.say(&Text::of(format!("    {line}"))),
         }
     }
 }
