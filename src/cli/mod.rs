@@ -4,6 +4,7 @@ mod adopt;
 mod backup;
 mod change_args;
 mod chart_args;
+mod cluster;
 mod execute;
 mod migrate;
 mod output;
@@ -75,6 +76,9 @@ enum Command {
     Adopt(Box<adopt::Args>),
     /// Reverse an adoption or a migration
     Undo(undo::Args),
+    /// Get releases and nodes through a Kubernetes version upgrade
+    #[command(subcommand, after_help = "Example:\n  chartup cluster check --to 1.35")]
+    Cluster(cluster::Command),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  chartup completions bash > /etc/bash_completion.d/chartup")]
     Completions {
@@ -122,6 +126,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Adopt(args) => adopt::run(*args, session).await,
         Command::Undo(args) => undo::run(args, session).await,
         Command::Migrate(args) => migrate::run(*args, session).await,
+        Command::Cluster(command) => cluster::run(command, session).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);

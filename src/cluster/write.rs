@@ -101,6 +101,19 @@ impl Writer {
         self.cluster.send(&request).await.or_absent().map(drop)
     }
 
+    /// Asks once for the pod with this uid to go, which its budget may refuse. It is no error if it has gone already.
+    pub async fn evict(&self, pod: &Target, uid: &str) -> ApiResult<()> {
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let request = Request::new(Method::POST, path(pod, "eviction")).body(JSON, &eviction).once();
+        match self.cluster.send(&self.guarded(request)).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     async fn write(&self, request: Request) -> ApiResult<Value> {
         let request = request.query("fieldManager", self.manager).query("fieldValidation", self.validation);
         self.cluster.json(self.guarded(request)).await

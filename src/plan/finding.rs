@@ -48,6 +48,9 @@ pub enum Code {
     VersionSkip,
     RequirementUnmet,
     Unhealthy,
+    PdbBlocksDrain,
+    VersionSkew,
+    NoRoom,
 
     NotChecked,
     NotRestored,

@@ -4,6 +4,7 @@ mod finding;
 pub(crate) mod hooks;
 pub(crate) mod impact;
 pub(crate) mod migration;
+pub(crate) mod node;
 mod preview;
 mod saved;
 mod step;
@@ -58,6 +59,8 @@ pub(crate) enum Operation {
     Migrate,
     Adopt,
     Undo,
+    Drain,
+    UpgradeNodes,
 }
 
 /// A release that the run concerns.

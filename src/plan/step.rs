@@ -106,6 +106,7 @@ pub(crate) enum Step {
     Wait {
         targets: Vec<Target>,
     },
+    Node(Box<super::node::NodeStep>),
 }
 
 /// Brings an object in line with its manifest.
@@ -303,6 +304,7 @@ impl std::fmt::Display for Step {
             Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),
             Self::Guard { definition, .. } => write!(f, "go on with {}", definition.name()),
             Self::Wait { .. } => f.write_str("wait"),
+            Self::Node(step) => step.fmt(f),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The course of a run, from its backup to its verdict.
 
+mod nodes;
+
 use tokio_util::sync::CancellationToken;
 
 use super::context::{Run, interrupted};
@@ -181,6 +183,9 @@ impl Run {
                 shelf.find(run).and_then(PastRun::open).is_ok_and(|past| past.is_some_and(|past| past.is_known_dead()))
             }
         };
+        if plan.operation == Operation::UpgradeNodes {
+            return self.lock_nodes(is_dead, leases).await;
+        }
         for release in plan.claims.iter().filter(|claim| claim.stake != Stake::Watches).map(|claim| &claim.release) {
             let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
             if patient
@@ -344,6 +349,9 @@ impl Run {
     }
 
     async fn undo(&mut self, plan: &Plan, error: Error) -> Outcome {
+        if plan.is_about_nodes() {
+            return self.halt(plan, error).await;
+        }
         let reason = error.to_string();
         let _ = self.journal.commit(Entry::Undoing { reason: reason.clone() }).await;
         self.emit(Event::Undoing(reason.clone()));

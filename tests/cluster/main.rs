@@ -13,6 +13,7 @@ mod findings;
 mod flaky;
 mod locking;
 mod migration;
+mod nodes;
 mod plans;
 mod reference;
 mod samples;

@@ -2,6 +2,7 @@
 
 mod diff;
 mod markdown;
+pub mod nodes;
 mod plan;
 mod progress;
 mod report;

@@ -8,6 +8,7 @@ mod diagnose;
 mod handover;
 mod hook;
 mod migrate;
+pub(super) mod node;
 mod owners;
 mod record;
 mod restore;
@@ -36,6 +37,7 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Revert(revert) => return restore::revert(run, revert).await.map(Some),
         Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,
         Step::Migrate(step) => return migrate::perform(run, step).await,
+        Step::Node(step) => return node::perform(run, step, repeated).await,
         Step::Rebind(rebind) => handover::rebind(run, rebind).await,
         Step::AwaitStopped { target, selector } => handover::until_stopped(run, target, selector).await,
         Step::Create { target, object } => {

@@ -5,6 +5,7 @@ use helmchart::semver::Version;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Discovery, Listing, Resource};
+use crate::fleet::health::is_down;
 use crate::object::diff::diff;
 use crate::object::preview::preview;
 use crate::object::ready::{Readiness, is_workload, readiness};
@@ -92,11 +93,21 @@ fn version_step(from: &str, to: &str) -> Option<Finding> {
     skips.then(|| Finding::new(Code::VersionSkip, format!("{from} → {to} is more than one minor step"), hint))
 }
 
-pub async fn health(cluster: &Cluster, Facts { survey, options, goal, .. }: Facts<'_>) -> Vec<Finding> {
-    if options.health_gate == HealthGate::Off || goal.operation == Operation::Rollback {
-        return Vec::new();
+impl HealthGate {
+    /// Of what is failing already; `None` if that is not looked at.
+    pub(crate) fn severity(self) -> Option<Severity> {
+        match self {
+            Self::Strict => Some(Severity::Blocker),
+            Self::Relaxed => Some(Severity::Warning),
+            Self::Off => None,
+        }
     }
-    let severity = if options.health_gate == HealthGate::Strict { Severity::Blocker } else { Severity::Warning };
+}
+
+pub async fn health(cluster: &Cluster, Facts { survey, options, goal, .. }: Facts<'_>) -> Vec<Finding> {
+    let Some(severity) = options.health_gate.severity().filter(|_| goal.operation != Operation::Rollback) else {
+        return Vec::new();
+    };
     let mut findings = Vec::new();
     let workloads = survey.items.iter().filter_map(|item| survey.live.get(&item.id())).filter(|live| is_workload(live));
     for live in workloads {
@@ -111,7 +122,6 @@ pub async fn health(cluster: &Cluster, Facts { survey, options, goal, .. }: Fact
             Finding::new(Code::Unhealthy, format!("{id} is not ready already: {why}"), hint).at(severity).about([id]),
         );
     }
-    let is_down = |node: &Value| !node.holds("Ready") && !node.flag("/spec/unschedulable");
     match cluster.list_where(&Listing::of(&Resource::nodes()).impatient(), is_down).await {
         Ok(down) if down.is_empty() => {}
         Ok(down) => {

@@ -139,6 +139,11 @@ impl Lab {
         command
     }
 
+    /// Adds a simulated node that is ready, with a kubelet of this version.
+    pub fn add_node(&self, name: &str, version: &str, labels: &serde_json::Value) -> Result<()> {
+        kubelet::register_node(&self.api, name, version, labels)
+    }
+
     /// Kills the API server, and returns once a new one is ready on the same port.
     pub fn restart_api_server(&self) -> Result<()> {
         for (_, mut server) in self.servers().extract_if(.., |(name, _)| *name == API_SERVER) {

@@ -1,0 +1,205 @@
+//! `chartup cluster`
+
+use std::time::Duration;
+
+use super::change_args::duration;
+use super::output::{Report, nodes as output};
+use super::session::{AllowArgs, Session, WriteArgs};
+use crate::Result;
+use crate::fleet::KubeVersion;
+use crate::nodes::{self, Choice, Destination, DrainRequest, NodeUpgradeRequest};
+use crate::plan::Code;
+use crate::plan::node::DrainPolicy;
+use crate::upgrade::HealthGate;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Say whether releases and nodes are ready for a Kubernetes version; write nothing
+    Check(CheckArgs),
+    /// Cordon nodes and move their pods off, within the disruption budgets
+    Drain(DrainArgs),
+    /// Take every node to a Kubernetes version, with a command of yours
+    Upgrade(Box<UpgradeArgs>),
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  chartup cluster check --to 1.35\n  chartup cluster check --to 1.35 --roll -o json"
+)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    destination: DestinationArgs,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  chartup cluster drain node-a node-b --roll
+  chartup cluster drain --selector pool=gpu --vacate-only --roll --roll-command ./roll-ray.sh")]
+pub struct DrainArgs {
+    /// The nodes' names
+    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector", value_parser = text)]
+    nodes: Vec<String>,
+    /// The nodes with these labels
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = text)]
+    selector: Option<String>,
+    /// Cordon and roll, but evict nothing: for an upgrade that drains by itself
+    #[arg(long)]
+    vacate_only: bool,
+    /// How long to wait for each rollout, and for the evictions
+    #[arg(long, alias = "step-timeout", value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  chartup cluster upgrade --to v1.34.3 --node-command ./upgrade-node.sh --dry-run
+  chartup cluster upgrade --to v1.34.3 --via v1.33.6 --node-command ./upgrade-node.sh --max-unavailable 2
+
+An upgraded node is not rolled back. After a failure, the same command goes on where it stopped.")]
+pub struct UpgradeArgs {
+    #[command(flatten)]
+    destination: DestinationArgs,
+    /// A shell command that upgrades or replaces one node. It gets CHARTUP_NODE, CHARTUP_POOL, CHARTUP_ROLE and
+    /// CHARTUP_VERSION
+    #[arg(long, value_name = "CMD", value_parser = text)]
+    node_command: String,
+    /// A stop on the way; one for each minor version in between
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    via: Vec<KubeVersion>,
+    /// How many nodes of a pool to take at a time
+    #[arg(long, value_name = "N", default_value = "1")]
+    max_unavailable: std::num::NonZeroUsize,
+    /// Drain the control plane's nodes too
+    #[arg(long)]
+    drain_control_plane: bool,
+    /// Do the nodes that are at the version already, too
+    #[arg(long)]
+    force: bool,
+    /// How long each step may take: a drain, the command, the wait for a node, the health gate
+    #[arg(long, alias = "timeout", value_name = "DURATION", default_value = "20m", value_parser = duration)]
+    step_timeout: Duration,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+#[derive(clap::Args)]
+struct DestinationArgs {
+    /// The Kubernetes version, such as 1.35 or v1.35.2
+    #[arg(long, value_name = "VERSION")]
+    to: KubeVersion,
+    /// The label that names a node's pool [default: the providers' usual ones]
+    #[arg(long, value_name = "LABEL", value_parser = text)]
+    pool_label: Option<String>,
+    /// What nodes, workloads and releases that are failing already mean
+    #[arg(long, value_name = "GATE", default_value = "relaxed")]
+    health_gate: HealthGate,
+}
+
+#[derive(clap::Args)]
+struct PolicyArgs {
+    /// Restart Deployments and StatefulSets elsewhere, if a budget would never let their pods be evicted
+    #[arg(long)]
+    roll: bool,
+    /// A shell command that does the same for any other owner; implies --roll. It gets CHARTUP_NAMESPACE,
+    /// CHARTUP_OWNER_KIND, CHARTUP_OWNER_NAME, CHARTUP_POD, CHARTUP_PODS and CHARTUP_NODE
+    #[arg(long, value_name = "CMD", value_parser = text)]
+    roll_command: Option<String>,
+    /// Accept that pods lose the data in their emptyDir volumes
+    #[arg(long)]
+    delete_emptydir_data: bool,
+    #[command(flatten)]
+    allow: AllowArgs,
+}
+
+/// A variable that is not set must not select every node, or pass for a command.
+fn text(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.into()) }
+}
+
+impl DestinationArgs {
+    fn destination(self, session: &Session) -> Result<Destination> {
+        let Self { to: version, pool_label, health_gate } = self;
+        Ok(Destination { version, pool_label, health_gate, driver: session.driver()?, findings: Vec::new() })
+    }
+}
+
+impl PolicyArgs {
+    fn policy(&self) -> DrainPolicy {
+        let allows = |code| self.allow.allow.contains(&code);
+        DrainPolicy {
+            roll: self.roll || self.roll_command.is_some(),
+            roll_command: self.roll_command.clone(),
+            may_leave_gap: allows(Code::PdbBlocksDrain),
+            may_lose_pods: allows(Code::DataDeleted),
+            may_lose_scratch_data: allows(Code::DataDeleted) || self.delete_emptydir_data,
+        }
+    }
+}
+
+pub async fn run(command: Command, session: &Session) -> Result<Report> {
+    match command {
+        Command::Check(args) => session.interruptible(check(args, session)).await,
+        Command::Drain(args) => drain(args, session).await,
+        Command::Upgrade(args) => upgrade(*args, session).await,
+    }
+}
+
+async fn check(args: CheckArgs, session: &Session) -> Result<Report> {
+    let (cluster, destination) = (session.cluster().await?, args.destination.destination(session)?);
+    session.progress.busy("Checking");
+    Ok(output::check(&nodes::check(&cluster, &destination, &args.policy.policy(), &args.policy.allow.allow).await?))
+}
+
+async fn drain(args: DrainArgs, session: &Session) -> Result<Report> {
+    let cluster = session.cluster().await?;
+    let request = DrainRequest {
+        nodes: args.selector.map_or(Choice::Named(args.nodes), Choice::Labelled),
+        policy: args.policy.policy(),
+        vacate_only: args.vacate_only,
+        timeout: args.timeout,
+    };
+    session.progress.busy("Planning");
+    let mut plan = session.interruptible(nodes::plan_drain(&cluster, &request)).await?;
+    plan.allow(&args.policy.allow.allow);
+    session.carry_out(&cluster, &plan.finish(session.global.show_secrets), &args.write).await.map(output::with_states)
+}
+
+async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
+    args.via.sort_by_key(|stop| stop.minor);
+    let stops: Vec<_> = args.via.iter().chain([&args.destination.to]).collect();
+    if let Some([stop, next]) = stops.array_windows().find(|[stop, next]| stop.minor >= next.minor) {
+        let message = format!("--via {stop} is not of an older minor version than {next}");
+        return super::usage(message, "name one stop for each minor version before that of --to");
+    }
+    let cluster = session.cluster().await?;
+    let request = NodeUpgradeRequest {
+        destination: args.destination.destination(session)?,
+        via: args.via,
+        command: args.node_command,
+        max_unavailable: args.max_unavailable.get(),
+        drain_control_plane: args.drain_control_plane,
+        force: args.force,
+        policy: args.policy.policy(),
+        step_timeout: args.step_timeout,
+    };
+    session.progress.busy("Planning");
+    let mut upgrade = session.interruptible(nodes::plan_node_upgrade(&cluster, &request)).await?;
+    upgrade.plan.allow(&args.policy.allow.allow);
+    upgrade.plan = upgrade.plan.finish(session.global.show_secrets);
+    let (shown, plan) = (output::strategy(&upgrade, &request.destination.version), &upgrade.plan);
+    if args.write.is_dry_run() || plan.is_blocked() || plan.stages.is_empty() {
+        return Ok(shown);
+    }
+    session.confirm(&shown.text, &args.write).await?;
+    let mut report = output::with_states(session.run(&cluster, plan).await?);
+    report.json["strategy"] = shown.json["strategy"].clone();
+    Ok(report)
+}

@@ -1,0 +1,105 @@
+//! One verdict on whether a cluster is ready for a version. Reads only.
+
+use super::obstacles::{self, Occasion};
+use super::{Destination, Layout, Member, layout, releases, room, skew};
+use crate::Result;
+use crate::cluster::Cluster;
+use crate::fleet::{Fleet, KubeVersion, Part, server_version};
+use crate::plan::node::DrainPolicy;
+use crate::plan::{Code, Finding, Severity};
+use crate::text::some_of;
+
+pub struct Check {
+    pub target: KubeVersion,
+    pub layout: Layout,
+    /// Without the right to list them, the layout has none.
+    pub has_read_nodes: bool,
+    pub releases: usize,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outlook {
+    Ready,
+    /// No blocker was found, but a check could not run.
+    NotChecked,
+    Blocked,
+}
+
+impl Check {
+    pub fn outlook(&self) -> Outlook {
+        match () {
+            () if self.findings.iter().any(Finding::blocks) => Outlook::Blocked,
+            () if self.findings.iter().any(|finding| finding.code == Code::NotChecked) => Outlook::NotChecked,
+            () => Outlook::Ready,
+        }
+    }
+
+    /// The versions still to go through, the target last.
+    pub fn path(&self) -> Vec<String> {
+        let Self { layout, target, .. } = self;
+        let is_there = layout.members.iter().all(|member| member.has_reached(target))
+            && layout.server_version().is_some_and(|server| server.against(target).is_ge());
+        let stops = layout.minors_before(target).map(|minor| format!("1.{minor}"));
+        stops.chain((!is_there).then(|| target.to_string())).collect()
+    }
+}
+
+/// `policy` is how the nodes would be drained.
+pub async fn check(
+    cluster: &Cluster,
+    destination: &Destination,
+    policy: &DrainPolicy,
+    allow: &[Code],
+) -> Result<Check> {
+    let (fleet, layout, releases, mut findings) = observe(cluster, destination).await?;
+    let (target, has_read_nodes) = (&destination.version, fleet.has(Part::Nodes));
+    let is_sure = |finding: &Finding| has_read_nodes || finding.code != Code::VersionDowngrade;
+    findings.extend(skew::for_check(&layout, target).into_iter().filter(is_sure));
+    findings.extend(unready(&layout, destination));
+
+    let is_due = |member: &&Member| !member.is_control_plane() && !member.has_reached(target);
+    let (due, spared): (Vec<_>, Vec<_>) = layout.members.iter().partition(is_due);
+    let [due, spared] = [due, spared].map(|members| members.into_iter().map(Member::name).collect::<Vec<_>>());
+    let survey =
+        |nodes: &[&str]| obstacles::survey(&fleet, &fleet.pods_leaving(nodes), policy, Occasion::Check).findings;
+    findings.extend(survey(&due));
+    // A managed upgrade adds a node before it drains one, and an upgrade in place gives the node back.
+    let alone: Vec<_> = due.iter().map(|node| vec![*node]).collect();
+    let soften = |finding: Finding| Finding { severity: finding.severity.max(Severity::Warning), ..finding };
+    findings.extend(room::check(&fleet, &alone, &[]).into_iter().map(soften));
+    for mut finding in survey(&spared) {
+        finding.message.insert_str(0, "on nodes that need no drain now, ");
+        findings.push(soften(finding));
+    }
+
+    for finding in &mut findings {
+        finding.allowed |= finding.severity == Severity::Blocker && allow.contains(&finding.code);
+    }
+    findings.sort_by_key(|finding| finding.severity);
+    Ok(Check { target: target.clone(), layout, has_read_nodes, releases, findings })
+}
+
+/// Also gives the number of releases, and the findings that do not depend on how the nodes are upgraded.
+pub(super) async fn observe(
+    cluster: &Cluster,
+    destination: &Destination,
+) -> Result<(Fleet, Layout, usize, Vec<Finding>)> {
+    let (server, fleet) = futures::try_join!(server_version(cluster), Fleet::read(cluster, &Part::ALL))?;
+    let (releases, mut findings) = releases::check(cluster, destination).await?;
+    let pool_label = destination.pool_label.as_deref();
+    findings.extend(destination.findings.iter().cloned());
+    findings.extend(super::unread(&fleet).chain(layout::unused_label(&fleet.nodes, pool_label)));
+    let layout = Layout::new(server, &fleet.nodes, pool_label);
+    Ok((fleet, layout, releases, findings))
+}
+
+fn unready(layout: &Layout, destination: &Destination) -> Option<Finding> {
+    let down: Vec<_> = layout.members.iter().filter(|member| !member.is_ready).collect();
+    let severity = destination.health_gate.severity().filter(|_| !down.is_empty())?;
+    let message = format!("nodes are not ready: {}", some_of(down.iter().map(|member| member.name()), 5));
+    let hint = "their pods cannot stop, so a drain would not end; mend or delete them";
+    Some(Finding::new(Code::Unhealthy, message, hint).at(severity).about(down.iter().map(|member| &member.id)))
+}

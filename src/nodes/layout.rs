@@ -1,0 +1,84 @@
+//! The control plane and the pools, with their versions.
+
+use serde_json::Value;
+
+use crate::fleet::KubeVersion;
+use crate::fleet::topology::{Pool, Role, is_cordoned, is_left_over};
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Finding, Severity};
+
+pub struct Layout {
+    /// As the API server spells it.
+    pub server: String,
+    /// The control plane first, then by pool and name.
+    pub members: Vec<Member>,
+}
+
+pub struct Member {
+    pub id: ObjectId,
+    pub pool: Pool,
+    /// As the kubelet spells it.
+    pub version: String,
+    pub kubelet: Option<KubeVersion>,
+    pub is_ready: bool,
+    pub is_cordoned: bool,
+    /// An upgrade that failed has left it cordoned.
+    pub is_left_over: bool,
+}
+
+impl Member {
+    pub fn name(&self) -> &str {
+        &self.id.name
+    }
+
+    pub fn has_reached(&self, version: &KubeVersion) -> bool {
+        self.kubelet.as_ref().is_some_and(|kubelet| kubelet.against(version).is_ge())
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.pool.role == Role::ControlPlane
+    }
+}
+
+impl Layout {
+    pub fn new(server: String, nodes: &[Value], pool_label: Option<&str>) -> Self {
+        let member = |node: &Value| Member {
+            id: ObjectId::of(node),
+            pool: Pool::of(node, pool_label),
+            version: node.text("/status/nodeInfo/kubeletVersion").into(),
+            kubelet: KubeVersion::of_kubelet(node),
+            is_ready: node.holds("Ready"),
+            is_cordoned: is_cordoned(node),
+            is_left_over: is_left_over(node),
+        };
+        let mut members: Vec<_> = nodes.iter().map(member).collect();
+        members.sort_by(|a, b| (&a.pool, &a.id).cmp(&(&b.pool, &b.id)));
+        Self { server, members }
+    }
+
+    pub fn server_version(&self) -> Option<KubeVersion> {
+        self.server.parse().ok()
+    }
+
+    /// Whether the control plane is a provider's, and so has no nodes here.
+    pub fn is_managed(&self) -> bool {
+        !self.members.iter().any(Member::is_control_plane)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &[Member]> {
+        self.members.chunk_by(|a, b| a.pool == b.pool)
+    }
+
+    /// The minor versions that lie between the oldest part of the cluster and the target.
+    pub fn minors_before(&self, target: &KubeVersion) -> std::ops::Range<u32> {
+        let kubelets = self.members.iter().filter_map(|member| member.kubelet.as_ref());
+        let oldest = kubelets.map(|kubelet| kubelet.minor).chain(self.server_version().map(|it| it.minor)).min();
+        oldest.unwrap_or(target.minor) + 1..target.minor
+    }
+}
+
+/// A label that no node has is likely a typing mistake, and would make one pool of all.
+pub fn unused_label(nodes: &[Value], label: Option<&str>) -> Option<Finding> {
+    let label = label.filter(|label| !nodes.is_empty() && nodes.iter().all(|node| node.label(label).is_empty()))?;
+    Some(Finding::not_checked("the pools", format!("no node has the label {label}")).at(Severity::Warning))
+}

@@ -1,0 +1,123 @@
+//! The steps of a drain, and of an upgrade of nodes.
+//!
+//! A step names a node as the plan found it. If that has been replaced since, the runner's journal knows its successor.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Plan, Step};
+use crate::fleet::KubeVersion;
+use crate::fleet::roll::Way;
+use crate::fleet::topology::Pool;
+use crate::object::ObjectId;
+use crate::text::some_of;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub(crate) enum NodeStep {
+    /// Passes over a node that has reached `unless_at` meanwhile, and so do the steps that would empty it.
+    Cordon {
+        node: String,
+        field_manager: String,
+        unless_at: Option<KubeVersion>,
+    },
+    /// Has the owners move the pods that no eviction will.
+    Roll {
+        nodes: Vec<String>,
+        policy: DrainPolicy,
+    },
+    Evict {
+        node: String,
+        policy: DrainPolicy,
+    },
+    VerifyEmpty {
+        nodes: Vec<String>,
+    },
+    /// Passes over a node that has reached the version, unless `force` is set.
+    Command {
+        node: String,
+        goal: NodeGoal,
+        command: String,
+        force: bool,
+    },
+    /// Waits until each node, or one that has replaced it, is ready at the version.
+    AwaitNodes {
+        nodes: Vec<String>,
+        goal: NodeGoal,
+    },
+    /// Leaves alone a node that somebody else has cordoned.
+    Uncordon {
+        node: String,
+        field_manager: String,
+    },
+    /// Waits until no API server is of an older minor version.
+    AwaitServer {
+        version: KubeVersion,
+    },
+    /// Waits until nothing lacks more ready pods than it did before the run.
+    AwaitHealth {
+        tolerated: Vec<(ObjectId, i64)>,
+    },
+    /// Fails if a node is behind, as one that has joined meanwhile may be.
+    VerifyVersion {
+        version: KubeVersion,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct NodeGoal {
+    pub version: KubeVersion,
+    pub pool: Pool,
+    pub pool_label: Option<String>,
+}
+
+/// What a drain may do. Pods come and go, so the runner holds each that it meets against this.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct DrainPolicy {
+    pub roll: bool,
+    pub roll_command: Option<String>,
+    /// Roll a Deployment even if it stops pods before it starts others.
+    pub may_leave_gap: bool,
+    pub may_lose_pods: bool,
+    pub may_lose_scratch_data: bool,
+}
+
+impl DrainPolicy {
+    pub fn rolls(&self, way: &Way) -> bool {
+        self.roll
+            && match way {
+                Way::Surge { .. } | Way::OneByOne => true,
+                Way::WithGap(_) => self.may_leave_gap,
+                Way::Command => self.roll_command.is_some(),
+                Way::Impossible(_) => false,
+            }
+    }
+}
+
+impl Plan {
+    pub(crate) fn is_about_nodes(&self) -> bool {
+        matches!(self.operation, Operation::Drain | Operation::UpgradeNodes)
+    }
+}
+
+impl From<NodeStep> for Step {
+    fn from(step: NodeStep) -> Self {
+        Self::Node(step.into())
+    }
+}
+
+impl std::fmt::Display for NodeStep {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Cordon { node, .. } => write!(f, "cordon {node}"),
+            Self::Roll { nodes, .. } => write!(f, "roll the guarded pods off {}", some_of(nodes, 3)),
+            Self::Evict { node, .. } => write!(f, "drain {node}"),
+            Self::VerifyEmpty { nodes } => write!(f, "finish the drain of {}", some_of(nodes, 3)),
+            Self::Command { node, goal, .. } => write!(f, "upgrade {node} to {}", goal.version),
+            Self::AwaitNodes { nodes, goal } => write!(f, "get {} ready at {}", some_of(nodes, 3), goal.version),
+            Self::Uncordon { node, .. } => write!(f, "uncordon {node}"),
+            Self::AwaitServer { version } => write!(f, "take kubelets to {version} ahead of the API server"),
+            Self::AwaitHealth { .. } => f.write_str("pass the health gate"),
+            Self::VerifyVersion { version } => write!(f, "finish the upgrade to {version}"),
+        }
+    }
+}

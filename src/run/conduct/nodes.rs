@@ -1,0 +1,160 @@
+//! What is particular to a run over nodes: its lock, and how it stops. Such a run cannot be undone, only tidied.
+
+use std::time::Duration;
+
+use crate::cluster::{Listing, Resource};
+use crate::fleet::topology::{describe, is_left_over};
+use crate::object::Fields;
+use crate::plan::node::NodeStep;
+use crate::plan::{Code, Finding, Operation, Plan, Step};
+use crate::release::{Driver, Release};
+use crate::run::context::Run;
+use crate::run::journal::{Ending, Entry};
+use crate::run::lease::Lease;
+use crate::run::steps::node::Seat;
+use crate::run::{Event, Outcome, Verdict};
+use crate::{Error, Result};
+
+/// How far the run has got with a node, on the way to the last version that it began.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reached {
+    Command,
+    Drain,
+    Version,
+    Nothing,
+}
+
+struct Course<'a> {
+    node: &'a str,
+    reached: Reached,
+    /// The step that lifts a cordon which the run may have set.
+    uncordon: Option<NodeStep>,
+}
+
+impl Run {
+    /// Two upgrades would take down twice the nodes. The Lease fences nothing, since the API server may be away for
+    /// longer than it lasts.
+    pub(super) async fn lock_nodes(
+        &self,
+        is_dead: impl Fn(&str) -> bool,
+        leases: &mut Vec<Lease>,
+    ) -> Result<Option<Finding>> {
+        let name = Release::new("kube-system", "cluster-upgrade", Driver::Secret)?;
+        match Lease::acquire(&self.cluster, &name, &self.id, is_dead).await {
+            Ok(Ok(lease)) => leases.push(lease),
+            Ok(Err(holder)) => {
+                let message = format!("chartup run {} is upgrading this cluster's nodes", holder.run);
+                return Ok(Some(Finding::new(Code::ReleaseLocked, message, "wait for it to end")));
+            }
+            Err(error) if error.is_denied() => self
+                .emit(Event::Warning("no right to Leases in kube-system: nothing keeps a second upgrade out".into())),
+            Err(error) => return Err(Error::from(error).context("cannot lock the nodes")),
+        }
+        Ok(None)
+    }
+
+    /// Lifts the run's cordons, except from a node that its command may have left half upgraded.
+    pub(super) async fn halt(&self, plan: &Plan, error: Error) -> Outcome {
+        let _ = self.journal.commit(Entry::Undoing { reason: error.to_string() }).await;
+        let courses = self.courses(plan);
+        let is_doubtful = |course: &Course| match course.reached {
+            Reached::Drain if plan.operation == Operation::UpgradeNodes => {
+                let seat = Seat::of(self, course.node);
+                seat.node == seat.planned && seat.before(self).is_some_and(is_left_over)
+            }
+            reached => reached == Reached::Command,
+        };
+        let uncordons: Vec<Step> =
+            courses.iter().filter(|it| !is_doubtful(it)).filter_map(|it| Some(it.uncordon.clone()?.into())).collect();
+        let (mut is_tidy, has_cordoned) = (true, !uncordons.is_empty());
+        if has_cordoned {
+            self.emit(Event::Started { title: "Uncordon".into(), steps: 1 });
+            is_tidy = self.tidy(uncordons).await;
+            self.emit(Event::Ended { ok: is_tidy, detail: String::new() });
+        }
+        let has_upgraded = courses.iter().any(is_doubtful)
+            || self
+                .journal
+                .progress()
+                .begun(plan)
+                .any(|(step, _)| matches!(node_step(step), Some(NodeStep::AwaitNodes { .. })));
+        let mut remains = self.states(plan, courses).await;
+        if has_upgraded {
+            remains.insert(0, "an upgraded node is not rolled back; a second run skips the nodes that are done".into());
+        }
+        if is_tidy {
+            self.end(if has_upgraded { Ending::Failed } else { Ending::Undone });
+        }
+        let verdict = match () {
+            () if has_upgraded || !is_tidy => Verdict::Incomplete,
+            () if has_cordoned => Verdict::RolledBack,
+            () => Verdict::Error,
+        };
+        let next = (!is_tidy).then(|| "chartup recover".into());
+        Outcome { error: Some(error), remains, next, ..Outcome::new(verdict) }
+    }
+
+    fn courses<'a>(&self, plan: &'a Plan) -> Vec<Course<'a>> {
+        let mut courses = Vec::<Course>::new();
+        for step in plan.steps().filter_map(node_step) {
+            if let NodeStep::Cordon { node, .. } | NodeStep::Command { node, .. } | NodeStep::Uncordon { node, .. } =
+                step
+                && courses.iter().all(|course| course.node != node)
+            {
+                courses.push(Course { node, reached: Reached::Nothing, uncordon: None });
+            }
+        }
+        for (step, result) in self.journal.progress().begun(plan) {
+            let Some(step) = node_step(step) else { continue };
+            for course in &mut courses {
+                match step {
+                    NodeStep::Cordon { node, field_manager, .. } if node == course.node => {
+                        course.reached = Reached::Drain;
+                        course.uncordon =
+                            Some(NodeStep::Uncordon { node: node.clone(), field_manager: field_manager.clone() });
+                    }
+                    NodeStep::Command { node, .. } if node == course.node => course.reached = Reached::Command,
+                    NodeStep::AwaitNodes { nodes, .. } if nodes.iter().any(|node| node == course.node) => {
+                        course.reached = if result.is_some() { Reached::Version } else { Reached::Command };
+                    }
+                    NodeStep::Uncordon { node, .. } if node == course.node => {
+                        course.uncordon = result.is_none().then(|| step.clone());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        courses
+    }
+
+    /// A line for each node, those in need of care first.
+    async fn states(&self, plan: &Plan, mut courses: Vec<Course<'_>>) -> Vec<String> {
+        let listing = Listing::of(&Resource::nodes());
+        let nodes = tokio::time::timeout(Duration::from_secs(10), self.cluster.list(&listing)).await;
+        let nodes = nodes.ok().and_then(Result::ok);
+        courses.sort_by_key(|course| course.reached);
+        let line = |course: &Course| {
+            let seat = Seat::of(self, course.node);
+            let now = match nodes.as_ref().map(|nodes| nodes.iter().find(|node| node.name() == seat.node)) {
+                Some(Some(node)) => describe(node),
+                Some(None) => "gone from the cluster".into(),
+                None => "cannot be read now".into(),
+            };
+            let story = match course.reached {
+                Reached::Command => "its upgrade was begun, and is not confirmed",
+                Reached::Drain if plan.operation == Operation::Drain => "not drained in full",
+                Reached::Drain => "stopped before its command",
+                Reached::Version => "upgraded",
+                Reached::Nothing => "not begun",
+            };
+            let replaces =
+                if seat.node == seat.planned { String::new() } else { format!(" (replaces {})", seat.planned) };
+            format!("{}{replaces}: {story}; {now}", seat.node)
+        };
+        courses.iter().map(line).collect()
+    }
+}
+
+fn node_step(step: &Step) -> Option<&NodeStep> {
+    if let Step::Node(step) = step { Some(step) } else { None }
+}

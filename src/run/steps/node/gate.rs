@@ -1,0 +1,71 @@
+//! What must hold before an upgrade goes on.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::patience::Patience;
+use crate::cluster::{ApiResult, Listing, Resource};
+use crate::fleet::topology::describe;
+use crate::fleet::{Fleet, KubeVersion, Part, health, server_version};
+use crate::object::{Fields, ObjectId};
+use crate::run::context::Run;
+use crate::text::some_of;
+use crate::{Error, Result};
+
+/// The control plane's nodes are ready by now, so its servers have little left to do.
+const SERVER_START: Duration = Duration::from_secs(120);
+
+pub async fn server(run: &Run, version: &KubeVersion) -> Result<()> {
+    let hint = "no kubelet may be newer than the API server, so upgrade that first";
+    let mut patience = Patience::new(run, hint).at_most(SERVER_START);
+    loop {
+        let answering = patience.ask(|| server_version(&run.cluster)).await?;
+        let mut reasons = Vec::new();
+        if !answering.parse::<KubeVersion>().is_ok_and(|server| server.minor >= version.minor) {
+            reasons.push(format!("the API server is at {answering}"));
+        }
+        for pod in patience.ask(|| server_pods(run)).await? {
+            let image = pod.text("/spec/containers/0/image").split('@').next().unwrap_or_default();
+            let tag = image.rsplit(':').next().and_then(|tag| tag.parse::<KubeVersion>().ok());
+            reasons
+                .extend(tag.filter(|tag| tag.minor < version.minor).map(|tag| format!("{} is at {tag}", pod.name())));
+        }
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        patience.wait(reasons).await?;
+    }
+}
+
+/// Only one server answers a request. Under kubeadm their pods tell of the others.
+async fn server_pods(run: &Run) -> ApiResult<Vec<Value>> {
+    run.cluster
+        .list(&Listing::of(&Resource::core("Pod")).within("kube-system").labelled("component=kube-apiserver"))
+        .await
+}
+
+pub async fn health(run: &Run, tolerated: &[(ObjectId, i64)]) -> Result<()> {
+    let mut patience = Patience::new(run, "mend them before more nodes are taken down, or raise --step-timeout");
+    loop {
+        let parts = [Part::Nodes, Part::Pods, Part::Workloads];
+        let mut lacking = patience.ask(|| Fleet::read(&run.cluster, &parts)).await?.with(&parts[..2])?.shortfalls();
+        lacking.retain(|id, now| !tolerated.iter().any(|(known, before)| known == id && *now <= *before));
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        patience.wait(lacking.iter().map(|(id, shortfall)| health::describe(id, *shortfall)).collect()).await?;
+    }
+}
+
+pub async fn all_nodes(run: &Run, version: &KubeVersion) -> Result<()> {
+    let listing = Listing::of(&Resource::nodes());
+    let mut behind = Patience::new(run, "check that the API server is up").ask(|| run.cluster.list(&listing)).await?;
+    behind.retain(|node| !version.is_reached_by(node) && !node.is_terminating());
+    if behind.is_empty() {
+        return Ok(());
+    }
+    let nodes = some_of(behind.iter().map(|node| format!("{} ({})", node.name(), describe(node))), 5);
+    Err(Error::new(format!("nodes are still behind: {nodes}"))
+        .with_hint("if they have joined meanwhile, their pool still makes nodes of the old version"))
+}

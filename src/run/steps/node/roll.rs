@@ -1,0 +1,148 @@
+//! Moves guarded pods off cordoned nodes by having their owners replace them. No budget is touched.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::evict::refuse_loss;
+use super::patience::Patience;
+use super::shell;
+use crate::cluster::{Listing, Patch, Resource, Target};
+use crate::fleet::budget::covers;
+use crate::fleet::roll::{Roll, Way};
+use crate::fleet::{Fleet, Part, pod};
+use crate::object::ready::{Readiness, readiness, troubles};
+use crate::object::{Fields, ObjectId};
+use crate::plan::node::DrainPolicy;
+use crate::run::Event;
+use crate::run::context::Run;
+use crate::{Error, Result};
+
+/// No chart renders it, so no later plan finds it in its way. kubectl's `restartedAt` is in some.
+const ROLLED_AT: &str = "chartup/rolled-at";
+const HINT: &str = "see why the new pods do not take over, or raise the timeout";
+
+pub async fn roll(run: &Run, nodes: &[String], policy: &DrainPolicy) -> Result<()> {
+    let parts = [Part::Pods, Part::Budgets, Part::Workloads, Part::Volumes];
+    let fleet = Patience::new(run, HINT).ask(|| Fleet::read(&run.cluster, &parts)).await?.with(&parts[..3])?;
+    let mut rolls = fleet.rolls(&fleet.guards(&fleet.pods_leaving(nodes)));
+    rolls.retain(|roll| policy.rolls(&roll.way));
+    rolls.iter().flat_map(|roll| &roll.pods).try_for_each(|pod| refuse_loss(pod, policy, false))?;
+    // One at a time, since each needs room for its old pods and its new ones.
+    for roll in &rolls {
+        let rolled = match (&roll.way, &policy.roll_command) {
+            (Way::Command, Some(command)) => by_command(run, roll, nodes, command).await,
+            _ => by_restart(run, roll, nodes).await,
+        };
+        rolled.map_err(|error| error.context(&roll.owner))?;
+    }
+    Ok(())
+}
+
+async fn by_restart(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> {
+    let ObjectId { kind, namespace, name, .. } = &roll.owner;
+    let target = crate::fleet::workloads(kind).target(namespace, name);
+    let Some(before) = run.cluster.get(&target).await? else { return Ok(()) };
+    stamp(run, &target, jiff::Timestamp::now().to_string().into()).await?;
+    let rolled = await_rollout(run, roll, nodes, &target).await;
+    // A Deployment goes back to its old pods. A StatefulSet would only restart its new ones.
+    if rolled.is_err() && matches!(roll.way, Way::Surge { .. }) {
+        let earlier = before.at("/spec/template/metadata/annotations")[ROLLED_AT].clone();
+        if let Err(error) = stamp(run, &target, earlier).await {
+            run.emit(Event::Warning(format!("cannot call off the rollout of {target}: {error}")));
+        }
+    }
+    rolled
+}
+
+async fn stamp(run: &Run, target: &Target, value: Value) -> Result<()> {
+    let patch = json!({"spec": {"template": {"metadata": {"annotations": {ROLLED_AT: value}}}}});
+    run.writer().as_manager("chartup").patch(target, "", Patch::Merge(&patch)).await?;
+    Ok(())
+}
+
+async fn await_rollout(run: &Run, roll: &Roll<'_>, nodes: &[String], target: &Target) -> Result<()> {
+    let (mut patience, listing) = (Patience::new(run, HINT), neighbours(roll));
+    loop {
+        let Some(live) = patience.ask(|| run.cluster.get(target)).await? else { return Ok(()) };
+        let mut pods = patience.ask(|| run.cluster.list(&listing)).await?;
+        pods.retain(|pod| crate::fleet::selector::selects(&live["spec"]["selector"], pod) && !pod::has_ended(pod));
+        let mut reasons = lingering(roll, &pods);
+        match readiness(&live) {
+            Readiness::Waiting(why) | Readiness::Failed(why) => {
+                reasons.splice(0..0, pods.iter().filter_map(unhealthy).chain([format!("{target}: {why}")]));
+            }
+            Readiness::Ready if reasons.is_empty() => {
+                pods.retain(|pod| pod::is_alive(pod) && roll.budgets.iter().any(|budget| covers(budget, pod)));
+                return refuse_return(&pods, nodes);
+            }
+            Readiness::Ready => {}
+        }
+        patience.wait(reasons).await?;
+    }
+}
+
+async fn by_command(run: &Run, roll: &Roll<'_>, nodes: &[String], command: &str) -> Result<()> {
+    let listing = neighbours(roll);
+    let known = Patience::new(run, HINT).ask(|| run.cluster.list(&listing)).await?;
+    // The command for another owner may have moved these too.
+    let Some(first) = roll.pods.iter().find(|old| known.iter().any(|pod| pod.uid() == old.uid())) else {
+        return Ok(());
+    };
+    let known: HashSet<_> = known.iter().map(Value::uid).collect();
+    let pods = roll.pods.iter().map(|pod| pod.name()).collect::<Vec<_>>().join(" ");
+    let variables = [
+        ("CHARTUP_NODE", pod::node(first)),
+        ("CHARTUP_NAMESPACE", &*roll.owner.namespace),
+        ("CHARTUP_OWNER_KIND", &*roll.owner.kind),
+        ("CHARTUP_OWNER_NAME", &*roll.owner.name),
+        ("CHARTUP_POD", first.name()),
+        ("CHARTUP_PODS", &*pods),
+    ];
+    shell::execute(run, command, &roll.owner.name, &variables).await?;
+
+    // An operator may put the new pods under a new owner, with a new budget.
+    let is_guarded = |pod: &Value| roll.budgets.iter().any(|budget| covers(budget, pod));
+    let owner_kind = |pod: &Value| pod.owners().first().map(|owner| owner.kind().to_owned());
+    let is_kin =
+        |pod: &Value| owner_kind(pod).is_some_and(|kind| kind != "ReplicaSet" && Some(kind) == owner_kind(first));
+    let mut patience = Patience::new(run, HINT);
+    loop {
+        let mut pods = patience.ask(|| run.cluster.list(&listing)).await?;
+        let mut reasons = lingering(roll, &pods);
+        pods.retain(|pod| !known.contains(pod.uid()) && pod::is_alive(pod) && (is_guarded(pod) || is_kin(pod)));
+        reasons.extend(pods.iter().filter_map(unhealthy));
+        if pods.len() < roll.pods.len() {
+            reasons.push(format!("{} of {} new pods have been made", pods.len(), roll.pods.len()));
+        }
+        if reasons.is_empty() {
+            return refuse_return(&pods, nodes);
+        }
+        patience.wait(reasons).await?;
+    }
+}
+
+fn neighbours(roll: &Roll) -> Listing {
+    Listing::of(&Resource::core("Pod")).within(&roll.owner.namespace)
+}
+
+fn lingering(roll: &Roll, pods: &[Value]) -> Vec<String> {
+    let old = roll.pods.iter().filter(|old| pods.iter().any(|pod| pod.uid() == old.uid() && !pod::has_ended(pod)));
+    old.map(|pod| format!("{} is still on {}", ObjectId::of(pod), pod::node(pod))).collect()
+}
+
+fn unhealthy(pod: &Value) -> Option<String> {
+    let unscheduled = pod.condition("PodScheduled").filter(|condition| condition["status"] == "False");
+    let why = (unscheduled.map(|condition| condition.text("/message").to_owned()))
+        .or_else(|| troubles(pod).next().map(|trouble| trouble.to_string()));
+    let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
+    (pod::is_alive(pod) && !pod::is_healthy(pod)).then(|| format!("{} is not ready{why}", ObjectId::of(pod)))
+}
+
+fn refuse_return(new_pods: &[Value], nodes: &[String]) -> Result<()> {
+    match new_pods.iter().find(|pod| nodes.iter().any(|node| node == pod::node(pod))) {
+        Some(pod) => Err(Error::new(format!("its new pod {} is on {} again", pod.name(), pod::node(pod)))
+            .with_hint("it names the node, or tolerates its cordon; change that in its owner")),
+        None => Ok(()),
+    }
+}
