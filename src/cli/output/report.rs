@@ -240,6 +240,7 @@ fn undone(plan: &Plan) -> String {
     match plan.claims.first().filter(|_| plan.operation != Operation::Adopt).map(|claim| (&claim.release, claim.good)) {
         Some((release, Some(good))) => format!("{release} is as it was at revision {good}"),
         Some((release, None)) if plan.operation == Operation::Install => format!("{release} is not installed"),
+        _ if plan.is_about_nodes() => "the run's cordons are lifted; pods that have moved stay where they are".into(),
         _ => "all is as it was before".into(),
     }
 }
