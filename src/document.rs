@@ -138,6 +138,26 @@ impl<'a> Node<'a> {
         }
     }
 
+    pub fn flag(self) -> Result<bool> {
+        self.value.as_bool().ok_or_else(|| self.is_not("true or false", "write one of the two, without quotes"))
+    }
+
+    /// Reads it if it is there.
+    pub fn optional<T>(self, read: impl FnOnce(Self) -> Result<T>) -> Result<Option<T>> {
+        self.present().map(read).transpose()
+    }
+
+    pub fn each<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        self.items()?.into_iter().map(read).collect()
+    }
+
+    /// One of an enumeration's values, spelt as on the command line.
+    pub fn choice<T: clap::ValueEnum>(self, what: &str) -> Result<T> {
+        let known = T::value_variants().iter().filter_map(T::to_possible_value).map(|it| it.get_name().to_owned());
+        let word = self.text()?;
+        T::from_str(word, false).map_err(|_| self.unknown(what, word, &known.collect::<Vec<_>>()))
+    }
+
     pub fn text(self) -> Result<&'a str> {
         match self.value.as_str() {
             Some("") => Err(self.is_not("more than empty text", "fill it in, or leave it out")),

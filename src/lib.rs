@@ -38,6 +38,7 @@ mod release;
 mod restore;
 mod rules;
 mod run;
+mod stack;
 mod text;
 mod upgrade;
 

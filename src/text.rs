@@ -52,3 +52,10 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let alike = known.into_iter().map(likeness).filter(|(likeness, _)| *likeness > 0.8);
     alike.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other)| other)
 }
+
+pub fn duration(text: &str) -> Result<std::time::Duration, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    parsed
+        .filter(|duration: &std::time::Duration| !duration.is_zero())
+        .ok_or_else(|| "a duration is positive and has a unit, as in 90s, 5m or 1h30m".into())
+}

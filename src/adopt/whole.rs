@@ -51,6 +51,7 @@ pub(super) async fn plan(
     let old = super::deployed(cluster, &donor).await?.clone();
     let chart = moved::chart(cluster, request, &donor, &old).await?;
     let mut standing = Standing {
+        foresight: Default::default(),
         history: History { release: to.release.clone(), ..from.clone() },
         donor: Some(Donor {
             release: Some(from.release.clone()),

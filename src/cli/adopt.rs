@@ -71,15 +71,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let (overrides, options) = (args.values.overrides(), args.change.options(session.global.show_secrets));
-    let given = [
-        &overrides.files,
-        &overrides.set,
-        &overrides.set_string,
-        &overrides.set_json,
-        &overrides.set_file,
-        &overrides.set_literal,
-    ];
-    if args.chart.is_none() && given.iter().any(|values| !values.is_empty()) {
+    if args.chart.is_none() && args.values.are_given() {
         return super::usage("values need a chart to render", "name it with --chart");
     }
     if args.all && args.from == "none" {

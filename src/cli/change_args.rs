@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::session::AllowArgs;
 use crate::object::ObjectRef;
+use crate::text::duration;
 use crate::upgrade::ChangeOptions;
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
-    /// How long to wait for each hook, and for the release to be ready
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
-    timeout: Duration,
+    /// How long to wait for each hook, and for the release to be ready [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
     /// Do not wait until the release is ready
     #[arg(long)]
     no_wait: bool,
@@ -52,7 +53,7 @@ pub struct ChangeArgs {
 impl ChangeArgs {
     pub fn options(&self, show_secrets: bool) -> ChangeOptions {
         ChangeOptions {
-            timeout: self.timeout,
+            timeout: self.timeout.unwrap_or(ChangeOptions::default().timeout),
             wait: !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly")),
             hooks: !self.no_hooks,
             rollback: !self.no_rollback && self.atomic.last() != Some(&false),
@@ -65,13 +66,6 @@ impl ChangeArgs {
             ..ChangeOptions::default()
         }
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    parsed
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| "a duration is positive and has a unit, as in 90s, 5m or 1h30m".into())
 }
 
 pub fn pair(text: &str) -> Result<(String, String), String> {

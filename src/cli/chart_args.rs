@@ -106,11 +106,16 @@ pub struct ValueArgs {
 }
 
 impl ValueArgs {
+    pub fn are_given(&self) -> bool {
+        let Overrides { files, set, set_string, set_json, set_file, set_literal, .. } = self.overrides();
+        [files, set, set_string, set_json, set_file, set_literal].iter().any(|values| !values.is_empty())
+    }
+
     pub fn overrides(&self) -> Overrides {
         let Self { mut files, set, set_string, set_json, set_file, set_literal } = self.clone();
         // Scripts pass `-f "$EXTRA"` with nothing in it, and Helm lets them.
         files.retain(|file| !file.is_empty());
-        Overrides { files, set, set_string, set_json, set_file, set_literal }
+        Overrides { below: Vec::new(), files, set, set_string, set_json, set_file, set_literal }
     }
 }
 

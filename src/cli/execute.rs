@@ -1,23 +1,21 @@
 //! `chartup execute` and `chartup plan`
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::change_args::{ChangeArgs, pair};
-use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::output::{Detail, Exit, Report};
 use super::session::{Session, WriteArgs};
-use crate::cluster::Cluster;
-use crate::crd::policy::CrdPolicy;
-use crate::plan::{Code, Plan};
-use crate::upgrade::{self, ChangeOptions, HealthGate, UpgradeRequest};
-use crate::{Error, Result};
+use super::upgrade_args::{Planned, UpgradeArgs};
+use crate::plan::Plan;
+use crate::stack::{OnFailure, Strategy};
+use crate::{Result, upgrade};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   chartup execute web ./charts/web -n shop
   chartup execute cert-manager jetstack/cert-manager -n cert-manager --version 1.15.x
-  chartup execute --plan web.plan")]
+  chartup execute --plan web.plan
+  chartup execute --config chartup.yaml --parallel 3 --on-failure rollback-all")]
 pub struct ExecuteArgs {
     /// Apply a plan that `chartup plan --out` saved, exactly as it is
     #[arg(long, value_name = "FILE", conflicts_with_all = SETTLED_BY_A_PLAN)]
@@ -26,9 +24,20 @@ pub struct ExecuteArgs {
     write: WriteArgs,
     #[command(flatten)]
     upgrade: UpgradeArgs,
+    /// How many releases to upgrade at once, of those that do not wait for each other
+    #[arg(long, value_name = "N", default_value = "1", help_heading = "Stacks and steps")]
+    parallel: NonZeroUsize,
+    /// What a failure, or Ctrl-C, means for the other releases and steps
+    #[arg(long, value_name = "WHAT", default_value = "rollback", help_heading = "Stacks and steps")]
+    on_failure: OnFailure,
 }
 
-const SETTLED_BY_A_PLAN: [&str; 27] = [
+const SETTLED_BY_A_PLAN: [&str; 32] = [
+    "config",
+    "only",
+    "step",
+    "max_skew",
+    "health_gate",
     "release",
     "chart",
     "install",
@@ -61,7 +70,8 @@ const SETTLED_BY_A_PLAN: [&str; 27] = [
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   chartup plan web ./charts/web -n shop
-  chartup plan web ./charts/web -n shop -o markdown --out web.plan")]
+  chartup plan web ./charts/web -n shop -o markdown --out web.plan
+  chartup plan --only cert-manager --step minor")]
 pub struct PlanArgs {
     /// Save the plan for `chartup execute --plan`; the file holds the release's Secrets
     #[arg(long, value_name = "FILE")]
@@ -76,160 +86,47 @@ pub struct PlanArgs {
     upgrade: UpgradeArgs,
 }
 
-#[derive(clap::Args)]
-struct UpgradeArgs {
-    /// The release's name
-    #[arg(requires = "chart")]
-    release: Option<String>,
-    /// A folder, a .tgz, a URL, repo/name, a name with --repo, or oci://…
-    chart: Option<String>,
-    /// Install the release if it is absent
-    #[arg(short, long)]
-    install: bool,
-    /// With --install, create the namespace if it is absent
-    #[arg(long)]
-    create_namespace: bool,
-    /// Who updates the CRDs
-    #[arg(long, value_name = "POLICY", default_value = "auto")]
-    crd_policy: CrdPolicy,
-    /// As in Helm: leave crds/ alone
-    #[arg(long, conflicts_with = "crd_policy", hide = true)]
-    skip_crds: bool,
-    /// Rewrite stored custom resources in the new storage version, so that a CRD can drop an old one
-    #[arg(long)]
-    migrate_storage: bool,
-    /// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
-    #[arg(long)]
-    take_ownership: bool,
-    /// What workloads and nodes that are failing already mean for the run
-    #[arg(long, value_name = "GATE", default_value = "relaxed")]
-    health_gate: HealthGate,
-    /// Labels for the release's record; KEY=null removes one
-    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label, hide_short_help = true)]
-    labels: Vec<(String, String)>,
-    /// A description for the new revision
-    #[arg(long, value_name = "TEXT", hide_short_help = true)]
-    description: Option<String>,
-    #[command(flatten)]
-    change: ChangeArgs,
-    #[command(flatten)]
-    carried: CarriedArgs,
-    #[command(flatten)]
-    values: ValueArgs,
-    #[command(flatten)]
-    render: RenderArgs,
-    #[command(flatten)]
-    source: SourceArgs,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Values")]
-struct CarriedArgs {
-    /// Drop a value that the release was given
-    #[arg(long, value_name = "KEY")]
-    unset: Vec<String>,
-    /// Move a value that the release was given to another key
-    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
-    rename_value: Vec<(String, String)>,
-    /// Drop each of the release's values that only repeats the old chart's default
-    #[arg(long)]
-    follow_defaults: bool,
-    /// Drop all the values that the release was given
-    #[arg(long)]
-    reset_values: bool,
-    /// As in Helm; this is the default
-    #[arg(long, hide = true)]
-    reset_then_reuse_values: bool,
-    #[arg(long, hide = true)]
-    reuse_values: bool,
-}
-
-fn label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = pair(text)?;
-    match &*key {
-        "name" | "owner" | "status" | "version" | "createdAt" | "modifiedAt" => {
-            Err(format!("{key} is one of Helm's own labels"))
-        }
-        _ => Ok((key, value)),
-    }
-}
-
-impl UpgradeArgs {
-    fn misuse(&self) -> Option<Result<Report>> {
-        if self.release.is_none() {
-            return Some(super::usage(
-                "a release and a chart are needed",
-                "as in `chartup plan web ./charts/web -n shop`",
-            ));
-        }
-        self.carried.reuse_values.then(|| {
-            let hint = "leave it out: chartup keeps the release's own values anyway, over the new chart's defaults";
-            super::usage("--reuse-values would keep the old chart's defaults, and hide the new ones", hint)
-        })
-    }
-
-    async fn plan(self, cluster: &Cluster, session: &Session, for_review: bool) -> Result<Plan> {
-        let (Some(release), Some(chart)) = (&self.release, &self.chart) else {
-            return Err(Error::new("no release is named"));
-        };
-        let mut options = ChangeOptions {
-            crd_policy: if self.skip_crds { CrdPolicy::None } else { self.crd_policy },
-            migrate_storage: self.migrate_storage,
-            health_gate: self.health_gate,
-            for_review,
-            ..self.change.options(session.global.show_secrets)
-        };
-        options.allow.extend(self.take_ownership.then_some(Code::ForeignOwner));
-        let progress = session.progress.clone();
-        let request = UpgradeRequest {
-            install: self.install,
-            create_namespace: self.create_namespace,
-            options,
-            release: session.release(cluster, release)?,
-            chart: self.source.chart_ref(chart),
-            overrides: self.values.overrides(),
-            reset_values: self.carried.reset_values,
-            unset: self.carried.unset,
-            rename: self.carried.rename_value,
-            follow_defaults: self.carried.follow_defaults,
-            dialect: self.render.dialect(),
-            post_renderer: self.render.post_renderer(),
-            skip_schema_validation: self.render.skip_schema_validation,
-            labels: self.labels.into_iter().collect(),
-            description: self.description,
-            on_event: Arc::new(move |event| progress.show(event)),
-        };
-        session.progress.busy("Planning");
-        upgrade::plan_upgrade(cluster, &request).await
-    }
-}
-
 pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
     if let Some(report) = args.upgrade.misuse().filter(|_| args.plan.is_none()) {
         return report;
     }
-    let cluster = session.cluster().await?;
+    if args.on_failure == OnFailure::RollbackAll && !args.upgrade.change.options(false).rollback {
+        return super::usage("--on-failure rollback-all and --no-rollback ask for opposite things", "leave one out");
+    }
     let planning = async {
-        let Some(path) = &args.plan else { return args.upgrade.plan(&cluster, session, args.write.is_dry_run()).await };
+        let Some(path) = &args.plan else { return args.upgrade.plan(session, args.write.is_dry_run()).await };
+        let (cluster, allow) = (session.cluster().await?, &args.upgrade.change.allow.allow);
+        if let Some(mut strategy) = Strategy::load(path)? {
+            strategy.recheck(&cluster, allow, session.global.show_secrets).await?;
+            return Ok((cluster, Planned::Stack(strategy)));
+        }
         let mut plan = Plan::load(path)?;
         upgrade::recheck(&cluster, &mut plan).await?;
-        plan.allow(&args.upgrade.change.allow.allow);
-        Ok(plan.finish(session.global.show_secrets))
+        plan.allow(allow);
+        Ok((cluster, Planned::One(plan.finish(session.global.show_secrets).into())))
     };
-    session.carry_out(&cluster, &session.interruptible(planning).await?, &args.write).await
+    match session.interruptible(planning).await? {
+        (cluster, Planned::One(plan)) => session.carry_out(&cluster, &plan, &args.write).await,
+        (cluster, Planned::Stack(strategy)) => {
+            super::stack::carry_out(&cluster, &strategy, (args.parallel.get(), args.on_failure), &args.write, session)
+                .await
+        }
+    }
 }
 
 pub async fn plan(args: PlanArgs, session: &Session) -> Result<Report> {
     if let Some(report) = args.upgrade.misuse() {
         return report;
     }
-    let plan = args.upgrade.plan(&session.cluster().await?, session, true).await?;
-    let mut report = Report::of_plan(&plan, if args.no_diff { Detail::Short } else { Detail::Diff });
-    if let Some(path) = &args.out {
-        plan.save(path)?;
-        report.text.line(format!("Saved. `chartup execute --plan {}` applies exactly this.", path.display()));
+    let (detail, out) = (if args.no_diff { Detail::Short } else { Detail::Diff }, args.out.as_deref());
+    let (mut report, has_changes, saved) = match args.upgrade.plan(session, true).await?.1 {
+        Planned::One(plan) => (Report::of_plan(&plan, detail), plan.has_changes(), out.map(|path| plan.save(path))),
+        Planned::Stack(all) => (Report::of_strategy(&all, detail), all.has_changes(), out.map(|path| all.save(path))),
+    };
+    if let Some((path, ())) = out.zip(saved.transpose()?) {
+        report.text.line(format!("Saved. `chartup execute --plan {}` applies this.", path.display()));
     }
-    if args.exit_code && report.exit == Exit::Done && plan.has_changes() {
+    if args.exit_code && report.exit == Exit::Done && has_changes {
         report.exit = Exit::Changes;
     }
     Ok(report)

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as Filled;
 
-use super::change_args::duration;
 use super::output::{Exit, Report};
 use super::recover::take_over;
 use super::session::{AllowArgs, Session, WriteArgs};
@@ -17,6 +16,7 @@ use crate::object::ObjectRef;
 use crate::plan::{Action, Code, Finding, Plan};
 use crate::rules::Rules;
 use crate::run::{Outcome, Recovery};
+use crate::text::duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -93,7 +93,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         from_version: args.from_version,
         to_version: args.to_version,
         rules,
-        namespace: if session.names_a_namespace() && !args.all_namespaces { home.clone() } else { String::new() },
+        namespace: session.limit(&cluster, args.all_namespaces)?,
         labels: args.selector.unwrap_or_default(),
         names: [args.names, args.name].concat(),
         stop: args.stop,

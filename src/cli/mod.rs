@@ -6,6 +6,7 @@ mod change_args;
 mod chart_args;
 mod cluster;
 mod execute;
+mod inventory;
 mod migrate;
 mod output;
 mod records;
@@ -13,8 +14,10 @@ mod recover;
 mod restore;
 mod rollback;
 mod session;
+mod stack;
 mod template;
 mod undo;
+mod upgrade_args;
 
 use std::process::ExitCode;
 
@@ -54,6 +57,10 @@ enum Command {
     /// Render a chart as `helm template` does, with no cluster
     #[command(after_help = "Example:\n  chartup template web ./charts/web -n shop --set replicas=3")]
     Template(Box<template::Args>),
+    /// Write a chartup.yaml from the cluster's releases
+    Init(inventory::InitArgs),
+    /// Show the installed and the newest version of each release's chart
+    Outdated(inventory::OutdatedArgs),
     /// List releases
     #[command(alias = "ls")]
     List(records::ListArgs),
@@ -116,6 +123,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
                 session.interruptible(crate::error::blocking(move || Ok(template::run(*args, &namespace)?))).await?;
             Ok(Report::verbatim("manifest", manifest))
         }
+        Command::Init(args) => session.interruptible(inventory::init(args, session)).await,
+        Command::Outdated(args) => session.interruptible(inventory::outdated(args, session)).await,
         Command::List(args) => session.interruptible(records::list(args, session)).await,
         Command::History(args) => session.interruptible(records::history(args, session)).await,
         Command::Values(args) => session.interruptible(records::values(args, session)).await,

@@ -7,7 +7,7 @@ use super::output::{Exit, Report, Text};
 use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
-use crate::plan::{Plan, Settings};
+use crate::plan::Plan;
 use crate::release::Release;
 use crate::run::{self, Ending, Outcome, PastRun, Recovery};
 use crate::text::count;
@@ -55,9 +55,7 @@ impl Args {
         let given = self.change.options(false);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;
-        if given.timeout != Settings::default().timeout {
-            plan.settings.timeout = given.timeout;
-        }
+        plan.settings.timeout = self.change.timeout.unwrap_or(plan.settings.timeout);
         plan
     }
 }

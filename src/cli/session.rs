@@ -66,6 +66,10 @@ pub struct WriteArgs {
 }
 
 impl WriteArgs {
+    pub fn detail(&self) -> Detail {
+        if self.diff || self.is_dry_run() { Detail::Diff } else { Detail::Short }
+    }
+
     pub fn is_dry_run(&self) -> bool {
         self.dry_run.as_deref().is_some_and(|how| !matches!(how, "none" | "false"))
     }
@@ -137,9 +141,12 @@ impl Session {
         self.global.namespace.clone().filter(|namespace| !namespace.is_empty()).or_else(|| variable("HELM_NAMESPACE"))
     }
 
-    /// Helm takes `-n` for itself, and hands a plugin the namespace whether or not it was named.
-    pub fn names_a_namespace(&self) -> bool {
-        self.global.namespace.as_ref().is_some_and(|it| !it.is_empty()) || variable("HELM_PLUGIN_NAME").is_some()
+    /// For a command that covers every namespace unless one is named: that one, or else nothing. Helm takes `-n` for
+    /// itself, and hands a plugin the namespace whether or not it was named.
+    pub fn limit(&self, cluster: &Cluster, all_namespaces: bool) -> Result<String> {
+        let is_named =
+            self.global.namespace.as_ref().is_some_and(|it| !it.is_empty()) || variable("HELM_PLUGIN_NAME").is_some();
+        if is_named && !all_namespaces { self.namespace(cluster) } else { Ok(String::new()) }
     }
 
     pub fn offline_namespace(&self) -> String {
@@ -208,7 +215,7 @@ impl Session {
 
     /// Shows a plan and, unless it is blocked or only to be shown, runs it.
     pub async fn carry_out(&self, cluster: &Cluster, plan: &Plan, write: &WriteArgs) -> Result<Report> {
-        let detail = if write.diff || write.is_dry_run() { Detail::Diff } else { Detail::Short };
+        let detail = write.detail();
         if write.is_dry_run() || plan.is_blocked() || plan.stages.is_empty() {
             return Ok(Report::of_plan(plan, detail));
         }

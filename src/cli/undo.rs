@@ -6,7 +6,7 @@ use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
 use crate::backup::Shelf;
 use crate::migrate::hold_controllers;
-use crate::plan::Plan;
+use crate::plan::{Operation, Plan};
 use crate::run::plan_undo;
 
 #[derive(clap::Args)]
@@ -29,7 +29,8 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     }
     session.progress.busy("Planning");
     let planning = async {
-        let (forward, reversal) = plan_undo(&cluster, &shelf, &args.id).await?;
+        let (forward, reversal) =
+            plan_undo(&cluster, &shelf, &args.id, &[Operation::Adopt, Operation::Migrate]).await?;
         hold_controllers(&cluster, &forward, reversal).await
     };
     let mut plan = session.interruptible(planning).await?;

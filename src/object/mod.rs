@@ -231,7 +231,7 @@ pub fn pod_template_path(object: &Value) -> Option<&'static str> {
 }
 
 /// The `KIND/NAME` or `KIND/NAMESPACE/NAME` of a flag.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ObjectRef {
     pub(crate) kind: String,
     pub(crate) namespace: Option<String>,

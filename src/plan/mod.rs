@@ -14,6 +14,7 @@ use std::time::Duration;
 
 pub use finding::{Code, Finding, Severity};
 pub(crate) use preview::{Action, Change, CrdChoice, Preview};
+pub(crate) use saved::Envelope;
 use serde::{Deserialize, Serialize};
 pub(crate) use step::{Apply, Hook, Rebind, Reversed, Revert, Step};
 
@@ -232,7 +233,9 @@ impl Plan {
     /// Waives every blocker of these kinds.
     pub fn allow(&mut self, codes: &[Code]) {
         for finding in &mut self.findings {
-            finding.allowed |= finding.severity == Severity::Blocker && codes.contains(&finding.code);
+            finding.allowed |= finding.severity == Severity::Blocker
+                && finding.code != Code::PlanOutdated
+                && codes.contains(&finding.code);
         }
     }
 

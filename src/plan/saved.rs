@@ -1,24 +1,53 @@
 //! A plan in a file.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Plan;
 use crate::files::{self, sha256};
 use crate::{Error, Result};
 
-const FORMAT: u32 = 1;
+const AGAIN: &str = "make it again with `chartup plan --out FILE`";
+const PLAN: Envelope = Envelope { key: "chartup-plan", format: 1 };
 
-#[derive(Serialize, Deserialize)]
-struct Envelope<'a> {
-    #[serde(rename = "chartup-plan")]
-    format: u32,
-    /// Of the text of `plan`: what runs is what was reviewed.
-    sha256: String,
-    #[serde(borrow)]
-    plan: &'a RawValue,
+/// A kind of file that holds a plan with its checksum, so that what runs is what was reviewed.
+pub(crate) struct Envelope {
+    /// The first key, whose value is the format.
+    pub key: &'static str,
+    pub format: u32,
+}
+
+impl Envelope {
+    pub fn write(&self, path: &Path, plan: &impl Serialize) -> Result<()> {
+        let plan = serde_json::to_string(plan).map_err(|cause| Error::file("write", path, cause))?;
+        let (Self { key, format }, sum) = (self, sha256(plan.as_bytes()));
+        files::write_whole(path, format!(r#"{{"{key}":{format},"sha256":"{sum}","plan":{plan}}}"#).as_bytes())
+    }
+
+    /// `None` for a file of another kind.
+    pub fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+        let bytes = std::fs::read(path).map_err(|cause| Error::file("read", path, cause).with_hint(AGAIN))?;
+        // The parser's own words could quote a secret.
+        let place = |cause: serde_json::Error| {
+            unusable(path, &format!("it cannot be read at line {}, column {}", cause.line(), cause.column()))
+        };
+        let parts: HashMap<&str, &RawValue> = serde_json::from_slice(&bytes).map_err(place)?;
+        let part = |key| parts.get(key).map(|raw| raw.get());
+        let Some(format) = part(self.key) else { return Ok(None) };
+        files::check_format(path, format.parse().unwrap_or(u32::MAX), self.format)?;
+        let is_sealed =
+            |plan: &&str| part("sha256").is_some_and(|sum| sum.trim_matches('"') == sha256(plan.as_bytes()));
+        let plan = part("plan").filter(is_sealed).ok_or_else(|| unusable(path, "it has changed since it was saved"))?;
+        serde_json::from_str(plan).map(Some).map_err(place)
+    }
+}
+
+fn unusable(path: &Path, why: &str) -> Error {
+    Error::new(format!("{} is not a usable plan: {why}", path.display())).with_hint(AGAIN)
 }
 
 impl Plan {
@@ -27,10 +56,7 @@ impl Plan {
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let unwritable = |cause| Error::file("write", path, cause);
-        let plan = serde_json::value::to_raw_value(self).map_err(unwritable)?;
-        let envelope = Envelope { format: FORMAT, sha256: sha256(plan.get().as_bytes()), plan: &plan };
-        files::write_whole(path, &serde_json::to_vec(&envelope).map_err(unwritable)?)
+        PLAN.write(path, self)
     }
 
     /// Reads a plan that [`Plan::save`] wrote.
@@ -38,19 +64,6 @@ impl Plan {
     /// # Errors
     /// If the file is not such a plan, or has been changed.
     pub fn load(path: &Path) -> Result<Self> {
-        let again = "make it again with `chartup plan --out FILE`";
-        let bytes = std::fs::read(path).map_err(|cause| Error::file("read", path, cause).with_hint(again))?;
-        let unreadable =
-            |why: String| Error::new(format!("{} is not a usable plan: {why}", path.display())).with_hint(again);
-        // The parser's own words could quote a secret.
-        let place = |cause: serde_json::Error| {
-            unreadable(format!("it cannot be read at line {}, column {}", cause.line(), cause.column()))
-        };
-        let envelope: Envelope = serde_json::from_slice(&bytes).map_err(place)?;
-        files::check_format(path, envelope.format, FORMAT)?;
-        if envelope.sha256 != sha256(envelope.plan.get().as_bytes()) {
-            return Err(unreadable("it has changed since it was saved".into()));
-        }
-        serde_json::from_str(envelope.plan.get()).map_err(place)
+        PLAN.read(path)?.ok_or_else(|| unusable(path, "it is not the plan of one release"))
     }
 }

@@ -65,7 +65,7 @@ impl Edit {
             place: rule.place(),
             when: When::parse(rule)?,
             merge: merge.map(|node| node.entries().and_then(|_| Templated::parse(node))).transpose()?,
-            patch: patch.items()?.into_iter().map(operation).collect::<Result<_>>()?,
+            patch: patch.each(operation)?,
         })
     }
 

@@ -90,9 +90,9 @@ impl Rules {
         };
         Ok(Self(Arc::new(Parsed {
             source: Source { file: file.into(), content: BASE64_STANDARD.encode(bytes) },
-            objects: root.get("rules").items()?.into_iter().map(object).collect::<Result<_>>()?,
-            children: root.get("children").items()?.into_iter().map(child).collect::<Result<_>>()?,
-            creations: root.get("create").items()?.into_iter().map(creation).collect::<Result<_>>()?,
+            objects: root.get("rules").each(object)?,
+            children: root.get("children").each(child)?,
+            creations: root.get("create").each(creation)?,
         })))
     }
 

@@ -72,7 +72,7 @@ impl Templated {
         };
         match node.value {
             Value::String(content) => text(node, content),
-            Value::Array(_) => node.items()?.into_iter().map(Self::parse).collect::<Result<_>>().map(Self::List),
+            Value::Array(_) => node.each(Self::parse).map(Self::List),
             Value::Object(_) => {
                 let entry = |(key, value)| Ok((text(value, key)?, Self::parse(value)?));
                 node.entries()?.into_iter().map(entry).collect::<Result<_>>().map(Self::Map)

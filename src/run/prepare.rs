@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Result;
 use crate::backup::{Capture, Index, Role};
-use crate::cluster::{Cluster, Target};
+use crate::cluster::{Cluster, Identity, Target};
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Claim, Code, Expectation, Finding, Plan, Step};
 use crate::release::{History, owner};
@@ -81,6 +81,24 @@ pub(super) fn outdated(plan: &Plan, state: &State) -> Vec<Finding> {
         )
     };
     plan.expectations.iter().filter_map(broken).collect()
+}
+
+/// What would stop a plan that was made some time ago, if it ran now.
+pub(crate) async fn preflight(cluster: &Cluster, plan: &Plan) -> Result<Vec<Finding>> {
+    if let Some(finding) = elsewhere(plan, &cluster.identity().await?) {
+        return Ok(vec![finding]);
+    }
+    let mut findings = outdated(plan, &observe(cluster, plan).await?);
+    for claim in &plan.claims {
+        findings.extend(overtaken(claim, &claim.release.history(cluster).await?));
+    }
+    Ok(findings)
+}
+
+pub(super) fn elsewhere(plan: &Plan, identity: &Identity) -> Option<Finding> {
+    let message = format!("the plan was made for another cluster, at {}", plan.cluster.server);
+    (!identity.is_same(&plan.cluster))
+        .then(|| Finding::new(Code::PlanOutdated, message, "choose that one with --kube-context"))
 }
 
 pub(super) fn overtaken(claim: &Claim, history: &History) -> Option<Finding> {

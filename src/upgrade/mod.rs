@@ -3,6 +3,7 @@
 mod build;
 mod checks;
 mod describe;
+mod foresight;
 mod options;
 mod recheck;
 mod recover;
@@ -14,7 +15,8 @@ mod values;
 
 use std::sync::Arc;
 
-pub(crate) use checks::busy;
+pub(crate) use checks::{busy, version_step};
+pub(crate) use foresight::Foresight;
 use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
@@ -24,7 +26,7 @@ pub(crate) use recover::{Casualty, casualties, plan_recovery};
 pub use rollback::plan_rollback;
 pub(crate) use survey::{Survey, crd_names, placed_objects};
 pub(crate) use transition::{Donor, Goal, Standing, plan_amended};
-pub(crate) use values::comparable;
+pub(crate) use values::{comparable, has_key};
 
 use crate::Result;
 use crate::cluster::{Cluster, Discovery, Identity};
@@ -40,11 +42,20 @@ use crate::run::Event;
 /// If the cluster, the release or the chart cannot be read, or the chart cannot be rendered.
 pub async fn plan_upgrade(cluster: &Cluster, request: &UpgradeRequest) -> Result<Plan> {
     let (standing, chart) = futures::try_join!(Standing::read(cluster, &request.release), fetch(request))?;
+    plan_from(cluster, request, &standing, chart).await
+}
+
+pub(crate) async fn plan_from(
+    cluster: &Cluster,
+    request: &UpgradeRequest,
+    standing: &Standing,
+    chart: Arc<Chart>,
+) -> Result<Plan> {
     if !standing.history.is_installed() && !request.install {
         return Err(request.release.not_found(cluster, " To install it, add --install.").await);
     }
-    let goal = goal(cluster, request, &standing, chart).await?;
-    Ok(transition::plan(cluster, &standing, goal, &request.options).await?.finish(request.options.show_secrets))
+    let goal = goal(cluster, request, standing, chart).await?;
+    Ok(transition::plan(cluster, standing, goal, &request.options).await?.finish(request.options.show_secrets))
 }
 
 /// Renders the chart into the revision that is wanted.
@@ -104,6 +115,6 @@ impl Standing {
         let discovery = async { Result::<Discovery>::Ok(cluster.discover().await?) };
         let (discovery, identity, (history, present)): (_, Identity, _) =
             futures::try_join!(discovery, cluster.identity(), records)?;
-        Ok(Self { identity, discovery, history, present, donor: None })
+        Ok(Self { identity, discovery, history, present, donor: None, foresight: Foresight::default() })
     }
 }

@@ -8,6 +8,7 @@ use helmchart::Dialect;
 use helmchart::render::PostRenderer;
 use helmchart::source::ChartRef;
 use helmchart::values::Overrides;
+use serde::{Deserialize, Serialize};
 
 use crate::crd::policy::CrdPolicy;
 use crate::object::ObjectRef;
@@ -16,7 +17,8 @@ use crate::release::Release;
 use crate::run::Event;
 
 /// What failing workloads and nodes mean for a run.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum HealthGate {
     /// They stop it
@@ -29,7 +31,8 @@ pub enum HealthGate {
 }
 
 /// How a release is taken to another revision.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ChangeOptions {
     /// For each hook, and for the release to become ready.

@@ -34,6 +34,7 @@ struct Renderer {
     is_upgrade: bool,
     /// Where the release is moving from.
     origin: Option<Release>,
+    foresight: super::Foresight,
 }
 
 pub(super) async fn render(
@@ -54,7 +55,9 @@ pub(super) async fn render(
         revision: standing.history.next_number(),
         is_upgrade: standing.base().is_some(),
         origin: standing.is_moving().then(|| standing.origin().clone()),
+        foresight: standing.foresight.clone(),
     };
+    standing.foresight.announce(&mut renderer.discovery);
     let (config, old_defaults) = (values.config.clone(), values.old_defaults.clone().unwrap_or_default());
     blocking(move || renderer.settle(config.clone()).map_err(|error| renderer.explain(error, config, &old_defaults)))
         .await
@@ -118,9 +121,11 @@ impl Renderer {
     }
 
     async fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>> {
+        self.foresight.note_lookup(api_version, kind, namespace, name);
         let Some(resource) = self.discovery.find(api_version, kind) else {
             let unknown = || Error::new(format!("the cluster does not serve {api_version}"));
-            return if self.discovery.serves(api_version) { Ok(None) } else { Err(unknown()) };
+            let may_come = self.foresight.server_of(crate::object::split_api_version(api_version).0).is_some();
+            return if self.discovery.serves(api_version) || may_come { Ok(None) } else { Err(unknown()) };
         };
         if name.is_empty() {
             let items = self.cluster.list(&Listing::of(resource).within(namespace)).await.or_absent()?;

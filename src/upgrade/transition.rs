@@ -22,6 +22,7 @@ pub(crate) struct Standing {
     /// The records of [`History::present`].
     pub present: Vec<Record>,
     pub donor: Option<Donor>,
+    pub foresight: super::Foresight,
 }
 
 /// Whom the release may take objects from.

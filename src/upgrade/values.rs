@@ -281,6 +281,11 @@ pub(super) fn get<'a>(values: &'a Value, path: &[&str]) -> Option<&'a Value> {
 }
 
 /// Removes a value, and the maps that it leaves empty.
+/// `key` is spelt as for `--set`.
+pub(crate) fn has_key(values: &Value, key: &str) -> Result<bool> {
+    Ok(get(values, &borrow(&parse_key(key)?)).is_some())
+}
+
 fn remove(values: &mut Value, path: &[&str]) -> Option<Value> {
     let removed = take(values, path)?;
     for length in (1..path.len()).rev() {

@@ -18,4 +18,5 @@ mod plans;
 mod reference;
 mod samples;
 mod site;
+mod stacks;
 mod upgrades;

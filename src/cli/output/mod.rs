@@ -6,6 +6,7 @@ pub mod nodes;
 mod plan;
 mod progress;
 mod report;
+mod stack;
 mod text;
 
 pub use plan::{Detail, plan_text};

@@ -16,6 +16,8 @@ const REMINDER: Duration = Duration::from_secs(10);
 pub struct Progress(Mutex<State>);
 
 struct State {
+    /// Tells apart runs that go on side by side. Those have no live line.
+    label: String,
     line: Option<ProgressBar>,
     title: String,
     steps: usize,
@@ -27,8 +29,13 @@ struct State {
 
 impl Progress {
     pub fn new() -> Self {
+        Self::labelled("")
+    }
+
+    pub fn labelled(label: &str) -> Self {
         let now = Instant::now();
         Self(Mutex::new(State {
+            label: label.into(),
             line: None,
             title: String::new(),
             steps: 0,
@@ -111,7 +118,10 @@ impl State {
         self.clear();
         (self.title, self.steps, self.done, self.started, self.reminded) =
             (title, steps, 0, Instant::now(), Instant::now());
-        if std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb") {
+        if self.label.is_empty()
+            && std::io::stderr().is_terminal()
+            && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+        {
             let template = if steps > 20 {
                 "  {spinner} {prefix} {bar:24} {pos}/{len} {wide_msg}"
             } else {
@@ -140,7 +150,8 @@ impl State {
     fn say(&self, text: &Text) {
         match &self.line {
             Some(line) => line.suspend(|| text.eprint()),
-            None => text.eprint(),
+            None if self.label.is_empty() => text.eprint(),
+            None => text.clone().behind(&format!("[{}] ", self.label)).eprint(),
         }
     }
 }

@@ -195,7 +195,7 @@ impl Report {
         Some(all)
     }
 
-    fn document(&self) -> Value {
+    pub(super) fn document(&self) -> Value {
         let result = match self.exit {
             Exit::Done | Exit::Changes => "done",
             Exit::Error | Exit::Usage => "error",

@@ -73,6 +73,12 @@ impl Text {
         }
     }
 
+    /// With `label` at the start of each line.
+    pub fn behind(mut self, label: &str) -> Self {
+        self.0.iter_mut().for_each(|line| line.insert(0, (CYAN, label.into())));
+        self
+    }
+
     pub fn append(&mut self, other: Self) {
         self.0.extend(other.0);
     }

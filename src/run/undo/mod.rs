@@ -19,7 +19,7 @@ use crate::cluster::{Cluster, Discovery};
 use crate::object::ObjectId;
 use crate::plan::migration::MigrationStep;
 use crate::plan::{Action, Change, Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
-use crate::release::History;
+use crate::release::{History, Status};
 use crate::{Error, Result};
 
 pub(super) struct Reversal {
@@ -61,7 +61,12 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
 
 /// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own. Gives the run's own plan
 /// ahead of it.
-pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Result<(Plan, Plan)> {
+pub(crate) async fn plan_undo(
+    cluster: &Cluster,
+    shelf: &Shelf,
+    id: &str,
+    operations: &[Operation],
+) -> Result<(Plan, Plan)> {
     let backup = shelf.find(id)?;
     let id = backup.index.id.clone();
     let run = PastRun::open(backup)?
@@ -76,7 +81,7 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         _ if !identity.is_same(&forward.cluster) => {
             return refuse("it ran on another cluster", "choose that one with --kube-context");
         }
-        _ if !matches!(forward.operation, Operation::Adopt | Operation::Migrate) => {
+        _ if !operations.contains(&forward.operation) => {
             return refuse(
                 "it was neither an adoption nor a migration to another CRD",
                 "`chartup rollback` reverses an upgrade",
@@ -113,12 +118,17 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
         let is_as_left = match claim.stake {
             Stake::Retires => history.newest().is_none(),
             Stake::Watches => history.newest() == claim.newest.as_ref(),
-            _ => history.newest().is_some_and(|newest| newest.run.as_ref() == Some(&id)),
+            _ if history.newest().is_some_and(|newest| newest.run.as_ref() == Some(&id)) => true,
+            _ => forward.operation != Operation::Adopt && is_back_at(cluster, history, claim.revision).await?,
         };
         if !is_as_left {
             return refuse(
                 &format!("release {} has changed since", claim.release),
-                "hand the objects back with `chartup adopt` instead",
+                if forward.operation == Operation::Adopt {
+                    "hand the objects back with `chartup adopt` instead"
+                } else {
+                    "`chartup rollback` goes back to any revision"
+                },
             );
         }
         // Either way the records come or go as a whole.
@@ -137,6 +147,12 @@ pub(crate) async fn plan_undo(cluster: &Cluster, shelf: &Shelf, id: &str) -> Res
     plan.preview.changes = plan.steps().flat_map(change).collect();
     plan.preview.record_changes = true;
     Ok((forward, plan))
+}
+
+/// Whether all that came after `revision` has been rolled back.
+async fn is_back_at(cluster: &Cluster, history: &History, revision: u32) -> Result<bool> {
+    let Some(newest) = history.newest().filter(|newest| newest.status == Status::Deployed) else { return Ok(false) };
+    Ok(history.release.record(cluster, newest.number).await?.description() == format!("Rollback to {revision}"))
 }
 
 /// A moved release goes back to the backup's Secrets and claims, so what it has gained since would be lost.

@@ -9,7 +9,7 @@ use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::ready::{Readiness, is_workload, readiness};
 use crate::object::{Fields, is_built_in, split_api_version};
-use crate::plan::{Finding, Rebind, Reversed, Revert, Step};
+use crate::plan::{Finding, Operation, Rebind, Reversed, Revert, Step};
 
 /// An object that the run has, or may have, written.
 struct Touched<'a> {
@@ -90,7 +90,9 @@ impl Way {
         let written: Vec<_> = touched.steps.iter().flat_map(|step| step.objects()).collect();
         let mut releases = past.plan.claims.iter().map(|claim| &claim.release);
         let owner = releases.find(|release| written.first().is_some_and(|object| release.owns(object))).cloned();
-        let uid = touched.after.map(|after| after.uid().to_owned());
+        // Undoing a later upgrade may have made the release's object anew.
+        let may_be_anew = owner.is_some() && past.failure.is_none() && past.plan.operation == Operation::Upgrade;
+        let uid = touched.after.filter(|_| !may_be_anew).map(|after| after.uid().to_owned());
         match () {
             () if written.is_empty() => {}
             () if id.holds_data() => self.findings.push(Finding::may_hold_data(id)),

@@ -32,6 +32,13 @@ impl<'a> Claimed<'a> {
     }
 }
 
+impl Claimed<'_> {
+    /// The number of the revision that undoing adds. Undoing a failure may be taken up again, after it has added it.
+    fn next(&self, past: &Past) -> u32 {
+        if past.failure.is_some() { self.claim.revision + 1 } else { self.history.next_number() }
+    }
+}
+
 pub(in crate::run) fn mark_failed(plan: &Plan, claim: &Claim, reason: &str) -> Step {
     let verb = match plan.operation {
         Operation::Install => "Release",
@@ -47,16 +54,16 @@ pub(in crate::run) fn mark_failed(plan: &Plan, claim: &Claim, reason: &str) -> S
 /// steps for a rollback that fails.
 pub(super) fn lock(plan: &mut Plan, past: &Past) -> Vec<Step> {
     let mut on_failure = Vec::new();
-    for Claimed { claim, good, .. } in &past.claimed {
+    for claimed @ Claimed { claim, good, .. } in &past.claimed {
         let (release, failed) = (&claim.release, past.failure.map(|reason| mark_failed(past.plan, claim, reason)));
         on_failure.extend(failed.clone());
         let Some(good) = good else { continue };
-        plan.lock(release, good.clone().reissued(claim.revision + 1, Status::PendingRollback, "Rollback underway"));
+        plan.lock(release, good.clone().reissued(claimed.next(past), Status::PendingRollback, "Rollback underway"));
         plan.stage(Phase::Lock, format!("Record revision {} of {} as failed", claim.revision, release), failed);
         let unfinished = format!("Rollback \"{}\" failed: `chartup recover` goes on with it", release.name);
         on_failure.extend([
             Step::set_status(release, good.revision(), Status::Deployed, None),
-            Step::set_status(release, claim.revision + 1, Status::Failed, Some(unfinished)),
+            Step::set_status(release, claimed.next(past), Status::Failed, Some(unfinished)),
         ]);
     }
     let deleted = past.begun.iter().filter_map(|(step, _)| match step {
@@ -70,18 +77,18 @@ pub(super) fn lock(plan: &mut Plan, past: &Past) -> Vec<Step> {
 }
 
 pub(super) fn commit(plan: &mut Plan, past: &Past) {
-    for Claimed { claim, history, added, good } in &past.claimed {
+    for claimed @ Claimed { claim, history, added, good } in &past.claimed {
         let Some(good) = good else {
             plan.delete_records(&claim.release, added);
             continue;
         };
         // A revision that has failed is marked so already.
-        let below = claim.revision + u32::from(past.failure.is_none());
+        let below = claimed.next(past) - u32::from(past.failure.is_some());
         let deployed = history.with_status(|status| status == Status::Deployed).map(|revision| revision.number);
         plan.commit(
             &claim.release,
             deployed.filter(|number| *number < below),
-            claim.revision + 1,
+            claimed.next(past),
             &format!("Rollback to {}", good.revision()),
         );
     }

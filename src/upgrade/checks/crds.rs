@@ -69,7 +69,7 @@ pub fn dropped_stored_versions(item: &Item) -> Vec<&str> {
     stored.filter(|version| Crd(&item.apply.object).version(version).is_none()).collect()
 }
 
-async fn webhook_service(cluster: &Cluster, item: &Item, Facts { survey, .. }: Facts<'_>) -> Option<Finding> {
+async fn webhook_service(cluster: &Cluster, item: &Item, Facts { survey, standing, .. }: Facts<'_>) -> Option<Finding> {
     const SERVICE: &str = "/spec/conversion/webhook/clientConfig/service";
     let (crd, service) = (Crd(&item.planned), item.planned.at(SERVICE));
     let target = Resource::core("Service").target(service.text("/namespace"), service.text("/name"));
@@ -79,6 +79,7 @@ async fn webhook_service(cluster: &Cluster, item: &Item, Facts { survey, .. }: F
     if !crd.converts_by_webhook()
         || target.name.is_empty()
         || is_idle
+        || standing.foresight.change_of(&target.id()).is_some()
         || survey.items.iter().any(|item| item.apply.target == target)
     {
         return None;

@@ -1,6 +1,6 @@
 //! New schemas against the custom resources that exist, and those that the chart renders.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -25,6 +25,7 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Result<Vec<Finding>> 
         facts.survey.crd_items().filter(|item| facts.survey.changing_crd(&Crd(&item.planned).resource("")).is_some());
     let checks: Vec<_> = changing.map(|item| one_crd(cluster, item, facts)).collect();
     let mut findings = stream::iter(checks).buffered(8).try_collect::<Vec<_>>().await?.concat();
+    findings.extend(under_foreseen_crds(facts));
     for item in facts.survey.crd_items().filter(|item| moves_storage_afterwards(item, facts)) {
         if let Some(live) = item.live.as_ref().filter(|live| Crd(live).stored().count() > 1) {
             findings.extend(findings_of(Crd(live), &Impact::of_rewrite(cluster, live).await?, ""));
@@ -75,22 +76,18 @@ async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec
         },
     };
     let mut findings = Vec::new();
-    for item in rendered.iter().filter(|item| {
+    let is_sent_whole = |item: &&&Item| {
         item.is_applied()
             && item
                 .live
                 .as_ref()
                 .is_none_or(|live| live.api_version() != item.planned.api_version() || changes.is_empty())
-    }) {
+    };
+    for item in rendered.iter().filter(is_sent_whole) {
         let mut own = Impact::default();
         judge.rendered(&item.apply.object, &mut own);
         impact.unchecked.append(&mut own.unchecked);
-        // What Helm 3 would drop from a manifest in silence was never data.
-        findings.extend(
-            findings_of(new, &own, "the chart's ")
-                .into_iter()
-                .map(|it| if it.code == Code::CrFieldLost { it.at(Severity::Warning) } else { it }),
-        );
+        findings.extend(of_manifests(new, &own));
     }
     findings.extend(findings_of(new, &impact, ""));
     let harmless: Vec<_> = changes
@@ -109,6 +106,27 @@ async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec
         findings.push(Finding::new(Code::CrdSchemaChange, message, "").about([item.id()]));
     }
     Ok(findings)
+}
+
+/// What Helm 3 would drop from a manifest in silence was never data.
+fn of_manifests(crd: Crd, impact: &Impact) -> impl Iterator<Item = Finding> + use<> {
+    let findings = findings_of(crd, impact, "the chart's ").into_iter();
+    findings.map(|it| if it.code == Code::CrFieldLost { it.at(Severity::Warning) } else { it })
+}
+
+/// The chart's objects, under the CRDs that an earlier release is about to apply.
+fn under_foreseen_crds(Facts { standing, survey, .. }: Facts) -> Vec<Finding> {
+    let mut judged = BTreeMap::new();
+    for item in
+        survey.items.iter().filter(|it| it.is_applied() && survey.changing_crd(&it.apply.target.resource).is_none())
+    {
+        if let Some(crd) = standing.foresight.crd_of(&item.apply.target.resource) {
+            let (_, judge, impact) =
+                judged.entry(crd.name()).or_insert_with(|| (crd, Judge::new(None, crd), Impact::default()));
+            judge.rendered(&item.apply.object, impact);
+        }
+    }
+    judged.values().flat_map(|(crd, _, impact)| of_manifests(*crd, impact)).collect()
 }
 
 /// For a rollback: by uid, each object that gets fields back, as it was pruned and as it was whole.

@@ -9,7 +9,7 @@ mod server;
 mod sharing;
 
 pub(super) use permissions::permissions;
-pub(crate) use release::busy;
+pub(crate) use release::{busy, version_step};
 pub(super) use release::{drift, versions};
 pub(super) use server::rehearse;
 

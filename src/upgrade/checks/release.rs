@@ -72,7 +72,7 @@ pub(in crate::upgrade) fn versions(base: Option<&Record>, chart: &Chart, discove
     findings
 }
 
-fn version_step(from: &str, to: &str) -> Option<Finding> {
+pub(crate) fn version_step(from: &str, to: &str) -> Option<Finding> {
     let (Ok(old), Ok(new)) = (Version::parse(from), Version::parse(to)) else {
         return Some(Finding::not_checked(
             "the step between the versions",

@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::crds::dropped_stored_versions;
 use crate::Result;
 use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Patch, Target, Writer};
+use crate::object::Fields;
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
-use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Severity};
 use crate::text::{shorten, some_of};
+use crate::upgrade::foresight::misses;
 use crate::upgrade::survey::Item;
 use crate::upgrade::transition::Facts;
 
@@ -35,8 +36,13 @@ enum Judgement {
 pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) -> Result<Rehearsal> {
     let survey = facts.survey;
     // Objects of a CRD that changes are judged on the client: the server knows only the old schema.
-    let is_answerable =
-        |target: &Target| survey.changing_crd(&target.resource).is_none() && !survey.is_unreadable(target);
+    let foresight = &facts.standing.foresight;
+    let is_answerable = |target: &Target| {
+        survey.changing_crd(&target.resource).is_none()
+            && foresight.crd_of(&target.resource).is_none()
+            && foresight.server_of(&target.resource.group).is_none()
+            && !survey.is_unreadable(target)
+    };
     let items =
         survey.items.iter().enumerate().filter(|(_, item)| item.changes_live() && is_answerable(&item.apply.target));
     let tries: Vec<_> =
@@ -136,10 +142,6 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
         goal.create_namespace
             .then(|| crate::cluster::Resource::namespaces().target("", &standing.release().namespace).id()),
     );
-    let is_missing = error.message.contains("not found") || error.message.contains("was found");
-    let is_named = |other: &&ObjectId| {
-        [format!("\"{}\"", other.name), format!("name {} ", other.name)].iter().any(|name| error.message.contains(name))
-    };
     let renders_webhook = |item: &Item| {
         item.apply
             .object
@@ -152,8 +154,10 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
     if error.is_denied() {
         // The check of permissions names these, all at once.
         Judgement::Fine
-    } else if let Some(other) = coming.iter().filter(|_| is_missing).find(is_named) {
+    } else if let Some(other) = coming.iter().find(|other| misses(&error.message, other)) {
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
+    } else if let Some(release) = standing.foresight.mender_of(&error.message) {
+        Judgement::Unknown(format!("that depends on {release}, which comes first"))
     } else if error.is_webhook_down() && (error.is_conversion_failure() || survey.items.iter().any(renders_webhook)) {
         Judgement::Unknown("a webhook that the upgrade may mend does not answer".into())
     } else if error.message.contains("does not support dry run")

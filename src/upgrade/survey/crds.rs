@@ -39,6 +39,9 @@ pub(super) fn policy(goal: &Goal, rendered: &[Value], options: &ChangeOptions) -
         [&goal.folder_crds[..], rendered].map(|objects| objects.iter().filter(is_crd).count());
     let (policy, reason) = match options.crd_policy {
         CrdPolicy::Auto => policy::choose(goal.record.chart_name(), in_folder, in_templates),
+        chosen @ (CrdPolicy::None | CrdPolicy::Chart) if in_folder > 0 => {
+            (chosen, format!("as asked, so the chart's crds/ is left alone ({})", crate::text::count(in_folder, "CRD")))
+        }
         chosen => (chosen, "as asked".into()),
     };
     CrdChoice { policy, reason }

@@ -14,7 +14,7 @@ use super::transition::{Goal, Standing};
 use crate::cluster::{Cluster, Discovery, Resource, Target};
 use crate::crd::Crd;
 use crate::object::{ObjectId, intent};
-use crate::plan::{Apply, CrdChoice, Finding};
+use crate::plan::{Action, Apply, CrdChoice, Finding};
 use crate::release::Record;
 use crate::release::manifest::{self, Placed};
 use crate::{Error, Result};
@@ -116,10 +116,13 @@ impl Survey {
             dropped_crds,
             findings,
         };
+        standing.foresight.announce(&mut survey.discovery);
         let folder = survey.read_crds(cluster, standing, goal, options, rendered.iter().chain(&hooks)).await?;
-        survey.hooks = survey.place(hooks, &standing.release().namespace);
+        survey.hooks = survey.place(hooks, standing);
         let wanted = survey.wanted(standing, folder, rendered);
         survey.read(cluster, survey.to_read(standing, goal, &wanted)).await?;
+        let is_pruned_first = |id: &ObjectId| matches!(standing.foresight.change_of(id), Some((Action::Delete, _)));
+        survey.live.retain(|id, _| !(wanted.contains_key(id) && is_pruned_first(id)));
         survey.find_pruned(standing, |id| wanted.contains_key(id));
         survey.add_all(wanted, standing, goal, options);
         survey.check_recreations(options, &standing.release().namespace)?;

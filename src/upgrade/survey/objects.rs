@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Item, Pruned, Survey, crds};
 use crate::cluster::{Resource, Target};
 use crate::object::preview::preview;
-use crate::object::{Fields, ObjectId};
-use crate::plan::{Apply, Code, Finding, Operation, Severity};
+use crate::object::{Fields, ObjectId, split_api_version};
+use crate::plan::{Action, Apply, Code, Finding, Operation, Severity};
 use crate::release::manifest::{self, Placed};
 use crate::release::{is_kept, owner};
 use crate::text::some_of;
@@ -29,7 +29,7 @@ impl Survey {
     pub(super) fn wanted(&mut self, standing: &Standing, folder: Vec<Value>, rendered: Vec<Value>) -> Wanted {
         let (release, mut wanted) = (standing.release(), Wanted::new());
         for (in_folder, objects) in [(true, folder), (false, rendered)] {
-            for mut placed in self.place(objects, &release.namespace) {
+            for mut placed in self.place(objects, standing) {
                 // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
                 let was_marked = |live| standing.holds(live) && owner(live).is_some();
                 if !in_folder || self.live.get(&placed.target.id()).is_some_and(was_marked) {
@@ -76,7 +76,8 @@ impl Survey {
         }
     }
 
-    pub(super) fn place(&mut self, objects: Vec<Value>, namespace: &str) -> Vec<Placed> {
+    pub(super) fn place(&mut self, objects: Vec<Value>, standing: &Standing) -> Vec<Placed> {
+        let namespace = &standing.release().namespace;
         let (mut placed, mut unserved) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for object in objects {
             match self.discovery.find(object.api_version(), object.kind()) {
@@ -89,6 +90,13 @@ impl Survey {
             }
         }
         for ((api_version, kind), ids) in unserved {
+            if let Some(release) = standing.foresight.server_of(split_api_version(&api_version).0) {
+                let message = format!(
+                    "the cluster does not serve {kind} in {api_version} yet; {release} is expected to bring it"
+                );
+                self.findings.push(Finding::new(Code::RemovedApi, message, "").at(Severity::Note).about(ids));
+                continue;
+            }
             let hint = match self.discovery.nearest(&api_version, &kind) {
                 _ if self.discovery.unavailable.contains(&api_version) => {
                     "its APIService does not answer; mend that first".into()
@@ -128,10 +136,17 @@ impl Survey {
                     let hint =
                         format!("hand it over with `chartup adopt --from {from} --to {to} --select {kind}/{name}`");
                     self.findings
-                        .push(Finding::new(Code::ForeignOwner, format!("{id} exists, and {whose}"), hint).about([id]));
+                        .push(Finding::new(Code::ForeignOwner, format!("{id} exists, and {whose}"), hint).about([&id]));
                 }
                 None => {}
             }
+        }
+        if let (Some((Action::Create, other)), false) = (standing.foresight.change_of(&id), in_folder || live.is_some())
+            && other != standing.release()
+        {
+            let message = format!("{id} is rendered by release {other} too, which makes it first");
+            self.findings
+                .push(Finding::new(Code::ForeignOwner, message, "let only one of them render it").about([&id]));
         }
         apply.recreate &= live.is_some();
         let planned =

@@ -4,6 +4,7 @@ mod archive;
 mod folder;
 mod ignore;
 mod metadata;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -18,7 +19,7 @@ use crate::error::Context;
 use crate::yaml::{self, Numbers};
 use crate::{Error, Result, limits};
 
-/// A chart with its subcharts.
+/// A chart with its subcharts. It serializes as the list of its files.
 pub struct Chart {
     pub(crate) metadata: Metadata,
     pub(crate) modified: Option<Timestamp>,
@@ -30,6 +31,8 @@ pub struct Chart {
     /// What `.Files` holds, `crds/` included.
     pub(crate) files: Vec<File>,
     pub(crate) subcharts: Vec<Chart>,
+    /// The files that `metadata` and `lock` were read from, other than those in `files`.
+    descriptions: Vec<File>,
 }
 
 pub(crate) struct File {
@@ -121,8 +124,10 @@ impl Chart {
                 chart.lock = (!document.is_null()).then(|| Lock::read(&document)).transpose().context(name)?;
             }
             match (name, name.split_once('/')) {
-                ("Chart.yaml" | "Chart.lock", _) => {}
-                ("requirements.yaml" | "requirements.lock", _) if chart.metadata.api_version != "v1" => {}
+                ("Chart.yaml" | "Chart.lock", _) => chart.descriptions.push(file),
+                ("requirements.yaml" | "requirements.lock", _) if chart.metadata.api_version != "v1" => {
+                    chart.descriptions.push(file)
+                }
                 ("values.yaml", _) => chart.values = Some(file),
                 ("values.schema.json", _) => chart.schema = Some(file),
                 (_, Some(("templates", _))) => chart.templates.push(file),
@@ -165,6 +170,7 @@ impl Chart {
             templates: Vec::new(),
             files: Vec::new(),
             subcharts: Vec::new(),
+            descriptions: Vec::new(),
         })
     }
 }

@@ -109,6 +109,34 @@ pub fn versions(reference: &ChartRef) -> Result<Vec<String>> {
     Ok(texts)
 }
 
+/// Charts in one of Helm's saved repositories.
+#[derive(Debug)]
+pub struct Holding {
+    /// The repository's name.
+    pub alias: String,
+    /// Each chart that was asked for and is there, with its versions; or why the repository cannot be read.
+    pub charts: Result<Vec<(String, Vec<String>)>>,
+}
+
+/// Looks for charts of these names in every repository that Helm has saved.
+pub fn search(names: &[String]) -> Result<Vec<Holding>> {
+    let reference = ChartRef::default();
+    let look = |alias: &str| {
+        let index = Repository::saved_as(alias, &reference, &|_| ())?.index()?;
+        let versions = |name: &String| {
+            let entries = index::entries(&index, name).ok()?;
+            Some((name.clone(), entries.into_iter().map(|entry| entry.version.original).collect()))
+        };
+        Ok(names.iter().filter_map(versions).collect())
+    };
+    let holding = |alias: String| Holding { charts: limits::on_deep_stack(|| look(&alias), || ()), alias };
+    let aliases = repository::aliases(&reference)?;
+    Ok(std::thread::scope(|scope| {
+        let threads: Vec<_> = aliases.into_iter().map(|alias| scope.spawn(|| holding(alias))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
+    }))
+}
+
 impl<'a> Source<'a> {
     fn of(reference: &'a ChartRef, progress: Reporter<'a>) -> Result<Self> {
         let chart = reference.chart.trim();

@@ -85,7 +85,7 @@ impl<'a> Repository<'a> {
     }
 
     /// Always the server's current index: a cached one is used only if the server says that it is unchanged.
-    fn index(&self) -> Result<Vec<u8>> {
+    pub fn index(&self) -> Result<Vec<u8>> {
         let url = self.resolve("index.yaml")?;
         let key = url.to_string();
         let cached = self.cache.read_tagged(&key);
@@ -126,6 +126,10 @@ fn saved_around(url: &str, reference: &ChartRef) -> Saved {
     };
     let repositories = saved_repositories(reference).unwrap_or_default();
     repositories.into_iter().filter(holds).max_by_key(|saved| saved.url.len()).unwrap_or_default()
+}
+
+pub(super) fn aliases(reference: &ChartRef) -> Result<Vec<String>> {
+    Ok(saved_repositories(reference)?.into_iter().map(|saved| saved.name).collect())
 }
 
 fn saved_repositories(reference: &ChartRef) -> Result<Vec<Saved>> {

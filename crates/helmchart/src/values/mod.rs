@@ -10,7 +10,7 @@ use gotemplate::{Map, Value};
 use serde_json::Value as Json;
 
 use self::layers::Nulls;
-pub use self::overrides::Overrides;
+pub use self::overrides::{Layer, Overrides};
 use self::tree::Node;
 use crate::fields::describe;
 use crate::yaml::{self, Numbers};

@@ -12,6 +12,8 @@ use crate::{Dialect, Error, Result, Values, limits, source};
 /// Helm's value flags. Whatever their order on the command line, they apply in the order of these fields.
 #[derive(Clone, Default)]
 pub struct Overrides {
+    /// What lies under all of the flags, the lowest first.
+    pub below: Vec<Layer>,
     /// `-f`: paths, HTTP URLs, or `-` for standard input.
     pub files: Vec<String>,
     /// `--set-json`
@@ -26,6 +28,22 @@ pub struct Overrides {
     pub set_literal: Vec<String>,
 }
 
+/// Values from another place than the command line.
+#[derive(Clone)]
+pub enum Layer {
+    /// As for `-f`.
+    File(String),
+    /// Taken as they are.
+    Values(Values),
+}
+
+impl Layer {
+    /// Values as a file would give them, with every number a float.
+    pub fn written(values: &Values) -> Self {
+        Self::Values(values.iter().map(|(key, value)| (key.clone(), super::with_floats(value))).collect())
+    }
+}
+
 impl Overrides {
     /// Reads the files and applies the flags. Errors name keys, never values.
     pub fn load(&self, dialect: Dialect) -> Result<Values> {
@@ -34,8 +52,12 @@ impl Overrides {
 
     fn apply(&self, dialect: Dialect) -> Result<Values> {
         let mut values = Values::new();
-        for file in &self.files {
-            super::merge(&mut values, super::parse(&read(file)?, dialect).context(shown(file))?);
+        for layer in self.below.iter().cloned().chain(self.files.iter().cloned().map(Layer::File)) {
+            let over = match layer {
+                Layer::File(file) => super::parse(&read(&file)?, dialect).context(shown(&file))?,
+                Layer::Values(values) => values,
+            };
+            super::merge(&mut values, over);
         }
         for text in &self.set_json {
             if dialect.takes_bare_json_objects() && text.trim_start().starts_with('{') {

@@ -1,0 +1,61 @@
+//! Runs a stack, or a walk through versions, for `chartup execute`.
+
+use std::sync::Arc;
+
+use super::output::{Detail, Progress, Report, Text, plan_text};
+use super::session::{Session, WriteArgs};
+use crate::Result;
+use crate::cluster::Cluster;
+use crate::plan::Plan;
+use crate::run::{Outcome, RunOptions};
+use crate::stack::{Conductor, Course, Observer, OnFailure, Strategy};
+
+struct Narrator<'a> {
+    session: &'a Session,
+    options: RunOptions,
+    detail: Detail,
+    side_by_side: bool,
+}
+
+impl Observer for Narrator<'_> {
+    fn begin(&self, course: &Course, plan: &Plan, is_new: bool) -> RunOptions {
+        if !self.side_by_side {
+            Text::of("").eprint();
+        }
+        (if is_new { plan_text(plan, self.detail) } else { Text::heading(&plan.title) }).eprint();
+        if !self.side_by_side {
+            return self.options.clone();
+        }
+        let progress = Progress::labelled(&course.release.name);
+        RunOptions { on_event: Arc::new(move |event| progress.show(event)), ..self.options.clone() }
+    }
+
+    fn end(&self, course: &Course, outcome: &Outcome) {
+        self.session.progress.clear();
+        let complaint = Report::of_outcome(outcome).complaint;
+        if !complaint.is_empty() && (self.side_by_side || outcome.id.is_none()) {
+            Text::heading(format!("{}:", course.release)).eprint();
+        }
+        complaint.eprint();
+    }
+}
+
+pub async fn carry_out(
+    cluster: &Cluster,
+    strategy: &Strategy,
+    (parallel, on_failure): (usize, OnFailure),
+    write: &WriteArgs,
+    session: &Session,
+) -> Result<Report> {
+    let planned = Report::of_strategy(strategy, write.detail());
+    if write.is_dry_run() || strategy.is_blocked() || !strategy.has_changes() {
+        return Ok(planned);
+    }
+    session.confirm(&planned.text, write).await?;
+    let (options, started) = (session.run_options()?, std::time::Instant::now());
+    let side_by_side = parallel > 1 && strategy.courses.len() > 1;
+    let narrator = Narrator { session, options: options.clone(), detail: write.detail(), side_by_side };
+    session.progress.begin_run();
+    let records = Conductor { cluster, options, observer: &narrator, parallel, on_failure }.run(strategy).await;
+    Ok(Report::of_stack_run(strategy, &records, started.elapsed()))
+}

@@ -1,0 +1,302 @@
+//! `chartup.yaml`
+
+use std::path::Path;
+use std::time::Duration;
+
+use helmchart::semver::Constraint;
+use helmchart::source::ChartRef;
+use helmchart::values::Layer;
+use serde_json::Value;
+
+use super::{Requirement, Stride, Subject, order};
+use crate::crd::policy::CrdPolicy;
+use crate::document::{self, Document, Node};
+use crate::plan::Code;
+use crate::release::{Driver, Release};
+use crate::text::{duration, nearest, some_of};
+use crate::upgrade::{HealthGate, has_key};
+use crate::{Error, Result, files};
+
+pub const FILE: &str = "chartup.yaml";
+pub const SCHEMA: &str = include_str!("../../schema/chartup.schema.json");
+pub const FORMAT: u32 = 1;
+
+const KEYS: [&str; 19] = [
+    "name",
+    "namespace",
+    "chart",
+    "repo",
+    "version",
+    "plainHttp",
+    "step",
+    "maxSkew",
+    "crds",
+    "needs",
+    "install",
+    "timeout",
+    "requires",
+    "healthGate",
+    "valuesFiles",
+    "values",
+    "renameValues",
+    "unsetValues",
+    "allow",
+];
+const CRD_KEYS: [&str; 4] = ["policy", "values", "groups", "migrateStorage"];
+
+pub struct Config {
+    pub file: String,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub release: Release,
+    /// As in `chartup.yaml:12`.
+    pub place: String,
+    pub chart: ChartRef,
+    pub step: Option<Stride>,
+    pub max_skew: Option<Stride>,
+    pub crd_policy: CrdPolicy,
+    pub crd_groups: Vec<String>,
+    pub migrate_storage: bool,
+    pub needs: Vec<Release>,
+    pub install: bool,
+    pub timeout: Option<Duration>,
+    pub requires: Vec<Requirement>,
+    pub health_gate: Option<HealthGate>,
+    pub values: Vec<Layer>,
+    pub rename: Vec<(String, String)>,
+    pub unset: Vec<String>,
+    pub allow: Vec<Code>,
+}
+
+struct Reader<'a> {
+    folder: &'a Path,
+    driver: Driver,
+    releases: Vec<Release>,
+}
+
+impl Config {
+    /// `namespace` is for the entries that name none.
+    pub fn read(path: &Path, namespace: &str, driver: Driver) -> Result<Self> {
+        let hint = "name a release and a chart, or a file with --config; `chartup init` writes one";
+        Self::parse(path, &document::read(path).map_err(|error| error.with_hint(hint))?, namespace, driver)
+    }
+
+    fn parse(path: &Path, bytes: &[u8], namespace: &str, driver: Driver) -> Result<Self> {
+        let file = path.to_string_lossy().into_owned();
+        let document = Document::parse(&file, bytes)?;
+        let format = document.root().get("format").value.as_u64().map(|it| u32::try_from(it).unwrap_or(u32::MAX));
+        files::check_format(path, format.unwrap_or(FORMAT), FORMAT)?;
+        let root = document.root().with_keys(&["format", "releases"])?;
+        let nodes = root.required("releases")?.each(|node| node.with_keys(&KEYS))?;
+        let mut reader = Reader { folder: path.parent().unwrap_or(path), driver, releases: Vec::new() };
+        for node in &nodes {
+            let home = node.get("namespace").optional(Node::text)?.unwrap_or(namespace);
+            let release = reader.release(*node, home, node.required("name")?.text()?)?;
+            if let Some(first) = reader.releases.iter().position(|other| *other == release) {
+                let hint = format!("it stands at {} too; join the two entries", nodes[first].place());
+                return Err(node.error(format!("release {release} is listed twice"), hint));
+            }
+            reader.releases.push(release);
+        }
+        let entries = nodes.iter().zip(&reader.releases).map(|(node, release)| reader.entry(*node, release));
+        let entries = entries.collect::<Result<Vec<_>>>()?;
+        let edges: Vec<_> = entries.iter().map(|entry| order::positions(&reader.releases, &entry.needs)).collect();
+        if let Err(cycle) = order::sorted(&edges) {
+            let names: Vec<_> =
+                cycle.iter().chain(cycle.first()).map(|at| reader.releases[*at].name.as_str()).collect();
+            let message = format!("the releases need each other: {}", names.join(" → "));
+            return Err(nodes[cycle[0]].get("needs").error(message, "take one of these out of `needs`"));
+        }
+        Ok(Self { file, entries })
+    }
+
+    /// The entry that `NAME` or `NAMESPACE/NAME` means. Of several, the one in `namespace`.
+    pub fn find(&self, word: &str, namespace: &str) -> Result<&Entry> {
+        let releases: Vec<_> = self.entries.iter().map(|entry| entry.release.clone()).collect();
+        let found = find(&releases, word, namespace)
+            .map_err(|(message, hint)| Error::new(format!("{}: {message}", self.file)).with_hint(hint));
+        Ok(&self.entries[found?])
+    }
+}
+
+fn find(releases: &[Release], word: &str, namespace: &str) -> Result<usize, (String, String)> {
+    let named: Vec<_> =
+        (0..releases.len()).filter(|at| releases[*at].name == word || releases[*at].to_string() == word).collect();
+    let near = named.iter().find(|at| named.len() == 1 || releases[**at].namespace == namespace);
+    near.copied().ok_or_else(|| {
+        let names = || releases.iter().map(|release| release.name.as_str());
+        match nearest(word.rsplit('/').next().unwrap_or(word), names()) {
+            _ if !named.is_empty() => (format!("several releases are called {word}"), "write NAMESPACE/NAME".into()),
+            Some(meant) => (format!("no release {word:?} is listed"), format!("did you mean `{meant}`?")),
+            None => (format!("no release {word:?} is listed"), format!("choose from: {}", some_of(names(), 20))),
+        }
+    })
+}
+
+impl Reader<'_> {
+    fn release(&self, node: Node, namespace: &str, name: &str) -> Result<Release> {
+        Release::new(namespace, name, self.driver).map_err(|error| error.context(node.place()))
+    }
+
+    fn entry(&self, node: Node, release: &Release) -> Result<Entry> {
+        let crds = node.get("crds").with_keys(&CRD_KEYS)?;
+        let flag = |node: Node| Ok::<_, Error>(node.optional(Node::flag)?.unwrap_or_default());
+        let need = |node: Node| {
+            let found = find(&self.releases, node.text()?, &release.namespace);
+            Ok(self.releases[found.map_err(|(message, hint)| node.error(message, hint))?].clone())
+        };
+        let timeout = |node: Node| {
+            duration(node.value.as_str().unwrap_or_default())
+                .map_err(|hint| node.error("`timeout` is no duration", hint))
+        };
+        let key = |node: Node, key: &str| {
+            has_key(&Value::Null, key).map(|_| key.to_owned()).map_err(|it| it.context(node.place()))
+        };
+        let rename = |(old, node): (&str, Node)| Ok((key(node, old)?, key(node, node.text()?)?));
+        let mut values = node.get("valuesFiles").each(|file| Ok(Layer::File(self.path(file.text()?))))?;
+        for inline in [node.get("values"), crds.get("values")] {
+            values.extend(inline.entries().map(|_| inline.value.as_object().map(Layer::written))?);
+        }
+        Ok(Entry {
+            release: release.clone(),
+            place: node.place(),
+            chart: self.chart(node)?,
+            step: node.get("step").optional(|it| it.choice("step"))?,
+            max_skew: node.get("maxSkew").optional(|it| it.choice("step"))?,
+            crd_policy: crds.get("policy").optional(|it| it.choice("CRD policy"))?.unwrap_or_default(),
+            crd_groups: crds.get("groups").each(|group| Ok(group.text()?.into()))?,
+            migrate_storage: flag(crds.get("migrateStorage"))?,
+            needs: node.get("needs").each(need)?,
+            install: flag(node.get("install"))?,
+            timeout: node.get("timeout").optional(timeout)?,
+            requires: node.get("requires").each(|it| self.requirement(it, release))?,
+            health_gate: node.get("healthGate").optional(health_gate)?,
+            values,
+            rename: node.get("renameValues").entries()?.into_iter().map(rename).collect::<Result<_>>()?,
+            unset: node.get("unsetValues").each(|it| key(it, it.text()?))?,
+            allow: node.get("allow").each(|code| code.choice("finding code"))?,
+        })
+    }
+
+    fn path(&self, text: &str) -> String {
+        if text.contains("://") { text.into() } else { self.folder.join(text).to_string_lossy().into_owned() }
+    }
+
+    fn chart(&self, node: Node) -> Result<ChartRef> {
+        let (chart, repo) = (node.required("chart")?.text()?, node.get("repo").optional(Node::text)?);
+        let is_path = chart.starts_with(['.', '/'])
+            || !chart.contains('/')
+            || chart.ends_with(".tgz")
+            || self.folder.join(chart).exists();
+        Ok(ChartRef {
+            chart: if is_path && repo.is_none() { self.path(chart) } else { chart.into() },
+            repo: repo.map(Into::into),
+            version: node.get("version").optional(constraint)?,
+            plain_http: node.get("plainHttp").optional(Node::flag)?.unwrap_or_default(),
+            ..Default::default()
+        })
+    }
+
+    fn requirement(&self, node: Node, of: &Release) -> Result<Requirement> {
+        if node.with_keys(&["release", "version", "kubernetes"])?.get("kubernetes").present().is_some() {
+            let version = constraint(node.with_keys(&["kubernetes"])?.get("kubernetes"))?;
+            return Ok(Requirement { subject: Subject::Kubernetes, version });
+        }
+        let word = node.required("release")?.text()?;
+        let release = match (word.split_once('/'), find(&self.releases, word, &of.namespace)) {
+            (Some((namespace, name)), _) => self.release(node, namespace, name)?,
+            (None, Ok(at)) => self.releases[at].clone(),
+            (None, Err(_)) => self.release(node, &of.namespace, word)?,
+        };
+        let version = node.get("version").optional(constraint)?.unwrap_or_else(|| ">=0.0.0-0".into());
+        Ok(Requirement { subject: Subject::Release(release), version })
+    }
+}
+
+fn health_gate(node: Node) -> Result<HealthGate> {
+    // YAML 1.1 reads a bare `off` as false.
+    if *node.value == false { Ok(HealthGate::Off) } else { node.choice("health gate") }
+}
+
+fn constraint(node: Node) -> Result<String> {
+    // YAML reads 1.10 as the number 1.1.
+    let text = node.text()?;
+    Constraint::parse(text)
+        .map_err(|cause| node.error(cause, "write a version, or a constraint such as \">=1.15\" or 1.15.x"))?;
+    Ok(text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::Fields;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse("dir/c.yaml".as_ref(), text.as_bytes(), "home", Driver::Secret)
+    }
+
+    #[test]
+    fn a_mistake_names_its_line_and_what_was_meant() {
+        for (entries, message, hint) in [
+            ("- name: a\n  chart: x\n  nmespace: b", "4: unknown key \"nmespace\"", "mean `namespace`"),
+            (
+                "- {name: a, chart: x}\n- {name: a, chart: y, namespace: home}",
+                "3: release home/a is listed twice",
+                "c.yaml:2",
+            ),
+            ("- {name: web, chart: x}\n- name: b\n  chart: x\n  needs: [wbe, x]", "5: no release \"wbe\"", "web"),
+            (
+                "- {name: c, chart: x, needs: [a]}\n- {name: a, chart: x, needs: [b]}\n- {name: b, chart: x, needs: [a]}",
+                "3: the releases need each other: a → b → a",
+                "`needs`",
+            ),
+            ("- {name: a, chart: x, needs: [a]}", "2: the releases need each other: a → a", "`needs`"),
+            ("- name: a", "2: `chart` is missing", "add"),
+            ("- name: a\n  chart: x\n  version: 1.10", "4: `version` must be text", "quotes"),
+            ("- name: a\n  chart: x\n  crds:\n    policy: aply", "5: unknown CRD policy", "mean `apply`"),
+            ("- {name: a, chart: x, allow: [downgrade]}", "2: unknown finding code", ""),
+            ("- {name: a, chart: x, timeout: 10}", "2: `timeout` is no duration", "unit"),
+            ("- {name: a, chart: x, values: [a]}", "2: `values` must be a map", ""),
+            ("- {name: A, chart: x}", "2: \"A\" is not a release name", "lower-case"),
+        ] {
+            let error = parse(&format!("releases:\n{entries}")).err().unwrap();
+            assert!(error.to_string().starts_with(&format!("dir/c.yaml:{message}")), "{error}");
+            assert!(error.hint().unwrap().contains(hint), "{error:?}");
+        }
+        assert!(parse("format: 2\nlater: 1").err().unwrap().to_string().contains("format 2"));
+    }
+
+    #[test]
+    fn a_file_of_format_1_is_read_whole() {
+        let config = parse(include_str!("../../tests/samples/config-format-1.yaml")).unwrap();
+        let [first, second] = &config.entries[..] else { panic!("two entries") };
+        assert_eq!((first.chart.chart.as_str(), first.chart.version.as_deref()), ("base", Some("1.15.x")));
+        assert_eq!(
+            (first.step, first.crd_policy, first.migrate_storage),
+            (Some(Stride::Minor), CrdPolicy::Chart, true)
+        );
+        assert_eq!((second.chart.chart.as_str(), second.release.to_string()), ("dir/./charts/web", "home/web".into()));
+        assert_eq!((&second.needs, second.timeout), (&vec![first.release.clone()], Some(Duration::from_secs(600))));
+        assert_eq!((second.requires.len(), second.values.len(), second.rename.len()), (2, 2, 1));
+        assert_eq!((&second.allow, second.health_gate), (&vec![Code::VersionDowngrade], Some(HealthGate::Strict)));
+    }
+
+    #[test]
+    fn the_schema_has_the_keys_and_choices_that_are_read() {
+        fn choices<T: clap::ValueEnum>() -> Value {
+            T::value_variants().iter().map(|it| it.to_possible_value().unwrap().get_name().to_owned()).collect()
+        }
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+        let entry = schema.at("/properties/releases/items/properties");
+        for (properties, mut keys) in [(entry, KEYS.to_vec()), (entry.at("/crds/properties"), CRD_KEYS.to_vec())] {
+            keys.sort();
+            assert_eq!(properties.entries("").map(|(key, _)| key).collect::<Vec<_>>(), keys);
+        }
+        assert_eq!(*entry.at("/allow/items/enum"), choices::<Code>());
+        assert_eq!(*entry.at("/crds/properties/policy/enum"), choices::<CrdPolicy>());
+        assert_eq!(*entry.at("/healthGate/enum"), choices::<HealthGate>());
+    }
+}

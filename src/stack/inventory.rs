@@ -1,0 +1,115 @@
+//! The cluster's releases as entries of a `chartup.yaml`, and the newer versions of their charts.
+
+use futures::{StreamExt, stream};
+use helmchart::semver::{Constraint, Version};
+use helmchart::source::{self, ChartRef};
+use serde_json::{Value, json};
+
+use super::config::FORMAT;
+use crate::Result;
+use crate::cluster::{CONCURRENCY, Cluster};
+use crate::crd::policy::{self, CrdPolicy};
+use crate::error::blocking;
+use crate::object::{Fields, ObjectId, set};
+use crate::plan::Finding;
+use crate::release::{Driver, History, Record, Release, manifest};
+use crate::upgrade::crd_names;
+
+pub struct Installed {
+    pub release: Release,
+    pub chart: String,
+    pub version: String,
+    /// The entry's `crds`.
+    crds: Value,
+    /// The chart as `repo/name`, with its versions, if one of Helm's saved repositories has the installed one.
+    pub source: Option<(String, Vec<String>)>,
+}
+
+/// The releases of a namespace, or of all if that is empty, and what could not be read.
+pub async fn installed(cluster: &Cluster, driver: Driver, namespace: &str) -> Result<(Vec<Installed>, Vec<Finding>)> {
+    let histories = driver.histories(cluster, namespace).await?;
+    let reads = histories.iter().map(|history| async move { (history, read(cluster, history).await) });
+    let (mut all, mut findings) = (Vec::new(), Vec::new());
+    for (history, read) in stream::iter(reads).buffered(CONCURRENCY).collect::<Vec<_>>().await {
+        match read {
+            Ok(one) => all.extend(one),
+            Err(error) => findings.push(Finding::not_checked(format!("release {}", history.release), error)),
+        }
+    }
+    let mut names: Vec<_> = all.iter().map(|one| one.chart.clone()).collect();
+    names.sort();
+    names.dedup();
+    for holding in blocking(move || Ok(source::search(&names)?)).await? {
+        let charts = holding.charts.unwrap_or_else(|error| {
+            findings.push(Finding::not_checked(format!("repository {}", holding.alias), error));
+            Vec::new()
+        });
+        for one in all.iter_mut().filter(|one| one.source.is_none()) {
+            let offer = charts.iter().find(|(name, versions)| *name == one.chart && versions.contains(&one.version));
+            one.source = offer.map(|(name, versions)| (format!("{}/{name}", holding.alias), versions.clone()));
+        }
+    }
+    Ok((all, findings))
+}
+
+pub async fn read(cluster: &Cluster, history: &History) -> Result<Option<Installed>> {
+    let Some(base) = history.base() else { return Ok(None) };
+    let record = history.release.record(cluster, base.number).await?;
+    let (chart, version) = (record.chart_name().into(), record.chart_version().into());
+    Ok(Some(Installed { release: history.release.clone(), chart, version, crds: crds(&record), source: None }))
+}
+
+/// Of the release's values, only a known switch for its CRDs is ever written.
+fn crds(record: &Record) -> Value {
+    let objects = manifest::parse(record.manifest(), "").unwrap_or_default();
+    let in_templates = objects.iter().filter(|object| ObjectId::of(object).is_crd()).count();
+    let policy = match policy::choose(record.chart_name(), crd_names(record).len(), in_templates).0 {
+        // Helm stores no subchart, so their crds/ cannot be seen from here.
+        CrdPolicy::None if !record.metadata().items("/dependencies").is_empty() => CrdPolicy::Auto,
+        policy => policy,
+    };
+    let (mut crds, config) = (json!({"policy": policy}), Value::from(record.config()));
+    let Some(known) = policy::known(record.chart_name()) else { return crds };
+    if policy == CrdPolicy::Operator {
+        crds["groups"] = known.groups.into();
+    }
+    for switch in known.switches.iter().filter(|switch| config.flag(&format!("/{}", switch.replace('.', "/")))) {
+        set(&mut crds, &["values"].into_iter().chain(switch.split('.')).collect::<Vec<_>>(), true);
+    }
+    crds
+}
+
+pub fn as_config(all: &[Installed]) -> String {
+    let scalar = |text: &str| {
+        let plain = helmchart::yaml::to_string(&text.into());
+        if plain.trim_end().contains('\n') { json!(text).to_string() } else { plain.trim_end().to_owned() }
+    };
+    let mut text = format!("# Each release keeps the values that it has in the cluster.\nformat: {FORMAT}\nreleases:");
+    text.push_str(if all.is_empty() { " []\n" } else { "\n" });
+    for Installed { release, chart, version, crds, source } in all {
+        let chart = match source {
+            Some((chart, _)) => scalar(chart),
+            None => format!(
+                "{}  # a guess: Helm does not record where a chart came from",
+                scalar(&format!("./charts/{chart}"))
+            ),
+        };
+        let [name, namespace, version] = [&release.name, &release.namespace, version].map(|text| scalar(text));
+        text += &format!(
+            "  - name: {name}\n    namespace: {namespace}\n    chart: {chart}\n    version: {version}\n    crds:\n"
+        );
+        text.extend(helmchart::yaml::to_string(crds).lines().map(|line| format!("      {line}\n")));
+    }
+    text
+}
+
+pub async fn offered(reference: ChartRef) -> Result<Vec<String>> {
+    blocking(move || Ok(source::versions(&reference)?)).await
+}
+
+/// The newest of the versions that meets a constraint.
+pub fn newest(offered: &[String], constraint: &str) -> Option<String> {
+    let constraint = Constraint::parse(constraint).ok()?;
+    let matching = offered.iter().filter_map(|text| Version::parse(text).ok()).filter(|it| constraint.matches(it));
+    matching.max().map(|version| version.original)
+}

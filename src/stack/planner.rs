@@ -1,0 +1,217 @@
+//! Plans every release of a stack, each as the cluster will be by its turn.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use helmchart::Chart;
+use helmchart::semver::{Constraint, Version};
+use serde_json::Value;
+
+use super::{Course, Later, Leg, Recipe, Requirement, Strategy, Stride, Subject, order, requirement, walk};
+use crate::cluster::Cluster;
+use crate::crd::policy::{self, CrdPolicy};
+use crate::error::blocking;
+use crate::plan::{Code, Finding, Operation, Plan, Settings, Severity};
+use crate::release::{Record, Release};
+use crate::upgrade::{Foresight, Standing, UpgradeRequest, fetch, version_step};
+use crate::{Error, Result};
+
+const PREPARED_AT_ONCE: usize = 4;
+
+/// What is asked for one release.
+pub struct Member {
+    pub request: UpgradeRequest,
+    /// Its entry's, as in `chartup.yaml:12`.
+    pub place: Option<String>,
+    pub needs: Vec<Release>,
+    pub requires: Vec<Requirement>,
+    pub step: Option<Stride>,
+    pub max_skew: Option<Stride>,
+}
+
+/// A release with the recipe of each of its steps.
+struct Prepared {
+    standing: Standing,
+    recipes: Vec<Recipe>,
+    findings: Vec<Finding>,
+}
+
+impl Member {
+    fn blame(&self, error: Error) -> Error {
+        match &self.place {
+            Some(place) => error.context(format!("{place}: {}", self.request.release)),
+            None => error,
+        }
+    }
+}
+
+pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strategy> {
+    let releases: Vec<_> = members.iter().map(|member| member.request.release.clone()).collect();
+    let (order, waits_for) = arrange(members, &releases);
+    let preparations =
+        order.iter().map(|at| async { prepare(cluster, &members[*at]).await.map_err(|it| members[*at].blame(it)) });
+    let prepared: Vec<_> = stream::iter(preparations).buffered(PREPARED_AT_ONCE).try_collect().await?;
+    let (mut foresight, mut courses) = (Foresight::default(), Vec::new());
+    for (at, prepared) in order.into_iter().zip(prepared) {
+        let after = waits_for[at].iter().map(|other| releases[*other].clone()).collect();
+        let course = course(cluster, &members[at], after, prepared, &mut foresight).await;
+        courses.push(course.map_err(|error| members[at].blame(error))?);
+    }
+    let unmet = requirement::unmet(cluster, &courses).await?;
+    for (course, unmet) in courses.iter_mut().zip(unmet) {
+        course.legs[0].plan.findings.splice(0..0, unmet);
+        course.legs[0].plan.allow(&course.allow);
+    }
+    Ok(Strategy { courses })
+}
+
+/// The order, and what each waits for: its `needs`, and what it `requires` unless that would close a cycle.
+fn arrange(members: &[Member], releases: &[Release]) -> (Vec<usize>, Vec<Vec<usize>>) {
+    let mut waits_for: Vec<_> = members.iter().map(|member| order::positions(releases, &member.needs)).collect();
+    for (at, member) in members.iter().enumerate() {
+        for requirement in &member.requires {
+            let Subject::Release(required) = &requirement.subject else { continue };
+            let before = waits_for[at].clone();
+            waits_for[at].extend(releases.iter().position(|other| other == required).filter(|it| !before.contains(it)));
+            if order::sorted(&waits_for).is_err() {
+                waits_for[at] = before;
+            }
+        }
+    }
+    (order::sorted(&waits_for).expect("the file's reader refuses a cycle of needs"), waits_for)
+}
+
+async fn prepare(cluster: &Cluster, member: &Member) -> Result<Prepared> {
+    let mut request = member.request.clone();
+    let (standing, target) = futures::try_join!(Standing::read(cluster, &request.release), fetch(&request))?;
+    let base = standing.base();
+    if base.is_none() && !request.install && member.place.is_some() {
+        return Err(request.release.not_found(cluster, " To install it, add `install: true`.").await);
+    }
+    let (mut charts, mut refuses_jumps) = (Vec::new(), member.max_skew.is_some());
+    if let Some(base) = base.filter(|base| member.step.is_some() && base.chart_name() == target.name()) {
+        let reference = request.chart.clone();
+        let offered = blocking(move || Ok(helmchart::source::versions(&reference)?)).await?;
+        // A folder or a URL has nothing in between, and a jump is not what was asked for.
+        refuses_jumps |= offered.len() < 2;
+        for stop in walk::stops(base.chart_version(), target.version(), &offered) {
+            charts.push(fetch(&request.clone().version(&stop)).await?);
+        }
+    }
+    let findings = Vec::from_iter(other_version(&request, &target));
+    charts.push(target);
+    if request.options.history_max > 0 && charts.len() > 1 {
+        // Going all the way back takes a revision for each step, and the first must still be there.
+        request.options.history_max = request.options.history_max.max(2 * charts.len() + 2);
+    }
+    request.create_namespace &= base.is_none() || member.place.is_none();
+    let (dialect, installed) =
+        (request.dialect.or(base.map(Record::dialect)).unwrap_or_default(), base.map(Record::defaults));
+    let recipes = blocking(move || {
+        let values = request.overrides.load(dialect)?;
+        let mut defaults = vec![Value::from(installed.unwrap_or_default())];
+        for chart in charts.iter().filter(|_| !request.rename.is_empty()) {
+            defaults.push(helmchart::values::effective(chart, &Default::default(), dialect)?.into());
+        }
+        let due =
+            request.rename.iter().map(|rename| walk::step_of_rename(rename, &defaults)).collect::<Result<Vec<_>>>()?;
+        let recipe = |(step, chart): (usize, Arc<Chart>)| {
+            let rename =
+                request.rename.iter().zip(&due).filter(|(_, due)| **due <= step).map(|(it, _)| it.clone()).collect();
+            Recipe::new(UpgradeRequest { rename, ..request.clone() }, chart, values.clone(), refuses_jumps)
+        };
+        Ok(charts.into_iter().enumerate().map(recipe).collect())
+    });
+    Ok(Prepared { recipes: recipes.await?, standing, findings })
+}
+
+/// As in Helm, a folder or a URL is taken whatever version is asked for.
+fn other_version(request: &UpgradeRequest, chart: &Chart) -> Option<Finding> {
+    let wanted = request.chart.version.as_deref()?;
+    let is_it =
+        wanted == chart.version() || Constraint::parse(wanted).ok()?.matches(&Version::parse(chart.version()).ok()?);
+    let message = format!("version {wanted} is asked for, and the chart at {} is {}", request.chart, chart.version());
+    let finding = Finding::new(Code::RequirementUnmet, message, "a version is chosen only from a repository");
+    (!is_it).then(|| finding.at(Severity::Warning))
+}
+
+async fn course(
+    cluster: &Cluster,
+    member: &Member,
+    after: Vec<Release>,
+    prepared: Prepared,
+    foresight: &mut Foresight,
+) -> Result<Course> {
+    let Prepared { mut standing, recipes, mut findings } = prepared;
+    let (release, from) = (standing.release().clone(), standing.base().map(|base| base.chart_version().to_owned()));
+    let (requires, allow) = (member.requires.clone(), member.request.options.allow.clone());
+    let mut course = Course { release, from, after, requires, allow, legs: Vec::new() };
+    let is_walk = recipes.len() > 1;
+    for recipe in recipes {
+        let version = recipe.chart.version().to_owned();
+        standing.foresight = foresight.clone();
+        let mut plan = match recipe.plan(cluster, &standing).await {
+            // The chart may insist on something that is still to come.
+            Err(error) if !foresight.reliance().is_empty() => unforeseeable(&standing, &version, &error),
+            plan => plan.map_err(|error| if is_walk { error.context(format!("at {version}")) } else { error })?,
+        };
+        plan.findings.append(&mut findings);
+        let touched =
+            plan.steps().filter_map(|step| step.target()).chain(plan.expectations.iter().map(|it| it.target().clone()));
+        touched.for_each(|target| _ = foresight.change_of(&target.id()));
+        let mut reliance = foresight.reliance();
+        reliance.remove(&course.release);
+        foresight.add(&course.release, &plan, operator_groups(&plan, &recipe));
+        let why = match course.legs.last() {
+            Some(previous) => {
+                plan = forecast(plan, &course.legs, &recipe);
+                Some(format!("it starts from {}", previous.version))
+            }
+            None => reliance.iter().next().map(|(other, why)| format!("{other} comes first, and {why}")),
+        };
+        let awaited: Vec<_> = reliance.into_keys().filter(|other| !course.after.contains(other)).collect();
+        course.after.extend(awaited);
+        course.legs.push(Leg { version, plan, later: why.map(|why| Later { why, recipe }) });
+    }
+    Ok(course)
+}
+
+fn operator_groups(plan: &Plan, recipe: &Recipe) -> Vec<String> {
+    let known =
+        policy::known(recipe.chart.name()).into_iter().flat_map(|known| known.groups).map(|it| (*it).to_owned());
+    let is_operators = plan.preview.crd_policy.as_ref().is_some_and(|choice| choice.policy == CrdPolicy::Operator);
+    known.chain(recipe.options.crd_groups.clone()).filter(|_| is_operators).collect()
+}
+
+fn unforeseeable(standing: &Standing, version: &str, error: &Error) -> Plan {
+    let title = format!("Take {} to {version}", standing.release());
+    let mut plan = Plan::new(Operation::Upgrade, title, standing.identity.clone(), Settings::default());
+    plan.findings
+        .push(Finding::not_checked(format!("all of {} {version}", standing.release()), error).at(Severity::Warning));
+    plan.preview.record_changes = true;
+    plan
+}
+
+/// What a plan made from the installed version says about a later step. The steps before it may clear what stands
+/// in its way now, so only what holds in any case stays a blocker.
+fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
+    let (from, to) = (&earlier[earlier.len() - 1].version, recipe.chart.version());
+    let is_known = |finding: &Finding| {
+        earlier.iter().flat_map(|leg| &leg.plan.findings).any(|known| known.message.ends_with(&finding.message))
+    };
+    plan.findings.retain(|finding| finding.code != Code::VersionSkip && !is_known(finding));
+    for finding in &mut plan.findings {
+        if finding.blocks()
+            && ![Code::RequirementUnmet, Code::ReleaseTooLarge, Code::RemovedApi].contains(&finding.code)
+        {
+            finding.severity = Severity::Warning;
+            finding.message = format!("unless an earlier step clears it, this will stop the walk: {}", finding.message);
+        }
+    }
+    plan.findings.extend(version_step(from, to));
+    recipe.judge_jumps(&mut plan);
+    let title = format!("{} {from} → {to}", recipe.chart.name());
+    let mut forecast = Plan::new(plan.operation, title, plan.cluster, plan.settings);
+    (forecast.findings, forecast.preview.record_changes) = (plan.findings, true);
+    forecast
+}

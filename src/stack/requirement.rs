@@ -1,0 +1,85 @@
+//! `requires`: a version that another release, or Kubernetes, must have.
+
+use helmchart::semver::{Constraint, Version};
+use serde::{Deserialize, Serialize};
+
+use super::Course;
+use crate::Result;
+use crate::cluster::{Cluster, Request};
+use crate::object::Fields;
+use crate::plan::{Code, Finding};
+use crate::release::Release;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Requirement {
+    pub subject: Subject,
+    /// A constraint.
+    pub version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    Kubernetes,
+    Release(Release),
+}
+
+impl Requirement {
+    /// Judges the subject's version, which is `None` for a release that is not deployed. `when` reads on from the
+    /// subject's name, as in `is at`.
+    pub fn judge(&self, of: &Release, version: Option<&str>, when: &str) -> Option<Finding> {
+        let (name, hint) = match &self.subject {
+            Subject::Kubernetes => ("Kubernetes".into(), "see to the cluster's version first, or change `requires`"),
+            Subject::Release(release) => {
+                (format!("release {release}"), "bring that release there first, or change `requires`")
+            }
+        };
+        let state = match version {
+            Some(version) if self.admits(version) => return None,
+            Some(version) => format!("{when} {version}"),
+            None => "is not deployed".into(),
+        };
+        let message = format!("{of} requires {name} {}, which {state}", self.version);
+        Some(Finding::new(Code::RequirementUnmet, message, hint))
+    }
+
+    fn admits(&self, version: &str) -> bool {
+        // A provider's suffix, as in v1.30.2-gke.100, marks no pre-release.
+        let version =
+            if self.subject == Subject::Kubernetes { version.split('-').next().unwrap_or(version) } else { version };
+        Version::parse(version)
+            .is_ok_and(|version| Constraint::parse(&self.version).is_ok_and(|it| it.matches(&version)))
+    }
+
+    /// Judges the cluster as it is. A version that cannot be read does not meet it.
+    pub async fn check(&self, cluster: &Cluster, of: &Release) -> Result<Option<Finding>> {
+        let version = match &self.subject {
+            Subject::Kubernetes => Some(cluster.json(Request::get("/version")).await?.text("/gitVersion").to_owned()),
+            Subject::Release(release) => match release.history(cluster).await?.deployed() {
+                Some(deployed) => Some(release.record(cluster, deployed.number).await?.chart_version().to_owned()),
+                None => None,
+            },
+        };
+        Ok(self.judge(of, version.as_deref(), "is at"))
+    }
+}
+
+/// For each course, the requirements that will not hold when its turn comes, or at the end.
+pub async fn unmet(cluster: &Cluster, courses: &[Course]) -> Result<Vec<Vec<Finding>>> {
+    let mut all = Vec::new();
+    for course in courses {
+        let mut findings = Vec::new();
+        for requirement in &course.requires {
+            let is_it = |other: &&Course| requirement.subject == Subject::Release(other.release.clone());
+            let member = courses.iter().filter(|other| other.release != course.release).find(is_it);
+            let at_end =
+                member.and_then(|other| requirement.judge(&course.release, Some(other.target()), "is to be at"));
+            findings.extend(match member {
+                Some(other) if at_end.is_some() || course.after.contains(&other.release) => at_end,
+                _ => requirement.check(cluster, &course.release).await?,
+            });
+        }
+        all.push(findings);
+    }
+    Ok(all)
+}
