@@ -50,6 +50,10 @@ impl Document {
         }
         documents.truncate(1);
         let (value, outline) = (documents.pop().unwrap_or_default(), yaml::outline(bytes).map_err(broken)?);
+        if let Some(line) = tagged_line(&outline) {
+            return Err(Error::new(format!("{name}:{line}: YAML drops a leading `!`, taking it for a tag"))
+                .with_hint("put the value in quotes"));
+        }
         match repeated_key(&outline) {
             Some((key, first, second)) => Err(Error::new(format!("{name}:{second}: the key {key:?} is repeated"))
                 .with_hint(format!("it stands on line {first} too; keep one"))),
@@ -61,6 +65,13 @@ impl Document {
         let Self { name, value, outline } = self;
         Node { file: name, key: "", line: outline.line, outline: Some(outline), value }
     }
+}
+
+fn tagged_line(outline: &Outline) -> Option<usize> {
+    outline
+        .has_local_tag
+        .then_some(outline.line)
+        .or_else(|| outline.parts.iter().find_map(|(_, part)| tagged_line(part)))
 }
 
 fn repeated_key(outline: &Outline) -> Option<(&str, usize, usize)> {

@@ -13,7 +13,7 @@ use crate::backup::Shelf;
 use crate::cluster::Cluster;
 use crate::migrate::{MigrateRequest, plan_migration, plan_storage_migration, unfinished};
 use crate::object::ObjectRef;
-use crate::plan::{Action, Code, Finding, Plan};
+use crate::plan::{Action, Code, Finding, Plan, Step};
 use crate::rules::Rules;
 use crate::run::{Outcome, Recovery};
 use crate::text::duration;
@@ -104,7 +104,10 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         allow: args.allow.allow,
         for_review: args.write.is_dry_run(),
     };
-    let concerns = |plan: &Plan| plan.backup_crds.iter().any(|name| [&request.from, &request.to].contains(&name));
+    let concerns = |plan: &Plan| {
+        let crds = plan.steps().filter_map(Step::target).map(|target| target.resource.qualified());
+        crds.chain(plan.backup_crds.clone()).any(|name| name == request.from || name == request.to)
+    };
     let is_same = |plan: &Plan| {
         let deletes = plan
             .preview

@@ -1,6 +1,6 @@
 //! Turns the facts into stages, in the order that never leaves a child without a live owner.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::pairing::Move;
 use super::{MigrateRequest, Survey};
 use crate::backup::owners_first;
 use crate::cluster::Target;
-use crate::crd::Crd;
+
 use crate::object::diff::diff;
 use crate::object::merge::merge_patch;
 use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
@@ -16,6 +16,14 @@ use crate::plan::migration::{Lineage, MigrationStep, Succession, reference, subs
 use crate::plan::{Action, Change, Code, Expectation, Operation, Phase, Plan, Settings, Step};
 use crate::text::{count, some_of};
 use crate::{Error, Result};
+
+/// Labels and annotations by which a tool knows its objects, and prunes those that it no longer deploys.
+const TRACKING_MARKS: [&str; 4] = [
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+    "applyset.kubernetes.io/part-of",
+    "kapp.k14s.io/app",
+];
 
 /// An object that the rules make where it is absent.
 pub struct Creation {
@@ -68,9 +76,14 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     let mut work = plan.clone();
     copy(&mut work, survey, moves);
     reparent(&mut work, survey, moves, request)?;
+    let earlier: HashSet<_> = moves.iter().filter(|each| each.pair.earlier).map(|each| &each.pair.new).collect();
+    let again = some_of(creations.iter().filter(|it| earlier.contains(&it.owner.to)).map(|it| &it.target), 3);
+    work.preview.remarks.extend(
+        (!again.is_empty()).then(|| format!("absent, and so made for objects that were migrated earlier: {again}")),
+    );
     create(&mut work, creations);
     if !moves.is_empty() && (!work.stages.is_empty() || request.delete_old) {
-        work.stage(Phase::Work, "Verify objects and children", [verification(survey, moves, request).into()]);
+        work.stage(Phase::Work, "Verify objects and children", verification(survey, moves, request).map(Step::from));
     }
     if request.delete_old {
         delete_old(&mut work, survey, moves);
@@ -92,7 +105,12 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     });
     (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
     (plan.preview.record_changes, plan.rules) = (true, Some(request.rules.clone()));
-    plan.backup_crds = vec![request.from.clone(), request.to.clone()];
+    if request.namespace.is_empty() {
+        plan.backup_crds = vec![request.from.clone(), request.to.clone()];
+    } else {
+        // The user's rights may end at the namespace.
+        plan.backup_objects = moves.iter().flat_map(|each| [each.pair.old.clone(), each.pair.new.clone()]).collect();
+    }
     for crd in [&survey.old_crd, &survey.new_crd] {
         plan.expectations.push(Expectation::unchanged(Target::crd(crd.name()), crd));
     }
@@ -102,7 +120,7 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
 }
 
 fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
-    let (status_apart, mut steps) = (Crd(&survey.new_crd).has_status(&survey.extent.new.version), Vec::new());
+    let (status_apart, mut steps) = (survey.has_status_apart(), Vec::new());
     for each in moves {
         let (target, before) = (each.pair.new.clone(), without_server_metadata(each.old));
         if each.present.is_none() {
@@ -110,7 +128,7 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
                 .changes
                 .push(Change { fields: diff(&before, &each.stored), ..Change::new(target.id(), Action::Create) });
             steps.push(MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart });
-        } else if status_apart && each.lacks_status() {
+        } else if each.gap.needs_status {
             let fields = diff(&json!({}), &json!({"status": each.stored["status"]}));
             plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) });
             steps.push(MigrationStep::Finish { target, status: each.converted["status"].clone() });
@@ -120,6 +138,15 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
     let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
     let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
     plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    let marks = moves.iter().filter(|each| each.present.is_none()).flat_map(|each| {
+        TRACKING_MARKS
+            .into_iter()
+            .filter(|mark| !each.stored.label(mark).is_empty() || !each.stored.annotation(mark).is_empty())
+    });
+    let marks = some_of(marks.collect::<BTreeSet<_>>(), 3);
+    let remark =
+        format!("the copies keep {marks}: let that tool deploy the new kind, lest it prune them with their children");
+    plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
 }
 
 fn finalizers<'a>(moves: impl Iterator<Item = &'a Move<'a>>) -> String {
@@ -191,15 +218,15 @@ fn create(plan: &mut Plan, creations: Vec<Creation>) {
     plan.stages_by_kind("Create", steps);
 }
 
-fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> MigrationStep {
+fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> [MigrationStep; 2] {
     let ruled =
         survey.discovery.listable().into_iter().filter(|it| request.rules.changes_children_of(it, &survey.discovery));
-    MigrationStep::Verify {
-        extent: survey.extent.clone(),
-        pairs: moves.iter().map(|each| each.pair.clone()).collect(),
-        ruled: ruled.cloned().collect(),
-        needs_all_kinds: request.delete_old && !request.allow.contains(&Code::DataDeleted),
-    }
+    let (extent, pairs) = (survey.extent.clone(), Vec::from_iter(moves.iter().map(|each| each.pair.clone())));
+    let needs_all_kinds = request.delete_old && !request.allow.contains(&Code::NotChecked);
+    [
+        MigrationStep::Verify { extent: extent.clone(), pairs: pairs.clone() },
+        MigrationStep::Sweep { extent, pairs, ruled: ruled.cloned().collect(), needs_all_kinds },
+    ]
 }
 
 fn delete_old(plan: &mut Plan, survey: &Survey, moves: &[Move]) {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::pairing::Move;
+use super::pairing::{Gap, Move};
 use super::{MigrateRequest, Survey};
 use crate::crd::Crd;
+use crate::crd::diff::may_prune;
 use crate::crd::impact::{Impact, Judge};
 use crate::object::{Fields, ObjectId};
 use crate::plan::impact::findings_of;
@@ -24,19 +25,37 @@ pub fn all(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Vec<Fin
     let terminating = [&survey.old_crd, &survey.new_crd].into_iter().filter(|crd| crd.is_terminating());
     report(terminating.map(ObjectId::of).collect(), Code::CrdUnusable, "being deleted", "see to that first");
     report(
-        those(&|each| each.is_taken()),
+        those(&|each| each.gap.is_foreign),
         Code::ForeignOwner,
         &format!("{} has a different object in the place of", request.to),
         "delete or rename it; with --allow foreign-owner it stays as it is, and gets the children",
     );
+    let fields =
+        |of: fn(&Gap) -> &Vec<String>| some_of(moves.iter().flat_map(|each| of(&each.gap)).collect::<BTreeSet<_>>(), 4);
+    report(
+        those(&|each| !each.gap.by_rules.is_empty()),
+        Code::ForeignOwner,
+        &format!("copies were made by other rules, and differ in {}", fields(|gap| &gap.by_rules)),
+        "`chartup undo` the run that made them; with --allow foreign-owner they stay as they are",
+    );
     let (code, hint) = match request.delete_old {
-        true => {
-            (Code::DataDeleted, "repeat the edit on the copy; with --allow data-deleted it is left only in the backup")
-        }
-        false => (Code::Drift, "repeat the edit on the copy, and stop what writes to the old objects"),
+        true => (
+            Code::DataDeleted,
+            "give the copy those values; with --allow data-deleted they are left only in the backup",
+        ),
+        false => (Code::Drift, "give the copy those values, and stop what writes to the old objects"),
     };
-    let is_behind = |each: &Move| each.is_behind() && (request.delete_old || !each.is_taken());
-    report(those(&is_behind), code, "the old object has changes that its copy lacks", hint);
+    let lacks = |each: &Move| !each.gap.lacking.is_empty() && (request.delete_old || !each.gap.is_foreign);
+    report(those(&lacks), code, &format!("copies lack the old object's {}", fields(|gap| &gap.lacking)), hint);
+    report(
+        those(&|each| !each.gap.overtaken.is_empty()),
+        Code::Drift,
+        &format!(
+            "the old object's {} changed later, and the copy keeps a status of its own",
+            fields(|gap| &gap.overtaken)
+        ),
+        "stop the old controller",
+    );
     report(
         survey.leaving.iter().map(ObjectId::of).collect(),
         Code::ObjectKept,
@@ -44,6 +63,7 @@ pub fn all(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Vec<Fin
         "their children go with them; with their controller stopped, they wait for it to remove their finalizers",
     );
     findings.extend(unlisted(survey, request));
+    findings.extend(hidden_fields(survey));
     findings.extend(still_rendered(survey, moves).filter(|_| request.delete_old));
     findings
 }
@@ -70,15 +90,23 @@ fn schema(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
     findings
 }
 
-fn unlisted(survey: &Survey, request: &MigrateRequest) -> Vec<Finding> {
-    let Some(why) = survey.children.unlisted_kinds() else { return Vec::new() };
-    let refusal = Finding::new(
-        Code::DataDeleted,
-        format!("the old objects may have children that cannot be seen: {why}"),
-        "get the right to list those, or bring their API up; or leave --delete-old for later",
-    );
-    let note = Finding::not_checked("whether there are other children", why).at(Severity::Warning);
-    [note].into_iter().chain(request.delete_old.then_some(refusal)).collect()
+fn unlisted(survey: &Survey, request: &MigrateRequest) -> Option<Finding> {
+    let finding = Finding::not_checked("whether there are other children", survey.children.unlisted_kinds()?);
+    let hint = "get the right to list those, or bring their API up; until then the old objects must stay".into();
+    Some(Finding { hint, ..finding }.at(if request.delete_old { Severity::Blocker } else { Severity::Warning }))
+}
+
+/// Without a webhook, a version shows only the stored fields that its own schema has.
+fn hidden_fields(survey: &Survey) -> Option<Finding> {
+    let (crd, read) = (Crd(&survey.old_crd), survey.extent.old.version.as_str());
+    let hides =
+        |stored: &&str| crd.schema(stored).zip(crd.schema(read)).is_some_and(|(all, shown)| may_prune(all, shown));
+    let stored = crd.stored().filter(|_| !crd.converts_by_webhook()).find(hides)?;
+    let message =
+        format!("objects of {} may be stored in {stored}, which has fields that {read} does not show", crd.name());
+    let hint =
+        format!("read them with --from-version {stored}, or run `chartup migrate --storage {}` first", crd.name());
+    Some(Finding::new(Code::CrFieldLost, message, hint).about([ObjectId::crd(crd.name())]))
 }
 
 fn still_rendered(survey: &Survey, moves: &[Move]) -> Option<Finding> {

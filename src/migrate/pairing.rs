@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{MigrateRequest, Survey};
 use crate::crd::Crd;
+use crate::object::diff::{FieldChange, diff};
 use crate::object::{Fields, managed, set};
 use crate::plan::migration::{Checksums, Lineage, Pair, substance};
-use crate::rules::future_uid;
+use crate::rules::{Rules, future_uid};
 use crate::{Error, Result};
 
 pub struct Move<'a> {
@@ -18,6 +19,7 @@ pub struct Move<'a> {
     /// `converted`, pruned and defaulted as the server will store it.
     pub stored: Value,
     pub present: Option<&'a Value>,
+    pub gap: Gap,
 }
 
 pub fn pair<'a>(survey: &'a Survey, request: &MigrateRequest) -> Result<Vec<Move<'a>>> {
@@ -37,7 +39,12 @@ pub fn pair<'a>(survey: &'a Survey, request: &MigrateRequest) -> Result<Vec<Move
         }
         let pair =
             Pair { old: source, uid: old.uid().into(), new, checksums: Checksums::of(old), earlier: present.is_some() };
-        moves.push(Move { pair, old, stored: Crd(&survey.new_crd).rewritten(&converted).0, converted, present });
+        let stored = Crd(&survey.new_crd).rewritten(&converted).0;
+        let mut each = Move { pair, old, stored, converted, present, gap: Gap::default() };
+        if let Some(present) = present {
+            each.gap = Gap::between(&each, present, survey.has_status_apart(), request.rules != Rules::default());
+        }
+        moves.push(each);
     }
     Ok(moves)
 }
@@ -51,45 +58,82 @@ impl Move<'_> {
             owner
         })
     }
+}
 
-    /// What is at the copy's place is neither its copy, nor the same thing made by other means.
-    pub fn is_taken(&self) -> bool {
-        self.present.is_some_and(|present| {
-            let is_copy = Lineage::of(present).is_some_and(|lineage| lineage.is_from(&self.pair.old, self.old));
-            present.is_terminating() || (!is_copy && substance(present) != substance(&self.stored))
-        })
+/// How a copy that is there already stands to its old object.
+#[derive(Default)]
+pub struct Gap {
+    /// It is neither that object's copy, nor the same thing made by other means.
+    pub is_foreign: bool,
+    /// The fields in which these rules would have made it differently.
+    pub by_rules: Vec<String>,
+    /// The old object's fields that it has never been given.
+    pub lacking: Vec<String>,
+    /// Those of the status, where it has gone on to a status of its own.
+    pub overtaken: Vec<String>,
+    /// Nobody has written its status, so the run can.
+    pub needs_status: bool,
+}
+
+impl Gap {
+    fn between(each: &Move, present: &Value, status_apart: bool, has_rules: bool) -> Self {
+        let lineage = Lineage::of(present).filter(|lineage| lineage.is_from(&each.pair.old, each.old));
+        let is_foreign =
+            present.is_terminating() || (lineage.is_none() && substance(present) != substance(&each.stored));
+        let mut gap = Self { is_foreign, ..Self::default() };
+        let mut wanted = each.stored.clone();
+        // What the new schema would prune is lacking too.
+        json_patch::merge(&mut wanted, &each.converted);
+        let (differences, converted) = (diff(present, &wanted), Checksums::of(&each.converted));
+        let writers = managed::entries(present).iter().filter(|entry| entry["subresource"] == "status");
+        let writers: Vec<_> = writers.map(|entry| entry.text("/manager")).collect();
+        for part in [Part::Metadata, Part::Spec, Part::Status] {
+            let fields: Vec<_> = differences.iter().filter(|it| part.lacks(it)).map(|it| it.path.clone()).collect();
+            let is_new = lineage.as_ref().is_none_or(|it| part.of(&it.source) != part.of(&each.pair.checksums));
+            let is_ruled_anew =
+                has_rules && lineage.as_ref().is_some_and(|it| part.of(&it.converted) != part.of(&converted));
+            let has_its_own = lineage.is_some() && (!status_apart || writers.iter().any(|it| *it != "chartup"));
+            match part {
+                _ if fields.is_empty() => {}
+                _ if is_ruled_anew && !is_new => gap.by_rules.extend(fields),
+                Part::Status if status_apart && writers.is_empty() && !is_foreign => gap.needs_status = true,
+                Part::Status if is_new && has_its_own => gap.overtaken = fields,
+                _ if is_new => gap.lacking.extend(fields),
+                _ => {}
+            }
+        }
+        gap
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Metadata,
+    Spec,
+    Status,
+}
+
+impl Part {
+    fn of(self, checksums: &Checksums) -> &str {
+        match self {
+            Self::Metadata => &checksums.metadata,
+            Self::Spec => &checksums.spec,
+            Self::Status => &checksums.status,
+        }
     }
 
-    /// The old object has something that the copy from an earlier run lacks.
-    pub fn is_behind(&self) -> bool {
-        let Some(present) = self.present else { return false };
-        let has_all = |map: &str| {
-            let mut entries = self.stored.entries(map);
-            let is_bookkeeping = |key: &str| key.starts_with("chartup/") || key.starts_with("kubectl.kubernetes.io/");
-            entries.all(|(key, value)| present.at(map)[key] == *value || is_bookkeeping(key))
-        };
-        let is_unchanged = Lineage::of(present).is_some_and(|it| it.checksums.content == self.pair.checksums.content);
-        let is_covered = substance(present) == substance(&self.stored)
-            && substance(&self.stored) == substance(&self.pruned_nothing())
-            && has_all("/metadata/labels")
-            && has_all("/metadata/annotations");
-        !is_unchanged && !is_covered
-    }
-
-    /// `stored`, with whatever the new schema would prune left in.
-    fn pruned_nothing(&self) -> Value {
-        let mut whole = self.stored.clone();
-        json_patch::merge(&mut whole, &self.converted);
-        whole
-    }
-
-    /// The run that made the copy ended before it wrote the status.
-    pub fn lacks_status(&self) -> bool {
-        self.present.is_some_and(|present| {
-            Lineage::of(present).is_some()
-                && !self.converted["status"].is_null()
-                && present["status"] != self.stored["status"]
-                && !managed::entries(present).iter().any(|entry| entry["subresource"] == "status")
-        })
+    /// Whether a difference from the copy to the old object is something of this part that the copy lacks.
+    fn lacks(self, difference: &FieldChange) -> bool {
+        let (path, is_wanted) = (&difference.path, difference.after.is_some());
+        let is_bookkeeping =
+            path.contains("\"chartup/") || path.contains("\"kubectl.kubernetes.io/") || path.contains(".chartup/");
+        match path.split(['.', '[']).next() {
+            Some("metadata") => {
+                let is_mark = path.starts_with("metadata.labels") || path.starts_with("metadata.annotations");
+                self == Self::Metadata && is_mark && is_wanted && !is_bookkeeping
+            }
+            Some("status") => self == Self::Status && is_wanted,
+            _ => self == Self::Spec,
+        }
     }
 }

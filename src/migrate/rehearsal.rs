@@ -24,7 +24,7 @@ pub async fn rehearse(cluster: &Cluster, plan: &Plan, survey: &Survey, request: 
     if plan.is_blocked() {
         return None;
     }
-    let attempts: Vec<_> = plan.steps().map(|step| refusal(cluster, step)).collect();
+    let attempts: Vec<_> = plan.steps().map(|step| refusal(cluster, step, request)).collect();
     let refusals =
         stream::iter(attempts).buffered(CONCURRENCY).filter_map(std::future::ready).collect::<Vec<_>>().await;
     let is_taken_down = |error: &ApiError| {
@@ -41,18 +41,23 @@ pub async fn rehearse(cluster: &Cluster, plan: &Plan, survey: &Survey, request: 
     let names = some_of(refused.iter().map(|(target, _)| target), 3);
     let hint = match first.is_webhook_down() {
         true => "bring that webhook up, or name its controller with --stop, which takes it down",
+        false if first.already_exists() => "somebody has just made it; run it again",
         false => "mend the rules, or what refuses it",
     };
     let message = format!("the server would refuse {names}: {}", shorten(&first.message, 600));
     Some(Finding::new(Code::Rejected, message, hint).about(refused.iter().take(200).map(|(target, _)| target)))
 }
 
-async fn refusal(cluster: &Cluster, step: &Step) -> Option<(Target, ApiError)> {
+async fn refusal(cluster: &Cluster, step: &Step, request: &MigrateRequest) -> Option<(Target, ApiError)> {
     let Step::Migrate(step) = step else { return None };
     let (target, writer) = (step.target()?, cluster.dry_run());
     let result = match &**step {
-        MigrationStep::Copy { object, .. } => writer.create(target, object).await.map(drop),
-        MigrationStep::Spawn { object, .. } => writer.strict().create(target, object).await.map(drop),
+        MigrationStep::Copy { object, .. } if request.allow.contains(&Code::CrFieldLost) => {
+            writer.create(target, object).await.map(drop)
+        }
+        MigrationStep::Copy { object, .. } | MigrationStep::Spawn { object, .. } => {
+            writer.strict().create(target, object).await.map(drop)
+        }
         MigrationStep::Repoint { patch, .. } if *patch != Value::Object(Default::default()) => {
             writer.strict().patch(target, "", Patch::Merge(patch)).await.or_absent().map(drop)
         }

@@ -33,6 +33,10 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn has_status_apart(&self) -> bool {
+        Crd(&self.new_crd).has_status(&self.extent.new.version)
+    }
+
     /// `None` if the old CRD has gone, and its objects' copies are there.
     pub async fn take(cluster: &Cluster, request: &MigrateRequest) -> Result<Option<Self>> {
         let (identity, new_crd) = futures::try_join!(cluster.identity(), crd::existing(cluster, &request.to))?;
@@ -47,6 +51,7 @@ impl Survey {
         };
         let extent = extent(request, resource(Crd(&old_crd), &request.from_version, "--from-version")?, new)?;
         request.rules.check_kinds(&discovery)?;
+        check_namespace(cluster, &request.namespace).await?;
         let stopped = [request.stop.clone(), request.keep_stopped.clone()].concat();
         let stoppage = Stoppage::find(cluster, &discovery, &stopped, None, &request.home).await?;
         let kept_stopped = Stoppage::find(cluster, &discovery, &request.keep_stopped, None, &request.home).await?;
@@ -98,6 +103,13 @@ fn extent(request: &MigrateRequest, old: Resource, new: Resource) -> Result<Exte
         return Err(Error::new(format!("the objects of {from} are in no namespace")).with_hint("add --all-namespaces"));
     }
     Ok(Extent { old, new, namespace: namespace.clone(), labels: labels.clone(), names: names.clone() })
+}
+
+async fn check_namespace(cluster: &Cluster, name: &str) -> Result<()> {
+    match name.is_empty() || !matches!(cluster.get(&Resource::namespaces().target("", name)).await, Ok(None)) {
+        true => Ok(()),
+        false => Err(Error::new(format!("there is no namespace {name}")).with_hint("check the name after -n")),
+    }
 }
 
 /// A name that matches nothing is a typing mistake, unless that object has been migrated and deleted.

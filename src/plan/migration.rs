@@ -18,24 +18,27 @@ pub const MADE_BY: &str = "chartup/made-by";
 pub enum MigrationStep {
     /// Makes `object`, the copy of the old object as it was planned. If that has changed, it is converted again.
     Copy { pair: Pair, object: Value, status_apart: bool },
-    /// Gives a copy the status that an interrupted run did not get to.
+    /// Writes the status of a copy that has none of its own.
     Finish { target: Target, status: Value },
     /// Makes an object under a new owner, unless one of its name exists.
     Spawn { target: Target, object: Value, owner: Succession },
     /// Gives a child its new owners and `patch`, in one write. With `before` it goes back: it takes `patch` off
     /// again, and stays with an owner whose predecessor has gone.
     Repoint { target: Target, owners: Vec<Succession>, patch: Value, before: Option<Value> },
-    /// Fails unless every old object is in its copy, and has no child left. Children that have turned up since the
-    /// plan are re-parented, unless they are of a kind that the rules would have changed.
-    Verify { extent: Extent, pairs: Vec<Pair>, ruled: Vec<Resource>, needs_all_kinds: bool },
+    /// Fails unless every old object is in its copy.
+    Verify { extent: Extent, pairs: Vec<Pair> },
+    /// Fails unless the old objects have no child left. Children that have turned up since the plan are re-parented,
+    /// unless they are of a kind that the rules would have changed.
+    Sweep { extent: Extent, pairs: Vec<Pair>, ruled: Vec<Resource>, needs_all_kinds: bool },
     /// Deletes an old object that is in its copy, without its finalizers or its children.
     Retire(Pair),
     /// Brings back an old object that was deleted.
     Reinstate { target: Target, object: Value },
     /// Points whatever still belongs to the copies that `run` made at the old objects.
     GiveBack { extent: Extent, run: String },
-    /// Deletes what `run` made. A copy stays if `source` has gone, or if it is no longer at `generation`.
-    Discard { target: Target, run: String, source: Option<Target>, generation: Option<i64> },
+    /// Deletes what `run` made. A copy stays if `source` has gone, and anything stays that has been edited since it
+    /// was `left`.
+    Discard { target: Target, run: String, source: Option<Target>, left: Option<Checksums> },
     /// Waits until the garbage collector has let the deleted objects go.
     AwaitCollected { resource: Resource, namespace: String },
 }
@@ -79,15 +82,10 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// Whether `copy` holds all that has been written to `old`. Once it has been live for a while, the copy has a
-    /// status of its own.
+    /// Whether nothing has been written to `old` since it was copied or, for an earlier copy, since the plan.
     pub fn is_carried(&self, old: &Value, copy: &Value) -> bool {
-        let now = Checksums::of(old);
-        let is_same = match self.earlier {
-            true => now.content == self.checksums.content,
-            false => Lineage::of(copy).is_some_and(|lineage| lineage.checksums == now),
-        };
-        is_same && !copy.is_terminating()
+        let copied = if self.earlier { Some(self.checksums.clone()) } else { Lineage::of(copy).map(|it| it.source) };
+        copied == Some(Checksums::of(old)) && !copy.is_terminating()
     }
 
     pub fn succession(&self) -> Succession {
@@ -132,16 +130,23 @@ pub fn reference(owner: &Target, uid: &str) -> Value {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checksums {
-    /// Of its labels, its annotations, and all outside of its metadata and status.
-    pub content: String,
+    /// Of its labels and annotations.
+    pub metadata: String,
+    /// Of its [`substance`].
+    pub spec: String,
     pub status: String,
 }
 
 impl Checksums {
     pub fn of(object: &Value) -> Self {
-        let sum = |value: &Value| sha256(value.to_string().as_bytes())[..16].to_owned();
-        let content = json!([object["metadata"]["labels"], object["metadata"]["annotations"], substance(object)]);
-        Self { content: sum(&content), status: sum(&object["status"]) }
+        let sum = |value: &Value| sha256(value.to_string().as_bytes())[..12].to_owned();
+        let marks = json!([object["metadata"]["labels"], object["metadata"]["annotations"]]);
+        Self { metadata: sum(&marks), spec: sum(&substance(object)), status: sum(&object["status"]) }
+    }
+
+    /// A controller's writes to the status are no edit.
+    pub fn is_edit_of(&self, earlier: &Self) -> bool {
+        self.metadata != earlier.metadata || self.spec != earlier.spec
     }
 }
 
@@ -161,8 +166,9 @@ pub struct Lineage {
     pub name: String,
     pub uid: String,
     pub run: String,
-    #[serde(flatten)]
-    pub checksums: Checksums,
+    /// Of the old object, and of what the rules made of it.
+    pub source: Checksums,
+    pub converted: Checksums,
 }
 
 impl Lineage {
@@ -172,7 +178,8 @@ impl Lineage {
 
     pub fn stamp(copy: &mut Value, (source, old): (&Target, &Value), run: &str) {
         let (crd, name, uid) = (source.resource.qualified(), source.name.clone(), old.uid().into());
-        let lineage = Self { crd, name, uid, run: run.into(), checksums: Checksums::of(old) };
+        let lineage =
+            Self { crd, name, uid, run: run.into(), source: Checksums::of(old), converted: Checksums::of(copy) };
         set(copy, &["metadata", "annotations", LINEAGE], json!(lineage).to_string());
     }
 
@@ -180,7 +187,7 @@ impl Lineage {
     pub fn is_from(&self, source: &Target, old: &Value) -> bool {
         self.crd == source.resource.qualified()
             && self.name == source.name
-            && (self.uid == old.uid() || self.checksums.content == Checksums::of(old).content)
+            && (self.uid == old.uid() || !Checksums::of(old).is_edit_of(&self.source))
     }
 }
 
@@ -200,7 +207,7 @@ impl MigrationStep {
             | Self::Reinstate { target, .. }
             | Self::Repoint { target, .. }
             | Self::Discard { target, .. } => Some(target),
-            Self::Verify { .. } | Self::GiveBack { .. } | Self::AwaitCollected { .. } => None,
+            Self::Verify { .. } | Self::Sweep { .. } | Self::GiveBack { .. } | Self::AwaitCollected { .. } => None,
         }
     }
 
@@ -220,7 +227,7 @@ impl std::fmt::Display for MigrationStep {
             Self::Finish { target, .. } => write!(f, "write the status of {target}"),
             Self::Spawn { target, .. } | Self::Reinstate { target, .. } => write!(f, "create {target}"),
             Self::Repoint { target, .. } => write!(f, "re-parent {target}"),
-            Self::Verify { .. } => f.write_str("complete the migration"),
+            Self::Verify { .. } | Self::Sweep { .. } => f.write_str("complete the migration"),
             Self::Retire(pair) => write!(f, "delete {} of {}", pair.old, pair.old.resource.group),
             Self::GiveBack { .. } => f.write_str("give the other children back"),
             Self::Discard { target, .. } => write!(f, "delete {target} of {}", target.resource.api_version()),

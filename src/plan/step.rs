@@ -223,6 +223,11 @@ impl Step {
         Self::SetStatus { release: release.clone(), revision, status, description }
     }
 
+    /// Whether it only vouches for the steps after it, so that a run which is taken up again must repeat it.
+    pub fn goes_stale(&self) -> bool {
+        matches!(self, Self::Migrate(step) if matches!(**step, MigrationStep::Sweep { .. }))
+    }
+
     /// Whether data depends on it: if it fails, no later stage may run, even when undoing.
     pub fn guards_data(&self) -> bool {
         match self {

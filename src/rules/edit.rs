@@ -89,6 +89,10 @@ impl Edit {
             let parsed = serde_json::from_value(operation.clone()).map_err(|cause| failed(cause.to_string()))?;
             json_patch::patch(object, &[parsed]).map_err(|cause| failed(cause.kind.to_string()))?;
         }
+        if let Some(fault) = metadata_fault(object, &data["object"]) {
+            return Err(Error::new(format!("{}: for {subject}: this rule {fault}", self.place))
+                .with_hint("check its spelling and its quotes"));
+        }
         let changed = fixed.iter().find(|pointer| object.at(pointer) != data["object"].at(pointer));
         match changed.or(object.name().is_empty().then_some(&"/metadata/name")) {
             Some(pointer) => {
@@ -99,4 +103,18 @@ impl Edit {
             None => Ok(()),
         }
     }
+}
+
+/// The server would refuse these too, but could not name the rule.
+fn metadata_fault(object: &Value, before: &Value) -> Option<String> {
+    let is_known = |key: &str| {
+        ["name", "labels", "annotations", "finalizers", "ownerReferences", "namespace"].contains(&key)
+            || before["metadata"].get(key).is_some()
+    };
+    let unknown =
+        object.entries("/metadata").find(|(key, _)| !is_known(key)).map(|(key, _)| format!("sets metadata.{key}"));
+    let mut marks = object.entries("/metadata/labels").chain(object.entries("/metadata/annotations"));
+    unknown.or_else(|| {
+        marks.find(|(_, value)| !value.is_string()).map(|(key, _)| format!("gives {key} a value that is not text"))
+    })
 }

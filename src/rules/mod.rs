@@ -14,6 +14,7 @@ use template::Template;
 
 use crate::cluster::{Discovery, Resource};
 use crate::document::{self, Document, Node};
+use crate::object::secrets::Secrets;
 use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
 use crate::{Error, Result};
 
@@ -134,7 +135,11 @@ impl Rules {
             ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace", "/metadata/ownerReferences", "/status"];
         let scope = Scope { subject: ObjectId::of(child), old, owner };
         let mut edits = self.0.children.iter().filter(|(kind, _)| is_its_kind(kind));
-        edits.try_for_each(|(_, edit)| edit.apply(child, &scope, &FIXED))
+        edits.try_for_each(|(_, edit)| edit.apply(child, &scope, &FIXED)).map_err(|error| {
+            let mut secrets = Secrets::default();
+            secrets.learn_object(child);
+            error.map_text(|text| secrets.hide_text(text))
+        })
     }
 
     /// The objects to make for `owner`, the copy of `old`, each with the place of its rule and the old object's name.
@@ -196,6 +201,9 @@ mod tests {
                 "rules:\n- merge: {metadata: {namespace: x}}",
                 "r.yaml:2: for A/n/a: this rule changes metadata.namespace",
             ),
+            ("rules:\n- merge: {metadata: {lables: {}}}", "r.yaml:2: for A/n/a: this rule sets metadata.lables"),
+            ("rules:\n- merge: {metadata: {labels: {a: 1}}}", "r.yaml:2: for A/n/a: this rule gives a a value"),
+            ("rules:\n- merge: {}\n  when: ! has(object.a)", "r.yaml:3: YAML drops"),
             ("create:\n- template: |\n    a: 1\n    b: {{ end }}", "r.yaml:2: the template is not valid at its line 2"),
         ] {
             let error = convert(rules).unwrap_err().to_string();

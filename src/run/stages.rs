@@ -36,7 +36,12 @@ pub(super) enum Mode {
 impl Run {
     /// Runs what is left of one phase.
     pub(super) async fn phase(&self, plan: &Plan, phase: Phase, mode: Mode) -> Vec<Failure> {
-        let is_left = |at| mode == Mode::Undo || !self.journal.progress().is_done(at);
+        let is_open = |at| mode == Mode::Undo || !self.journal.progress().is_done(at);
+        let has_open_sequel = |at: Position| {
+            let mut later = plan.stages.iter().enumerate().skip(at.0 + 1).filter(|(_, stage)| stage.phase == phase);
+            later.any(|(number, stage)| (0..stage.steps.len()).any(|step| is_open((number, step))))
+        };
+        let is_left = |at: Position| is_open(at) || (plan.stages[at.0].steps[at.1].goes_stale() && has_open_sequel(at));
         let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
         let only_waits =

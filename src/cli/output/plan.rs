@@ -204,7 +204,7 @@ pub(super) fn plan_json(plan: &Plan) -> Value {
             .schema
             .iter()
             .map(|it| json!({"version": it.version, "path": it.field(), "effect": it.effect, "detail": it.detail}));
-        json!({"object": change.id.to_string(), "action": change.action, "restarts": change.restarts, "fields": change.fields, "schema": schema.collect::<Vec<_>>()})
+        json!({"object": change.id.to_string(), "group": change.id.group, "action": change.action, "restarts": change.restarts, "fields": change.fields, "schema": schema.collect::<Vec<_>>()})
     };
     let hook = |step: &Step| {
         if let Step::Hook(hook) = step {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Past;
@@ -10,7 +11,7 @@ use crate::Result;
 use crate::backup::owners_first;
 use crate::cluster::{Cluster, Target};
 use crate::object::{Fields, ObjectId, take};
-use crate::plan::migration::{Extent, MigrationStep, Succession};
+use crate::plan::migration::{Checksums, Extent, MigrationStep, Succession};
 use crate::plan::{Code, Finding, Phase, Plan, Reversed, Revert, Step};
 use crate::text::some_of;
 
@@ -32,6 +33,10 @@ fn extent(plan: &Plan) -> Option<&Extent> {
         .find_map(|step| if let MigrationStep::Verify { extent, .. } = migration(step)? { Some(extent) } else { None })
 }
 
+fn checksums(journaled: Option<&Value>) -> Option<Checksums> {
+    Checksums::deserialize(journaled?).ok()
+}
+
 pub(super) fn reverse(plan: &mut Plan, past: &Past) {
     // What the run stopped and then started again needs no undoing.
     let resumed = past.plan.stages.iter().filter(|stage| stage.phase == Phase::Commit && past.failure.is_none());
@@ -47,6 +52,9 @@ pub(super) fn reverse(plan: &mut Plan, past: &Past) {
         plan.stage(Phase::Work, "Put back the old objects", generation.into_iter().map(create));
     }
     plan.stage(Phase::Work, "Give children back", back.children);
+    let owners: Vec<_> = back.spawned.iter().filter_map(Step::target).collect();
+    let detach = (!owners.is_empty()).then_some(Step::Detach { owners, except: Vec::new() });
+    plan.stage(Phase::Work, "Look for claims to keep", detach);
     plan.stage(Phase::Work, "Delete what the rules made", back.spawned);
     if let Some(extent) = extent(past.plan).filter(|_| !back.copies.is_empty()) {
         let give_back = MigrationStep::GiveBack { extent: extent.clone(), run: past.id.into() };
@@ -72,20 +80,20 @@ fn finalizers((target, old): &(Target, Value)) -> Option<Step> {
 impl From<&Past<'_>> for Back {
     fn from(past: &Past) -> Self {
         let (mut back, mut newer) = (Self::default(), HashMap::new());
-        let discard = |target: &Target, source, generation| {
-            MigrationStep::Discard { target: target.clone(), run: past.id.into(), source, generation }.into()
+        let discard = |target: &Target, source, left| {
+            MigrationStep::Discard { target: target.clone(), run: past.id.into(), source, left: checksums(left) }.into()
         };
         for (step, left) in past.begun.iter().filter_map(|(step, left)| Some((migration(step)?, *left))) {
             match step {
                 MigrationStep::Copy { pair, .. } => {
                     // `chartup undo` has checked for edits beforehand, and has a backup of its own.
-                    let generation = left.filter(|_| past.failure.is_some()).map(|left| left.int("/generation"));
-                    back.copies.push(discard(&pair.new, Some(pair.old.clone()), generation));
+                    let left = left.filter(|_| past.failure.is_some());
+                    back.copies.push(discard(&pair.new, Some(pair.old.clone()), left));
                 }
                 MigrationStep::Spawn { target, .. } if target.id().holds_data() => {
                     back.findings.push(Finding::may_hold_data(target.id()));
                 }
-                MigrationStep::Spawn { target, .. } => back.spawned.push(discard(target, None, None)),
+                MigrationStep::Spawn { target, .. } => back.spawned.push(discard(target, None, left)),
                 MigrationStep::Repoint { target, owners, patch, .. } => {
                     let Some(before) = past.before.get(&target.id()).cloned() else { continue };
                     let owners = owners.iter().map(Succession::reversed).collect();
@@ -111,24 +119,29 @@ pub(super) async fn changed_since(cluster: &Cluster, past: &Past<'_>) -> Result<
     let (mut copied, mut retired) = (Vec::new(), HashSet::new());
     for (step, left) in &past.begun {
         match migration(step) {
-            Some(MigrationStep::Copy { pair, .. }) => copied.push((pair, left.map(|left| left.int("/generation")))),
+            Some(MigrationStep::Copy { pair, .. }) => copied.push((pair, checksums(*left))),
             Some(MigrationStep::Retire(pair)) => drop(retired.insert(&pair.old)),
             _ => {}
         }
     }
     let live = cluster.get_many(copied.iter().flat_map(|(pair, _)| [&pair.old, &pair.new])).await?;
-    let (mut edited, mut only) = (Vec::new(), Vec::new());
-    for (pair, generation) in copied {
-        match live.get(&pair.new.id()).map(|copy| copy.int("/metadata/generation")) {
+    let (mut edited, mut advanced, mut only) = (Vec::new(), Vec::new(), Vec::new());
+    for (pair, left) in copied {
+        match live.get(&pair.new.id()).map(Checksums::of).zip(left) {
             Some(_) if !live.contains_key(&pair.old.id()) && !retired.contains(&pair.old) => only.push(&pair.old),
-            Some(now) if Some(now) != generation => edited.push(&pair.new),
+            Some((now, left)) if now.is_edit_of(&left) => edited.push(&pair.new),
+            Some((now, left)) if now != left => advanced.push(&pair.new),
             _ => {}
         }
     }
     let mut findings = Vec::new();
+    if !advanced.is_empty() {
+        let message = format!("the old objects do not get the later status of {}", some_of(&advanced, 3));
+        findings.push(Finding::new(Code::NotRestored, message, "this run's backup holds it").about(advanced));
+    }
     if !edited.is_empty() {
         let message = format!("edited since the migration, and the old objects lack that: {}", some_of(&edited, 3));
-        let hint = "repeat the edits on the old objects; with --allow data-deleted they are left only in the backup";
+        let hint = "--allow data-deleted undoes it all the same, and leaves those edits in the backup";
         findings.push(Finding::new(Code::DataDeleted, message, hint).about(edited));
     }
     if !only.is_empty() {

@@ -31,7 +31,10 @@ fn harm_and_mistakes_are_named_before_any_write() {
     assert_eq!(codes(&site.json(&format!("{MIGRATE} git"), 3)), ["foreign-owner"]);
     site.assert_untouched();
     site.patch("Dataset/git", json!({"spec": {"source": {"type": "GIT"}}}));
-    site.chartup(&format!("{MIGRATE} git")).exits(0);
+    site.chartup(&format!("{MIGRATE} git -n {}", site.namespace))
+        .exits(0)
+        .says("copies lack the old object's metadata.annotations.note");
+    assert_eq!(site.get("Dataset/git")["status"]["pvcName"], "git");
 }
 
 #[test]
@@ -46,14 +49,21 @@ fn the_old_objects_stay_while_anything_may_depend_on_them() {
         command.env("KUBECONFIG", proxy.kubeconfig());
         Ran::of(command)
     };
-    unseeing("--delete-old").exits(3).says("blocker[data-deleted]").says("cronjobs.batch");
+    unseeing("--delete-old").exits(3).says("blocker[not-checked]").says("cronjobs.batch");
     site.assert_untouched();
     unseeing("").exits(0).says("not-checked").says("cronjobs.batch");
 
     let delete = format!("{MIGRATE} --delete-old --dry-run");
-    site.request("PATCH", &all.old_path("/pvc/status"), &json!({"status": {"phase": "later"}}));
-    assert_eq!(codes(&site.json(&delete, 0)), [""; 0]);
-    let edit = json!({"spec": {"dataSyncRound": 7}});
+    site.write("r.yaml", "rules: [{merge: {spec: {dataSyncRound: 2}}}]");
+    assert!(finding(&site.json(&format!("{MIGRATE} --rules r.yaml"), 3), "foreign-owner").contains("other rules"));
+    site.request("PATCH", &all.old_path("/pvc/status"), &json!({"status": {"volume": "later"}}));
+    assert!(finding(&site.json(&delete, 3), "data-deleted").contains("status.volume"));
+    site.patch("Dataset/pvc/status", json!({"status": {"phase": "its own"}}));
+    assert_eq!(codes(&site.json(&delete, 0)), ["drift"]);
+
+    site.patch("Dataset/pvc/status", json!({"status": {"volume": "later"}}));
+    site.patch("Dataset/pvc", json!({"spec": {"dataSyncRound": 7}}));
+    let edit = json!({"metadata": {"labels": {"late": "yes"}}});
     site.request("PATCH", &all.old_path("/pvc"), &edit);
     assert_eq!((codes(&site.json(MIGRATE, 0)), codes(&site.json(&delete, 3))), (vec!["drift"], vec!["data-deleted"]));
     site.patch("Dataset/pvc", edit);

@@ -35,6 +35,32 @@ fn disturbed(all: &Datasets, line: &str, part: &'static str, meanwhile: impl FnO
     run.into()
 }
 
+/// Runs `line`, and kills it ahead of a write.
+fn killed(all: &Datasets, line: &str, is_fatal: fn(&Request) -> bool) {
+    let process = Arc::new(OnceLock::new());
+    let victim = process.clone();
+    let kill = move |request: &Request| match request.is_write() && is_fatal(request) {
+        true => {
+            signal(*victim.wait(), Signal::KILL);
+            Fault::Drop
+        }
+        false => Fault::None,
+    };
+    let proxy = Proxy::start(all.site.lab, kill).unwrap();
+    let run = all.site.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
+    process.set(run.id()).unwrap();
+    assert_eq!(Ran::from(run).code, None);
+}
+
+#[test]
+fn a_resumed_deletion_looks_for_children_again() {
+    let (all, line) = (Datasets::of(&["PVC"]), format!("{MIGRATE} --delete-old"));
+    killed(&all, &line, |request| request.method == "DELETE");
+    all.site.create(owned_by(config_map("late", json!({})), &all.olds()[0]));
+    all.site.chartup(&line).exits(0);
+    assert_eq!(owner(&all.site.get("ConfigMap/late")), uid(&all.site.get("Dataset/pvc")));
+}
+
 #[test]
 fn datasets_of_every_source_move_with_their_children_and_come_back() {
     let all = Datasets::of(&SOURCES);
@@ -141,20 +167,8 @@ fn what_is_written_during_the_run_is_carried_over_or_fails_it() {
 fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
     for has_journal in [true, false] {
         let all = Datasets::of(&["S3"]);
-        let (site, line, process) =
-            (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"), Arc::new(OnceLock::new()));
-        let victim = process.clone();
-        let kill = move |request: &Request| match request.is_write() && request.path().ends_with("/status") {
-            true => {
-                signal(*victim.wait(), Signal::KILL);
-                Fault::Drop
-            }
-            false => Fault::None,
-        };
-        let proxy = Proxy::start(site.lab, kill).unwrap();
-        let run = site.command(&line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
-        process.set(run.id()).unwrap();
-        assert_eq!(Ran::from(run).code, None);
+        let (site, line) = (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"));
+        killed(&all, &line, |request| request.path().ends_with("/status"));
         assert_eq!(codes(&site.json(MIGRATE, 3)), ["release-locked"]);
         if !has_journal {
             std::fs::remove_dir_all(site.backups()).unwrap();
@@ -184,4 +198,16 @@ fn a_held_controller_gets_its_webhook_back() {
     let before = site.request("POST", &site.path("ValidatingWebhookConfiguration"), &object);
     disturbed(&all, &format!("{MIGRATE} {STOP}"), "/datasets", || assert!(site.find(&path).is_none())).exits(0);
     assert_eq!(site.get(&path)["webhooks"], before["webhooks"]);
+}
+
+#[test]
+fn undoing_keeps_the_claims_of_what_the_rules_made() {
+    let all = Datasets::of(&["PVC"]);
+    let site = &all.site;
+    site.write("r.yaml", "create: [{template: '{apiVersion: v1, kind: ConfigMap, metadata: {name: made}}'}]");
+    let run = site.json(&format!("{MIGRATE} --rules r.yaml"), 0);
+    site.create(owned_by(claim("1Gi"), &site.get("ConfigMap/made")));
+    assert_eq!(codes(&site.json(&format!("undo {}", run["id"].as_str().unwrap()), 0)), ["object-kept"]);
+    assert!(site.find("ConfigMap/made").is_none());
+    assert_eq!(site.get("PersistentVolumeClaim/data")["metadata"]["ownerReferences"], Value::Null);
 }

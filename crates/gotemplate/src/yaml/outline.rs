@@ -11,6 +11,8 @@ use crate::limits;
 pub struct Outline {
     /// The line of the node, or of its key if it has one, from 1.
     pub line: usize,
+    /// It is a scalar with a tag such as `!` or `!name`, which reading drops.
+    pub has_local_tag: bool,
     /// A map's entries by key, repeated ones too, or a list's items by index. An alias has none.
     pub parts: Vec<(String, Outline)>,
 }
@@ -19,7 +21,7 @@ pub struct Outline {
 pub fn outline(text: &[u8]) -> Result<Outline, Error> {
     let first = |events: &mut Events<'_>| loop {
         match events.next()?.data {
-            EventData::StreamEnd => return Ok(Outline { line: 1, parts: Vec::new() }),
+            EventData::StreamEnd => return Ok(Outline { line: 1, ..Outline::default() }),
             EventData::DocumentStart { .. } => return events.next().and_then(|root| node(events, root)),
             _ => {}
         }
@@ -28,7 +30,8 @@ pub fn outline(text: &[u8]) -> Result<Outline, Error> {
 }
 
 fn node(events: &mut Events<'_>, start: Event) -> Result<Outline, Failure> {
-    let mut outline = Outline { line: start.start_mark.line as usize + 1, parts: Vec::new() };
+    let has_local_tag = matches!(&start.data, EventData::Scalar { tag: Some(tag), .. } if tag.starts_with('!'));
+    let mut outline = Outline { line: start.start_mark.line as usize + 1, has_local_tag, parts: Vec::new() };
     let is_map = matches!(start.data, EventData::MappingStart { .. });
     if !is_map && !matches!(start.data, EventData::SequenceStart { .. }) {
         return Ok(outline);
@@ -42,7 +45,8 @@ fn node(events: &mut Events<'_>, start: Event) -> Result<Outline, Failure> {
         };
         let mut part = limits::recurse(|| node(events, event))?;
         if is_map {
-            part.parts = events.next().and_then(|value| limits::recurse(|| node(events, value)))?.parts;
+            part =
+                Outline { line: part.line, ..events.next().and_then(|value| limits::recurse(|| node(events, value)))? };
         }
         outline.parts.push((name, part));
     }

@@ -11,7 +11,7 @@ use super::{living, writer};
 use crate::cluster::{CONCURRENCY, Children, Listing, Resource, Target};
 use crate::object::merge::{Winner, three_way};
 use crate::object::{Fields, ObjectId, set};
-use crate::plan::migration::{self, Extent, Lineage, MADE_BY, Pair, Succession};
+use crate::plan::migration::{self, Checksums, Extent, Lineage, MADE_BY, Pair, Succession};
 use crate::plan::{Code, Finding};
 use crate::rules::future_uid;
 use crate::run::context::Run;
@@ -29,11 +29,12 @@ fn gone(owner: &Target) -> Error {
     Error::new(format!("its new owner {owner} has been deleted"))
 }
 
-pub async fn spawn(run: &Run, target: &Target, object: &Value, owner: &Succession) -> Result<()> {
+/// Gives the checksums of what it made.
+pub async fn spawn(run: &Run, target: &Target, object: &Value, owner: &Succession) -> Result<Value> {
     let live = living(run, &owner.to).await?.ok_or_else(|| gone(&owner.to))?;
     let mut object = with_real_uid(object, owner.from_uid.as_deref().unwrap_or_default(), live.uid());
     set(&mut object, &["metadata", "annotations", MADE_BY], run.id.as_str());
-    restore::create(run, target, &object).await.map(drop)
+    Ok(serde_json::json!(Checksums::of(&restore::create(run, target, &object).await?.0)))
 }
 
 pub async fn repoint(
@@ -128,7 +129,7 @@ async fn uids(run: &Run, listing: Listing) -> Result<HashMap<ObjectId, String>> 
     Ok(living.iter().map(|object| (ObjectId::of(object), object.uid().to_owned())).collect())
 }
 
-pub async fn verify(
+pub async fn sweep(
     run: &Run,
     extent: &Extent,
     pairs: &[Pair],

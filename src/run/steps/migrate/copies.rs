@@ -22,7 +22,7 @@ fn careful_writer(run: &Run) -> Writer {
     if run.may_lose_fields { writer(run) } else { writer(run).strict() }
 }
 
-/// Gives the copy's generation, by which undoing tells whether somebody has edited it.
+/// Gives the copy's checksums, by which undoing tells whether somebody has edited it.
 pub async fn copy(run: &Run, pair: &Pair, planned: &Value, status_apart: bool) -> Result<Value> {
     let old = living(run, &pair.old).await?.filter(|old| old.uid() == pair.uid);
     let old = old.ok_or_else(|| Error::new("it has been deleted since the plan was made").with_hint("run it again"))?;
@@ -43,16 +43,17 @@ pub async fn copy(run: &Run, pair: &Pair, planned: &Value, status_apart: bool) -
         }
         made => made?,
     };
-    if let Some(status) = status.filter(|status| !status.is_null()) {
-        write_status(run, &pair.new, Some(&made), &status).await?;
-    }
-    Ok(json!({"generation": made["metadata"]["generation"]}))
+    let left = match status.filter(|status| !status.is_null()) {
+        Some(status) => write_status(run, &pair.new, Some(&made), &status).await?,
+        None => made,
+    };
+    Ok(json!(Checksums::of(&left)))
 }
 
-pub async fn write_status(run: &Run, target: &Target, known: Option<&Value>, status: &Value) -> Result<()> {
+pub async fn write_status(run: &Run, target: &Target, known: Option<&Value>, status: &Value) -> Result<Value> {
     let put = |live: &mut Value| live["status"] = status.clone();
     let written = edit(run, &careful_writer(run), (target, "status"), known, put).await?;
-    written.map(drop).ok_or_else(|| Error::new("the copy has been deleted"))
+    written.ok_or_else(|| Error::new("the copy has been deleted"))
 }
 
 /// Gives, as a list, the old objects that have changed since the backup, so that undoing brings back the newest.

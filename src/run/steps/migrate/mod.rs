@@ -18,21 +18,22 @@ pub async fn perform(run: &Run, step: &MigrationStep) -> Result<Option<Value>> {
         MigrationStep::Copy { pair, object, status_apart } => {
             return copies::copy(run, pair, object, *status_apart).await.map(Some);
         }
-        MigrationStep::Verify { extent, pairs, ruled, needs_all_kinds } => {
-            let rewritten = copies::verify(run, extent, pairs).await?;
-            children::verify(run, extent, pairs, ruled, *needs_all_kinds).await?;
-            return Ok(Some(rewritten));
+        MigrationStep::Verify { extent, pairs } => return copies::verify(run, extent, pairs).await.map(Some),
+        MigrationStep::Sweep { extent, pairs, ruled, needs_all_kinds } => {
+            children::sweep(run, extent, pairs, ruled, *needs_all_kinds).await
         }
-        MigrationStep::Finish { target, status } => copies::write_status(run, target, None, status).await,
-        MigrationStep::Spawn { target, object, owner } => children::spawn(run, target, object, owner).await,
+        MigrationStep::Finish { target, status } => copies::write_status(run, target, None, status).await.map(drop),
+        MigrationStep::Spawn { target, object, owner } => {
+            return children::spawn(run, target, object, owner).await.map(Some);
+        }
         MigrationStep::Repoint { target, owners, patch, before } => {
             children::repoint(run, target, owners, patch, before.as_ref()).await
         }
         MigrationStep::Reinstate { target, object } => restore::create(run, target, object).await.map(drop),
         MigrationStep::GiveBack { extent, run: id } => children::give_back(run, extent, id).await,
         MigrationStep::Retire(pair) => removal::retire(run, pair).await,
-        MigrationStep::Discard { target, run: id, source, generation } => {
-            removal::discard(run, target, id, source.as_ref(), *generation).await
+        MigrationStep::Discard { target, run: id, source, left } => {
+            removal::discard(run, target, id, source.as_ref(), left.as_ref()).await
         }
         MigrationStep::AwaitCollected { resource, namespace } => {
             removal::until_collected(run, resource, namespace).await

@@ -6,13 +6,15 @@ use super::super::rewrite;
 use super::copies::STOP_THE_WRITER;
 use super::{living, writer};
 use crate::cluster::{Absent, ApiResult, Listing, Propagation, Resource, Target, Writer};
-use crate::object::{Fields, take};
-use crate::plan::migration::{Lineage, MADE_BY, Pair};
+use crate::object::{Fields, is_built_in, take};
+use crate::plan::migration::{Checksums, Lineage, MADE_BY, Pair};
 use crate::plan::{Code, Finding};
 use crate::run::Event;
 use crate::run::context::Run;
 use crate::text::count;
 use crate::{Error, Result};
+
+const EDITED: &str = "somebody has edited it";
 
 /// What `judge` makes of an object that is about to be deleted.
 enum Ruling {
@@ -54,27 +56,34 @@ pub async fn discard(
     target: &Target,
     id: &str,
     source: Option<&Target>,
-    generation: Option<i64>,
+    left: Option<&Checksums>,
 ) -> Result<()> {
+    let keep = |why: &str| {
+        let hint = "delete it, with --cascade=orphan, if it is not needed";
+        run.report(
+            Finding::new(Code::ObjectKept, format!("{target} of {} stays: {why}", target.resource.api_version()), hint)
+                .about([target]),
+        );
+    };
     let Some(source) = source else {
-        let Some(made) = living(run, target).await?.filter(|live| live.annotation(MADE_BY) == id) else {
-            return Ok(());
-        };
-        return Ok(writer(run).delete(target, made.uid(), Propagation::Background).await?);
+        // Built-in controllers annotate what they are given, and bind it.
+        let is_edited =
+            |made: &Value| !is_built_in(made.group()) && left.is_some_and(|left| Checksums::of(made).spec != left.spec);
+        match living(run, target).await?.filter(|live| live.annotation(MADE_BY) == id) {
+            Some(made) if is_edited(&made) => keep(EDITED),
+            Some(made) => writer(run).delete(target, made.uid(), Propagation::Background).await?,
+            None => {}
+        }
+        return Ok(());
     };
     let has_source = living(run, source).await?.is_some();
     let judge = |copy: &Value| match Lineage::of(copy).is_some_and(|lineage| lineage.run == id) {
-        true if has_source && generation.is_none_or(|left| copy.int("/metadata/generation") == left) => Ruling::Delete,
+        true if has_source && !left.is_some_and(|left| Checksums::of(copy).is_edit_of(left)) => Ruling::Delete,
         true => Ruling::Keep,
         false => Ruling::NotOurs,
     };
     if remove(run, target, judge).await? {
-        let why = if has_source { "somebody has edited it" } else { "the old object has gone" };
-        let message = format!("the copy {target} stays: {why}");
-        run.report(
-            Finding::new(Code::ObjectKept, message, "delete it with --cascade=orphan if it is not needed")
-                .about([target]),
-        );
+        keep(if has_source { EDITED } else { "the old object has gone" });
     }
     Ok(())
 }
