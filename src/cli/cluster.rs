@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use super::change_args::duration;
 use super::output::{Report, nodes as output};
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
+use crate::cluster::Cluster;
 use crate::fleet::KubeVersion;
 use crate::nodes::{self, Choice, Destination, DrainRequest, NodeUpgradeRequest};
 use crate::plan::Code;
 use crate::plan::node::DrainPolicy;
+use crate::stack::config::Config;
+use crate::text::duration;
 use crate::upgrade::HealthGate;
 
 #[derive(clap::Subcommand)]
@@ -101,6 +103,9 @@ struct DestinationArgs {
     /// What nodes, workloads and releases that are failing already mean
     #[arg(long, value_name = "GATE", default_value = "relaxed")]
     health_gate: HealthGate,
+    /// The stack's file, whose `requires` entries must hold [default: chartup.yaml, if it is there]
+    #[arg(long, value_name = "FILE")]
+    config: Option<std::path::PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -125,9 +130,13 @@ fn text(text: &str) -> Result<String, &'static str> {
 }
 
 impl DestinationArgs {
-    fn destination(self, session: &Session) -> Result<Destination> {
-        let Self { to: version, pool_label, health_gate } = self;
-        Ok(Destination { version, pool_label, health_gate, driver: session.driver()?, findings: Vec::new() })
+    async fn destination(self, cluster: &Cluster, session: &Session) -> Result<Destination> {
+        let (Self { to: version, pool_label, health_gate, config }, driver) = (self, session.driver()?);
+        let findings = match Config::place(config) {
+            Some(path) => Config::read(&path, &session.namespace(cluster)?, driver)?.unmet_at(cluster, &version).await,
+            None => Vec::new(),
+        };
+        Ok(Destination { version, pool_label, health_gate, driver, findings })
     }
 }
 
@@ -153,7 +162,8 @@ pub async fn run(command: Command, session: &Session) -> Result<Report> {
 }
 
 async fn check(args: CheckArgs, session: &Session) -> Result<Report> {
-    let (cluster, destination) = (session.cluster().await?, args.destination.destination(session)?);
+    let cluster = session.cluster().await?;
+    let destination = args.destination.destination(&cluster, session).await?;
     session.progress.busy("Checking");
     Ok(output::check(&nodes::check(&cluster, &destination, &args.policy.policy(), &args.policy.allow.allow).await?))
 }
@@ -181,7 +191,7 @@ async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
     }
     let cluster = session.cluster().await?;
     let request = NodeUpgradeRequest {
-        destination: args.destination.destination(session)?,
+        destination: session.interruptible(args.destination.destination(&cluster, session)).await?,
         via: args.via,
         command: args.node_command,
         max_unavailable: args.max_unavailable.get(),

@@ -80,9 +80,9 @@ pub async fn init(args: InitArgs, session: &Session) -> Result<Report> {
 }
 
 pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
-    let (cluster, usual) = (session.cluster().await?, PathBuf::from(config::FILE));
+    let cluster = session.cluster().await?;
     session.progress.busy("Asking the repositories");
-    let (rows, mut findings): (Vec<_>, _) = match args.config.or(usual.exists().then_some(usual)) {
+    let (rows, mut findings): (Vec<_>, _) = match Config::place(args.config) {
         Some(path) => {
             let config = Config::read(&path, &session.namespace(&cluster)?, session.driver()?)?;
             (

@@ -34,6 +34,9 @@ pub struct Plan {
     pub(crate) undoes: Option<String>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) expectations: Vec<Expectation>,
+    /// Under the strict health gate, the workloads that must be well, like the nodes, whenever the plan is run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) gated: Option<Vec<Target>>,
     /// CRDs to back up with all their objects. What the steps touch is backed up in any case.
     pub(crate) backup_crds: Vec<String>,
     pub(crate) backup_objects: Vec<Target>,
@@ -203,6 +206,7 @@ impl Plan {
             cluster,
             undoes: None,
             rules: None,
+            gated: None,
             claims,
             expectations,
             backup_crds,

@@ -1,6 +1,6 @@
 //! `chartup.yaml`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use helmchart::semver::Constraint;
@@ -78,6 +78,11 @@ struct Reader<'a> {
 }
 
 impl Config {
+    /// For a command that can do without one: the file that was named, or else the usual one if it is there.
+    pub fn place(named: Option<PathBuf>) -> Option<PathBuf> {
+        named.or_else(|| Some(PathBuf::from(FILE)).filter(|usual| usual.exists()))
+    }
+
     /// `namespace` is for the entries that name none.
     pub fn read(path: &Path, namespace: &str, driver: Driver) -> Result<Self> {
         let hint = "name a release and a chart, or a file with --config; `chartup init` writes one";

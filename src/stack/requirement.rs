@@ -4,8 +4,10 @@ use helmchart::semver::{Constraint, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Course;
+use super::config::Config;
 use crate::Result;
 use crate::cluster::{Cluster, Request};
+use crate::fleet::KubeVersion;
 use crate::object::Fields;
 use crate::plan::{Code, Finding};
 use crate::release::Release;
@@ -29,7 +31,9 @@ impl Requirement {
     /// subject's name, as in `is at`.
     pub fn judge(&self, of: &Release, version: Option<&str>, when: &str) -> Option<Finding> {
         let (name, hint) = match &self.subject {
-            Subject::Kubernetes => ("Kubernetes".into(), "see to the cluster's version first, or change `requires`"),
+            Subject::Kubernetes => {
+                ("Kubernetes".into(), "choose another version of one of the two, or change `requires`")
+            }
             Subject::Release(release) => {
                 (format!("release {release}"), "bring that release there first, or change `requires`")
             }
@@ -82,4 +86,23 @@ pub async fn unmet(cluster: &Cluster, courses: &[Course]) -> Result<Vec<Vec<Find
         all.push(findings);
     }
     Ok(all)
+}
+
+impl Config {
+    /// The requirements that would not hold with the releases as they are, and Kubernetes at `target`.
+    pub async fn unmet_at(&self, cluster: &Cluster, target: &KubeVersion) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (of, requirement) in
+            self.entries.iter().flat_map(|entry| entry.requires.iter().map(|it| (&entry.release, it)))
+        {
+            findings.extend(match requirement.subject {
+                Subject::Kubernetes => requirement.judge(of, Some(&target.to_string()), "is to be at"),
+                Subject::Release(_) => requirement
+                    .check(cluster, of)
+                    .await
+                    .unwrap_or_else(|error| Some(Finding::not_checked(format!("what {of} requires"), error))),
+            });
+        }
+        findings
+    }
 }

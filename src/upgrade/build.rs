@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::HealthGate;
 use super::survey::Item;
 use super::transition::Facts;
 use crate::Result;
@@ -38,6 +39,8 @@ pub(super) fn plan(facts: Facts) -> Result<Plan> {
     });
     plan.backup_crds = survey.crds.iter().cloned().collect();
     plan.expectations = expectations(facts);
+    plan.gated =
+        (options.health_gate == HealthGate::Strict).then(|| survey.workloads().map(|(it, _)| it.clone()).collect());
 
     let namespace = Resource::namespaces().target("", &release.namespace);
     if goal.create_namespace && !survey.live.contains_key(&namespace.id()) && !survey.is_unreadable(&namespace) {

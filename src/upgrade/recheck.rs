@@ -1,4 +1,5 @@
-//! The one check of a saved plan that cannot be pinned to the objects it names: custom resources come and go.
+//! The checks of a saved plan that cannot be pinned to the objects it names: custom resources come and go, and so does
+//! health.
 
 use std::collections::HashSet;
 
@@ -30,6 +31,10 @@ pub async fn recheck(cluster: &Cluster, plan: &mut Plan) -> Result<()> {
             let impact = Judge::new(Some(Crd(&live)), Crd(&apply.object)).survey(cluster, others).await?;
             findings.extend(findings_of(Crd(&live), &impact, ""));
         }
+    }
+    if let Some(workloads) = &plan.gated {
+        let live = cluster.get_many(workloads).await?;
+        findings.extend(super::checks::failing(cluster, &live.values().collect::<Vec<_>>(), Severity::Blocker).await);
     }
     findings.retain(|new| {
         let was_named = |object| plan.findings.iter().any(|old| old.code == new.code && old.objects.contains(object));

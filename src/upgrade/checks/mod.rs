@@ -10,7 +10,7 @@ mod sharing;
 
 pub(super) use permissions::permissions;
 pub(crate) use release::{busy, version_step};
-pub(super) use release::{drift, versions};
+pub(super) use release::{drift, failing, versions};
 pub(super) use server::rehearse;
 
 use super::transition::Facts;

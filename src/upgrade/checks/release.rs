@@ -8,7 +8,7 @@ use crate::cluster::{Cluster, Discovery, Listing, Resource};
 use crate::fleet::health::is_down;
 use crate::object::diff::diff;
 use crate::object::preview::preview;
-use crate::object::ready::{Readiness, is_workload, readiness};
+use crate::object::ready::{Readiness, readiness};
 use crate::object::{Fields, ObjectId, intent, managed};
 use crate::plan::{Code, Finding, Operation, Severity};
 use crate::release::{History, MAX_RECORD_BYTES, Record, Status};
@@ -105,11 +105,17 @@ impl HealthGate {
 }
 
 pub async fn health(cluster: &Cluster, Facts { survey, options, goal, .. }: Facts<'_>) -> Vec<Finding> {
-    let Some(severity) = options.health_gate.severity().filter(|_| goal.operation != Operation::Rollback) else {
-        return Vec::new();
-    };
+    match options.health_gate.severity().filter(|_| goal.operation != Operation::Rollback) {
+        Some(severity) => {
+            failing(cluster, &survey.workloads().map(|(_, live)| live).collect::<Vec<_>>(), severity).await
+        }
+        None => Vec::new(),
+    }
+}
+
+/// Which of these workloads, and of the nodes, are failing.
+pub(in crate::upgrade) async fn failing(cluster: &Cluster, workloads: &[&Value], severity: Severity) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let workloads = survey.items.iter().filter_map(|item| survey.live.get(&item.id())).filter(|live| is_workload(live));
     for live in workloads {
         let why = match readiness(live) {
             Readiness::Waiting(why) if live.kind() != "Job" => why,

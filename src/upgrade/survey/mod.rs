@@ -164,6 +164,12 @@ impl Survey {
         }
     }
 
+    /// The new revision's workloads that are there already.
+    pub fn workloads(&self) -> impl Iterator<Item = (&Target, &Value)> {
+        let live = self.items.iter().filter_map(|item| Some((&item.apply.current, self.live.get(&item.id())?)));
+        live.filter(|(_, live)| crate::object::ready::is_workload(live))
+    }
+
     pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.apply.target.resource.kind == crate::object::CRD_KIND)
     }

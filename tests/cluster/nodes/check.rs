@@ -21,6 +21,15 @@ fn releases_are_held_against_the_target() {
         let fine = yard.json("cluster check --to 1.34", 0);
         assert_eq!((codes(&fine), &fine["verdict"], &fine["releases"]), (vec![], &json!("ready"), &json!(1)));
 
+        let requires = |entries: &str| {
+            yard.write("chartup.yaml", &format!("releases: [{{name: web, chart: x, requires: [{entries}]}}]"))
+        };
+        requires("{release: rel, version: '>=1.1'}, {kubernetes: '<1.34'}");
+        assert_eq!(codes(&yard.json("cluster check --to 1.34", 3)), ["requirement-unmet"; 2]);
+        requires("{release: rel, version: '>=1.0'}, {kubernetes: '>=1.34'}");
+        assert_eq!(yard.json("cluster check --to 1.34", 0)["verdict"], "ready");
+        std::fs::remove_file(yard.dir.join("chartup.yaml")).unwrap();
+
         let later = yard.json("cluster check --to 1.35", 3);
         assert!(finding(&later, "requirement-unmet").contains("<1.35.0-0"));
         assert!(finding(&later, "not-checked").contains("newer than chartup's table"));

@@ -12,7 +12,8 @@ use crate::site::{Site, yaml};
 
 /// Writes the chart `NAME/VERSION`, whose Deployment has the release's name and runs the image tag in `.Values.tag`.
 fn chart(site: &Site, name: &str, version: &str, files: &[(&str, &str)]) {
-    let workload = yaml(&[crate::charts::deployment("{{ .Values.tag }}")]).replace(": app", ": {{ .Release.Name }}");
+    let workload =
+        yaml(&[crate::charts::deployment("{{ .Values.tag }}")]).replace(": app\n", ": {{ .Release.Name }}\n");
     let (metadata, values) =
         (format!("apiVersion: v2\nname: {name}\nversion: {version}\n"), format!("tag: v{version}\n"));
     let own = [("Chart.yaml", &*metadata), ("values.yaml", &values), ("templates/workload.yaml", &workload)];
