@@ -140,7 +140,7 @@ fn row(
     };
     let row = json!({
         "name": release.name, "namespace": release.namespace, "chart": installed.map(|one| &one.chart),
-        "installed": installed.map(|one| &one.version), "wanted": constraint.and_then(|it| newest(versions, it)),
+        "installed": installed.map(|one| &one.version), "wanted": constraint.and_then(|it| if it == "*" { latest.clone() } else { newest(versions, it) }),
         "newest": latest, "status": status,
     });
     (row, offered.err().map(|error| Finding::not_checked(format!("newer versions for {release}"), error)))

@@ -11,6 +11,7 @@ mod migrate;
 mod output;
 mod records;
 mod recover;
+mod reference;
 mod restore;
 mod rollback;
 mod session;
@@ -92,6 +93,13 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Print the man page, or write one for every command
+    #[command(after_help = "Examples:\n  chartup man | man -l -\n  chartup man --out ~/.local/share/man/man1")]
+    Man {
+        /// The folder for the pages
+        #[arg(long, value_name = "FOLDER")]
+        out: Option<std::path::PathBuf>,
+    },
 }
 
 /// Runs the command line.
@@ -136,11 +144,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Undo(args) => undo::run(args, session).await,
         Command::Migrate(args) => migrate::run(*args, session).await,
         Command::Cluster(command) => cluster::run(command, session).await,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "chartup", &mut script);
-            Ok(Report::verbatim("script", String::from_utf8_lossy(&script).into_owned()))
-        }
+        Command::Completions { shell } => Ok(reference::completions(Cli::command(), shell)),
+        Command::Man { out } => reference::man(Cli::command(), out.as_deref()),
     }
 }
 

@@ -131,7 +131,7 @@ pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
             session.progress.show(crate::Event::Warning("secret values are hidden; --show-secrets shows them".into()));
         }
     }
-    let mut report = Report::verbatim("values", helmchart::yaml::to_string(&values));
-    report.json = json!({"revision": revision, "values": values});
+    let mut report = Report::verbatim("yaml", helmchart::yaml::to_string(&values));
+    (report.json["revision"], report.json["values"]) = (revision.into(), values);
     Ok(report)
 }

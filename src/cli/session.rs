@@ -4,11 +4,12 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::FalseyValueParser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::output::{Detail, Exit, Format, Progress, Report, plan_text};
-use crate::cluster::{Cluster, ConnectOptions};
+use crate::cluster::{Cluster, ConnectOptions, Endpoint};
 use crate::plan::{Code, Plan};
 use crate::release::{Driver, Release, check_namespace};
 use crate::run::{self, RunOptions};
@@ -17,7 +18,7 @@ use crate::{Error, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The release's namespace [default: HELM_NAMESPACE, or the context's]
+    /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// How to print the result
@@ -42,6 +43,31 @@ pub struct Global {
         hide_short_help = true
     )]
     kube_as_group: Vec<String>,
+    /// The API server, instead of the context's
+    #[arg(long, global = true, value_name = "URL", env = "HELM_KUBEAPISERVER", hide_short_help = true)]
+    kube_apiserver: Option<String>,
+    /// A bearer token, instead of the context's user
+    #[arg(
+        long,
+        global = true,
+        value_name = "TOKEN",
+        env = "HELM_KUBETOKEN",
+        hide_env_values = true,
+        hide_short_help = true
+    )]
+    kube_token: Option<String>,
+    /// Verify the API server with these authorities
+    #[arg(long, global = true, value_name = "FILE", env = "HELM_KUBECAFILE", hide_short_help = true)]
+    kube_ca_file: Option<String>,
+    /// The name to expect in the API server's certificate
+    #[arg(long, global = true, value_name = "NAME", env = "HELM_KUBETLS_SERVER_NAME", hide_short_help = true)]
+    kube_tls_server_name: Option<String>,
+    /// Accept any certificate from the API server
+    #[arg(long, global = true, env = "HELM_KUBEINSECURE_SKIP_TLS_VERIFY", value_parser = FalseyValueParser::new(), hide_short_help = true)]
+    kube_insecure_skip_tls_verify: bool,
+    /// Log each request to the cluster on stderr, without its body
+    #[arg(short, long, global = true, alias = "debug", action = clap::ArgAction::Count)]
+    verbose: u8,
     /// Where backups and journals are kept [default: chartup/backups in the user's state folder]
     #[arg(long, global = true, value_name = "FOLDER")]
     backup_dir: Option<PathBuf>,
@@ -128,7 +154,17 @@ impl Session {
 
     pub async fn cluster(&self) -> Result<Cluster> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let (progress, is_verbose) =
+            (self.progress.clone(), self.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true"));
         let options = ConnectOptions {
+            endpoint: Endpoint {
+                server: given(&self.global.kube_apiserver),
+                token: given(&self.global.kube_token),
+                ca_file: given(&self.global.kube_ca_file),
+                tls_server_name: given(&self.global.kube_tls_server_name),
+                insecure: self.global.kube_insecure_skip_tls_verify,
+            },
+            log: is_verbose.then(|| Arc::new(move |line| progress.show(run::Event::Output(line))) as _),
             kubeconfig: self.global.kubeconfig.clone(),
             context: given(&self.global.kube_context),
             as_user: given(&self.global.kube_as_user),

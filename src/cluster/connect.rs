@@ -1,4 +1,4 @@
-//! Finds the cluster, as kubectl would.
+//! The connection to a cluster, and what tells one cluster from another.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,17 +6,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::kubeconfig::{self, Endpoint};
 use super::{CONCURRENCY, Resource};
 use crate::object::Fields;
 use crate::{Error, Result};
 
 /// Which cluster to talk to, and as whom.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct ConnectOptions {
     /// A kubeconfig to use instead of `KUBECONFIG` or `~/.kube/config`.
@@ -27,7 +28,12 @@ pub struct ConnectOptions {
     pub as_user: Option<String>,
     /// Groups to impersonate.
     pub as_groups: Vec<String>,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) log: Option<Log>,
 }
+
+/// Gets a line for each request.
+pub(crate) type Log = Arc<dyn Fn(String) + Send + Sync>;
 
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
@@ -39,6 +45,7 @@ pub(super) struct Shared {
     pub namespace: String,
     pub slots: Semaphore,
     pub seen: Mutex<Seen>,
+    pub log: Option<Log>,
 }
 
 /// What the replies so far have told about the server.
@@ -70,7 +77,7 @@ impl Identity {
 impl Cluster {
     /// Reads the configuration. No request is made yet.
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
-        let mut config = load_config(options).await?;
+        let mut config = kubeconfig::load(options).await?;
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         if options.as_user.is_some() {
@@ -86,7 +93,14 @@ impl Cluster {
                 .with_hint("check the context's certificates and credentials in the kubeconfig")
         })?;
         let slots = Semaphore::new(CONCURRENCY);
-        Ok(Self(Arc::new(Shared { client, server, namespace, slots, seen: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            client,
+            server,
+            namespace,
+            slots,
+            seen: Mutex::default(),
+            log: options.log.clone(),
+        })))
     }
 
     /// The namespace of the kubeconfig's context.
@@ -116,50 +130,6 @@ impl Cluster {
     pub(super) fn seen(&self) -> std::sync::MutexGuard<'_, Seen> {
         self.0.seen.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
-}
-
-async fn load_config(options: &ConnectOptions) -> Result<Config> {
-    let unusable = |cause: &dyn std::error::Error| {
-        Error::new(format!(
-            "cannot use the kubeconfig: {}",
-            crate::text::shorten(cause.to_string().lines().next().unwrap_or(""), 300)
-        ))
-        .with_hint("name a kubeconfig with --kubeconfig or KUBECONFIG, and its context with --kube-context")
-    };
-    let kubeconfig = match &options.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path).map_err(|cause| unusable(&cause))?,
-        None => {
-            let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-            let paths: Vec<PathBuf> = match &listed {
-                Some(paths) => std::env::split_paths(paths).collect(),
-                None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-            };
-            // As for kubectl, a listed file that does not exist is no error.
-            let present: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
-            if present.is_empty() {
-                return Config::incluster().map_err(|_| {
-                    Error::new(format!(
-                        "there is no kubeconfig at {}",
-                        crate::text::some_of(paths.iter().map(|path| path.display()), 5)
-                    ))
-                    .with_hint("name one with --kubeconfig or KUBECONFIG")
-                });
-            }
-            (present.into_iter())
-                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
-                .map_err(|cause| unusable(&cause))?
-        }
-    };
-    if let Some(context) =
-        options.context.as_ref().filter(|name| !kubeconfig.contexts.iter().any(|known| known.name == **name))
-    {
-        let known = crate::text::some_of(kubeconfig.contexts.iter().map(|context| &context.name), 10);
-        return Err(
-            Error::new(format!("the kubeconfig has no context {context:?}")).with_hint(format!("it has: {known}"))
-        );
-    }
-    let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
-    Config::from_custom_kubeconfig(kubeconfig, &choice).await.map_err(|cause| unusable(&cause))
 }
 
 /// The innermost cause: the outer ones name only the layers of the client.

@@ -186,7 +186,13 @@ impl Cluster {
         let built = builder.body(Body::from(body));
         let built =
             built.map_err(|cause| ApiError::local(UNUSABLE, format!("cannot request {}: {cause}", request.url)))?;
-        self.0.client.send(built).await.map_err(|cause| self.unreachable(&cause))
+        let started = Instant::now();
+        let reply = self.0.client.send(built).await.map_err(|cause| self.unreachable(&cause));
+        if let Some(log) = &self.0.log {
+            let status = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status().as_u16().to_string());
+            log(format!("{} {}: {status} in {} ms", request.method, request.url, started.elapsed().as_millis()));
+        }
+        reply
     }
 
     fn unreachable(&self, cause: &kube::Error) -> ApiError {

@@ -132,6 +132,8 @@ impl Record {
         self.body["name"] = release.name.as_str().into();
         self.body["namespace"] = release.namespace.as_str().into();
         self.body["manifest"] = rewrite(self.manifest())?.into();
+        // They name the old place, in words that cannot be rewritten.
+        take(&mut self.body, &["info", "notes"]);
         for hook in self.body.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
             set(hook, &["manifest"], rewrite(hook.text("/manifest"))?);
         }

@@ -5,6 +5,7 @@ mod apply_table;
 mod backups;
 mod bad_input;
 mod charts;
+mod connection;
 mod crd_findings;
 mod data;
 mod failures;

@@ -1,5 +1,6 @@
 //! `cargo xtask`: commands for working on chartup.
 
+mod bench;
 mod demo;
 mod project;
 
@@ -11,9 +12,11 @@ use xtask::tools::Tools;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Commands for working on chartup")]
 enum Task {
+    /// Time chartup beside Helm 3, Helm 4 and kubectl
+    Bench(bench::Args),
     /// Run a good upgrade and a failing one on a local control plane
     Demo,
-    /// Kill chartup before and after every write of an upgrade, a rollback and two adoptions, and fail each write for good
+    /// Kill chartup before and after every write of an upgrade, a rollback, two adoptions and a migration, and fail each write for good
     Faults,
     /// Keep a local control plane up, until Ctrl-C
     Lab {
@@ -30,6 +33,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Bench(args) => bench::run(args),
         Task::Demo => demo::run(),
         Task::Faults => {
             let arguments = [

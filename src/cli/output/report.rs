@@ -39,8 +39,8 @@ pub struct Report {
     pub text: Text,
     /// For stderr, in every format.
     pub complaint: Text,
-    /// Stands in for `text`, byte for byte.
-    pub verbatim: Option<String>,
+    /// The key of the text in `json` that stands in for `text`, byte for byte.
+    pub verbatim: Option<&'static str>,
     pub markdown: Option<String>,
     pub json: Value,
 }
@@ -50,8 +50,8 @@ impl Report {
         Self { exit: Exit::Done, text, complaint: Text::default(), verbatim: None, markdown: None, json }
     }
 
-    pub fn verbatim(key: &str, content: String) -> Self {
-        Self { verbatim: Some(content.clone()), ..Self::new(Text::default(), json!({key: content})) }
+    pub fn verbatim(key: &'static str, content: String) -> Self {
+        Self { verbatim: Some(key), ..Self::new(Text::default(), Value::from_iter([(key, content)])) }
     }
 
     pub fn failure(exit: Exit, error: &Error) -> Self {
@@ -215,7 +215,7 @@ impl Report {
         let written = match (format, &self.verbatim, &self.markdown) {
             (Format::Json, ..) => print_json(&self),
             (Format::Markdown, _, Some(markdown)) => write(markdown),
-            (_, Some(content), _) => write(content),
+            (_, Some(key), _) => write(self.json[*key].text("")),
             (Format::Markdown, ..) => {
                 write(&fenced("text", &(self.complaint.render(false) + &self.text.render(false))))
             }

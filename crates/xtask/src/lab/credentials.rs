@@ -30,6 +30,10 @@ impl Credentials {
         let names = ["127.0.0.1".to_owned(), "localhost".to_owned()];
         let server = CertificateParams::new(names)?.signed_by(&server_key, &authority)?;
 
+        let (mut client, client_key) = (CertificateParams::default(), KeyPair::generate()?);
+        client.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let client = client.signed_by(&client_key, &authority)?;
+
         let secret = KeyPair::generate()?.public_key_raw()[1..17].iter().map(|byte| format!("{byte:02x}")).collect();
         let credentials = Credentials { ca_pem: authority.pem(), secret };
         let line = |user: &str, group| format!("{},{user},{user},{group}\n", credentials.token(user));
@@ -46,6 +50,8 @@ impl Credentials {
             ("ca.crt", authority.pem()),
             ("server.crt", server.pem()),
             ("server.key", server_key.serialize_pem()),
+            ("client.crt", client.pem()),
+            ("client.key", client_key.serialize_pem()),
             ("accounts.key", account_key.serialize_pem()),
             ("accounts.pub", account_key.public_key_pem()),
             ("tokens.csv", tokens),

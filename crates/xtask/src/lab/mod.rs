@@ -107,6 +107,11 @@ impl Lab {
         self.dir.join("ca.crt")
     }
 
+    /// A certificate and its key, as PEM, for a user in the group that has every right.
+    pub fn client_certificate(&self) -> [PathBuf; 2] {
+        ["client.crt", "client.key"].map(|name| self.dir.join(name))
+    }
+
     /// The bearer token of one of the kubeconfig's users.
     pub fn token(&self, user: &str) -> String {
         self.credentials.token(user)
@@ -165,6 +170,7 @@ impl Lab {
             "--heartbeat-interval=10",
             "--election-timeout=100",
             "--unsafe-no-fsync",
+            "--quota-backend-bytes=8000000000",
         ];
         self.spawn("etcd", &flags)
     }
@@ -182,6 +188,7 @@ impl Lab {
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
             "--token-auth-file=tokens.csv",
+            "--client-ca-file=ca.crt",
             "--authorization-mode=RBAC",
             "--allow-privileged",
             "--service-account-issuer=https://localhost",

@@ -1,0 +1,156 @@
+//! Times chartup beside Helm 3, Helm 4 and kubectl, on one control plane.
+
+mod measure;
+mod real_chart;
+mod relay;
+mod resources;
+mod upgrades;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use measure::{Figures, Meter};
+use relay::Relay;
+use xtask::lab::{Helm, Lab, Options};
+
+use crate::project;
+
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to measure [default: upgrade, backup and, with --chart, chart]
+    #[arg(value_name = "PART")]
+    parts: Vec<Part>,
+    /// A folder with a real chart's `old/` and `new/`, and perhaps a `values.yaml`
+    #[arg(long, value_name = "FOLDER", required_if_eq("parts", "chart"))]
+    chart: Option<PathBuf>,
+    /// How often each is run, for its median
+    #[arg(long, value_name = "N", default_value = "3")]
+    runs: std::num::NonZeroUsize,
+    /// Leave Helm and kubectl out
+    #[arg(long)]
+    alone: bool,
+    /// A chartup to measure, instead of a release build of this one
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// 500 ConfigMaps
+    Upgrade,
+    /// The real chart: its render, and its upgrade
+    Chart,
+    /// 20,000 custom resources
+    Backup,
+    /// chartup alone, at one and at ten times the size
+    Scale,
+    /// 500 and 5,000 custom resources, to another API group
+    Migrate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tool {
+    Chartup,
+    Helm(Helm),
+    Kubectl,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Loopback,
+    Distant,
+}
+
+struct Bench {
+    lab: Lab,
+    relay: Relay,
+    binary: PathBuf,
+    runs: usize,
+    alone: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let binary = args.binary.map_or_else(|| project::build_chartup(true), |path| Ok(std::path::absolute(path)?))?;
+    let usual = [Some(Part::Upgrade), args.chart.as_ref().map(|_| Part::Chart), Some(Part::Backup)];
+    let parts = if args.parts.is_empty() { usual.into_iter().flatten().collect() } else { args.parts };
+    println!(
+        "| Work | Tool | Median | Peak memory | Requests | chartup's share of the time |\n|---|---|--:|--:|--:|--:|"
+    );
+    for part in parts {
+        let lab = Lab::start(Options { admission_webhooks: false, audit_log: true })?;
+        let relay = Relay::start(&lab, ROUND_TRIP)?;
+        let bench = Bench { lab, relay, binary: binary.clone(), runs: args.runs.get(), alone: args.alone };
+        match part {
+            Part::Upgrade => upgrades::beside_helm(&bench)?,
+            Part::Chart => {
+                real_chart::beside_helm(&bench, &std::path::absolute(args.chart.clone().unwrap_or_default())?)?
+            }
+            Part::Backup => resources::beside_kubectl(&bench)?,
+            Part::Scale => upgrades::at_scale(&bench).and_then(|()| resources::at_scale(&bench))?,
+            Part::Migrate => resources::migrations(&bench)?,
+        }
+    }
+    Ok(())
+}
+
+impl Bench {
+    /// `line` is split at its spaces; paths go in through the command's own `arg`.
+    fn command(&self, tool: Tool, link: Link, line: &str) -> Command {
+        let mut command = match tool {
+            Tool::Chartup => project::chartup(&self.binary, &self.lab),
+            Tool::Helm(helm) => self.lab.helm(helm),
+            Tool::Kubectl => self.lab.kubectl(),
+        };
+        if link == Link::Distant {
+            command.env("KUBECONFIG", self.relay.kubeconfig());
+        }
+        command.current_dir(self.lab.dir()).args(line.split_whitespace());
+        command
+    }
+
+    /// Runs a command that only sets the stage.
+    fn prepare(&self, tool: Tool, line: &str) -> Result<()> {
+        Meter::new(&self.lab).run(self.command(tool, Link::Loopback, line)).map(drop)
+    }
+
+    fn write(&self, path: &str, text: &str) -> Result<()> {
+        let path = self.lab.dir().join(path);
+        std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
+        Ok(std::fs::write(path, text)?)
+    }
+
+    /// Prints a row for chartup, and one for each peer. They take turns, so that a slow spell hits all alike.
+    fn compare(&self, work: &str, peers: &[Tool], mut once: impl FnMut(Tool, &mut Meter) -> Result<()>) -> Result<()> {
+        let tools: Vec<_> = [Tool::Chartup].iter().chain(peers.iter().filter(|_| !self.alone)).copied().collect();
+        let mut samples = vec![Vec::new(); tools.len()];
+        for _ in 0..self.runs {
+            for (tool, samples) in tools.iter().zip(&mut samples) {
+                let mut meter = Meter::new(&self.lab);
+                once(*tool, &mut meter)?;
+                samples.push(meter.figures);
+            }
+        }
+        let medians: Vec<_> = samples.iter().map(|samples| Figures::median(samples)).collect();
+        for (tool, Figures { seconds, peak_bytes, requests }) in tools.iter().zip(&medians) {
+            let (work, name, share) = match tool {
+                Tool::Chartup => (work, "chartup", String::new()),
+                Tool::Helm(helm) => (
+                    "",
+                    if *helm == Helm::V3 { "Helm 3" } else { "Helm 4" },
+                    format!("{:.3}", medians[0].seconds / seconds),
+                ),
+                Tool::Kubectl => ("", "kubectl", format!("{:.3}", medians[0].seconds / seconds)),
+            };
+            let digits = if *seconds < 1.0 { 3 } else { 2 };
+            println!(
+                "| {work} | {name} | {seconds:.digits$} s | {} MB | {requests} | {share} |",
+                peak_bytes / 1_000_000
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Kubeconfigs as people have them, the Helm plugin, and the terminal.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc;
+
+use serde_json::{Value, json};
+use xtask::lab::Helm;
+
+use crate::charts::*;
+use crate::site::{Ran, Site};
+
+fn installed() -> Site<'static> {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[config_map("settings", json!({"a": "1"}))]);
+    site.chart_of("1.1.0", &[config_map("settings", json!({"a": "2"})), deployment("good")]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site
+}
+
+/// Lists the releases with a kubeconfig in two files, the user in the second.
+fn list_as(site: &Site, cluster: Value, user: Value) -> Command {
+    let cluster = with(json!({"server": site.lab.url(), "certificate-authority": site.lab.ca_file()}), cluster);
+    let context = json!({"name": "c", "context": {"cluster": "c", "user": "u", "namespace": site.namespace}});
+    site.write(
+        "first",
+        &json!({"current-context": "c", "clusters": [{"name": "c", "cluster": cluster}], "contexts": [context]})
+            .to_string(),
+    );
+    site.write("more/second", &json!({"current-context": "other", "users": [{"name": "u", "user": user}]}).to_string());
+    let mut command = site.command("list");
+    command.env_remove("HELM_NAMESPACE").env("KUBECONFIG", "first:absent::more/second");
+    command
+}
+
+#[test]
+fn every_usual_kind_of_user_gets_in() {
+    let site = installed();
+    let (token, [certificate, key]) = (site.lab.token("admin"), site.lab.client_certificate());
+    let api_version = "client.authentication.k8s.io/v1";
+    site.write(
+        "credential",
+        &json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token}}).to_string(),
+    );
+    site.write("more/token", &token);
+    for user in [
+        json!({"token": token}),
+        json!({"tokenFile": "token"}),
+        json!({"client-certificate": certificate, "client-key": key}),
+        json!({"exec": {"apiVersion": api_version, "command": "/bin/cat", "args": ["credential"], "interactiveMode": "Never"}}),
+    ] {
+        Ran::of(list_as(&site, json!({}), user)).exits(0).says("app-1.0.0");
+    }
+    Ran::of(list_as(&site, json!({}), json!({"token": token, "as": "nobody"}))).exits(1).says("User \"nobody\"");
+    site.chartup("list --kube-as-user nobody").exits(1).says("User \"nobody\"");
+
+    let mut direct = site.command(&format!("list -v --kube-apiserver {} --kube-token {token}", site.lab.url()));
+    direct.env_remove("KUBECONFIG").env("HELM_KUBECAFILE", site.lab.ca_file());
+    Ran::of(direct).exits(0).says("app-1.0.0").says("GET /api/v1/namespaces/").omits(&token);
+}
+
+#[test]
+fn a_clusters_own_proxy_is_used_and_the_environments_spares_loopback() {
+    let (site, listener, (tunnel, tunnels)) = (installed(), TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let (url, port) = (format!("http://{}", listener.local_addr().unwrap()), site.lab.port());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            tunnel.send(head[0].clone()).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    let user = json!({"token": site.lab.token("admin")});
+    let mut command = list_as(&site, json!({}), user.clone());
+    command.env("HTTPS_PROXY", &url);
+    Ran::of(command).exits(0);
+    assert!(tunnels.try_recv().is_err());
+    Ran::of(list_as(&site, json!({"proxy-url": url}), user)).exits(0).says("app-1.0.0");
+    assert!(tunnels.try_recv().unwrap().starts_with(&format!("CONNECT 127.0.0.1:{port}")));
+}
+
+#[test]
+fn the_documented_role_suffices_in_one_namespace() {
+    let site = installed();
+    site.write("role.yaml", include_str!("../../examples/namespace-role.yaml"));
+    site.kubectl("apply -f role.yaml");
+    site.kubectl("create rolebinding upgrader --role chartup --user user-3");
+    site.until("the role", || site.chartup("plan rel v1.1.0 --kube-context user-3").code == Some(0));
+    site.chartup("execute rel v1.1.0 --kube-context user-3").exits(0).omits("warning");
+    site.chart_of("1.2.0", &[deployment("broken")]);
+    site.chartup("execute rel v1.2.0 --kube-context user-3").exits(4).says("CrashLoopBackOff");
+    site.chartup("rollback rel 1 --kube-context user-3").exits(0);
+}
+
+#[test]
+fn both_helms_run_the_plugin_with_their_namespace_and_context() {
+    assert!(include_str!("../../plugin.yaml").contains(concat!("version: ", env!("CARGO_PKG_VERSION"))));
+    for helm in Helm::BOTH {
+        let site = installed();
+        site.write("plugin/plugin.yaml", include_str!("../../plugin.yaml"));
+        let run = |line: &str| {
+            let (mut command, folder) =
+                (site.helm_command(helm, line), Path::new(env!("CARGO_BIN_EXE_chartup")).parent().unwrap());
+            command
+                .env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
+                .env("HELM_PLUGINS", site.dir.join("plugins"));
+            command.env_remove("HELM_NAMESPACE").env("CHARTUP_BACKUP_DIR", site.backups());
+            Ran::of(command)
+        };
+        run("plugin install ./plugin").exits(0);
+        let upgrade = format!("chartup execute rel v1.1.0 -n {}", site.namespace);
+        run(&format!("{upgrade} --kube-context user-1")).exits(1).says("User \"user-1\"");
+        run(&upgrade).exits(0);
+        assert_eq!(site.get("ConfigMap/settings")["data"]["a"], "2");
+    }
+}
+
+#[test]
+fn output_is_plain_when_asked_and_a_closed_pipe_stops_no_run() {
+    let site = installed();
+    let plan = |variables: &[&str]| {
+        let mut command = site.command("plan rel v1.1.0");
+        command.envs(variables.iter().map(|name| (name, "1")));
+        Ran::of(command).exits(0)
+    };
+    plan(&["CLICOLOR_FORCE"]).says("\x1b[");
+    plan(&["CLICOLOR_FORCE", "NO_COLOR"]).omits("\x1b[");
+    for line in ["execute rel v1.1.0 -v", "template rel v1.1.0", "list -o json", "man", "completions bash", "--help"] {
+        let (mut command, (reader, writer)) = (site.command(line), std::io::pipe().unwrap());
+        drop(reader);
+        command.stdout(writer.try_clone().unwrap()).stderr(writer);
+        assert_eq!(command.status().unwrap().code(), Some(0), "{line}");
+    }
+    assert_eq!(site.statuses(), ["superseded", "deployed"]);
+    site.chartup("man --out pages").exits(0);
+    assert!(std::fs::read_to_string(site.dir.join("pages/chartup-cluster-drain.1")).unwrap().contains("vacate"));
+}
