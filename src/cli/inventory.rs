@@ -46,7 +46,7 @@ pub struct OutdatedArgs {
     /// With no file, look in every namespace; this is the default without -n, except as a Helm plugin
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Exit with 10 if a newer version exists
+    /// Exit with 10 if a newer version exists, or else with 1 if a repository could not be asked
     #[arg(long)]
     exit_code: bool,
 }
@@ -109,10 +109,10 @@ pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
     const COLUMNS: [&str; 7] = ["name", "namespace", "chart", "installed", "wanted", "newest", "status"];
     let cells = |row: &Value| COLUMNS.map(|key| row[key].as_str().unwrap_or("-").to_owned()).to_vec();
     let text = Text::table(&COLUMNS.map(str::to_uppercase), rows.iter().map(cells).collect());
-    let exit = if args.exit_code && rows.iter().any(|row| row.text("/status") == "outdated") {
-        Exit::Changes
-    } else {
-        Exit::Done
+    let exit = match args.exit_code {
+        true if rows.iter().any(|row| row.text("/status") == "outdated") => Exit::Changes,
+        true if !findings.is_empty() => Exit::Error,
+        _ => Exit::Done,
     };
     Ok(Report { exit, ..Report::new(text, json!({"releases": rows})) }.with_findings(&findings))
 }

@@ -7,7 +7,7 @@ use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::plan::Plan;
-use crate::run::{Outcome, RunOptions};
+use crate::run::{Outcome, RunOptions, Verdict};
 use crate::stack::{Conductor, Course, Observer, OnFailure, Strategy};
 
 struct Narrator<'a> {
@@ -32,7 +32,9 @@ impl Observer for Narrator<'_> {
 
     fn end(&self, course: &Course, outcome: &Outcome) {
         self.session.progress.clear();
-        let complaint = Report::of_outcome(outcome).complaint;
+        // A blocker's usual "nothing was changed" would not be true of the stack.
+        let verdict = if outcome.verdict == Verdict::Blocked { Verdict::Error } else { outcome.verdict };
+        let complaint = Report::of_outcome(&Outcome { verdict, ..outcome.clone() }).complaint;
         if !complaint.is_empty() && (self.side_by_side || outcome.id.is_none()) {
             Text::heading(format!("{}:", course.release)).eprint();
         }

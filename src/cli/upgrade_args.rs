@@ -14,8 +14,9 @@ use crate::cluster::Cluster;
 use crate::crd::policy::CrdPolicy;
 use crate::plan::{Code, Plan};
 use crate::release::Release;
+use crate::run::Event;
 use crate::stack::config::{self, Config, Entry};
-use crate::stack::{Member, Strategy, Stride, plan_stack};
+use crate::stack::{Member, Requirement, Strategy, Stride, Subject, plan_stack};
 use crate::upgrade::{ChangeOptions, HealthGate, UpgradeRequest, plan_upgrade};
 
 pub enum Planned {
@@ -175,10 +176,27 @@ impl UpgradeArgs {
         };
         let chosen =
             words.iter().map(|word| Ok(&config.find(word, &namespace)?.release)).collect::<Result<Vec<_>>>()?;
-        let entries = config.entries.iter().filter(|entry| chosen.is_empty() || chosen.contains(&&entry.release));
-        Ok(entries
-            .map(|entry| self.over(entry.clone(), self.member(entry.release.clone(), session, for_review)))
-            .collect())
+        let (entries, others): (Vec<_>, Vec<_>) =
+            config.entries.iter().partition(|it| chosen.is_empty() || chosen.contains(&&it.release));
+        if session.global.namespace.is_some() && entries.iter().any(|entry| entry.release.namespace != namespace) {
+            session.progress.show(Event::Warning(
+                "-n is only the default for entries without a namespace; --only chooses releases".into(),
+            ));
+        }
+        let member = |entry: &Entry| {
+            let mut member = self.over(entry.clone(), self.member(entry.release.clone(), session, for_review));
+            for other in &others {
+                let is_about_it = |it: &&Requirement| it.subject == Subject::Release(entry.release.clone());
+                member
+                    .required_by
+                    .extend(other.requires.iter().filter(is_about_it).map(|it| (other.release.clone(), it.clone())));
+                member.requires.extend(
+                    entry.needs.contains(&other.release).then(|| Requirement::any_version_of(other.release.clone())),
+                );
+            }
+            member
+        };
+        Ok(entries.into_iter().map(member).collect())
     }
 
     /// What the flags alone ask for.
@@ -211,11 +229,21 @@ impl UpgradeArgs {
             on_event: Arc::new(move |event| progress.show(event)),
         };
         let (step, max_skew) = (self.stack.step, self.stack.max_skew);
-        Member { request, place: None, needs: Vec::new(), requires: Vec::new(), step, max_skew }
+        Member {
+            request,
+            place: None,
+            needs: Vec::new(),
+            requires: Vec::new(),
+            required_by: Vec::new(),
+            may_skip: self.release.is_none(),
+            step,
+            max_skew,
+        }
     }
 
     /// A flag wins over the entry, and a list adds to the entry's.
-    fn over(&self, entry: Entry, Member { mut request, step, max_skew, .. }: Member) -> Member {
+    fn over(&self, entry: Entry, member: Member) -> Member {
+        let mut request = member.request;
         let (given, own) = (request.chart, entry.chart);
         let is_its_chart = given.chart.is_empty() || given.chart == own.chart;
         request.chart = ChartRef {
@@ -245,8 +273,9 @@ impl UpgradeArgs {
             place: Some(place),
             needs,
             requires,
-            step: step.or(entry.step),
-            max_skew: max_skew.or(entry.max_skew),
+            step: member.step.or(entry.step),
+            max_skew: member.max_skew.or(entry.max_skew),
+            ..member
         }
     }
 }

@@ -58,6 +58,7 @@ pub enum Code {
     PlanOutdated,
     StillRendered,
     CrDefaulted,
+    CrdSkipped,
 }
 
 impl Code {
@@ -66,7 +67,7 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted => Severity::Warning,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped => Severity::Warning,
             _ => Severity::Blocker,
         }
     }

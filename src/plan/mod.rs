@@ -243,6 +243,15 @@ impl Plan {
         }
     }
 
+    /// Adds those that it does not have yet.
+    pub(crate) fn add_new(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            if !self.findings.iter().any(|known| known.message == finding.message) {
+                self.findings.push(finding);
+            }
+        }
+    }
+
     /// Sorts the findings, and takes secret values out of all that is for showing.
     pub(crate) fn finish(mut self, show_secrets: bool) -> Self {
         self.findings.sort_by_key(|finding| finding.severity);

@@ -34,6 +34,8 @@ pub enum Fate {
     RolledBack,
     /// It was done, and then reversed for another's failure.
     Reversed,
+    /// It was done, and could not be reversed.
+    NotReversed,
     Incomplete,
 }
 
@@ -41,8 +43,9 @@ pub struct Record {
     pub fate: Fate,
     /// The chart's version that it is left at, as far as its last whole step goes.
     pub version: Option<String>,
-    /// Those of its steps, and then those that reversed them.
+    /// Those of its steps.
     pub runs: Vec<Outcome>,
+    pub reversals: Vec<Outcome>,
     /// Those of the steps that were planned at their turn.
     pub findings: Vec<Finding>,
     /// The steps that stand, each with when it ended and its run's ID.
@@ -53,6 +56,10 @@ impl Record {
     /// Whether the release differs from how it was found.
     pub fn has_moved(&self) -> bool {
         !self.standing.is_empty() || self.fate == Fate::Incomplete
+    }
+
+    pub fn all_runs(&self) -> impl Iterator<Item = &Outcome> {
+        self.runs.iter().chain(&self.reversals)
     }
 
     pub fn has_arrived(&self) -> bool {
@@ -172,8 +179,11 @@ impl Conductor<'_> {
             }
         };
         for requirement in &course.requires {
-            let unmet: Option<Finding> = requirement.check(self.cluster, &course.release).await?;
-            plan.findings.extend(unmet.filter(|new| !plan.findings.iter().any(|old| old.message == new.message)));
+            plan.add_new(requirement.check(self.cluster, &course.release).await?);
+        }
+        if self.on_failure == OnFailure::RollbackAll && plan.settings.history_max > 0 {
+            // Going all the way back takes a revision for each step, and the first must still be there.
+            plan.settings.history_max = plan.settings.history_max.max(2 * course.legs.len() + 2);
         }
         plan.allow(&course.allow);
         Ok(plan.finish(self.options.show_secrets))
@@ -186,17 +196,14 @@ impl Conductor<'_> {
         steps.sort();
         for ((_, id), at) in steps.into_iter().rev() {
             let course = &courses[at];
-            let is_needed = courses
-                .iter()
-                .zip(&*records)
-                .any(|(other, it)| other.after.contains(&course.release) && it.has_moved());
-            if is_needed || records[at].fate == Fate::Incomplete {
+            if is_needed(courses, records, at) || matches!(records[at].fate, Fate::Incomplete | Fate::NotReversed) {
+                records[at].fate = if records[at].fate == Fate::Done { Fate::NotReversed } else { records[at].fate };
                 continue;
             }
             let shelf = Shelf(self.options.backup_dir.clone());
             let plan = run::plan_undo(self.cluster, &shelf, &id, &[Operation::Install, Operation::Upgrade]).await;
             let plan = plan.map(|(_, reversal)| reversal.finish(self.options.show_secrets));
-            let outcome = match &plan {
+            let mut outcome = match &plan {
                 Ok(plan) => {
                     // The interruption may be the very reason for going back.
                     let options =
@@ -205,6 +212,7 @@ impl Conductor<'_> {
                 }
                 Err(error) => Outcome::error(error.clone()),
             };
+            outcome.findings.extend(plan.into_iter().flat_map(|plan| plan.findings));
             self.observer.end(course, &outcome);
             let record = &mut records[at];
             if outcome.verdict == Verdict::Done {
@@ -213,15 +221,32 @@ impl Conductor<'_> {
                 record.version = previous.or(course.from.clone());
                 record.fate = if record.fate == Fate::Done { Fate::Reversed } else { record.fate };
             } else {
-                record.fate = Fate::Incomplete;
+                record.fate = if outcome.verdict == Verdict::Incomplete { Fate::Incomplete } else { Fate::NotReversed };
             }
-            record.runs.push(outcome);
+            record.reversals.push(outcome);
         }
     }
+}
+
+/// Whether a release that waits for this one, directly or through others, is still not as it was found.
+fn is_needed(courses: &[Course], records: &[Record], at: usize) -> bool {
+    let mut awaited = vec![&courses[at].release];
+    courses.iter().zip(records).skip(at + 1).any(|(course, record)| {
+        let waits = course.after.iter().any(|release| awaited.contains(&release));
+        awaited.extend(waits.then_some(&course.release));
+        waits && record.has_moved()
+    })
 }
 
 fn untouched(course: &Course) -> Record {
     let is_idle = !course.has_changes() && course.legs.iter().all(|leg| leg.later.is_none());
     let fate = if is_idle && course.after.is_empty() { Fate::Unchanged } else { Fate::NotStarted };
-    Record { fate, version: course.from.clone(), runs: Vec::new(), findings: Vec::new(), standing: Vec::new() }
+    Record {
+        fate,
+        version: course.from.clone(),
+        runs: Vec::new(),
+        reversals: Vec::new(),
+        findings: Vec::new(),
+        standing: Vec::new(),
+    }
 }

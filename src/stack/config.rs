@@ -94,7 +94,9 @@ impl Config {
         let document = Document::parse(&file, bytes)?;
         let format = document.root().get("format").value.as_u64().map(|it| u32::try_from(it).unwrap_or(u32::MAX));
         files::check_format(path, format.unwrap_or(FORMAT), FORMAT)?;
-        let root = document.root().with_keys(&["format", "releases"])?;
+        // These hold anchors.
+        let own = document.root().entries()?.into_iter().map(|(key, _)| key).filter(|key| key.starts_with("x-"));
+        let root = document.root().with_keys(&own.chain(["format", "releases"]).collect::<Vec<_>>())?;
         let nodes = root.required("releases")?.each(|node| node.with_keys(&KEYS))?;
         let mut reader = Reader { folder: path.parent().unwrap_or(path), driver, releases: Vec::new() };
         for node in &nodes {
@@ -199,7 +201,7 @@ impl Reader<'_> {
         Ok(ChartRef {
             chart: if is_path && repo.is_none() { self.path(chart) } else { chart.into() },
             repo: repo.map(Into::into),
-            version: node.get("version").optional(constraint)?,
+            version: version(node)?,
             plain_http: node.get("plainHttp").optional(Node::flag)?.unwrap_or_default(),
             ..Default::default()
         })
@@ -216,14 +218,19 @@ impl Reader<'_> {
             (None, Ok(at)) => self.releases[at].clone(),
             (None, Err(_)) => self.release(node, &of.namespace, word)?,
         };
-        let version = node.get("version").optional(constraint)?.unwrap_or_else(|| ">=0.0.0-0".into());
-        Ok(Requirement { subject: Subject::Release(release), version })
+        let any = Requirement::any_version_of(release);
+        Ok(Requirement { version: version(node)?.unwrap_or(any.version), ..any })
     }
 }
 
 fn health_gate(node: Node) -> Result<HealthGate> {
     // YAML 1.1 reads a bare `off` as false.
     if *node.value == false { Ok(HealthGate::Off) } else { node.choice("health gate") }
+}
+
+/// One that is left empty, as by a variable that was not set, must not stand for the newest.
+fn version(entry: Node) -> Result<Option<String>> {
+    entry.value.get("version").map(|_| constraint(entry.get("version"))).transpose()
 }
 
 fn constraint(node: Node) -> Result<String> {

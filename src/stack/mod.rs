@@ -104,10 +104,8 @@ impl Strategy {
             course.allow.extend(allow);
             let Some(first) = course.legs.first_mut().map(|leg| &mut leg.plan) else { continue };
             crate::upgrade::recheck(cluster, first).await?;
-            let found = [unmet, crate::run::preflight(cluster, first).await?].concat();
-            let found: Vec<_> =
-                found.into_iter().filter(|new| !first.findings.iter().any(|old| old.message == new.message)).collect();
-            first.findings.extend(found);
+            let outdated = crate::run::preflight(cluster, first).await?;
+            first.add_new([unmet, outdated].concat());
             for leg in &mut course.legs {
                 leg.plan.allow(&course.allow);
                 leg.plan = leg.plan.clone().finish(show_secrets);

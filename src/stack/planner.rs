@@ -11,12 +11,17 @@ use super::{Course, Later, Leg, Recipe, Requirement, Strategy, Stride, Subject, 
 use crate::cluster::Cluster;
 use crate::crd::policy::{self, CrdPolicy};
 use crate::error::blocking;
-use crate::plan::{Code, Finding, Operation, Plan, Settings, Severity};
-use crate::release::{Record, Release};
+use crate::object::ObjectId;
+use crate::plan::{Action, Code, Finding, Plan, Severity, Step};
+use crate::release::{Record, Release, is_kept};
+use crate::text::some_of;
 use crate::upgrade::{Foresight, Standing, UpgradeRequest, fetch, version_step};
 use crate::{Error, Result};
 
 const PREPARED_AT_ONCE: usize = 4;
+/// Blockers that no earlier step of a walk can clear.
+const LASTING: [Code; 5] =
+    [Code::RequirementUnmet, Code::ReleaseTooLarge, Code::RemovedApi, Code::DataDeleted, Code::ForeignOwner];
 
 /// What is asked for one release.
 pub struct Member {
@@ -25,6 +30,10 @@ pub struct Member {
     pub place: Option<String>,
     pub needs: Vec<Release>,
     pub requires: Vec<Requirement>,
+    /// What the entries that are left out ask of it.
+    pub required_by: Vec<(Release, Requirement)>,
+    /// With nothing to change, it gets no revision.
+    pub may_skip: bool,
     pub step: Option<Stride>,
     pub max_skew: Option<Stride>,
 }
@@ -47,12 +56,14 @@ impl Member {
 
 pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strategy> {
     let releases: Vec<_> = members.iter().map(|member| member.request.release.clone()).collect();
-    let (order, waits_for) = arrange(members, &releases);
     let preparations =
-        order.iter().map(|at| async { prepare(cluster, &members[*at]).await.map_err(|it| members[*at].blame(it)) });
+        members.iter().map(|member| async { prepare(cluster, member).await.map_err(|it| member.blame(it)) });
     let prepared: Vec<_> = stream::iter(preparations).buffered(PREPARED_AT_ONCE).try_collect().await?;
+    let (order, waits_for) = arrange(members, &releases, &prepared);
+    let mut prepared: Vec<_> = prepared.into_iter().enumerate().collect();
+    prepared.sort_by_key(|(at, _)| order.iter().position(|other| other == at));
     let (mut foresight, mut courses) = (Foresight::default(), Vec::new());
-    for (at, prepared) in order.into_iter().zip(prepared) {
+    for (at, prepared) in prepared {
         let after = waits_for[at].iter().map(|other| releases[*other].clone()).collect();
         let course = course(cluster, &members[at], after, prepared, &mut foresight).await;
         courses.push(course.map_err(|error| members[at].blame(error))?);
@@ -66,15 +77,25 @@ pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strateg
 }
 
 /// The order, and what each waits for: its `needs`, and what it `requires` unless that would close a cycle.
-fn arrange(members: &[Member], releases: &[Release]) -> (Vec<usize>, Vec<Vec<usize>>) {
+fn arrange(members: &[Member], releases: &[Release], prepared: &[Prepared]) -> (Vec<usize>, Vec<Vec<usize>>) {
     let mut waits_for: Vec<_> = members.iter().map(|member| order::positions(releases, &member.needs)).collect();
-    for (at, member) in members.iter().enumerate() {
-        for requirement in &member.requires {
-            let Subject::Release(required) = &requirement.subject else { continue };
-            let before = waits_for[at].clone();
-            waits_for[at].extend(releases.iter().position(|other| other == required).filter(|it| !before.contains(it)));
+    let mut edges = Vec::new();
+    for (at, requirement) in members.iter().enumerate().flat_map(|(at, it)| it.requires.iter().map(move |it| (at, it)))
+    {
+        if let Some(other) = releases.iter().position(|it| requirement.subject == Subject::Release(it.clone())) {
+            let holds_now =
+                prepared[other].standing.base().is_some_and(|base| requirement.admits(base.chart_version()));
+            edges.push((holds_now, at, other));
+        }
+    }
+    // In a cycle, it is a requirement that holds already that gives way.
+    edges.sort();
+    edges.dedup();
+    for (_, at, other) in edges {
+        if !waits_for[at].contains(&other) {
+            waits_for[at].push(other);
             if order::sorted(&waits_for).is_err() {
-                waits_for[at] = before;
+                waits_for[at].pop();
             }
         }
     }
@@ -98,31 +119,38 @@ async fn prepare(cluster: &Cluster, member: &Member) -> Result<Prepared> {
             charts.push(fetch(&request.clone().version(&stop)).await?);
         }
     }
-    let findings = Vec::from_iter(other_version(&request, &target));
+    let mut findings = Vec::from_iter(other_version(&request, &target));
+    let holds_now = |it: &&(Release, Requirement)| base.is_some_and(|base| it.1.admits(base.chart_version()));
+    let broken =
+        |(of, requirement): &(Release, Requirement)| requirement.judge(of, Some(target.version()), "is to be at");
+    findings.extend(member.required_by.iter().filter(holds_now).filter_map(broken));
     charts.push(target);
-    if request.options.history_max > 0 && charts.len() > 1 {
-        // Going all the way back takes a revision for each step, and the first must still be there.
-        request.options.history_max = request.options.history_max.max(2 * charts.len() + 2);
-    }
     request.create_namespace &= base.is_none() || member.place.is_none();
     let (dialect, installed) =
         (request.dialect.or(base.map(Record::dialect)).unwrap_or_default(), base.map(Record::defaults));
+    let may_skip = member.may_skip;
     let recipes = blocking(move || {
         let values = request.overrides.load(dialect)?;
         let mut defaults = vec![Value::from(installed.unwrap_or_default())];
-        for chart in charts.iter().filter(|_| !request.rename.is_empty()) {
+        for chart in charts.iter().filter(|_| charts.len() > 1) {
             defaults.push(helmchart::values::effective(chart, &Default::default(), dialect)?.into());
         }
-        let due =
-            request.rename.iter().map(|rename| walk::step_of_rename(rename, &defaults)).collect::<Result<Vec<_>>>()?;
         let recipe = |(step, chart): (usize, Arc<Chart>)| {
-            let rename =
-                request.rename.iter().zip(&due).filter(|(_, due)| **due <= step).map(|(it, _)| it.clone()).collect();
-            Recipe::new(UpgradeRequest { rename, ..request.clone() }, chart, values.clone(), refuses_jumps)
+            let rename = due(&request.rename, step, |rename| walk::step_of_rename(rename, &defaults))?;
+            let unset = due(&request.unset, step, |key| walk::step_of_unset(key, &defaults))?;
+            let mut recipe =
+                Recipe::new(UpgradeRequest { rename, unset, ..request.clone() }, chart, values.clone(), refuses_jumps);
+            recipe.skips_regenerated = may_skip;
+            Ok(recipe)
         };
-        Ok(charts.into_iter().enumerate().map(recipe).collect())
+        charts.iter().cloned().enumerate().map(recipe).collect()
     });
     Ok(Prepared { recipes: recipes.await?, standing, findings })
+}
+
+/// Those whose step has come.
+fn due<T: Clone>(all: &[T], step: usize, step_of: impl Fn(&T) -> Result<usize>) -> Result<Vec<T>> {
+    all.iter().filter_map(|it| step_of(it).map(|own| (own <= step).then(|| it.clone())).transpose()).collect()
 }
 
 /// As in Helm, a folder or a URL is taken whatever version is asked for.
@@ -146,18 +174,18 @@ async fn course(
     let (release, from) = (standing.release().clone(), standing.base().map(|base| base.chart_version().to_owned()));
     let (requires, allow) = (member.requires.clone(), member.request.options.allow.clone());
     let mut course = Course { release, from, after, requires, allow, legs: Vec::new() };
-    let is_walk = recipes.len() > 1;
+    let (is_walk, mut held) = (recipes.len() > 1, Vec::new());
     for recipe in recipes {
         let version = recipe.chart.version().to_owned();
         standing.foresight = foresight.clone();
-        let mut plan = match recipe.plan(cluster, &standing).await {
-            // The chart may insist on something that is still to come.
-            Err(error) if !foresight.reliance().is_empty() => unforeseeable(&standing, &version, &error),
-            plan => plan.map_err(|error| if is_walk { error.context(format!("at {version}")) } else { error })?,
-        };
+        let planned = recipe.plan(cluster, &standing).await;
+        let mut plan = planned.map_err(|error| if is_walk { error.context(format!("at {version}")) } else { error })?;
         plan.findings.append(&mut findings);
+        let holds = data_made(&plan);
+        plan.findings.extend(dropped(&std::mem::replace(&mut held, holds), &plan, &version));
+        // Two releases may both make sure of their namespace.
         let touched =
-            plan.steps().filter_map(|step| step.target()).chain(plan.expectations.iter().map(|it| it.target().clone()));
+            plan.steps().filter_map(Step::source).chain(plan.expectations.iter().map(|it| it.target().clone()));
         touched.for_each(|target| _ = foresight.change_of(&target.id()));
         let mut reliance = foresight.reliance();
         reliance.remove(&course.release);
@@ -183,13 +211,22 @@ fn operator_groups(plan: &Plan, recipe: &Recipe) -> Vec<String> {
     known.chain(recipe.options.crd_groups.clone()).filter(|_| is_operators).collect()
 }
 
-fn unforeseeable(standing: &Standing, version: &str, error: &Error) -> Plan {
-    let title = format!("Take {} to {version}", standing.release());
-    let mut plan = Plan::new(Operation::Upgrade, title, standing.identity.clone(), Settings::default());
-    plan.findings
-        .push(Finding::not_checked(format!("all of {} {version}", standing.release()), error).at(Severity::Warning));
-    plan.preview.record_changes = true;
-    plan
+/// The claims, volumes and namespaces that a step makes, and that a later one would prune.
+fn data_made(plan: &Plan) -> Vec<ObjectId> {
+    let made =
+        plan.preview.changes.iter().filter(|it| it.action == Action::Create && it.id.holds_data()).map(|it| &it.id);
+    let is_pruned = |id: &&ObjectId| {
+        plan.steps().any(|step| matches!(step, Step::Apply(it) if it.target.id() == **id && !is_kept(&it.object)))
+    };
+    made.filter(is_pruned).cloned().collect()
+}
+
+/// Each forecast starts from the installed version, so it does not see what only the steps in between have.
+fn dropped(made_before: &[ObjectId], plan: &Plan, version: &str) -> Option<Finding> {
+    let ids: Vec<_> =
+        made_before.iter().filter(|id| !plan.preview.changes.iter().any(|change| change.id == **id)).collect();
+    let message = format!("{version} would delete what an earlier step makes: {}", some_of(&ids, 3));
+    (!ids.is_empty()).then(|| Finding::new(Code::DataDeleted, message, "--allow data-deleted accepts that").about(ids))
 }
 
 /// What a plan made from the installed version says about a later step. The steps before it may clear what stands
@@ -201,9 +238,7 @@ fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
     };
     plan.findings.retain(|finding| finding.code != Code::VersionSkip && !is_known(finding));
     for finding in &mut plan.findings {
-        if finding.blocks()
-            && ![Code::RequirementUnmet, Code::ReleaseTooLarge, Code::RemovedApi].contains(&finding.code)
-        {
+        if finding.blocks() && !LASTING.contains(&finding.code) {
             finding.severity = Severity::Warning;
             finding.message = format!("unless an earlier step clears it, this will stop the walk: {}", finding.message);
         }

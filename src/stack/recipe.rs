@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::plan::{Code, Plan, Severity};
-use crate::upgrade::{ChangeOptions, Standing, UpgradeRequest, plan_from};
+use crate::upgrade::{ChangeOptions, Standing, UpgradeRequest, only_regenerates, plan_from};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Recipe {
@@ -22,6 +22,8 @@ pub struct Recipe {
     pub rename: Vec<(String, String)>,
     /// More than one minor step is a blocker.
     pub refuses_jumps: bool,
+    /// Made-up certificates and passwords alone are no reason for a revision.
+    pub skips_regenerated: bool,
     values: Values,
     install: bool,
     create_namespace: bool,
@@ -51,6 +53,7 @@ impl Recipe {
             options: request.options,
             rename: request.rename,
             refuses_jumps,
+            skips_regenerated: false,
             values,
             install: request.install,
             create_namespace: request.create_namespace,
@@ -83,7 +86,15 @@ impl Recipe {
             description: recipe.description,
             ..UpgradeRequest::new(standing.release().clone(), "")
         };
-        let mut plan = plan_from(cluster, &request, standing, recipe.chart).await?;
+        let mut plan = plan_from(cluster, &request, standing, recipe.chart.clone()).await?;
+        if self.skips_regenerated
+            && plan.has_changes()
+            && only_regenerates(cluster, &request, standing, recipe.chart, &plan).await?
+        {
+            plan.preview.unchanged += std::mem::take(&mut plan.preview.changes).len();
+            (plan.preview.record_changes, plan.stages, plan.expectations) = (false, Vec::new(), Vec::new());
+            plan.findings.retain(|finding| finding.code != Code::Drift);
+        }
         self.judge_jumps(&mut plan);
         Ok(plan)
     }
@@ -92,7 +103,7 @@ impl Recipe {
         for finding in plan.findings.iter_mut().filter(|it| it.code == Code::VersionSkip && self.refuses_jumps) {
             finding.severity = Severity::Blocker;
             finding.hint =
-                "go one minor version at a time: `step: minor`, or --step minor, does so from a repository".into();
+                "`step: minor`, or --step minor, walks through the versions in between if a repository has them".into();
         }
         plan.findings.sort_by_key(|finding| finding.severity);
         plan.allow(&self.options.allow);

@@ -12,6 +12,8 @@ use crate::object::Fields;
 use crate::plan::{Code, Finding};
 use crate::release::Release;
 
+const ANY: &str = ">=0.0.0-0";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Requirement {
     pub subject: Subject,
@@ -27,6 +29,10 @@ pub enum Subject {
 }
 
 impl Requirement {
+    pub fn any_version_of(release: Release) -> Self {
+        Self { subject: Subject::Release(release), version: ANY.into() }
+    }
+
     /// Judges the subject's version, which is `None` for a release that is not deployed. `when` reads on from the
     /// subject's name, as in `is at`.
     pub fn judge(&self, of: &Release, version: Option<&str>, when: &str) -> Option<Finding> {
@@ -43,11 +49,12 @@ impl Requirement {
             Some(version) => format!("{when} {version}"),
             None => "is not deployed".into(),
         };
-        let message = format!("{of} requires {name} {}, which {state}", self.version);
+        let wanted = if self.version == ANY { String::new() } else { format!(" {}", self.version) };
+        let message = format!("{of} requires {name}{wanted}, which {state}");
         Some(Finding::new(Code::RequirementUnmet, message, hint))
     }
 
-    fn admits(&self, version: &str) -> bool {
+    pub fn admits(&self, version: &str) -> bool {
         // A provider's suffix, as in v1.30.2-gke.100, marks no pre-release.
         let version =
             if self.subject == Subject::Kubernetes { version.split('-').next().unwrap_or(version) } else { version };

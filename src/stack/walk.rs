@@ -35,6 +35,12 @@ pub fn step_of_rename((old, new): &(String, String), defaults: &[Value]) -> Resu
     Ok(defaults.len().saturating_sub(2))
 }
 
+/// The step at which a value is dropped: the one whose chart drops the key from its defaults; else the first.
+pub fn step_of_unset(key: &str, defaults: &[Value]) -> Result<usize> {
+    let has = defaults.iter().map(|values| has_key(values, key)).collect::<Result<Vec<_>>>()?;
+    Ok(has.windows(2).position(|pair| pair == [true, false]).unwrap_or(0))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -55,5 +61,6 @@ mod tests {
         assert_eq!(step(json!([{"a": 1}, {"a": 1}, {"a": 1, "b": 1}, {"b": 1}])), 1);
         assert_eq!(step(json!([{"a": 1}, {}, {}])), 0);
         assert_eq!(step(json!([{}, {}, {}])), 1);
+        assert_eq!(step_of_unset("a", &[json!({"a": 1}), json!({"a": 1}), json!({})]).unwrap(), 1);
     }
 }

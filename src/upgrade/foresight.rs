@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::cluster::{Discovery, Resource};
 use crate::crd::Crd;
-use crate::object::{Fields, ObjectId, split_api_version};
-use crate::plan::{Action, Plan, Step};
+use crate::object::preview::preview;
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Action, Apply, Plan, Step};
 use crate::release::Release;
 
 /// A question that an earlier plan answers notes that this plan relies on it. Clones share those notes.
@@ -21,6 +22,7 @@ pub(crate) struct Foresight {
 struct Effects {
     release: Release,
     changes: HashMap<ObjectId, Action>,
+    applies: BTreeMap<ObjectId, Apply>,
     /// Those that it creates, or whose schemas it changes.
     crds: Vec<Value>,
     /// Groups whose kinds only its running pods bring: an operator's, or an aggregated API's.
@@ -35,12 +37,14 @@ impl Foresight {
         let reshapes = |id: ObjectId| {
             changes.iter().any(|it| it.id == id && (it.action == Action::Create || !it.schema.is_empty()))
         };
-        let applied =
-            || plan.steps().filter_map(|step| if let Step::Apply(apply) = step { Some(&apply.object) } else { None });
+        let applies =
+            || plan.steps().filter_map(|step| if let Step::Apply(apply) = step { Some(&**apply) } else { None });
+        let applied = || applies().map(|apply| &apply.object);
         let aggregated = applied().filter(|it| it.kind() == "APIService").map(|it| it.text("/spec/group").to_owned());
         self.earlier.push(Arc::new(Effects {
             release: release.clone(),
             changes: changes.iter().map(|change| (change.id.clone(), change.action)).collect(),
+            applies: applies().map(|apply| (apply.target.id(), apply.clone())).collect(),
             crds: applied().filter(|it| ObjectId::of(it).is_crd() && reshapes(ObjectId::of(it))).cloned().collect(),
             open_groups: aggregated.chain(operator_groups.into_iter().filter(|_| !changes.is_empty())).collect(),
             webhooks: applied().flat_map(|it| it.items("/webhooks")).map(|it| it["name"].to_string()).collect(),
@@ -72,15 +76,21 @@ impl Foresight {
         self.ask(|| format!("it changes {id}"), |effects| effects.changes.get(id).copied())
     }
 
-    /// For a template's `lookup`, where an empty namespace or name stands for any.
-    pub fn note_lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) {
-        let is_it = |id: &ObjectId| {
-            id.is(split_api_version(api_version).0, kind)
-                && (namespace.is_empty() || id.namespace.is_empty() || id.namespace == namespace)
-                && (name.is_empty() || id.name == name)
-        };
-        let why = || format!("it changes a {kind} that the chart looks up");
-        self.ask(why, |effects| effects.changes.keys().any(is_it).then_some(()));
+    /// What becomes of a live object; `None` if it is deleted.
+    pub fn future_of(&self, live: Value) -> Option<Value> {
+        let id = ObjectId::of(&live);
+        let Some((action, _)) = self.change_of(&id) else { return Some(live) };
+        let applies = self.earlier.iter().filter_map(|effects| effects.applies.get(&id));
+        let applies = applies.filter(|apply| apply.object.api_version() == live.api_version());
+        (action != Action::Delete)
+            .then(|| applies.fold(live.clone(), |live, apply| preview(&live, &apply.previous, &apply.object)))
+    }
+
+    /// The manifests of the objects that are yet to be made, of those that are `wanted`.
+    pub fn coming(&self, wanted: impl Fn(&ObjectId) -> bool) -> Vec<&Value> {
+        let applies: BTreeMap<_, _> = self.earlier.iter().flat_map(|effects| &effects.applies).collect();
+        let is_made = |id: &ObjectId| wanted(id) && matches!(self.change_of(id), Some((Action::Create, _)));
+        applies.into_iter().filter(|(id, _)| is_made(id)).map(|(_, apply)| &apply.object).collect()
     }
 
     pub fn crd_of(&self, resource: &Resource) -> Option<Crd<'_>> {

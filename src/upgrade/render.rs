@@ -121,17 +121,26 @@ impl Renderer {
     }
 
     async fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>> {
-        self.foresight.note_lookup(api_version, kind, namespace, name);
         let Some(resource) = self.discovery.find(api_version, kind) else {
             let unknown = || Error::new(format!("the cluster does not serve {api_version}"));
             let may_come = self.foresight.server_of(crate::object::split_api_version(api_version).0).is_some();
             return if self.discovery.serves(api_version) || may_come { Ok(None) } else { Err(unknown()) };
         };
+        let is_sought = |id: &ObjectId| {
+            id.is(&resource.group, kind)
+                && [&*id.namespace, ""].contains(&if resource.namespaced { namespace } else { "" })
+                && [&*id.name, ""].contains(&name)
+        };
+        let foreseen = |live: Vec<Value>| {
+            let coming = self.foresight.coming(is_sought).into_iter().cloned();
+            live.into_iter().filter_map(|live| self.foresight.future_of(live)).chain(coming).collect::<Vec<_>>()
+        };
         if name.is_empty() {
-            let items = self.cluster.list(&Listing::of(resource).within(namespace)).await.or_absent()?;
+            let items = self.cluster.list(&Listing::of(resource).within(namespace)).await.or_absent()?.map(foreseen);
             return Ok(items.map(|items| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})));
         }
-        let (found, release) = (self.cluster.get(&resource.target(namespace, name)).await?, &self.request.release);
+        let live = self.cluster.get(&resource.target(namespace, name)).await?;
+        let (found, release) = (foreseen(Vec::from_iter(live)).into_iter().next(), &self.request.release);
         let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.namespace) else {
             return Ok(found);
         };

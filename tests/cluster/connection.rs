@@ -110,7 +110,7 @@ fn both_helms_run_the_plugin_with_their_namespace_and_context() {
                 (site.helm_command(helm, line), Path::new(env!("CARGO_BIN_EXE_chartup")).parent().unwrap());
             command
                 .env("PATH", format!("{}:/usr/bin:/bin", folder.display()))
-                .env("HELM_PLUGINS", site.dir.join("plugins"));
+                .env("HELM_DATA_HOME", site.dir.join("helm"));
             command.env_remove("HELM_NAMESPACE").env("CHARTUP_BACKUP_DIR", site.backups());
             Ran::of(command)
         };

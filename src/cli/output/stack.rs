@@ -121,13 +121,13 @@ impl Report {
             Self { exit: exit(records), ..Self::new(Text::of(""), Self::of_strategy(strategy, Detail::Short).json) };
         let (mut rows, mut found) = (Vec::new(), report.json.items("/findings").to_vec());
         for (at, (course, record)) in strategy.courses.iter().zip(records).enumerate() {
-            let runs: Vec<_> = record.runs.iter().map(|run| Self::of_outcome(run).document()).collect();
-            let ids: Vec<_> = record.runs.iter().filter_map(|run| run.id.as_deref()).collect();
+            let runs: Vec<_> = record.all_runs().map(|run| Self::of_outcome(run).document()).collect();
+            let ids: Vec<_> = record.all_runs().filter_map(|run| run.id.as_deref()).collect();
             let patch = json!({"result": record.fate, "version": record.version, "runs": runs, "id": ids.last()});
             json_patch::merge(&mut report.json["releases"][at], &patch);
             found.extend(of_release(
                 course,
-                record.findings.iter().chain(record.runs.iter().flat_map(|run| &run.findings)),
+                record.findings.iter().chain(record.all_runs().flat_map(|run| &run.findings)),
             ));
             let version = |version: &Option<String>| version.clone().unwrap_or_else(|| "-".into());
             let (result, backup) = (json!(record.fate).text("").replace('-', " "), ids.first().unwrap_or(&"-"));
@@ -139,13 +139,14 @@ impl Report {
                 result,
                 (*backup).into(),
             ]);
-            rows.extend(ids.iter().skip(1).map(|id| ["", "", "", "", "", id].map(String::from).to_vec()));
+            for (what, runs) in [("", record.runs.get(1..).unwrap_or_default()), ("(reversal)", &record.reversals)] {
+                let ids = runs.iter().filter_map(|run| run.id.as_deref());
+                rows.extend(ids.map(|id| ["", "", "", "", what, id].map(String::from).to_vec()));
+            }
         }
         report.json["findings"] = found.into();
         report.text.append(Text::table(&["RELEASE", "FROM", "TO", "NOW", "RESULT", "BACKUP"], rows));
-        if let Some(folder) =
-            records.iter().flat_map(|record| &record.runs).find_map(|run| run.backup.as_ref()?.parent())
-        {
+        if let Some(folder) = records.iter().flat_map(Record::all_runs).find_map(|run| run.backup.as_ref()?.parent()) {
             report.text.line(format!("Backups: {}", folder.display()));
             report.json["backup"] = folder.to_string_lossy().into();
         }
@@ -156,7 +157,7 @@ impl Report {
     fn conclude(&mut self, strategy: &Strategy, records: &[Record], time: Duration) {
         let all = || strategy.courses.iter().zip(records);
         if let Some((course, error)) =
-            all().find_map(|(course, it)| Some((course, it.runs.iter().find_map(|run| run.error.as_ref())?)))
+            all().find_map(|(course, it)| Some((course, it.all_runs().find_map(|run| run.error.as_ref())?)))
         {
             self.json["error"] = json!({"message": format!("{}: {error}", course.release), "hint": error.hint()});
         }
@@ -175,19 +176,24 @@ impl Report {
                 ]);
             }
             Exit::Incomplete => {
-                let mut commands = records.iter().flat_map(|record| &record.runs).filter_map(|run| run.next.clone());
+                let mut commands = records.iter().flat_map(Record::all_runs).filter_map(|run| run.next.clone());
                 let next = commands.next();
                 let first = next.as_ref().map(|next| format!("run `{next}`, ")).unwrap_or_default();
                 self.text.labelled(RED.bold(), "Failed, and changes remain: ", 2, &some_of(&remains, 20));
                 let advice = format!(
-                    "mend the cause, {first}then run `chartup execute` again as before, without a saved plan; it skips what is done"
+                    "mend the cause, {first}then run the same command again, or plan afresh if the plan was saved; it skips what is done"
                 );
                 self.text.labelled(BOLD, "Next: ", 6, &advice);
-                (self.json["remains"], self.json["next"]) =
-                    (json!(remains), json!(next.unwrap_or("chartup execute".into())));
+                (self.json["remains"], self.json["next"]) = (json!(remains), json!(next));
             }
             Exit::RolledBack => {
-                self.text.parts([(YELLOW.bold(), "Failed, and rolled back: "), (PLAIN, "every release is as it was")])
+                let left = records.iter().flat_map(Record::all_runs).flat_map(|run| &run.findings).count();
+                let caveat =
+                    if left > 0 { format!(", but see the {} above", count(left, "finding")) } else { String::new() };
+                self.text.parts([
+                    (YELLOW.bold(), "Failed, and rolled back: "),
+                    (PLAIN, &format!("every release is as it was{caveat}")),
+                ]);
             }
             _ => self.text.styled(RED.bold(), "Stopped; nothing was changed."),
         }
@@ -195,9 +201,8 @@ impl Report {
 }
 
 fn exit(records: &[Record]) -> Exit {
-    let any = |verdicts: &[Verdict]| {
-        records.iter().flat_map(|record| &record.runs).any(|run| verdicts.contains(&run.verdict))
-    };
+    let any =
+        |verdicts: &[Verdict]| records.iter().flat_map(Record::all_runs).any(|run| verdicts.contains(&run.verdict));
     match () {
         () if records.iter().all(Record::has_arrived) => Exit::Done,
         () if records.iter().any(Record::has_moved) => Exit::Incomplete,

@@ -48,8 +48,9 @@ async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec
     let planned: HashMap<_, _> = rendered.iter().map(|item| (item.id(), &item.planned)).collect();
     let pruned: HashSet<_> = survey.pruned.iter().map(|pruned| pruned.target.id()).collect();
     let refills = refills(facts, new.name())?;
+    let foresight = &facts.standing.foresight;
     let adjust = |object: Value| {
-        let id = ObjectId::of(&object);
+        let (id, object) = (ObjectId::of(&object), foresight.future_of(object)?);
         match planned.get(&id) {
             Some(planned) if planned.api_version() == object.api_version() => Some((*planned).clone()),
             Some(_) => None,
@@ -75,6 +76,9 @@ async fn one_crd(cluster: &Cluster, item: &Item, facts: Facts<'_>) -> Result<Vec
             }
         },
     };
+    for object in foresight.coming(|id| new.defines(&id.group, &id.kind) && !planned.contains_key(id)) {
+        judge.rendered(object, &mut impact);
+    }
     let mut findings = Vec::new();
     let is_sent_whole = |item: &&&Item| {
         item.is_applied()

@@ -7,11 +7,13 @@ use serde_json::Value;
 use super::Survey;
 use crate::Result;
 use crate::cluster::{Cluster, Target};
+use crate::crd::diff::diff;
 use crate::crd::policy::{self, CrdPolicy};
 use crate::crd::{Crd, names_in_groups};
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, CrdChoice, Finding, Operation};
 use crate::release::{Record, manifest};
+use crate::text::some_of;
 use crate::upgrade::ChangeOptions;
 use crate::upgrade::transition::{Goal, Standing};
 
@@ -39,9 +41,6 @@ pub(super) fn policy(goal: &Goal, rendered: &[Value], options: &ChangeOptions) -
         [&goal.folder_crds[..], rendered].map(|objects| objects.iter().filter(is_crd).count());
     let (policy, reason) = match options.crd_policy {
         CrdPolicy::Auto => policy::choose(goal.record.chart_name(), in_folder, in_templates),
-        chosen @ (CrdPolicy::None | CrdPolicy::Chart) if in_folder > 0 => {
-            (chosen, format!("as asked, so the chart's crds/ is left alone ({})", crate::text::count(in_folder, "CRD")))
-        }
         chosen => (chosen, "as asked".into()),
     };
     CrdChoice { policy, reason }
@@ -83,10 +82,25 @@ impl Survey {
         self.crds = names.into_iter().filter(|name| self.live.contains_key(&ObjectId::crd(name))).collect();
         self.dropped_crds = old.into_iter().filter(|name| !new.contains(name) && self.crds.contains(name)).collect();
 
+        self.findings.extend(self.skipped(goal));
         let mut folder = goal.folder_crds.clone();
         folder.retain(|object| self.takes_from_folder(object, standing, goal, options));
         folder.iter().filter(is_crd).chain(templated).for_each(|crd| Crd(crd).announce(&mut self.discovery));
         Ok(folder)
+    }
+
+    /// Under these policies nobody is said to update `crds/`, which is easily left standing when a chart gains one.
+    fn skipped(&self, goal: &Goal) -> Option<Finding> {
+        let is_stale =
+            |crd: &&Value| self.live.get(&ObjectId::of(crd)).is_none_or(|live| !diff(Crd(live), Crd(crd)).is_empty());
+        let is_idle = matches!(self.policy.policy, CrdPolicy::None | CrdPolicy::Chart);
+        let ids: Vec<_> =
+            goal.folder_crds.iter().filter(|_| is_idle).filter(is_crd).filter(is_stale).map(ObjectId::of).collect();
+        let names = some_of(ids.iter().map(|id| &id.name), 3);
+        let message =
+            format!("under policy {}, CRDs of the chart's crds/ stay absent or stale: {names}", self.policy.policy);
+        (!ids.is_empty())
+            .then(|| Finding::new(Code::CrdSkipped, message, "policy `apply` would update them").about(ids))
     }
 
     /// Whether an object of `crds/` is applied.

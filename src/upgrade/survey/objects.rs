@@ -163,7 +163,8 @@ impl Survey {
             else {
                 continue;
             };
-            let (why, severity) = match standing.origin().rival(live) {
+            let taker = standing.foresight.change_of(&id).filter(|(_, other)| *other != standing.release());
+            let (why, severity) = match standing.origin().rival(live).or(taker.map(|(_, other)| other.to_string())) {
                 Some(rival) => (format!("it belongs to release {rival} now"), Severity::Note),
                 None if !standing.origin().owns(live) => {
                     ("it is no longer marked as this release's".into(), Severity::Warning)

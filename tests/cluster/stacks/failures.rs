@@ -36,7 +36,8 @@ fn rollback_all_reverses_those_that_are_done_newest_first() {
     );
     chart(&site, "b", "1.1.0", &[("templates/widget.yaml", &yaml(&[widget("mine", json!({}))]))]);
     stack(&site, &[("a", ""), ("b", "install: true"), ("c", "values: {tag: broken}")]);
-    let ran = site.chartup("execute --on-failure rollback-all -o json").exits(4);
+    let ran =
+        site.chartup("execute --on-failure rollback-all --history-max 1 -o json").exits(4).says("warning[object-kept]");
     assert_eq!(column(&ran.json(), "result"), ["reversed", "reversed", "rolled-back"]);
     assert!(ran.stderr.find("Undo: Install").unwrap() < ran.stderr.find("Undo: Upgrade").unwrap());
     assert_eq!(deployed(&site), ["a-1.0.0", "c-1.0.0"]);

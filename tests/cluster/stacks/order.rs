@@ -80,7 +80,7 @@ fn a_release_relies_on_what_an_earlier_one_brings() {
     site.assert_untouched();
 
     user(r#"{{ (lookup "v1" "ConfigMap" .Release.Namespace "token").data.value }}"#);
-    site.chartup("plan --out stack.plan").exits(0).says("only be planned when its turn comes").says("looks up");
+    site.chartup("plan --out stack.plan").exits(0).says("only be planned when its turn comes").says("ConfigMap/");
     // The saved plan holds the chart as it was reviewed.
     user("tampered");
     assert_eq!(column(&site.json("execute --plan stack.plan", 0), "name"), ["base", "user"]);
@@ -115,4 +115,37 @@ fn one_release_takes_its_entry_under_the_flags() {
         ["a", "b"].map(|name| image(&site.get(&format!("Deployment/{name}"))).to_owned()),
         ["example.invalid/file", "example.invalid/flag"]
     );
+}
+
+#[test]
+fn what_an_earlier_release_writes_is_held_against_a_later_ones_crd() {
+    let site = Site::new();
+    let definition = |fields: &[&str]| yaml(&[crd(strings(fields))]);
+    chart(&site, "operator", "1.0.0", &[("crds/crd.yaml", &definition(&["a", "b"]))]);
+    chart(&site, "operator", "1.1.0", &[("crds/crd.yaml", &definition(&["a"]))]);
+    let user = |version, spec| chart(&site, "user", version, &[("templates/w.yaml", &yaml(&[widget("mine", spec)]))]);
+    site.helm(Helm::V4, "install operator operator/1.0.0");
+    stack(&site, &[("user", "install: true"), ("operator", "")]);
+    user("1.1.0", json!({"b": "data"}));
+    assert!(finding(&site.json("execute --parallel 2", 3), "cr-field-lost").contains("spec.b"));
+
+    site.helm(Helm::V4, "install user user/1.1.0");
+    user("1.1.0", json!({"a": "moved"}));
+    assert_eq!(
+        site.json("execute --parallel 2", 0)["releases"][1]["after"],
+        json!([format!("{}/user", site.namespace)])
+    );
+}
+
+#[test]
+fn a_made_up_password_alone_is_no_reason_to_upgrade() {
+    let site = Site::new();
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {made: {{ randAlpha 9 }}, fixed: same} }";
+    chart(&site, "a", "1.1.0", &[("templates/s.yaml", secret), ("crds/crd.yaml", &yaml(&[crd(json!({}))]))]);
+    stack(&site, &[("a", "install: true, crds: {policy: none}")]);
+    assert_eq!(codes(&site.json("execute", 0)), ["crd-skipped"]);
+    assert_eq!(column(&site.json("plan", 0), "action"), ["skip"]);
+    site.patch("Secret/s", json!({"stringData": {"fixed": "edited"}}));
+    assert_eq!(column(&site.json("plan", 0), "action"), ["upgrade"]);
 }
