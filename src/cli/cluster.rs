@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::output::{Report, nodes as output};
+use super::output::{Exit, Report, nodes as output};
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::fleet::KubeVersion;
-use crate::nodes::{self, Choice, Destination, DrainRequest, NodeUpgradeRequest};
+use crate::nodes::{self, BatchSize, Choice, Destination, DrainRequest, Layout, NodeUpgradeRequest};
 use crate::plan::Code;
 use crate::plan::node::DrainPolicy;
 use crate::stack::config::Config;
@@ -41,7 +41,7 @@ pub struct CheckArgs {
   chartup cluster drain --selector pool=gpu --vacate-only --roll --roll-command ./roll-ray.sh")]
 pub struct DrainArgs {
     /// The nodes' names
-    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector", value_parser = text)]
+    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector", value_parser = node_name)]
     nodes: Vec<String>,
     /// The nodes with these labels
     #[arg(short = 'l', long, value_name = "LABELS", value_parser = text)]
@@ -49,6 +49,9 @@ pub struct DrainArgs {
     /// Cordon and roll, but evict nothing: for an upgrade that drains by itself
     #[arg(long)]
     vacate_only: bool,
+    /// As kubectl has it; their pods always stay
+    #[arg(long = "ignore-daemonsets", hide = true)]
+    _ignore_daemonsets: bool,
     /// How long to wait for each rollout, and for the evictions
     #[arg(long, alias = "step-timeout", value_name = "DURATION", default_value = "10m", value_parser = duration)]
     timeout: Duration,
@@ -69,14 +72,11 @@ pub struct UpgradeArgs {
     destination: DestinationArgs,
     /// A shell command that upgrades or replaces one node. It gets CHARTUP_NODE, CHARTUP_POOL, CHARTUP_ROLE and
     /// CHARTUP_VERSION
-    #[arg(long, value_name = "CMD", value_parser = text)]
-    node_command: String,
-    /// A stop on the way; one for each minor version in between
-    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
-    via: Vec<KubeVersion>,
-    /// How many nodes of a pool to take at a time
-    #[arg(long, value_name = "N", default_value = "1")]
-    max_unavailable: std::num::NonZeroUsize,
+    #[arg(long, value_name = "CMD", required_unless_present = "dry_run", value_parser = text)]
+    node_command: Option<String>,
+    /// How many nodes of a pool to take at a time: a number, or a share such as 25%
+    #[arg(long, value_name = "N", default_value = "1", value_parser = batch_size)]
+    max_unavailable: BatchSize,
     /// Drain the control plane's nodes too
     #[arg(long)]
     drain_control_plane: bool,
@@ -97,6 +97,9 @@ struct DestinationArgs {
     /// The Kubernetes version, such as 1.35 or v1.35.2
     #[arg(long, value_name = "VERSION")]
     to: KubeVersion,
+    /// A stop on the way; one for each minor version in between
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    via: Vec<KubeVersion>,
     /// The label that names a node's pool [default: the providers' usual ones]
     #[arg(long, value_name = "LABEL", value_parser = text)]
     pool_label: Option<String>,
@@ -129,14 +132,35 @@ fn text(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.into()) }
 }
 
+fn node_name(name: &str) -> Result<String, &'static str> {
+    text(name.split_once('/').filter(|(kind, _)| ["node", "nodes", "no"].contains(kind)).map_or(name, |it| it.1))
+}
+
+fn batch_size(text: &str) -> Result<BatchSize, &'static str> {
+    match (text.strip_suffix('%').map(str::parse), text.parse()) {
+        (Some(Ok(percent @ 1..=100)), _) => Ok(BatchSize::Percent(percent)),
+        (_, Ok(nodes @ 1..)) => Ok(BatchSize::Nodes(nodes)),
+        _ => Err("give a number from 1, or a share from 1% to 100%"),
+    }
+}
+
 impl DestinationArgs {
+    /// Puts the stops in order, and refuses those that cannot be.
+    fn misplaced_stop(&mut self) -> Option<Result<Report>> {
+        self.via.sort_by_key(|stop| stop.minor);
+        let stops: Vec<_> = self.via.iter().chain([&self.to]).collect();
+        let [stop, next] = stops.array_windows().find(|[stop, next]| stop.minor >= next.minor)?;
+        let message = format!("--via {stop} is not of an older minor version than {next}");
+        Some(super::usage(message, "name one stop for each minor version before that of --to"))
+    }
+
     async fn destination(self, cluster: &Cluster, session: &Session) -> Result<Destination> {
-        let (Self { to: version, pool_label, health_gate, config }, driver) = (self, session.driver()?);
+        let (Self { to: version, via, pool_label, health_gate, config }, driver) = (self, session.driver()?);
         let findings = match Config::place(config) {
             Some(path) => Config::read(&path, &session.namespace(cluster)?, driver)?.unmet_at(cluster, &version).await,
             None => Vec::new(),
         };
-        Ok(Destination { version, pool_label, health_gate, driver, findings })
+        Ok(Destination { version, via, pool_label, health_gate, driver, findings })
     }
 }
 
@@ -161,7 +185,10 @@ pub async fn run(command: Command, session: &Session) -> Result<Report> {
     }
 }
 
-async fn check(args: CheckArgs, session: &Session) -> Result<Report> {
+async fn check(mut args: CheckArgs, session: &Session) -> Result<Report> {
+    if let Some(refusal) = args.destination.misplaced_stop() {
+        return refusal;
+    }
     let cluster = session.cluster().await?;
     let destination = args.destination.destination(&cluster, session).await?;
     session.progress.busy("Checking");
@@ -183,18 +210,17 @@ async fn drain(args: DrainArgs, session: &Session) -> Result<Report> {
 }
 
 async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
-    args.via.sort_by_key(|stop| stop.minor);
-    let stops: Vec<_> = args.via.iter().chain([&args.destination.to]).collect();
-    if let Some([stop, next]) = stops.array_windows().find(|[stop, next]| stop.minor >= next.minor) {
-        let message = format!("--via {stop} is not of an older minor version than {next}");
-        return super::usage(message, "name one stop for each minor version before that of --to");
+    if let Some(refusal) = args.destination.misplaced_stop() {
+        return refusal;
+    }
+    if args.node_command.is_none() && !args.write.is_dry_run() {
+        return super::usage("--node-command is missing", "only a dry run can do without it");
     }
     let cluster = session.cluster().await?;
     let request = NodeUpgradeRequest {
         destination: session.interruptible(args.destination.destination(&cluster, session)).await?,
-        via: args.via,
-        command: args.node_command,
-        max_unavailable: args.max_unavailable.get(),
+        command: args.node_command.unwrap_or_default(),
+        max_unavailable: args.max_unavailable,
         drain_control_plane: args.drain_control_plane,
         force: args.force,
         policy: args.policy.policy(),
@@ -211,5 +237,12 @@ async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
     session.confirm(&shown.text, &args.write).await?;
     let mut report = output::with_states(session.run(&cluster, plan).await?);
     report.json["strategy"] = shown.json["strategy"].clone();
+    if !matches!(report.exit, Exit::Done) {
+        // The API server may be what has failed.
+        let now = Layout::read(&cluster, request.destination.pool_label.as_deref());
+        if let Ok(Ok(layout)) = tokio::time::timeout(Duration::from_secs(10), now).await {
+            output::describe_layout(&mut report.json, &layout, &request.destination.version);
+        }
+    }
     Ok(report)
 }

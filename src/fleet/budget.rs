@@ -40,9 +40,11 @@ pub fn covers(budget: &Value, pod: &Value) -> bool {
 impl Fleet {
     pub fn guards<'a>(&'a self, pods: &[&'a Value]) -> Vec<Guard<'a>> {
         let mut groups = BTreeMap::<Vec<usize>, Vec<_>>::new();
+        let (budgets_in, pods_in) = (by_namespace(&self.budgets), by_namespace(&self.pods));
         // The server asks no budget about the others.
         for pod in pods.iter().filter(|pod| pod::is_alive(pod) && pod.text("/status/phase") != "Pending") {
-            let covering = (0..self.budgets.len()).filter(|index| covers(&self.budgets[*index], pod));
+            let near = budgets_in.get(pod.namespace()).into_iter().flatten().copied();
+            let covering = near.filter(|index| covers(&self.budgets[*index], pod));
             groups.entry(covering.collect()).or_default().push(*pod);
         }
         let guard = |(indices, mut pods): (Vec<usize>, Vec<&'a Value>)| {
@@ -50,7 +52,8 @@ impl Fleet {
             let (hold, why) = match budgets[..] {
                 [] => return None,
                 [budget] => {
-                    let tally = Tally::of(self, budget);
+                    let near = pods_in.get(budget.namespace()).into_iter().flatten().map(|index| &self.pods[*index]);
+                    let tally = Tally::of(self, budget, near);
                     pods.retain(|pod| pod.holds("Ready") || !tally.lets_unready_go());
                     tally.hold()?
                 }
@@ -60,6 +63,12 @@ impl Fleet {
         };
         groups.into_iter().filter_map(guard).collect()
     }
+}
+
+fn by_namespace(objects: &[Value]) -> HashMap<&str, Vec<usize>> {
+    let mut indices = HashMap::<_, Vec<_>>::new();
+    objects.iter().enumerate().for_each(|(index, object)| indices.entry(object.namespace()).or_default().push(index));
+    indices
 }
 
 /// A budget's sums, from its spec and the pods. Its status can lag behind both.
@@ -73,8 +82,8 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn of(fleet: &'a Fleet, budget: &'a Value) -> Self {
-        let members: Vec<_> = fleet.pods.iter().filter(|pod| covers(budget, pod) && pod::is_alive(pod)).collect();
+    fn of(fleet: &'a Fleet, budget: &'a Value, pods: impl Iterator<Item = &'a Value>) -> Self {
+        let members: Vec<_> = pods.filter(|pod| covers(budget, pod) && pod::is_alive(pod)).collect();
         let mut owners = HashMap::<_, i64>::new();
         for pod in &members {
             // A pod may be between two lives. But a budget may also pick single pods, such as a leader.

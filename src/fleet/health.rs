@@ -37,6 +37,10 @@ impl Fleet {
     }
 }
 
+pub fn is_tolerated(tolerated: &[(ObjectId, i64)], id: &ObjectId, shortfall: i64) -> bool {
+    tolerated.iter().any(|(known, before)| known == id && shortfall <= *before)
+}
+
 pub fn describe(id: &ObjectId, shortfall: i64) -> String {
     match id.is("", "Node") || id.is("", "Pod") {
         true => format!("{id} is not ready"),

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod health;
+pub mod ledger;
 pub mod pod;
 pub mod roll;
 #[cfg(test)]
@@ -166,6 +167,6 @@ fn share(amount: &Value, total: i64, round: fn(f64) -> f64) -> Option<i64> {
     amount.as_i64().or_else(|| Some(round(percent()? * total as f64 / 100.0) as i64))
 }
 
-fn replicas(workload: &Value) -> i64 {
+pub fn replicas(workload: &Value) -> i64 {
     workload.at("/spec/replicas").as_i64().unwrap_or(1)
 }

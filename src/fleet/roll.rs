@@ -1,11 +1,12 @@
 //! How pods that may not be evicted can be moved by their owner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use super::budget::{Guard, Hold};
-use super::{Fleet, replicas, share};
+use super::budget::{Guard, Hold, covers};
+use super::{Fleet, pod, replicas, share};
+use crate::object::ready::troubles;
 use crate::object::{Fields, ObjectId};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +33,44 @@ pub struct Roll<'a> {
     pub why: String,
 }
 
+impl Roll<'_> {
+    /// Those of a namespace's pods that stand in for the old ones. `known` are its pods from before the roll.
+    pub fn successors<'a>(&self, known: &[Value], pods: &'a [Value], budgets: &[Value]) -> Vec<&'a Value> {
+        fn owner(pod: &Value) -> Option<&Value> {
+            pod::controller(pod).or(pod.owners().first())
+        }
+        let owners = known.iter().filter_map(owner).map(|owner| owner.text("/uid"));
+        let old: HashSet<_> = known.iter().map(Value::uid).chain(owners).collect();
+        let new = pods.iter().filter(|pod| !old.contains(pod.uid()) && pod::is_alive(pod));
+        let (mut covered, mut kin): (Vec<_>, Vec<_>) =
+            new.partition(|pod| self.budgets.iter().any(|it| covers(it, pod)));
+        if covered.len() < self.pods.len() {
+            // An operator may put the new pods under a new owner, with a new budget.
+            let kind = self.pods.first().and_then(|pod| owner(pod)).map(Value::kind).filter(|it| *it != "ReplicaSet");
+            kin.retain(|pod| owner(pod).is_some_and(|it| Some(it.kind()) == kind && !old.contains(it.text("/uid"))));
+            let is_guarded = |pod: &&Value| budgets.iter().any(|budget| covers(budget, pod));
+            if kin.iter().any(is_guarded) {
+                kin.retain(is_guarded);
+            }
+            covered.extend(kin);
+        }
+        covered
+    }
+}
+
 impl Fleet {
+    /// The workloads whose restart would not finish as they are now, each with the reason.
+    pub fn stuck_workloads(&self) -> BTreeMap<ObjectId, String> {
+        let is_overdue =
+            |it: &&Value| it.condition("Progressing").is_some_and(|it| it["reason"] == "ProgressDeadlineExceeded");
+        let overdue = self.workloads.values().filter(is_overdue);
+        let failing = self.pods.iter().filter(|pod| pod::is_alive(pod) && !pod.holds("Ready")).filter_map(|pod| {
+            let trouble = troubles(pod).find(|it| it.is_crash_loop() || it.is_image_pull())?;
+            self.workload(pod).map(|_| (self.owner(pod), format!("pod {} is in {}", pod.name(), trouble.reason)))
+        });
+        overdue.map(|it| (ObjectId::of(it), "its last rollout is past its deadline".into())).chain(failing).collect()
+    }
+
     pub fn rolls<'a>(&self, guards: &[Guard<'a>]) -> Vec<Roll<'a>> {
         let mut rolls = BTreeMap::new();
         for guard in guards.iter().filter(|guard| guard.hold == Hold::Always) {
@@ -87,7 +125,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fleet::samples::{fleet, pod, volume, workload};
+    use crate::fleet::samples::{budget, fleet, pod, volume, workload};
 
     #[test]
     fn only_a_deployment_that_starts_a_pod_first_surges() {
@@ -111,6 +149,29 @@ mod tests {
             let fleet = fleet([workload(kind, replicas, json!({"spec": spec})), pod("p", "a", claim), volume]);
             let way = format!("{:?}", fleet.way(&fleet.pods[0]));
             assert!(way.starts_with(expected), "{kind} {spec}: {way}");
+        }
+    }
+
+    #[test]
+    fn only_covered_pods_and_those_of_a_new_owner_succeed_an_operators_pod() {
+        let ray = |name: &str, owner: &str, app: &str| {
+            let owners = json!([{"kind": "RayCluster", "uid": owner, "controller": true}]);
+            pod(name, "a", json!({"metadata": {"labels": {"app": app}, "ownerReferences": owners}}))
+        };
+        let known = [ray("head", "ours", "web"), ray("neighbour", "other", "x")];
+        let budgets = [budget("old", json!({})), budget("new", json!({"selector": {"matchLabels": {"app": "next"}}}))];
+        let (owner, why) = (ObjectId::of(&known[0]), String::new());
+        let roll = Roll { owner, way: Way::Command, pods: vec![&known[0]], budgets: vec![&budgets[0]], why };
+        for (pods, expected) in [
+            (vec![ray("p", "other", "next"), ray("q", "ours", "worker")], ""),
+            (vec![ray("p", "ours", "web"), ray("q", "fresh", "worker")], "p"),
+            (vec![ray("p", "fresh", "next"), ray("q", "fresh", "worker")], "p"),
+            (vec![ray("p", "fresh", "head"), ray("q", "other", "worker")], "p"),
+        ] {
+            assert_eq!(
+                roll.successors(&known, &pods, &budgets).into_iter().map(Value::name).collect::<String>(),
+                expected
+            );
         }
     }
 }

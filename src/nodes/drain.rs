@@ -43,8 +43,8 @@ pub async fn plan_drain(cluster: &Cluster, request: &DrainRequest) -> Result<Pla
     let obstacles = obstacles::survey(&fleet, &pods, &request.policy, occasion);
     let evicted = if request.vacate_only { &[][..] } else { &pods };
     plan.findings.extend(obstacles.findings.iter().cloned().chain(super::unread(&fleet)));
-    plan.findings.extend(room::check(&fleet, std::slice::from_ref(&names), &[]));
-    plan.findings.extend(rights::check(cluster, &names, evicted, &obstacles).await);
+    plan.findings.extend(room::check(&fleet, std::slice::from_ref(&names), &[], &obstacles.surging));
+    plan.findings.extend(rights::check(cluster, &names, evicted, &obstacles, false).await);
     for node in
         nodes.iter().filter(|node| !node.holds("Ready") && evicted.iter().any(|pod| pod::node(pod) == node.name()))
     {

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::fleet::KubeVersion;
+use crate::cluster::{ApiResult, Cluster};
+use crate::fleet::ledger::{Attempt, Ledger};
 use crate::fleet::topology::{Pool, Role, is_cordoned, is_left_over};
+use crate::fleet::{Fleet, KubeVersion, Part, server_version};
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Finding, Severity};
 
@@ -12,6 +14,8 @@ pub struct Layout {
     pub server: String,
     /// The control plane first, then by pool and name.
     pub members: Vec<Member>,
+    /// Of an upgrade that has not finished.
+    pub ledger: Option<Ledger>,
 }
 
 pub struct Member {
@@ -24,6 +28,8 @@ pub struct Member {
     pub is_cordoned: bool,
     /// An upgrade that failed has left it cordoned.
     pub is_left_over: bool,
+    /// Its command has not succeeded, whatever its version says.
+    pub is_unconfirmed: bool,
 }
 
 impl Member {
@@ -33,6 +39,19 @@ impl Member {
 
     pub fn has_reached(&self, version: &KubeVersion) -> bool {
         self.kubelet.as_ref().is_some_and(|kubelet| kubelet.against(version).is_ge())
+    }
+
+    /// At the version but not ready, and not set aside by somebody's cordon.
+    pub fn is_lost(&self, version: &KubeVersion) -> bool {
+        self.has_reached(version) && !self.is_ready && (self.is_left_over || !self.is_cordoned)
+    }
+
+    pub fn is_done(&self, version: &KubeVersion) -> bool {
+        self.has_reached(version) && !self.is_lost(version) && !self.is_unconfirmed
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.is_left_over || self.is_unconfirmed
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -50,10 +69,31 @@ impl Layout {
             is_ready: node.holds("Ready"),
             is_cordoned: is_cordoned(node),
             is_left_over: is_left_over(node),
+            is_unconfirmed: false,
         };
         let mut members: Vec<_> = nodes.iter().map(member).collect();
         members.sort_by(|a, b| (&a.pool, &a.id).cmp(&(&b.pool, &b.id)));
-        Self { server, members }
+        Self { server, members, ledger: None }
+    }
+
+    pub async fn read(cluster: &Cluster, pool_label: Option<&str>) -> ApiResult<Self> {
+        let (server, fleet, ledger) =
+            futures::try_join!(server_version(cluster), Fleet::read(cluster, &[Part::Nodes]), Ledger::read(cluster))?;
+        Ok(Self::new(server, &fleet.with(&[Part::Nodes])?.nodes, pool_label).with_ledger(ledger))
+    }
+
+    pub fn with_ledger(mut self, ledger: Option<Ledger>) -> Self {
+        for member in &mut self.members {
+            let attempt = ledger.as_ref().and_then(|ledger| ledger.attempts.get(member.name()));
+            member.is_unconfirmed = attempt.is_some_and(|it| it.is_owed && (member.is_cordoned || !it.cordoned));
+        }
+        Self { ledger, ..self }
+    }
+
+    /// The nodes that have left after their command began, with no replacement confirmed.
+    pub fn gone(&self) -> impl Iterator<Item = (&String, &Attempt)> {
+        let attempts = self.ledger.iter().flat_map(|ledger| &ledger.attempts);
+        attempts.filter(|(node, _)| self.members.iter().all(|member| member.name() != *node))
     }
 
     pub fn server_version(&self) -> Option<KubeVersion> {

@@ -1,6 +1,7 @@
 //! Gets releases and nodes through a Kubernetes version upgrade: the check, and the plans to drain and to upgrade.
 
 mod check;
+mod damage;
 mod drain;
 mod layout;
 mod obstacles;
@@ -14,7 +15,7 @@ mod upgrade;
 pub use check::{Check, Outlook, check};
 pub use drain::{Choice, DrainRequest, plan_drain};
 pub use layout::{Layout, Member};
-pub use upgrade::{NodeUpgrade, NodeUpgradeRequest, plan_node_upgrade};
+pub use upgrade::{BatchSize, NodeUpgrade, NodeUpgradeRequest, plan_node_upgrade};
 
 use crate::fleet::{Fleet, KubeVersion, Part};
 use crate::plan::Finding;
@@ -24,6 +25,8 @@ use crate::upgrade::HealthGate;
 /// Where a cluster is to go.
 pub struct Destination {
     pub version: KubeVersion,
+    /// In order, each of an older minor version than the next and `version`.
+    pub via: Vec<KubeVersion>,
     pub pool_label: Option<String>,
     pub health_gate: HealthGate,
     pub driver: Driver,

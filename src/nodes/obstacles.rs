@@ -26,14 +26,23 @@ pub struct Obstacles {
     pub findings: Vec<Finding>,
     /// The owners that will be rolled, each with its pods that leave by that.
     pub rolled: BTreeMap<ObjectId, Vec<ObjectId>>,
+    /// Those of them that stop no pod until a new one is ready.
+    pub surging: BTreeSet<ObjectId>,
 }
 
 /// `pods` are those that must leave their nodes.
 pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Occasion) -> Obstacles {
     let (guards, mut found) = (fleet.guards(pods), Obstacles::default());
+    let stuck = fleet.stuck_workloads();
     for roll in fleet.rolls(&guards) {
         found.findings.extend(strict_budget(&roll, policy));
         if policy.rolls(&roll.way) {
+            if let Some(why) = stuck.get(&roll.owner) {
+                let message = format!("{} must be rolled, but its rollout would not finish: {why}", roll.owner);
+                let hint = "mend it or roll it back first";
+                found.findings.push(Finding::new(Code::PdbBlocksDrain, message, hint).about([&roll.owner]));
+            }
+            found.surging.extend((roll.way == Way::Surge { down: 0 }).then(|| roll.owner.clone()));
             found.rolled.insert(roll.owner, roll.pods.into_iter().map(ObjectId::of).collect());
         }
     }
@@ -74,7 +83,12 @@ fn strict_budget(roll: &Roll, policy: &DrainPolicy) -> Option<Finding> {
     };
     let finding = match (&roll.way, policy.rolls(&roll.way)) {
         (Way::Surge { down: 0 } | Way::Command, true) => return None,
-        (Way::Surge { down }, true) => warning(format!("Its rollout takes up to {down} of its pods down at a time")),
+        (Way::Surge { down }, true) => Finding {
+            hint: "to keep every pod up, set its strategy.rollingUpdate.maxUnavailable to 0 first".into(),
+            ..warning(format!(
+                "Its rollout breaks the budget: it stops up to {down} of its pods before new ones are ready, even if none can start"
+            ))
+        },
         (Way::OneByOne, true) => warning("A StatefulSet cannot surge: each pod stops before the next starts".into()),
         (Way::Surge { .. }, false) => {
             blocker("--roll starts new pods elsewhere first, and leaves the budget as it is".into())
@@ -170,7 +184,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fleet::samples::{fleet, pod, volume};
+    use crate::fleet::samples::{budget, fleet, patched, pod, unready, volume, workload};
 
     #[test]
     fn only_what_is_gone_for_good_blocks() {
@@ -194,6 +208,23 @@ mod tests {
             let fleet = fleet([pod("p", "a", patch.clone()), disk.clone()]);
             let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &DrainPolicy::default(), Occasion::Drain).findings;
             assert_eq!(found.first().map(|finding| finding.severity), expected, "{patch}");
+        }
+    }
+
+    #[test]
+    fn a_roll_is_blocked_if_it_is_stuck_already_and_warned_of_if_it_stops_pods_first() {
+        let crash = json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
+        let quarter = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "25%"}}}});
+        for (replicas, peer, expected) in [
+            (2, json!({}), None),
+            (2, patched(unready(), crash), Some(Severity::Blocker)),
+            (4, json!({}), Some(Severity::Warning)),
+        ] {
+            let (web, strict) = (workload("Deployment", replicas, quarter.clone()), json!({"maxUnavailable": 0}));
+            let fleet = fleet([web, budget("b", strict), pod("p", "a", json!({})), pod("q", "b", peer)]);
+            let policy = DrainPolicy { roll: true, ..DrainPolicy::default() };
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, Occasion::Check).findings;
+            assert_eq!(found.first().map(|finding| finding.severity), expected, "{found:?}");
         }
     }
 }

@@ -7,11 +7,18 @@ use serde_json::Value;
 
 use super::obstacles::Obstacles;
 use crate::cluster::{Cluster, Resource, Target};
+use crate::fleet::ledger::Ledger;
 use crate::object::Fields;
 use crate::plan::{Code, Finding};
 use crate::text::some_of;
 
-pub async fn check(cluster: &Cluster, nodes: &[&str], evicted: &[&Value], obstacles: &Obstacles) -> Option<Finding> {
+pub async fn check(
+    cluster: &Cluster,
+    nodes: &[&str],
+    evicted: &[&Value],
+    obstacles: &Obstacles,
+    keeps_ledger: bool,
+) -> Option<Finding> {
     let mut needs: Vec<(&str, Target, &str)> = Vec::new();
     // A role may name its nodes, but one that names some of many is not worth a request for each.
     needs.extend(nodes.iter().take(20).map(|node| ("patch", Resource::nodes().target("", node), "")));
@@ -19,6 +26,9 @@ pub async fn check(cluster: &Cluster, nodes: &[&str], evicted: &[&Value], obstac
     needs.extend(namespaces.into_iter().map(|it| ("create", Resource::core("Pod").target(it, ""), "eviction")));
     for id in obstacles.rolled.keys().filter(|id| id.is("apps", "Deployment") || id.is("apps", "StatefulSet")) {
         needs.push(("patch", crate::fleet::workloads(&id.kind).target(&id.namespace, &id.name), ""));
+    }
+    if keeps_ledger {
+        needs.extend(["get", "create", "patch", "delete"].map(|verb| (verb, Ledger::target(), "")));
     }
     let asked: Vec<_> =
         needs.iter().map(|(verb, target, subresource)| cluster.may(verb, target, subresource)).collect();

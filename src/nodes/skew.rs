@@ -30,6 +30,11 @@ fn common(layout: &Layout, target: &KubeVersion) -> Vec<Finding> {
     };
     let what = format!("kubelets are newer than the API server ({server})");
     findings.extend(about(layout, |minor| minor > Some(server.minor), &what, "upgrade the API server first"));
+    if layout.is_managed() && target.minor == server.minor && target.patch > server.patch {
+        let message = format!("kubelets at {target} would be of a newer patch version than the API server ({server})");
+        let hint = "Kubernetes allows that, but a provider may not; have it upgrade the control plane first";
+        findings.push(Finding::new(Code::VersionSkew, message, hint).at(Severity::Warning));
+    }
     // Pools may well go to a version that the control plane has passed.
     let is_past = |member: &Member| member.kubelet.as_ref().is_none_or(|kubelet| kubelet.minor > target.minor);
     if server.minor > target.minor && layout.members.iter().all(is_past) {
@@ -50,12 +55,12 @@ fn via_flags(minors: &[u32]) -> String {
 }
 
 /// For an upgrade by any means, whose next move may be the control plane's.
-pub fn for_check(layout: &Layout, target: &KubeVersion) -> Vec<Finding> {
+pub fn for_check(layout: &Layout, target: &KubeVersion, via: &[KubeVersion]) -> Vec<Finding> {
     let mut findings = common(layout, target);
     let next = layout.server_version().map(|server| server.minor + u32::from(target.minor > server.minor));
     findings.extend(next.and_then(|next| too_old(layout, next)));
     let stops: Vec<_> = layout.minors_before(target).collect();
-    if !stops.is_empty() {
+    if stops.iter().any(|minor| via.iter().all(|stop| stop.minor != *minor)) {
         let message = format!("{target} is {} minor versions away, and each is a step of its own", stops.len() + 1);
         let hint = format!("give `chartup cluster upgrade` the stops: {}", via_flags(&stops));
         findings.push(Finding::new(Code::VersionSkip, message, hint));
@@ -126,11 +131,13 @@ mod tests {
             ("v1.33.1-gke.100", "- v1.33.1-gke.100", "1.34", "", "", "version-skew!"),
             ("v1.34.1-eks-1552ad0", "- v1.33.1-eks-a737599", "1.34", "", "", ""),
             ("v1.34.1+k3s1", "v1.34.1+k3s1 v1.34.1+k3s1", "1.33", "", "version-downgrade!", "version-downgrade!"),
+            ("v1.34.3", "- v1.34.1", "1.34.9", "", "version-skew", "version-skew"),
+            ("v1.34.3", "- v1.34.1", "1.34.3", "", "", ""),
             ("v1.34.1", "v1.34.1 unknown", "1.34", "", "version-skew!", "version-skew!"),
         ] {
             let (layout, target) = (layout(server, kubelets), target.parse().unwrap());
             let via: Vec<KubeVersion> = via.split_whitespace().map(|stop| stop.parse().unwrap()).collect();
-            let found = [for_check(&layout, &target), for_upgrade(&layout, &target, &via)].map(summary);
+            let found = [for_check(&layout, &target, &[]), for_upgrade(&layout, &target, &via)].map(summary);
             assert_eq!(found, [checked, upgraded], "{server} with {kubelets} to {target}");
         }
     }

@@ -53,6 +53,15 @@ pub(crate) enum NodeStep {
     AwaitServer {
         version: KubeVersion,
     },
+    /// Waits until no API server's mirror pod is of an older minor version than its node's kubelet.
+    AwaitOwnServers,
+    /// Leaves word in the cluster, so that a later run holds itself to the same gate.
+    OpenLedger {
+        tolerated: Vec<(ObjectId, i64)>,
+    },
+    CloseLedger,
+    /// Takes back the restarts of Deployments that the run has begun, and that have not finished.
+    CallOffRolls,
     /// Waits until nothing lacks more ready pods than it did before the run.
     AwaitHealth {
         tolerated: Vec<(ObjectId, i64)>,
@@ -116,6 +125,10 @@ impl std::fmt::Display for NodeStep {
             Self::AwaitNodes { nodes, goal } => write!(f, "get {} ready at {}", some_of(nodes, 3), goal.version),
             Self::Uncordon { node, .. } => write!(f, "uncordon {node}"),
             Self::AwaitServer { version } => write!(f, "take kubelets to {version} ahead of the API server"),
+            Self::AwaitOwnServers => f.write_str("go on to the next control-plane node"),
+            Self::OpenLedger { .. } => f.write_str("note the upgrade in kube-system"),
+            Self::CloseLedger => f.write_str("note that the upgrade is finished"),
+            Self::CallOffRolls => f.write_str("call off the unfinished rollouts"),
             Self::AwaitHealth { .. } => f.write_str("pass the health gate"),
             Self::VerifyVersion { version } => write!(f, "finish the upgrade to {version}"),
         }

@@ -80,8 +80,9 @@ pub fn strategy(NodeUpgrade { plan, layout, batches }: &NodeUpgrade, target: &Ku
 
     let nodes: BTreeSet<_> = batches.iter().flat_map(|batch| &batch.nodes).collect();
     let blockers = plan.findings.iter().filter(|finding| finding.blocks()).count();
-    let tally =
-        format!("Plan: {} to upgrade, {} done.", count(nodes.len(), "node"), layout.members.len() - nodes.len());
+    let is_done = |member: &&Member| member.is_done(target) && !nodes.contains(&member.id.name);
+    let done = layout.members.iter().filter(is_done).count();
+    let tally = format!("Plan: {} to upgrade, {done} done.", count(nodes.len(), "node"));
     match blockers {
         0 if plan.stages.is_empty() => text.styled(BOLD, format!("Nothing to do: every node has reached {target}.")),
         0 => text.styled(BOLD, tally),
@@ -136,7 +137,7 @@ fn server(layout: &Layout) -> String {
 fn pools(layout: &Layout, target: &KubeVersion) -> Text {
     let describe = |members: &[Member]| {
         let versions: BTreeSet<_> = members.iter().map(|member| &member.version).collect();
-        let due: Vec<_> = members.iter().filter(|member| !member.has_reached(target)).map(Member::name).collect();
+        let due: Vec<_> = members.iter().filter(|member| !member.is_done(target)).map(Member::name).collect();
         let done = format!("{}/{}", members.len() - due.len(), members.len());
         vec![members[0].pool.name.clone(), some_of(versions, 3), done, some_of(due, 5)]
     };
@@ -144,15 +145,17 @@ fn pools(layout: &Layout, target: &KubeVersion) -> Text {
     if rows.is_empty() { Text::default() } else { Text::table(&["POOL", "VERSIONS", "DONE", "TO DO"], rows) }
 }
 
-fn describe_layout(json: &mut Value, layout: &Layout, target: &KubeVersion) {
+pub fn describe_layout(json: &mut Value, layout: &Layout, target: &KubeVersion) {
     let node = |it: &Member| {
         json!({
             "name": it.name(), "pool": it.pool.name, "role": it.pool.role, "version": it.version,
-            "ready": it.is_ready, "cordoned": it.is_cordoned, "done": it.has_reached(target),
+            "ready": it.is_ready, "cordoned": it.is_cordoned, "done": it.is_done(target),
+            "unconfirmed": it.is_unconfirmed, "left_cordoned": it.is_left_over,
         })
     };
     json["target"] = json!(target);
     json["server_version"] = layout.server.as_str().into();
     json["managed"] = layout.is_managed().into();
+    json["gone"] = layout.gone().map(|(node, it)| json!({"name": node, "pool": it.pool.name})).collect();
     json["nodes"] = layout.members.iter().map(node).collect();
 }

@@ -53,6 +53,10 @@ pub struct Resident<'a> {
 }
 
 impl<'a> Resident<'a> {
+    pub fn shuns_any(&self) -> bool {
+        !self.shuns.is_empty()
+    }
+
     pub fn new(pod: &'a Value, node: &'a Value) -> Self {
         Self { pod, node, node_name: node.name(), shuns: pod.items(ANTI_AFFINITY) }
     }
@@ -69,16 +73,21 @@ pub struct Company<'a> {
 }
 
 impl<'a> Company<'a> {
-    pub fn of(pod: &'a Value, residents: &[Resident<'a>]) -> Self {
+    /// `shunning` need only hold the residents that have an anti-affinity.
+    pub fn of(
+        pod: &'a Value,
+        residents: impl Iterator<Item = Resident<'a>> + Clone,
+        shunning: impl Iterator<Item = Resident<'a>>,
+    ) -> Self {
         let domain = |term: &'a Value, node: &'a Value| {
             let key = term.text("/topologyKey");
             Some((key, node["metadata"]["labels"][key].as_str()?))
         };
         let around = |term: &'a Value| -> HashSet<_> {
-            residents.iter().filter(|it| means(term, pod, it.pod)).filter_map(|it| domain(term, it.node)).collect()
+            residents.clone().filter(|it| means(term, pod, it.pod)).filter_map(|it| domain(term, it.node)).collect()
         };
         let mut barred: HashSet<_> = pod.items(ANTI_AFFINITY).iter().flat_map(around).collect();
-        for resident in residents {
+        for resident in shunning {
             let terms = resident.shuns.iter().filter(|term| means(term, resident.pod, pod));
             barred.extend(terms.filter_map(|term| domain(term, resident.node)));
         }

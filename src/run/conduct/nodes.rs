@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::{Listing, Resource};
+use crate::fleet::ledger::Ledger;
 use crate::fleet::topology::{describe, is_left_over};
 use crate::object::Fields;
 use crate::plan::node::NodeStep;
@@ -56,6 +57,14 @@ impl Run {
     /// Lifts the run's cordons, except from a node that its command may have left half upgraded.
     pub(super) async fn halt(&self, plan: &Plan, error: Error) -> Outcome {
         let _ = self.journal.commit(Entry::Undoing { reason: error.to_string() }).await;
+        if self.is_overtaken(plan).await {
+            self.emit(Event::Warning("a later run has finished this upgrade".into()));
+            self.end(Ending::Overtaken);
+            return Outcome::error(error);
+        }
+        let was_rolling = (self.journal.progress().begun(plan))
+            .any(|(step, result)| matches!(node_step(step), Some(NodeStep::Roll { .. })) && result.is_none());
+        let mut is_tidy = self.tidy(was_rolling.then(|| NodeStep::CallOffRolls.into())).await;
         let courses = self.courses(plan);
         let is_doubtful = |course: &Course| match course.reached {
             Reached::Drain if plan.operation == Operation::UpgradeNodes => {
@@ -66,18 +75,16 @@ impl Run {
         };
         let uncordons: Vec<Step> =
             courses.iter().filter(|it| !is_doubtful(it)).filter_map(|it| Some(it.uncordon.clone()?.into())).collect();
-        let (mut is_tidy, has_cordoned) = (true, !uncordons.is_empty());
+        let has_cordoned = !uncordons.is_empty();
         if has_cordoned {
             self.emit(Event::Started { title: "Uncordon".into(), steps: 1 });
-            is_tidy = self.tidy(uncordons).await;
+            is_tidy &= self.tidy(uncordons).await;
             self.emit(Event::Ended { ok: is_tidy, detail: String::new() });
         }
         let has_upgraded = courses.iter().any(is_doubtful)
-            || self
-                .journal
-                .progress()
-                .begun(plan)
-                .any(|(step, _)| matches!(node_step(step), Some(NodeStep::AwaitNodes { .. })));
+            || self.journal.progress().begun(plan).any(|(step, _)| {
+                matches!(node_step(step), Some(NodeStep::AwaitNodes { .. } | NodeStep::AwaitHealth { .. }))
+            });
         let mut remains = self.states(plan, courses).await;
         if has_upgraded {
             remains.insert(0, "an upgraded node is not rolled back; a second run skips the nodes that are done".into());
@@ -92,6 +99,21 @@ impl Run {
         };
         let next = (!is_tidy).then(|| "chartup recover".into());
         Outcome { error: Some(error), remains, next, ..Outcome::new(verdict) }
+    }
+
+    /// Whether the ledger that this run opened has been closed, with every node at the version.
+    async fn is_overtaken(&self, plan: &Plan) -> bool {
+        let has_opened = (self.journal.progress().begun(plan))
+            .any(|(step, result)| matches!(node_step(step), Some(NodeStep::OpenLedger { .. })) && result.is_some());
+        let stops = plan.steps().filter_map(|step| match node_step(step)? {
+            NodeStep::VerifyVersion { version } => Some(version),
+            _ => None,
+        });
+        let Some(version) = stops.last().filter(|_| has_opened) else { return false };
+        let listing = Listing::of(&Resource::nodes());
+        let read = async { futures::try_join!(Ledger::read(&self.cluster), self.cluster.list(&listing)) };
+        let Ok(Ok((None, nodes))) = tokio::time::timeout(Duration::from_secs(10), read).await else { return false };
+        nodes.iter().all(|node| version.is_reached_by(node) && !is_left_over(node))
     }
 
     fn courses<'a>(&self, plan: &'a Plan) -> Vec<Course<'a>> {
@@ -145,7 +167,7 @@ impl Run {
                 Reached::Drain if plan.operation == Operation::Drain => "not drained in full",
                 Reached::Drain => "stopped before its command",
                 Reached::Version => "upgraded",
-                Reached::Nothing => "not begun",
+                Reached::Nothing => "not begun by this run",
             };
             let replaces =
                 if seat.node == seat.planned { String::new() } else { format!(" (replaces {})", seat.planned) };

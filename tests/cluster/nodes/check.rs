@@ -69,6 +69,7 @@ fn nodes_budgets_and_local_data_go_into_the_verdict() {
             (codes(&fine), &fine["path"], &fine["managed"]),
             (vec!["version-skip"], &json!(["1.33", "1.34"]), &json!(true))
         );
+        assert_eq!(codes(&yard.json("cluster check --to 1.34 --via 1.33", 0)), [""; 0]);
         let done: Vec<_> = fine["nodes"].as_array().unwrap().iter().map(|it| json!([it["pool"], it["done"]])).collect();
         assert_eq!(done, [json!(["a", false]), json!(["a", true]), json!(["b", false])]);
 

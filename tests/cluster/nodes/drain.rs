@@ -57,7 +57,7 @@ fn blockers_come_first_and_only_what_belongs_to_the_node_stays() {
         assert!(yard.audited_writes().iter().all(|write| write.starts_with("create") && write.ends_with("/eviction")));
         let saved = std::path::Path::new(done["backup"].as_str().unwrap()).join("objects/pods.v1.yaml");
         assert!(std::fs::read_to_string(saved).unwrap().contains("name: bare"));
-        yard.chartup("cluster drain a1").exits(0).says("nothing to do");
+        yard.chartup("cluster drain node/a1 --ignore-daemonsets").exits(0).says("nothing to do");
     });
 }
 
@@ -169,6 +169,15 @@ fn a_roll_that_cannot_finish_is_called_off_and_a_pod_that_returns_fails_the_drai
         yard.chartup("cluster drain a1 --roll --allow no-room --timeout 1s").exits(4).says("is not ready (0/3 nodes");
         assert_eq!((&yard.get("Deployment/web")["spec"], cordoned(yard)), (&before.0, vec![]));
         assert!(yard.pods("web").iter().any(|pod| uid(pod) == uid(&before.1[0])));
+
+        yard.chartup("cluster check --to 1.34.4 --roll").exits(3).says("blocker[no-room]");
+        yard.until("the rollout's end", || yard.pods("web").len() == 1);
+        let run = yard.command("cluster drain a1 --roll --allow no-room").spawn().unwrap();
+        yard.until("the new pod", || yard.pods("web").len() == 2);
+        signal(run.id(), Signal::KILL);
+        assert_eq!(Ran::from(run).code, None);
+        yard.chartup("recover").exits(0);
+        assert_eq!((&yard.get("Deployment/web")["spec"], cordoned(yard)), (&before.0, vec![]));
 
         yard.start(workload("Deployment", "pinned", 1, json!({"nodeName": "b1"})));
         yard.chartup("cluster drain b1 --allow no-room").exits(4).says("name the node");

@@ -67,6 +67,7 @@ impl Yard<'_> {
             objects.len()
         };
         self.until("an empty cluster", || collections.iter().map(delete).sum::<usize>() == 0);
+        self.lab.api().request("DELETE", "/api/v1/namespaces/kube-system/configmaps/chartup-cluster-upgrade", None);
         self.request("DELETE", "/api/v1/nodes", &Value::Null);
     }
 

@@ -45,7 +45,8 @@ fn two_minors_are_crossed_in_place_and_a_failed_run_is_resumed() {
         assert_eq!(codes(&yard.json(&format!("{TWO_MINORS} --node-command false"), 3)), ["pdb-blocks-drain"]);
         yard.chartup(&format!("{ONE_MINOR} --via 1.34.1 --node-command false")).exits(2);
         let line = format!("{TWO_MINORS} --roll --node-command");
-        yard.chartup(&format!("{line} false --dry-run"))
+        yard.chartup(&format!("{TWO_MINORS} --roll --dry-run=none")).exits(2);
+        yard.chartup(&format!("{TWO_MINORS} --roll --dry-run"))
             .exits(0)
             .says("a1, a2")
             .says("an upgraded node is not rolled back");
@@ -72,7 +73,7 @@ fn two_minors_are_crossed_in_place_and_a_failed_run_is_resumed() {
         assert_eq!(yard.nodes(), ["a1 v1.34.3", "a2 v1.34.3", "b1 v1.34.3 cordoned", "m v1.34.3"]);
 
         yard.scripted(&line, "note").exits(0).says("Nothing to do");
-        yard.scripted(&format!("{TWO_MINORS} --roll --force --node-command"), "note").exits(0);
+        yard.scripted(&format!("{TWO_MINORS} --roll --force --node-command"), "note").exits(0).says("must block");
         assert_eq!(yard.take("calls").len(), 4);
     });
 }
@@ -87,7 +88,7 @@ fn two_minors_are_crossed_by_replacement() {
         yard.start(workload("Deployment", "web", 2, in_pool));
         yard.guard("web", json!({"maxUnavailable": 1}));
         yard.always_served("web", || {
-            yard.scripted(&format!("{TWO_MINORS} --max-unavailable 2 --node-command"), "note; replace").exits(0);
+            yard.scripted(&format!("{TWO_MINORS} --max-unavailable 100% --node-command"), "note; replace").exits(0);
         });
         assert_eq!(yard.nodes(), ["a1xx v1.34.3", "a2xx v1.34.3", "b1xx v1.34.3", "mxx v1.34.3"]);
         assert_eq!(yard.take("calls")[7], "b1x b worker v1.34.3");
@@ -118,11 +119,19 @@ fn a_node_that_does_not_come_back_or_harms_a_workload_stops_the_run() {
         assert_eq!(yard.nodes(), ["a1 v1.34.3", "a2 v1.34.3", "b1 v1.33.1", "extra v1.34.3"]);
 
         assert_eq!(codes(&yard.json(&format!("{line} false --health-gate strict"), 3)), ["unhealthy"]);
+        yard.chartup("cluster check --to 1.34").exits(3).says("worse than before the unfinished upgrade");
+        yard.scripted(&format!("{ONE_MINOR} --step-timeout 1s --node-command"), "note").exits(5).says("web lacks");
+        assert_eq!(yard.take("calls"), [""; 0]);
+
+        yard.set_ready(&yard.path(&format!("Pod/{}", name(&pod))), "True");
         let line = format!("{ONE_MINOR} --node-command");
         yard.scripted(&line, "in_place; join late v1.33.1").exits(5).says("still behind: late");
-        yard.scripted(&line, "in_place").exits(0).says("warning[unhealthy]");
+        yard.scripted(&line, "in_place").exits(0);
         yard.set_ready("/api/v1/nodes/late", "False");
-        yard.scripted(&line, "false").exits(0).says("Nothing to do").says("Node/late is not ready");
+        yard.scripted(&line, "false").exits(3).says("Node/late is not ready");
+        yard.chartup("cluster check --to 1.34").exits(3).says("Node/late is not ready");
+        yard.cordon("late", true);
+        yard.scripted(&line, "false").exits(0).says("Nothing to do");
     });
 }
 
@@ -181,6 +190,68 @@ fn a_command_that_hangs_is_ended_with_its_children_however_the_run_ends() {
         yard.write("go", "");
         yard.chartup("recover --resume").exits(0);
         assert_eq!(yard.nodes(), ["a1 v1.34.3", "a2 v1.34.3"]);
+        until_ended(yard, child);
+    });
+}
+
+#[test]
+fn a_failed_command_is_repeated_unless_its_node_was_finished_by_hand_and_a_lost_node_is_missed() {
+    with_nodes(&cluster("v1.33.1"), |yard| {
+        let line = format!("{ONE_MINOR} -o json --node-command");
+        let fail_on = |node: &str, script: &str| {
+            yard.scripted(&line, &format!("note; [ $CHARTUP_NODE != {node} ] || {{ {script}; exit 7; }}; in_place"))
+                .exits(5)
+                .json()
+        };
+        let failed = fail_on("m", "in_place");
+        assert_eq!((&failed["nodes"][0]["unconfirmed"], &failed["nodes"][0]["done"]), (&json!(true), &json!(false)));
+        fail_on("a1", "in_place");
+        yard.chartup("cluster check --to 1.34").exits(0).says("has left nodes cordoned: a1");
+        fail_on("a2", "true");
+        yard.request(
+            "PATCH",
+            "/api/v1/nodes/a2/status",
+            &json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.3"}}}),
+        );
+        assert_eq!(fail_on("b1", "kubectl delete node b1")["gone"], json!([{"name": "b1", "pool": "b"}]));
+        let calls: Vec<_> = yard.take("calls").iter().map(|call| call[..2].to_owned()).collect();
+        assert_eq!(calls, ["m ", "m ", "a1", "a1", "a2", "b1"]);
+
+        yard.scripted(&line, "false").exits(3).says("pool b has 0 nodes, and had 1");
+        yard.lab.add_node("b2", "v1.34.3", &json!({"cloud.google.com/gke-nodepool": "b"})).unwrap();
+        yard.scripted(&line, "false").exits(0);
+        yard.chartup(&format!("{ONE_MINOR} --node-command false")).exits(0).says("Nothing to do").omits("b1");
+    });
+}
+
+#[test]
+fn a_control_plane_node_whose_server_stays_behind_stops_the_next() {
+    with_nodes(&[("m1", "v1.34.3", "control-plane"), ("m2", "v1.34.3", "control-plane")], |yard| {
+        let server = json!({
+            "metadata": {
+                "name": "kube-apiserver-m1", "labels": {"component": "kube-apiserver"},
+                "annotations": {"kubernetes.io/config.mirror": "1"},
+            },
+            "spec": {"nodeName": "m1", "containers": [{"name": "main", "image": "kube-apiserver:v1.34.3"}]},
+        });
+        yard.request("POST", "/api/v1/namespaces/kube-system/pods", &server);
+        let line = "cluster upgrade --to v1.35.0 --drain-control-plane --step-timeout 3s --node-command";
+        let script = "kubectl get node $CHARTUP_NODE -o jsonpath='{.spec.unschedulable}' > cordoned; in_place";
+        yard.scripted(line, script).exits(5).says("kube-apiserver-m1 is at v1.34.3");
+        assert_eq!(yard.take("cordoned"), ["true"]);
+        assert_eq!(yard.nodes(), ["m1 v1.35.0", "m2 v1.34.3"]);
+    });
+}
+
+#[test]
+fn a_killed_run_that_a_later_one_has_finished_leaves_nothing_to_recover() {
+    with_nodes(&cluster("v1.33.1")[1..3], |yard| {
+        let (run, child) = hanging(yard, "");
+        signal(run.id(), Signal::KILL);
+        assert_eq!(Ran::from(run).code, None);
+        yard.scripted(&format!("{ONE_MINOR} --node-command"), "in_place").exits(0);
+        yard.chartup("recover").exits(0).omits("not begun");
+        yard.chartup("recover").exits(0).says("Nothing");
         until_ended(yard, child);
     });
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::patience::Patience;
 use crate::cluster::{ApiResult, Listing, Resource};
 use crate::fleet::topology::describe;
-use crate::fleet::{Fleet, KubeVersion, Part, health, server_version};
+use crate::fleet::{Fleet, KubeVersion, Part, health, pod, server_version};
 use crate::object::{Fields, ObjectId};
 use crate::run::context::Run;
 use crate::text::some_of;
@@ -26,16 +26,36 @@ pub async fn server(run: &Run, version: &KubeVersion) -> Result<()> {
             reasons.push(format!("the API server is at {answering}"));
         }
         for pod in patience.ask(|| server_pods(run)).await? {
-            let image = pod.text("/spec/containers/0/image").split('@').next().unwrap_or_default();
-            let tag = image.rsplit(':').next().and_then(|tag| tag.parse::<KubeVersion>().ok());
-            reasons
-                .extend(tag.filter(|tag| tag.minor < version.minor).map(|tag| format!("{} is at {tag}", pod.name())));
+            let tag = server_tag(&pod).filter(|tag| tag.minor < version.minor);
+            reasons.extend(tag.map(|tag| format!("{} is at {tag}", pod.name())));
         }
         if reasons.is_empty() {
             return Ok(());
         }
         patience.wait(reasons).await?;
     }
+}
+
+pub async fn own_servers(run: &Run) -> Result<()> {
+    let hint = "the command must upgrade the node's API server, and not only its kubelet";
+    let (mut patience, listing) = (Patience::new(run, hint).at_most(SERVER_START), Listing::of(&Resource::nodes()));
+    loop {
+        let nodes = patience.ask(|| run.cluster.list(&listing)).await?;
+        let lag = |server: &Value| {
+            let node = nodes.iter().find(|node| node.name() == pod::node(server))?;
+            let (tag, kubelet) = (server_tag(server)?, KubeVersion::of_kubelet(node)?);
+            (tag.minor < kubelet.minor).then(|| format!("{} is at {tag}, and its kubelet at {kubelet}", server.name()))
+        };
+        let reasons: Vec<_> = patience.ask(|| server_pods(run)).await?.iter().filter_map(lag).collect();
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        patience.wait(reasons).await?;
+    }
+}
+
+fn server_tag(pod: &Value) -> Option<KubeVersion> {
+    pod.text("/spec/containers/0/image").split('@').next()?.rsplit(':').next()?.parse().ok()
 }
 
 /// Only one server answers a request. Under kubeadm their pods tell of the others.
@@ -50,7 +70,7 @@ pub async fn health(run: &Run, tolerated: &[(ObjectId, i64)]) -> Result<()> {
     loop {
         let parts = [Part::Nodes, Part::Pods, Part::Workloads];
         let mut lacking = patience.ask(|| Fleet::read(&run.cluster, &parts)).await?.with(&parts[..2])?.shortfalls();
-        lacking.retain(|id, now| !tolerated.iter().any(|(known, before)| known == id && *now <= *before));
+        lacking.retain(|id, now| !health::is_tolerated(tolerated, id, *now));
         if lacking.is_empty() {
             return Ok(());
         }

@@ -3,6 +3,7 @@
 mod cordon;
 mod evict;
 mod gate;
+mod ledger;
 mod patience;
 mod roll;
 mod shell;
@@ -18,6 +19,8 @@ use crate::run::context::Run;
 
 pub async fn perform(run: &Run, step: &NodeStep, repeated: bool) -> Result<Option<Value>> {
     let journaled = |seats: Vec<Seat>| Some(json!(seats));
+    // By this a halt tells a step that has finished from one that was only begun.
+    let finished = |()| Some(Value::Bool(true));
     match step {
         NodeStep::Cordon { node, field_manager, unless_at } => {
             return Ok(journaled(vec![
@@ -33,7 +36,11 @@ pub async fn perform(run: &Run, step: &NodeStep, repeated: bool) -> Result<Optio
             ]));
         }
         NodeStep::AwaitNodes { nodes, goal } => return upgrade::await_nodes(run, nodes, goal).await.map(journaled),
-        NodeStep::Roll { nodes, policy } => roll::roll(run, &to_empty(run, nodes), policy).await,
+        NodeStep::Roll { nodes, policy } => return roll::roll(run, &to_empty(run, nodes), policy).await.map(finished),
+        NodeStep::CallOffRolls => roll::call_off(run).await,
+        NodeStep::OpenLedger { tolerated } => return ledger::open(run, tolerated).await.map(finished),
+        NodeStep::CloseLedger => ledger::close(run).await,
+        NodeStep::AwaitOwnServers => gate::own_servers(run).await,
         NodeStep::Evict { node, policy } => match to_empty(run, std::slice::from_ref(node)).first() {
             Some(node) => evict::evict(run, node, policy).await,
             None => Ok(()),

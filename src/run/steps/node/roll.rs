@@ -1,7 +1,5 @@
 //! Moves guarded pods off cordoned nodes by having their owners replace them. No budget is touched.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
 
 use super::evict::refuse_loss;
@@ -43,7 +41,7 @@ async fn by_restart(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> 
     let ObjectId { kind, namespace, name, .. } = &roll.owner;
     let target = crate::fleet::workloads(kind).target(namespace, name);
     let Some(before) = run.cluster.get(&target).await? else { return Ok(()) };
-    stamp(run, &target, jiff::Timestamp::now().to_string().into()).await?;
+    stamp(run, &target, format!("{:.3} {}", jiff::Timestamp::now(), run.id).into()).await?;
     let rolled = await_rollout(run, roll, nodes, &target).await;
     // A Deployment goes back to its old pods. A StatefulSet would only restart its new ones.
     if rolled.is_err() && matches!(roll.way, Way::Surge { .. }) {
@@ -53,6 +51,24 @@ async fn by_restart(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> 
         }
     }
     rolled
+}
+
+/// For a run that was killed, and so could not do it itself.
+pub async fn call_off(run: &Run) -> Result<()> {
+    fn rolled_at(workload: &Value) -> Option<&str> {
+        workload.at("/spec/template/metadata/annotations")[ROLLED_AT].as_str()
+    }
+    let (deployments, sets) = (crate::fleet::workloads("Deployment"), crate::fleet::workloads("ReplicaSet"));
+    let is_ours = |it: &&Value| rolled_at(it).and_then(|it| it.split_once(' ')).is_some_and(|(_, id)| id == run.id);
+    for deployment in run.cluster.list(&Listing::of(&deployments)).await?.iter().filter(is_ours) {
+        let sets = run.cluster.list(&Listing::of(&sets).within(deployment.namespace())).await?;
+        let own = sets.iter().filter(|set| pod::controller(set).is_some_and(|it| it["uid"] == deployment.uid()));
+        let stamps = own.filter(|set| set.int("/spec/replicas") > 0).map(rolled_at);
+        if let Some(earlier) = stamps.filter(|stamp| *stamp < rolled_at(deployment)).max() {
+            stamp(run, &deployments.target_of(deployment), earlier.into()).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn stamp(run: &Run, target: &Target, value: Value) -> Result<()> {
@@ -89,7 +105,6 @@ async fn by_command(run: &Run, roll: &Roll<'_>, nodes: &[String], command: &str)
     let Some(first) = roll.pods.iter().find(|old| known.iter().any(|pod| pod.uid() == old.uid())) else {
         return Ok(());
     };
-    let known: HashSet<_> = known.iter().map(Value::uid).collect();
     let pods = roll.pods.iter().map(|pod| pod.name()).collect::<Vec<_>>().join(" ");
     let variables = [
         ("CHARTUP_NODE", pod::node(first)),
@@ -101,16 +116,12 @@ async fn by_command(run: &Run, roll: &Roll<'_>, nodes: &[String], command: &str)
     ];
     shell::execute(run, command, &roll.owner.name, &variables).await?;
 
-    // An operator may put the new pods under a new owner, with a new budget.
-    let is_guarded = |pod: &Value| roll.budgets.iter().any(|budget| covers(budget, pod));
-    let owner_kind = |pod: &Value| pod.owners().first().map(|owner| owner.kind().to_owned());
-    let is_kin =
-        |pod: &Value| owner_kind(pod).is_some_and(|kind| kind != "ReplicaSet" && Some(kind) == owner_kind(first));
     let mut patience = Patience::new(run, HINT);
     loop {
-        let mut pods = patience.ask(|| run.cluster.list(&listing)).await?;
+        let pods = patience.ask(|| run.cluster.list(&listing)).await?;
+        let budgets = patience.ask(|| Fleet::read(&run.cluster, &[Part::Budgets])).await?.budgets;
         let mut reasons = lingering(roll, &pods);
-        pods.retain(|pod| !known.contains(pod.uid()) && pod::is_alive(pod) && (is_guarded(pod) || is_kin(pod)));
+        let pods: Vec<_> = roll.successors(&known, &pods, &budgets).into_iter().cloned().collect();
         reasons.extend(pods.iter().filter_map(unhealthy));
         if pods.len() < roll.pods.len() {
             reasons.push(format!("{} of {} new pods have been made", pods.len(), roll.pods.len()));

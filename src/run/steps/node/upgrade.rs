@@ -1,11 +1,14 @@
 //! Runs the user's command for a node, and waits for the node or its replacement.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::patience::Patience;
-use super::{Seat, shell};
+use super::{Seat, ledger, shell};
 use crate::cluster::{Listing, Resource};
 use crate::fleet::KubeVersion;
+use crate::fleet::ledger::{Attempt, Ledger};
 use crate::fleet::topology::{Pool, describe};
 use crate::object::{Fields, ObjectId};
 use crate::plan::node::NodeGoal;
@@ -14,6 +17,8 @@ use crate::run::context::Run;
 use crate::{Error, Result};
 
 const HINT: &str = "look at the node, and at what the command did; --step-timeout gives it longer";
+/// For a kubelet that a failed command has restarted to report its version.
+const KUBELET_REPORT: Duration = Duration::from_secs(3);
 
 pub async fn command(
     run: &Run,
@@ -33,7 +38,11 @@ pub async fn command(
         }
         return Ok(Seat { vanished: !repeated, ..seat });
     };
-    if !force && goal.version.is_reached_by(live) {
+    let is_owed = repeated && {
+        let ledger = Patience::new(run, HINT).ask(|| Ledger::read(&run.cluster)).await?;
+        ledger.is_some_and(|ledger| ledger.attempts.get(&seat.node).is_some_and(|attempt| attempt.is_owed))
+    };
+    if !force && !is_owed && goal.version.is_reached_by(live) {
         return Ok(seat);
     }
     let bystanders = newcomers(run, &nodes).map(|node| node.uid().into()).collect();
@@ -44,8 +53,26 @@ pub async fn command(
         ("CHARTUP_ROLE", goal.pool.role.name()),
         ("CHARTUP_VERSION", &*version),
     ];
-    shell::execute(run, command, &seat.node, &variables).await?;
-    Ok(Seat { commanded: true, bystanders, ..seat })
+    let pool_size = nodes.iter().filter(|node| Pool::of(node, goal.pool_label.as_deref()) == goal.pool).count();
+    let attempt =
+        Attempt { pool: goal.pool.clone(), pool_size, cordoned: seat.holds_cordon == Some(true), is_owed: true };
+    ledger::note(run, &seat.node, Some(&attempt)).await?;
+    let ran = shell::execute(run, command, &seat.node, &variables).await;
+    // A node that is left behind is due anyway, and if it reaches the version later, somebody has finished it.
+    if ran.is_ok() || stays_behind(run, &seat, &goal.version).await {
+        let noted = ledger::note(run, &seat.node, Some(&Attempt { is_owed: false, ..attempt })).await;
+        return ran.and(noted).map(|()| Seat { commanded: true, bystanders, ..seat });
+    }
+    ran.map(|()| seat)
+}
+
+async fn stays_behind(run: &Run, seat: &Seat, version: &KubeVersion) -> bool {
+    let target = seat.target();
+    let has_moved = || async {
+        let live = run.cluster.get(&target).await?;
+        Ok(live.is_none_or(|node| !node.holds("Ready") || version.is_reached_by(&node)).then_some(()))
+    };
+    matches!(run.poll(KUBELET_REPORT, has_moved).await, Ok(None))
 }
 
 /// The nodes that have joined during the run, and have replaced none so far.
@@ -97,6 +124,9 @@ pub async fn await_nodes(run: &Run, planned: &[String], goal: &NodeGoal) -> Resu
             });
         }
         if reasons.is_empty() {
+            for seat in &seats {
+                ledger::note(run, &seat.node, None).await?;
+            }
             return Ok(settled);
         }
         if let Some(spare) = spares.last().filter(|spare| is_up(spare, &goal.version)) {
