@@ -4,7 +4,9 @@
 use gotemplate::yaml::{self, Numbers};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = yaml::parse(input, Numbers::Float);
+    if yaml::parse(input, Numbers::Float).is_ok() {
+        yaml::outline(input).unwrap();
+    }
     let as_string = String::from_utf8_lossy(input).into();
     for document in yaml::parse_all(input, Numbers::Exact).unwrap_or_default().into_iter().chain([as_string]) {
         let written = yaml::to_string(&document);
