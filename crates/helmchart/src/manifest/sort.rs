@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::mpsc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -10,7 +11,7 @@ use super::kind_rank;
 use crate::error::Context;
 use crate::fields::Fields;
 use crate::yaml::{self, Numbers};
-use crate::{Dialect, Error, Result};
+use crate::{Dialect, Error, Result, limits};
 
 /// Rendered text by the template's path.
 pub(crate) type Files = BTreeMap<String, String>;
@@ -48,27 +49,55 @@ fn is_zero(weight: &i64) -> bool {
     *weight == 0
 }
 
-struct Entry<'a> {
-    path: &'a str,
-    text: &'a str,
+/// What sorting needs to know of one document.
+struct Head {
     kind: String,
     name: String,
     annotations: BTreeMap<String, String>,
 }
 
+struct Entry<'a> {
+    path: &'a str,
+    text: &'a str,
+    head: Head,
+}
+
+/// The heads of each file's documents, for the files that have been read ahead.
+#[derive(Default)]
+pub(crate) struct Heads(BTreeMap<String, Result<Vec<Head>>>);
+
+impl Heads {
+    /// Reads files on a thread of its own, as `produce` hands them over: that takes as long as rendering them.
+    pub fn beside<T>(dialect: Dialect, produce: impl FnOnce(&dyn Fn(&str, &str)) -> Result<T>) -> Result<(T, Self)> {
+        let (sender, files) = mpsc::channel::<(String, String)>();
+        let read_all =
+            move || Ok(files.into_iter().map(|(path, text)| (path.clone(), read(&path, &text, dialect))).collect());
+        let mut produced = None;
+        let heads = limits::on_deep_stack(read_all, || {
+            let sender = sender;
+            produced = Some(produce(&|path, text| drop(sender.send((path.into(), text.into())))));
+        })?;
+        Ok((produced.expect("it runs once the thread has started")?, Self(heads)))
+    }
+}
+
+fn read(path: &str, content: &str, dialect: Dialect) -> Result<Vec<Head>> {
+    cut(content, dialect).into_iter().map(|text| Head::read(&parse(path, text)?).context(path)).collect()
+}
+
 /// The manifest and the hooks, each in install order.
-pub(crate) fn sort(files: &Files, dialect: Dialect) -> Result<(String, Vec<Hook>)> {
+pub(crate) fn sort(files: &Files, mut ahead: Heads, dialect: Dialect) -> Result<(String, Vec<Hook>)> {
     let mut entries = Vec::new();
     for (path, content) in files {
-        for text in cut(content, dialect) {
-            entries.push(Entry::read(path, text, &parse(path, text)?).context(path)?);
-        }
+        let heads = ahead.0.remove(path).unwrap_or_else(|| read(path, content, dialect))?;
+        entries.extend(cut(content, dialect).into_iter().zip(heads).map(|(text, head)| Entry { path, text, head }));
     }
     entries.sort_by_cached_key(|entry| {
-        let rank = kind_rank(&entry.kind).filter(|_| dialect.orders_kind(&entry.kind));
-        (rank.unwrap_or(usize::MAX), entry.kind.clone())
+        let rank = kind_rank(&entry.head.kind).filter(|_| dialect.orders_kind(&entry.head.kind));
+        (rank.unwrap_or(usize::MAX), entry.head.kind.clone())
     });
-    let (hooks, objects): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.annotations.contains_key(HOOK));
+    let (hooks, objects): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|entry| entry.head.annotations.contains_key(HOOK));
     let mut manifest = String::new();
     objects.iter().for_each(|entry| append(&mut manifest, entry.path, entry.text));
     Ok((manifest, hooks.into_iter().filter_map(Entry::hook).collect()))
@@ -123,19 +152,21 @@ fn outline(text: &str, fault: usize) -> String {
 
 const HOOK: &str = "helm.sh/hook";
 
-impl<'a> Entry<'a> {
-    fn read(path: &'a str, text: &'a str, document: &Json) -> Result<Self> {
+impl Head {
+    fn read(document: &Json) -> Result<Self> {
         let fields = Fields::of(document, "a rendered document")?;
         fields.text("apiVersion")?;
         let metadata = fields.fields("metadata")?;
         let (name, annotations) = (metadata.text("name")?, metadata.text_map("annotations")?);
-        Ok(Self { path, text, kind: fields.text("kind")?, name, annotations })
+        Ok(Self { kind: fields.text("kind")?, name, annotations })
     }
+}
 
+impl Entry<'_> {
     /// A hook for an event that Helm does not know, such as `crd-install`, is dropped.
     fn hook(&self) -> Option<Hook> {
         let words = |annotation: &str| -> Vec<String> {
-            let list = self.annotations.get(annotation).into_iter().flat_map(|list| list.split(','));
+            let list = self.head.annotations.get(annotation).into_iter().flat_map(|list| list.split(','));
             list.map(|word| word.trim().to_lowercase()).collect()
         };
         let event = |word: String| match word.split_once('-') {
@@ -143,12 +174,17 @@ impl<'a> Entry<'a> {
             _ => matches!(word.as_str(), "test" | "test-success").then(|| "test".to_owned()),
         };
         Some(Hook {
-            name: self.name.clone(),
-            kind: self.kind.clone(),
+            name: self.head.name.clone(),
+            kind: self.head.kind.clone(),
             path: self.path.to_owned(),
             manifest: self.text.to_owned(),
             events: words(HOOK).into_iter().map(event).collect::<Option<_>>()?,
-            weight: self.annotations.get("helm.sh/hook-weight").and_then(|weight| weight.parse().ok()).unwrap_or(0),
+            weight: self
+                .head
+                .annotations
+                .get("helm.sh/hook-weight")
+                .and_then(|weight| weight.parse().ok())
+                .unwrap_or(0),
             delete_policies: words("helm.sh/hook-delete-policy"),
             output_log_policies: words("helm.sh/hook-output-log-policy"),
         })

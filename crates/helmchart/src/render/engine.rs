@@ -34,6 +34,7 @@ pub(super) fn run(
     values: &Map,
     capabilities: Value,
     cluster: Cluster,
+    on_file: &dyn Fn(&str, &str),
 ) -> Result<Files> {
     let release = Map::from_iter([
         ("Name", request.name.into()),
@@ -77,6 +78,7 @@ pub(super) fn run(
                 return Err(error.with_hint("save the template as UTF-8, and pass binary data through b64enc"));
             }
         };
+        on_file(path, &text);
         files.insert(path.clone(), text);
     }
     Ok(files)

@@ -23,7 +23,7 @@ pub use self::lookup::Lookup;
 pub use self::post_render::PostRenderer;
 pub use self::template::{TemplateOptions, template};
 pub use crate::manifest::sort::Hook;
-use crate::manifest::sort::{self, Files};
+use crate::manifest::sort::{self, Files, Heads};
 use crate::values::tree::Node;
 use crate::{Chart, Dialect, Error, Result, Values, documents, values};
 
@@ -135,7 +135,7 @@ fn render_files(
     kube_version: KubeVersion,
     cluster: lookup::Cluster,
     rendered: &mut Rendered,
-) -> Result<Files> {
+) -> Result<(Files, Heads)> {
     check_release_name(request.name)?;
     let values = root.coalesce(request.values.into(), request.dialect)?;
     if !request.skip_schema_validation {
@@ -149,22 +149,27 @@ fn render_files(
 
     let trace = request.trace_values.then(|| usage::Trace::start(root, &values)).transpose()?;
     let capabilities = capabilities::object(request.capabilities, kube_version, request.dialect);
-    let mut files = engine::run(root, request, &values, capabilities, cluster)?;
+    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, cluster, on_file);
+    let (mut files, heads) = Heads::beside(request.dialect, run)?;
     if let Some(trace) = trace {
         (rendered.unread_values, rendered.known_values) = (trace.unread(request.values), trace.known());
     }
     rendered.notes = files.remove(&format!("{}/templates/NOTES.txt", root.name())).unwrap_or_default();
     files.retain(|path, _| !path.ends_with("NOTES.txt"));
-    Ok(files)
+    Ok((files, heads))
 }
 
 /// Sorts and post-renders. The manifest starts with `crds`.
-fn assemble(mut files: Files, crds: &[(String, Cow<'_, str>)], request: &Request<'_>) -> Result<(String, Vec<Hook>)> {
+fn assemble(
+    (mut files, mut heads): (Files, Heads),
+    crds: &[(String, Cow<'_, str>)],
+    request: &Request<'_>,
+) -> Result<(String, Vec<Hook>)> {
     let early = request.dialect.post_renders_hooks();
     if let Some(post_renderer) = request.post_renderer.filter(|_| early) {
-        files = post_renderer.rewrite_files(&files, request.dialect)?;
+        (files, heads) = (post_renderer.rewrite_files(&files, request.dialect)?, Heads::default());
     }
-    let (sorted, hooks) = sort::sort(&files, request.dialect)?;
+    let (sorted, hooks) = sort::sort(&files, heads, request.dialect)?;
     let mut manifest = String::new();
     crds.iter().for_each(|(path, text)| sort::append(&mut manifest, path, text));
     manifest += &sorted;

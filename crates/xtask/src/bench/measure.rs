@@ -36,15 +36,37 @@ impl Figures {
 pub struct Meter<'a> {
     lab: &'a Lab,
     pub figures: Figures,
+    /// Its first command waits for a quiet machine.
+    pub settles: bool,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(lab: &'a Lab) -> Self {
-        Self { lab, figures: Figures::default() }
+        Self { lab, figures: Figures::default(), settles: false }
+    }
+
+    /// The control plane goes on working for a while after it has been set up, which would count against whoever is next.
+    fn settle() {
+        let ticks = || {
+            let line = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+            let ticks: Vec<u64> = line.split_whitespace().skip(1).take(4).filter_map(|it| it.parse().ok()).collect();
+            (ticks.iter().sum::<u64>(), ticks.last().copied().unwrap_or_default())
+        };
+        for _ in 0..60 {
+            let (all, idle) = ticks();
+            std::thread::sleep(Duration::from_millis(500));
+            let now = ticks();
+            if (now.1 - idle) * 100 >= (now.0 - all) * 85 {
+                return;
+            }
+        }
     }
 
     /// Gives the file that holds the command's output, until the next one runs.
     pub fn run(&mut self, mut command: Command) -> Result<PathBuf> {
+        if std::mem::take(&mut self.settles) {
+            Self::settle();
+        }
         let [output, errors] = ["stdout", "stderr"].map(|name| self.lab.dir().join(name));
         let mut audit = File::open(self.lab.audit_log())?;
         audit.seek(SeekFrom::End(0))?;

@@ -124,12 +124,23 @@ impl Bench {
     }
 
     /// Prints a row for chartup, and one for each peer. They take turns, so that a slow spell hits all alike.
-    fn compare(&self, work: &str, peers: &[Tool], mut once: impl FnMut(Tool, &mut Meter) -> Result<()>) -> Result<()> {
+    fn compare(&self, work: &str, peers: &[Tool], once: impl FnMut(Tool, &mut Meter) -> Result<()>) -> Result<()> {
+        self.compare_often(self.runs, work, peers, once)
+    }
+
+    fn compare_often(
+        &self,
+        runs: usize,
+        work: &str,
+        peers: &[Tool],
+        mut once: impl FnMut(Tool, &mut Meter) -> Result<()>,
+    ) -> Result<()> {
         let tools: Vec<_> = [Tool::Chartup].iter().chain(peers.iter().filter(|_| !self.alone)).copied().collect();
         let mut samples = vec![Vec::new(); tools.len()];
-        for _ in 0..self.runs {
+        for _ in 0..runs {
             for (tool, samples) in tools.iter().zip(&mut samples) {
                 let mut meter = Meter::new(&self.lab);
+                meter.settles = true;
                 once(*tool, &mut meter)?;
                 samples.push(meter.figures);
             }

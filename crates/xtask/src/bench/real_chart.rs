@@ -13,7 +13,8 @@ pub fn beside_helm(bench: &Bench, pair: &Path) -> Result<()> {
     }
     bench.write("values.yaml", &std::fs::read_to_string(pair.join("values.yaml")).unwrap_or_default())?;
     let (name, helms) = (pair.file_name().unwrap_or_default().to_string_lossy(), Helm::BOTH.map(Tool::Helm));
-    bench.compare(&format!("Render {name}"), &helms, |tool, meter| {
+    // A render is short, and so needs more runs for a steady median.
+    bench.compare_often(bench.runs * 5, &format!("Render {name}"), &helms, |tool, meter| {
         meter.run(bench.command(tool, Link::Loopback, "template rel new -f values.yaml")).map(drop)
     })?;
     bench.compare(&format!("Upgrade {name}, 20 ms; Helm after kubectl"), &helms, |tool, meter| {
