@@ -12,6 +12,9 @@ use crate::object::{Fields, ObjectId};
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE_SIZE: usize = 500;
+/// The server goes through all that is left of a list for each page, so a long list soon gets pages of this size.
+const LONG_PAGE_BYTES: usize = 8 << 20;
+const SHORT_PAGES: usize = 6;
 /// From this many objects of one kind and namespace, a list is quicker than a get for each.
 const WORTH_A_LIST: usize = 48;
 
@@ -102,6 +105,17 @@ impl Page {
         })
     }
 
+    /// The listing for the page after this one, which is the `number`th.
+    fn sequel(&self, number: usize) -> Listing {
+        let bytes: usize = self.items.iter().map(|item| item.get().len()).sum();
+        let fitting = LONG_PAGE_BYTES * self.items.len() / bytes.max(1);
+        self.listing.clone().page_size(if number < SHORT_PAGES || fitting == 0 {
+            self.listing.page_size
+        } else {
+            fitting
+        })
+    }
+
     pub fn is_last(&self) -> bool {
         self.next.is_empty()
     }
@@ -148,10 +162,11 @@ impl Cluster {
         let mut restarts = 0;
         'list: loop {
             let mut state = start()?;
-            let mut page = self.page(listing, "").await?;
+            let (mut page, mut number) = (self.page(listing, "").await?, 0);
             loop {
+                number += 1;
                 let ahead = page.next_token().map(|token| {
-                    let (cluster, listing) = (self.clone(), listing.clone());
+                    let (cluster, listing) = (self.clone(), page.sequel(number));
                     tokio::spawn(async move { cluster.page(&listing, &token).await })
                 });
                 for object in page.objects() {
@@ -182,6 +197,12 @@ impl Cluster {
         self.fold(listing, || Ok(Vec::new()), keep).await
     }
 
+    async fn has_at_most(&self, listing: &Listing, most: usize) -> bool {
+        let first = self.json(listing.request().query("limit", "1").accept(METADATA_LIST)).await;
+        let left = first.ok().and_then(|page| page["metadata"]["remainingItemCount"].as_u64());
+        left.is_some_and(|left| left < most as u64)
+    }
+
     /// Those of the targets that exist.
     pub(crate) async fn get_many<'a>(
         &self,
@@ -193,13 +214,14 @@ impl Cluster {
         }
         let read = groups.into_iter().map(|((resource, namespace), mut wanted)| async move {
             let mut found = Vec::new();
-            if wanted.len() >= WORTH_A_LIST {
-                // The label keeps Helm's own records, and other people's objects, out of the reply.
-                let listing = Listing::of(resource).within(namespace).labelled("app.kubernetes.io/managed-by=Helm");
-                found =
-                    self.list_where(&listing, |object| wanted.contains_key(object.name())).await.unwrap_or_default();
-                for object in &found {
-                    wanted.remove(object.name());
+            // The label keeps Helm's own records, and other people's objects, out of the reply.
+            for labels in ["app.kubernetes.io/managed-by=Helm", ""] {
+                let listing = Listing::of(resource).within(namespace).labelled(labels);
+                if wanted.len() >= WORTH_A_LIST
+                    && (!labels.is_empty() || self.has_at_most(&listing, wanted.len() * 4).await)
+                {
+                    let listed = self.list_where(&listing, |object| wanted.contains_key(object.name())).await;
+                    found.extend(listed.into_iter().flatten().inspect(|object| _ = wanted.remove(object.name())));
                 }
             }
             found.extend(try_join_all(wanted.values().map(|target| self.get(target))).await?.into_iter().flatten());
