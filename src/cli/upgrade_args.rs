@@ -126,6 +126,11 @@ impl UpgradeArgs {
             let hint = "as in `chartup plan web ./charts/web`; --only NAME takes one release of chartup.yaml";
             return Some(super::usage("a chart is needed after the release's name", hint));
         }
+        if self.release.is_none() && Config::place(self.stack.config.clone()).is_none() {
+            let hint =
+                "as in `chartup plan web ./charts/web`; --config names another file, and `chartup init` writes one";
+            return Some(super::usage("name a release and a chart: there is no chartup.yaml here", hint));
+        }
         if self.release.is_none() && self.stack.only.len() != 1 && self.is_about_one_release() {
             let message = "values, versions, logins and objects on the command line would apply to every release";
             return Some(super::usage(message, "put them into the file, or choose one release with --only NAME"));

@@ -85,7 +85,7 @@ impl Config {
 
     /// `namespace` is for the entries that name none.
     pub fn read(path: &Path, namespace: &str, driver: Driver) -> Result<Self> {
-        let hint = "name a release and a chart, or a file with --config; `chartup init` writes one";
+        let hint = "check the path after --config; `chartup init` writes such a file";
         Self::parse(path, &document::read(path).map_err(|error| error.with_hint(hint))?, namespace, driver)
     }
 
