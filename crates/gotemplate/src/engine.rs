@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::function::Body;
-use crate::functions::{self, Library};
-use crate::syntax::{self, Parsed, Template};
+use crate::function::{Body, Function};
+use crate::functions::{self, Library, Numbers};
+use crate::syntax::{self, Name, Parsed, Template};
 use crate::{Context, Error, Mentions, Signature, Str, Value};
 
 /// The file name that errors give for a text run by [`Context::render_text`].
@@ -19,8 +20,22 @@ const MOST_CACHED_TEXTS: usize = 10_000;
 /// A set of templates that share their `define`s.
 pub struct Engine {
     library: Library,
-    templates: HashMap<Str, Rc<Template>>,
+    templates: HashMap<Name, Arc<Template>>,
     texts: RefCell<HashMap<Str, Rc<Parsed>>>,
+}
+
+/// Parses templates for one [`Engine`].
+#[derive(Clone, Copy)]
+pub struct Compiler<'a>(&'a Numbers);
+
+/// A template that is parsed, and not yet part of its [`Engine`].
+pub struct Compiled(Parsed);
+
+impl Compiler<'_> {
+    /// Fails on a syntax error, or a function that the engine lacks.
+    pub fn compile(self, name: &str, text: &[u8]) -> Result<Compiled, Error> {
+        syntax::parse(name, text, self.0).map(Compiled)
+    }
 }
 
 impl Engine {
@@ -51,13 +66,23 @@ impl Engine {
 
     /// Adds a template and its `define`s. Each replaces an earlier one of its name, unless its body is blank.
     pub fn parse(&mut self, name: &str, text: &[u8]) -> Result<(), Error> {
-        let parsed = syntax::parse(name, text, &self.library)?;
+        let compiled = self.compiler().compile(name, text)?;
+        self.add(compiled);
+        Ok(())
+    }
+
+    /// For the first half of [`parse`](Self::parse), which any thread can do, in any order.
+    pub fn compiler(&self) -> Compiler<'_> {
+        Compiler(self.library.numbers())
+    }
+
+    /// The second half of [`parse`](Self::parse), for what this engine's compiler has made.
+    pub fn add(&mut self, Compiled(parsed): Compiled) {
         for template in std::iter::once(parsed.root).chain(parsed.defines.into_values()) {
             if !template.is_blank() || !self.templates.contains_key(&template.name) {
                 self.templates.insert(template.name.clone(), template);
             }
         }
-        Ok(())
     }
 
     /// Runs a template. Nil prints as `<no value>`.
@@ -74,7 +99,11 @@ impl Engine {
         mentions
     }
 
-    pub(crate) fn template(&self, name: &[u8]) -> Option<&Rc<Template>> {
+    pub(crate) fn function(&self, number: usize) -> &Function {
+        self.library.get(number)
+    }
+
+    pub(crate) fn template(&self, name: &[u8]) -> Option<&Arc<Template>> {
         self.templates.get(name)
     }
 
@@ -83,7 +112,7 @@ impl Engine {
         if let Some(parsed) = texts.get(text) {
             return Ok(parsed.clone());
         }
-        let parsed = Rc::new(syntax::parse(TEXT_NAME, text, &self.library)?);
+        let parsed = Rc::new(syntax::parse(TEXT_NAME, text, self.library.numbers())?);
         if texts.len() < MOST_CACHED_TEXTS {
             texts.insert(text.into(), parsed.clone());
         }

@@ -25,7 +25,7 @@ mod syntax;
 mod value;
 pub mod yaml;
 
-pub use engine::Engine;
+pub use engine::{Compiled, Compiler, Engine};
 pub use error::{Error, ErrorKind, Location};
 pub use exec::Context;
 pub use function::{Method, Param, Signature};

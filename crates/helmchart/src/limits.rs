@@ -85,3 +85,13 @@ pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send, me
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
+
+/// As [`on_deep_stack`], with both results.
+pub(crate) fn side_by_side<A: Send, B>(
+    there: impl FnOnce() -> Result<A> + Send,
+    here: impl FnOnce() -> B,
+) -> Result<(A, B)> {
+    let mut result = None;
+    let other = on_deep_stack(there, || result = Some(here()))?;
+    Ok((other, result.expect("it runs once the thread has started")))
+}

@@ -7,11 +7,22 @@ use regex::Regex;
 
 /// A pattern over slash-separated paths.
 #[derive(Debug)]
-pub(crate) struct Pattern(Regex);
+pub(crate) enum Pattern {
+    /// Most of a `.helmignore` is `name` or `*.ending`, which is not worth a regular expression.
+    Ending {
+        text: String,
+        after_star: bool,
+    },
+    Regex(Regex),
+}
 
 impl Pattern {
     /// As in `.helmignore` and `--show-only`: `*`, `?`, `[a-z]`, `[^a-z]` and `\`. `None` if it is malformed.
     pub fn shell(pattern: &str) -> Option<Self> {
+        let text = pattern.strip_prefix('*').unwrap_or(pattern);
+        if !text.contains(['*', '?', '[', '\\']) {
+            return Some(Self::Ending { text: text.into(), after_star: text != pattern });
+        }
         let (mut regex, mut rest) = (String::new(), pattern.chars().peekable());
         while let Some(character) = rest.next() {
             match character {
@@ -61,11 +72,16 @@ impl Pattern {
     }
 
     pub fn matches(&self, path: &str) -> bool {
-        self.0.is_match(path)
+        match self {
+            Self::Ending { text, after_star } => {
+                path.strip_suffix(text).is_some_and(|start| start.is_empty() || (*after_star && !start.contains('/')))
+            }
+            Self::Regex(regex) => regex.is_match(path),
+        }
     }
 
     fn anchored(regex: &str) -> Option<Self> {
-        Regex::new(&format!("(?s)^(?:{regex})$")).ok().map(Self)
+        Regex::new(&format!("(?s)^(?:{regex})$")).ok().map(Self::Regex)
     }
 }
 

@@ -29,7 +29,7 @@ impl Context<'_> {
     pub(super) fn pipeline(&mut self, scope: Scope<'_>, pipeline: &Pipeline) -> Result<Outcome, Error> {
         let mut piped = None;
         for command in &pipeline.commands {
-            if matches!(command.head.term, Term::Constant(Value::Nil)) {
+            if matches!(command.head.term, Term::Nil) {
                 return Err(scope.error(&command.span, "nil is not a command"));
             }
             let call = Call { arguments: &command.arguments, piped, span: &command.span };
@@ -48,9 +48,9 @@ impl Context<'_> {
 
     fn operand(&mut self, scope: Scope<'_>, operand: &Operand, call: Call<'_>) -> Result<Outcome, Error> {
         if !operand.has_fields() {
-            return self.term(scope, &operand.term, call);
+            return self.term(scope, operand, call);
         }
-        let mut receiver = self.term(scope, &operand.term, Call::bare(&operand.span))?;
+        let mut receiver = self.term(scope, operand, Call::bare(&operand.span))?;
         let mut call = Some(call);
         for (name, end) in operand.fields(scope.template) {
             let Some(value) = receiver else { break };
@@ -64,14 +64,16 @@ impl Context<'_> {
         Ok(receiver)
     }
 
-    fn term(&mut self, scope: Scope<'_>, term: &Term, call: Call<'_>) -> Result<Outcome, Error> {
-        match term {
-            Term::Function(function) => self.call(scope, function, call),
+    fn term(&mut self, scope: Scope<'_>, operand: &Operand, call: Call<'_>) -> Result<Outcome, Error> {
+        match &operand.term {
+            Term::Function(number) => self.call(scope, self.engine.function(*number), call),
             _ if call.count() > 0 => Err(scope.error(call.span, "can't give an argument to what is not a function")),
             Term::Dot => Ok(scope.dot.clone()),
             Term::Variable(variable) => self.variable(scope, *variable, call.span).map(|value| value.clone()),
             Term::Pipeline(pipeline) => limits::recurse(|| self.pipeline(scope, pipeline)),
-            Term::Constant(value) => Ok(super::outcome(value.clone())),
+            Term::Nil => Ok(None),
+            Term::Bool(flag) => Ok(Some(Value::Bool(*flag))),
+            Term::String => Ok(Some(operand.string(scope.template).into())),
             Term::Number(number) => {
                 arguments::number(number, Param::Any).map(Some).map_err(|error| scope.place(call.span, error))
             }

@@ -4,11 +4,12 @@ mod arguments;
 mod expression;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
-use crate::syntax::{Control, Node, Parsed, ROOT, Span, Template, Variable};
+use crate::syntax::{Control, Name, Node, Parsed, ROOT, Span, Template, Variable};
 use crate::{Engine, Error, Str, Value, go, limits};
 
 /// What an expression gives. Go tells no value at all (`None`) from a nil that sits in a map or list: reading a field
@@ -24,7 +25,7 @@ pub struct Context<'a> {
     variables: Vec<(Variable, Outcome)>,
     /// The running texts that have `define`s of their own, innermost last.
     texts: Vec<Rc<Parsed>>,
-    include_depths: HashMap<Str, usize>,
+    include_depths: HashMap<Name, usize>,
     depth: usize,
     steps: u64,
     held_at_start: usize,
@@ -81,7 +82,7 @@ impl<'a> Context<'a> {
         let template = self.find(name)?;
         let depth = *self.include_depths.entry(template.name.clone()).or_default();
         if depth > limits::INCLUDE_DEPTH {
-            let (name, limit) = (&template.name, limits::INCLUDE_DEPTH);
+            let (name, limit) = (Str::from(&*template.name), limits::INCLUDE_DEPTH);
             return Err(limits::exceeded(format!("template {name:?} includes itself more than {limit} levels deep")));
         }
         self.include_depths.insert(template.name.clone(), depth + 1);
@@ -105,7 +106,7 @@ impl<'a> Context<'a> {
         result
     }
 
-    fn find(&self, name: &[u8]) -> Result<Rc<Template>, Error> {
+    fn find(&self, name: &[u8]) -> Result<Arc<Template>, Error> {
         let local = self.texts.iter().rev().filter_map(|parsed| parsed.defines.get(name));
         let mut candidates = local.chain(self.engine.template(name));
         let found = candidates.clone().find(|template| !template.is_blank()).or_else(|| candidates.next_back());

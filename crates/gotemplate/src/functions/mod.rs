@@ -22,8 +22,6 @@ mod strings;
 mod toml;
 mod versions;
 
-use std::rc::Rc;
-
 use foldhash::HashMap;
 
 pub(crate) use self::convert::use_helm3;
@@ -41,8 +39,15 @@ fn recover(outcome: Outcome, describe: fn(&str) -> Value) -> Outcome {
     outcome.or_else(|error| if *error.kind() == ErrorKind::Limit { Err(error) } else { Ok(describe(error.message())) })
 }
 
+/// The number of each function in its [`Library`], which is all that parsing needs.
+pub(crate) type Numbers = HashMap<&'static [u8], usize>;
+
 #[derive(Default)]
-pub(crate) struct Library(HashMap<&'static [u8], Rc<Function>>);
+pub(crate) struct Library {
+    numbers: Numbers,
+    /// One that has been replaced stays, for the templates that were parsed before.
+    functions: Vec<Function>,
+}
 
 impl Library {
     pub fn standard() -> Self {
@@ -70,20 +75,25 @@ impl Library {
         library
     }
 
-    pub fn get(&self, name: &[u8]) -> Option<&Rc<Function>> {
-        self.0.get(name)
+    pub fn numbers(&self) -> &Numbers {
+        &self.numbers
+    }
+
+    pub fn get(&self, number: usize) -> &Function {
+        &self.functions[number]
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.0.values().map(|function| function.name)
+        self.numbers.values().map(|number| self.get(*number).name)
     }
 
     pub fn insert(&mut self, name: &'static str, signature: Signature, body: Body) {
-        self.0.insert(name.as_bytes(), Rc::new(Function { name, signature, body }));
+        self.numbers.insert(name.as_bytes(), self.functions.len());
+        self.functions.push(Function { name, signature, body });
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.0.remove(name.as_bytes());
+        self.numbers.remove(name.as_bytes());
     }
 
     /// Adds a function under each of the space-separated `names`.

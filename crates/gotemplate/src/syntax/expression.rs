@@ -1,11 +1,12 @@
 //! Parses pipelines.
 
+use std::borrow::Cow;
+
 use super::lexer::{Kind, Mistake, Token};
 use super::parser::Parser;
 use super::{Command, Operand, Pipeline, Term, Variable, literal};
-use crate::{Str, Value};
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     /// Parses a pipeline and the `closer` after it.
     pub(super) fn pipeline(&mut self, place: &str, closer: Kind) -> Result<Pipeline, Mistake> {
         let start = self.peek(0).span.start;
@@ -16,7 +17,7 @@ impl Parser<'_> {
                 return Err(Mistake::new("unclosed left parenthesis", start - 1..start));
             }
             let command = self.command()?;
-            let is_value = matches!(command.head.term, Term::Dot | Term::Constant(_) | Term::Number(_));
+            let is_value = matches!(command.head.term, Term::Dot) || command.head.term.is_constant();
             if self.commands.len() > first && is_value && !command.head.has_fields() {
                 return Err(Mistake::new("non executable command in pipeline", command.span));
             }
@@ -79,7 +80,7 @@ impl Parser<'_> {
         };
         while self.peek(0).kind == Kind::Field && !self.peek(0).follows_space {
             let field = self.take();
-            if token.kind == Kind::Dot || matches!(term, Term::Constant(_) | Term::Number(_)) {
+            if token.kind == Kind::Dot || term.is_constant() {
                 return Err(self.unexpected(&field, "operand"));
             }
         }
@@ -92,7 +93,7 @@ impl Parser<'_> {
         let mistake = |message| Mistake::new(message, token.span.clone());
         match token.kind {
             Kind::Dot => Ok(Term::Dot),
-            Kind::String => Ok(Term::Constant(self.string(token)?.into())),
+            Kind::String => self.string(token).map(|_| Term::String),
             Kind::Number => literal::number(&name())
                 .map(Box::new)
                 .map(Term::Number)
@@ -110,12 +111,12 @@ impl Parser<'_> {
                 Ok(Term::Pipeline(Box::new(pipeline)))
             }
             Kind::Word => match text {
-                b"nil" => Ok(Term::Constant(Value::Nil)),
-                b"true" | b"false" => Ok(Term::Constant(Value::Bool(text == b"true"))),
+                b"nil" => Ok(Term::Nil),
+                b"true" | b"false" => Ok(Term::Bool(text == b"true")),
                 b"block" | b"break" | b"continue" | b"define" | b"else" | b"end" | b"if" | b"range" | b"template"
                 | b"with" => Err(self.unexpected(token, "command")),
-                _ => match self.library.get(text) {
-                    Some(function) => Ok(Term::Function(function.clone())),
+                _ => match self.functions.get(text) {
+                    Some(&number) => Ok(Term::Function(number)),
                     None => Err(mistake(format!("function {:?} not defined", name()))),
                 },
             },
@@ -123,8 +124,14 @@ impl Parser<'_> {
         }
     }
 
-    pub(super) fn string(&self, token: &Token) -> Result<Str, Mistake> {
+    pub(super) fn string(&self, token: &Token) -> Result<Cow<'a, [u8]>, Mistake> {
         let value = literal::string(self.text(token));
         value.ok_or_else(|| Mistake::new("invalid escape in string", token.span.clone()))
+    }
+}
+
+impl Term {
+    fn is_constant(&self) -> bool {
+        matches!(self, Self::Nil | Self::Bool(_) | Self::String | Self::Number(_))
     }
 }

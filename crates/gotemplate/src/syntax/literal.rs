@@ -1,7 +1,8 @@
 //! The values of number, character and string literals.
 
+use std::borrow::Cow;
+
 use super::Number;
-use crate::Str;
 use crate::go::{number, text};
 
 pub(super) fn number(literal: &str) -> Option<Number> {
@@ -26,13 +27,14 @@ pub(super) fn character(literal: &[u8]) -> Option<Number> {
     (length == inner.len()).then_some(Number { integer: Some(code.into()), float: code.into(), looks_float: false })
 }
 
-pub(super) fn string(literal: &[u8]) -> Option<Str> {
+pub(super) fn string(literal: &[u8]) -> Option<Cow<'_, [u8]>> {
     let mut rest = &literal[1..literal.len() - 1];
-    if literal[0] == b'`' {
-        return Some(rest.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<_>>().into());
-    }
-    if rest.is_ascii() && !rest.contains(&b'\\') {
+    let is_raw = literal[0] == b'`';
+    if (is_raw && !rest.contains(&b'\r')) || (!is_raw && rest.is_ascii() && !rest.contains(&b'\\')) {
         return Some(rest.into());
+    }
+    if is_raw {
+        return Some(rest.iter().copied().filter(|&byte| byte != b'\r').collect());
     }
     let mut value = Vec::with_capacity(rest.len());
     while let Some((character, length)) = text::first_rune(rest) {

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::{Node, Operand, Pipeline, Template, Term};
-use crate::{Value, limits};
+use crate::limits;
 
 /// What the parsed templates name anywhere, in branches taken or not.
 #[derive(Clone, Debug, Default)]
@@ -45,8 +45,8 @@ impl Mentions {
     fn add_term(&mut self, template: &Template, operand: &Operand) -> Vec<String> {
         let mut chain = Vec::new();
         match &operand.term {
-            Term::Constant(Value::Str(text)) => {
-                self.strings.insert(text.to_string());
+            Term::String => {
+                self.strings.insert(operand.string(template).to_string());
             }
             Term::Pipeline(pipeline) => limits::recurse(|| match &pipeline.commands[..] {
                 [only] if only.arguments.is_empty() => chain = self.add_term(template, &only.head),

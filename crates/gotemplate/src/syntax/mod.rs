@@ -1,4 +1,5 @@
-//! The syntax tree of a template, and the parser that builds it.
+//! The syntax tree of a template, and the parser that builds it. A tree holds no [`Value`](crate::Value), so that it
+//! can be built on any thread.
 
 mod expression;
 mod lexer;
@@ -7,7 +8,7 @@ mod mentions;
 mod parser;
 
 use std::ops::Range;
-use std::rc::Rc;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -15,10 +16,13 @@ pub use mentions::Mentions;
 pub(crate) use parser::parse;
 
 use crate::error::Source;
-use crate::function::Function;
-use crate::{Location, Str, Value, go};
+
+use crate::{Location, Str, go};
 
 pub(crate) type Span = Range<usize>;
+
+/// A template's.
+pub(crate) type Name = Arc<[u8]>;
 
 /// A variable's name, numbered within its file.
 pub(crate) type Variable = usize;
@@ -28,12 +32,12 @@ pub(crate) const ROOT: Variable = 0;
 
 /// One file: its own body, and what it defines.
 pub(crate) struct Parsed {
-    pub root: Rc<Template>,
-    pub defines: HashMap<Str, Rc<Template>>,
+    pub root: Arc<Template>,
+    pub defines: HashMap<Name, Arc<Template>>,
 }
 
 pub(crate) struct Template {
-    pub name: Str,
+    pub name: Name,
     pub source: Arc<Source>,
     pub body: Box<[Node]>,
 }
@@ -50,7 +54,7 @@ impl Template {
     }
 
     pub fn locate(&self, span: &Span) -> Location {
-        let template = (*self.name != *self.source.name.as_bytes()).then(|| self.name.to_string());
+        let template = (*self.name != *self.source.name.as_bytes()).then(|| go::text::lossy(&self.name).into_owned());
         Location { source: self.source.clone(), span: span.clone(), template }
     }
 }
@@ -61,7 +65,7 @@ pub(crate) enum Node {
     If(Box<Control>),
     With(Box<Control>),
     Range(Box<Control>),
-    Template { name: Str, argument: Option<Box<Pipeline>>, span: Span },
+    Template { name: Name, argument: Option<Box<Pipeline>>, span: Span },
     Break,
     Continue,
 }
@@ -99,6 +103,11 @@ impl Operand {
         self.fields_start < self.span.end
     }
 
+    /// The value of a string literal.
+    pub fn string(&self, template: &Template) -> Str {
+        literal::string(template.text(&self.span)).as_deref().expect("the parser has checked it").into()
+    }
+
     /// The fields' names, each with the offset in `template` at which it ends.
     pub fn fields<'a>(&self, template: &'a Template) -> impl Iterator<Item = (&'a [u8], usize)> {
         let mut end = self.fields_start;
@@ -112,10 +121,13 @@ impl Operand {
 pub(crate) enum Term {
     Dot,
     Variable(Variable),
-    Function(Rc<Function>),
+    /// Its number in the library.
+    Function(usize),
     Pipeline(Box<Pipeline>),
-    /// Nil, a boolean or a string.
-    Constant(Value),
+    Nil,
+    Bool(bool),
+    /// Most are never evaluated, so they stay in the text: see [`Operand::string`].
+    String,
     Number(Box<Number>),
 }
 

@@ -1,19 +1,18 @@
 //! Parses a template's structure: text, actions, control blocks and definitions.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::lexer::{self, Kind, Mistake, Token};
-use super::{Command, Control, Node, Operand, Parsed, ROOT, Span, Template, Variable};
+use super::{Command, Control, Name, Node, Operand, Parsed, ROOT, Span, Template, Variable};
 use crate::error::Source;
-use crate::functions::Library;
-use crate::{Error, ErrorKind, Location, Str, limits};
+use crate::functions::Numbers;
+use crate::{Error, ErrorKind, Location, limits};
 
-pub(crate) fn parse(name: &str, text: &[u8], library: &Library) -> Result<Parsed, Error> {
+pub(crate) fn parse(name: &str, text: &[u8], functions: &Numbers) -> Result<Parsed, Error> {
     let source = Arc::new(Source { name: name.to_owned(), text: text.into() });
-    let parsed = lexer::tokenize(text).and_then(|tokens| Parser::new(&source, library, tokens).file());
+    let parsed = lexer::tokenize(text).and_then(|tokens| Parser::new(&source, functions, tokens).file());
     parsed.map_err(|Mistake { message, span }| {
         Error::of_kind(ErrorKind::Syntax, message).at(Location { source: source.clone(), span, template: None })
     })
@@ -21,12 +20,12 @@ pub(crate) fn parse(name: &str, text: &[u8], library: &Library) -> Result<Parsed
 
 pub(super) struct Parser<'a> {
     source: &'a Arc<Source>,
-    pub library: &'a Library,
+    pub functions: &'a Numbers,
     tokens: Vec<Token>,
     next: usize,
     pub names: HashMap<&'a [u8], Variable>,
     pub in_scope: Vec<Variable>,
-    defines: HashMap<Str, Rc<Template>>,
+    defines: HashMap<Name, Arc<Template>>,
     depth: usize,
     loops: usize,
     // Lists grow on these stacks, and move into allocations of their exact size when they end.
@@ -43,10 +42,10 @@ enum Stop {
 }
 
 impl<'a> Parser<'a> {
-    fn new(source: &'a Arc<Source>, library: &'a Library, tokens: Vec<Token>) -> Self {
+    fn new(source: &'a Arc<Source>, functions: &'a Numbers, tokens: Vec<Token>) -> Self {
         Self {
             source,
-            library,
+            functions,
             tokens,
             next: 0,
             names: [(&b"$"[..], ROOT)].into_iter().collect(),
@@ -110,7 +109,7 @@ impl<'a> Parser<'a> {
             (_, Stop::End(span)) => return Err(Mistake::new("unexpected {{end}}", span)),
             (_, Stop::Else(span)) => return Err(Mistake::new("unexpected {{else}}", span)),
         };
-        let root = Rc::new(Template { name: self.source.name.as_str().into(), source: self.source.clone(), body });
+        let root = Arc::new(Template { name: self.source.name.as_bytes().into(), source: self.source.clone(), body });
         Ok(Parsed { root, defines: self.defines })
     }
 
@@ -173,9 +172,9 @@ impl<'a> Parser<'a> {
         Ok(None)
     }
 
-    fn template_name(&mut self, place: &str) -> Result<Str, Mistake> {
+    fn template_name(&mut self, place: &str) -> Result<Name, Mistake> {
         let token = self.expect(Kind::String, place)?;
-        self.string(&token)
+        self.string(&token).map(Name::from)
     }
 
     /// Parses the last nodes of the block that `keyword` opened.
@@ -187,15 +186,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn definition(&mut self, name: Str, keyword: &Token) -> Result<(), Mistake> {
+    fn definition(&mut self, name: Name, keyword: &Token) -> Result<(), Mistake> {
         let outer = (std::mem::replace(&mut self.in_scope, vec![ROOT]), std::mem::take(&mut self.loops));
         let body = self.nested(|parser| parser.until_end(keyword))?;
         (self.in_scope, self.loops) = outer;
         let template = Template { name: name.clone(), source: self.source.clone(), body };
         if self.defines.get(&name).is_none_or(|earlier| earlier.is_blank()) {
-            self.defines.insert(name, Rc::new(template));
+            self.defines.insert(name, Arc::new(template));
         } else if !template.is_blank() {
-            return Err(Mistake::new(format!("multiple definition of template {name:?}"), keyword.span.clone()));
+            return Err(Mistake::new(
+                format!("multiple definition of template {:?}", String::from_utf8_lossy(&name)),
+                keyword.span.clone(),
+            ));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
@@ -16,11 +16,27 @@ pub struct Map {
     go_type: &'static Type,
 }
 
-#[derive(Default)]
+type Entries = RefCell<BTreeMap<Str, Entry>>;
+
 struct Shared {
-    entries: RefCell<BTreeMap<Str, Entry>>,
+    entries: Entries,
+    /// Makes the entries when they are first wanted.
+    pending: Cell<Option<Box<dyn FnOnce() -> Map>>>,
     marks: RefCell<Option<Rc<Marks>>>,
     is_nil: bool,
+}
+
+impl Shared {
+    fn new(is_nil: bool) -> Self {
+        Self { entries: Entries::default(), pending: Cell::default(), marks: RefCell::default(), is_nil }
+    }
+
+    fn entries(&self) -> &Entries {
+        if let Some(make) = self.pending.take() {
+            self.entries.swap(make().shared.entries());
+        }
+        &self.entries
+    }
 }
 
 impl Drop for Shared {
@@ -56,14 +72,19 @@ impl Entry {
 impl Map {
     /// An empty `map[string]interface{}`.
     pub fn new() -> Self {
-        Self { shared: Rc::default(), go_type: Type::MAP }
+        Self { shared: Rc::new(Shared::new(false)), go_type: Type::MAP }
+    }
+
+    /// A map that costs nothing until something looks into it.
+    pub fn lazy(make: impl FnOnce() -> Self + 'static) -> Self {
+        let map = Self::new();
+        map.shared.pending.set(Some(Box::new(make)));
+        map
     }
 
     /// A nil map, which is empty but marshals as `null`.
     pub fn nil(go_type: &'static Type) -> Self {
-        let mut shared = Shared::default();
-        shared.is_nil = true;
-        Self { shared: Rc::new(shared), go_type }
+        Self { shared: Rc::new(Shared::new(true)), go_type }
     }
 
     /// The same entries, still shared, as another Go type.
@@ -78,7 +99,7 @@ impl Map {
 
     /// The value under `key`, which counts as read.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
-        let found = self.shared.entries.borrow().get(key.as_ref()).map(|entry| entry.read().clone());
+        let found = self.shared.entries().borrow().get(key.as_ref()).map(|entry| entry.read().clone());
         if found.is_none() {
             self.mark(|marks| marks.note_absent(key.as_ref()));
         }
@@ -92,13 +113,13 @@ impl Map {
 
     /// Removes `key`.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
-        self.shared.entries.borrow_mut().remove(key.as_ref()).map(|entry| entry.value)
+        self.shared.entries().borrow_mut().remove(key.as_ref()).map(|entry| entry.value)
     }
 
     /// The number of entries.
     pub fn len(&self) -> usize {
         self.mark(|marks| marks.measured.set(true));
-        self.shared.entries.borrow().len()
+        self.shared.entries().borrow().len()
     }
 
     /// Whether there are no entries.
@@ -109,7 +130,7 @@ impl Map {
     /// The entries in key order. All count as read.
     pub fn entries(&self) -> Vec<(Str, Value)> {
         self.mark(|marks| marks.listed.set(true));
-        self.shared.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.read().clone())).collect()
+        self.shared.entries().borrow().iter().map(|(key, entry)| (key.clone(), entry.read().clone())).collect()
     }
 
     /// Starts recording what is read from this map and the maps below it. Ask the result after rendering.
@@ -153,7 +174,7 @@ impl Map {
     }
 
     pub(crate) fn unread_entry(&self, key: &[u8]) -> Option<Entry> {
-        self.shared.entries.borrow().get(key).cloned()
+        self.shared.entries().borrow().get(key).cloned()
     }
 
     pub(crate) fn is_tracked(&self) -> bool {
@@ -167,25 +188,26 @@ impl Map {
     }
 
     fn unread_entries(&self) -> Vec<(Str, Entry)> {
-        self.shared.entries.borrow().iter().map(|(key, entry)| (key.clone(), entry.clone())).collect()
+        self.shared.entries().borrow().iter().map(|(key, entry)| (key.clone(), entry.clone())).collect()
     }
 
     pub(crate) fn put(&self, key: Str, entry: Entry) {
-        self.shared.entries.borrow_mut().insert(key, entry);
+        self.shared.entries().borrow_mut().insert(key, entry);
     }
 
     /// A new map with the same entries and marks, each value replaced by `convert`'s result.
     pub(crate) fn copy_with(&self, mut convert: impl FnMut(&Value) -> Result<Value, Error>) -> Result<Self, Error> {
-        let mut entries = self.shared.entries.borrow().clone();
+        let mut entries = self.shared.entries().borrow().clone();
         for entry in entries.values_mut() {
             entry.value = convert(&entry.value)?;
         }
-        let shared = Shared { entries: entries.into(), marks: self.shared.marks.clone(), is_nil: self.shared.is_nil };
+        let mut shared = Shared::new(self.shared.is_nil);
+        (shared.entries, shared.marks) = (entries.into(), self.shared.marks.clone());
         Ok(Self { shared: Rc::new(shared), go_type: self.go_type })
     }
 
     pub(crate) fn unread_len(&self) -> usize {
-        self.shared.entries.borrow().len()
+        self.shared.entries().borrow().len()
     }
 }
 
@@ -213,6 +235,6 @@ impl From<&serde_json::Map<String, serde_json::Value>> for Map {
 /// Shows keys only: values may be secret, or contain the map itself.
 impl fmt::Debug for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.shared.entries.borrow().keys()).finish()
+        f.debug_set().entries(self.shared.entries().borrow().keys()).finish()
     }
 }

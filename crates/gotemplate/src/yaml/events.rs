@@ -29,13 +29,15 @@ pub(crate) struct Failure {
     pub is_limit: bool,
     /// The line that go-yaml would name; 0 for none.
     go_line: u64,
+    /// What go-yaml would say, where we say something else.
+    go_words: Option<String>,
     mark: Mark,
 }
 
 impl Failure {
     pub(super) fn new(message: impl Into<String>, mark: Mark) -> Self {
         let error = Error { message: message.into(), line: mark.line as usize + 1, column: mark.column as usize + 1 };
-        Self { error, is_limit: false, go_line: 0, mark }
+        Self { error, is_limit: false, go_line: 0, go_words: None, mark }
     }
 
     pub(super) fn limit(message: String, mark: Mark) -> Self {
@@ -44,6 +46,12 @@ impl Failure {
 
     pub(super) fn in_syntax(message: &str, mark: Mark) -> Self {
         Self { go_line: go_line(mark, false), ..Self::new(message, mark) }
+    }
+
+    /// The name is left out: it may be a password that lacks its quotes.
+    pub(super) fn unknown_anchor(name: &str, mark: Mark) -> Self {
+        let failure = Self::new("unknown anchor; a value that starts with `*` needs quotes", mark);
+        Self { go_words: Some(format!("unknown anchor '{name}' referenced")), ..failure }
     }
 
     fn after(message: &str, before: &str) -> Self {
@@ -56,7 +64,7 @@ impl Failure {
 
     /// The message in go-yaml's words, which `fromYaml` hands to the template.
     pub fn go_message(&self) -> String {
-        match (&self.error.message, self.go_line) {
+        match (self.go_words.as_ref().unwrap_or(&self.error.message), self.go_line) {
             (message, _) if message.starts_with("json: ") || message.starts_with("unsupported map key") => {
                 message.clone()
             }

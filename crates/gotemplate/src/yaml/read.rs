@@ -152,7 +152,7 @@ impl Builder<'_, '_> {
 
     fn alias(&mut self, name: &str, place: Place, mark: Mark) -> Result<Node, Failure> {
         let Some(&Anchored { size, height, .. }) = self.anchors.get(name) else {
-            return Err(Failure::new(format!("unknown anchor '{name}' referenced"), mark));
+            return Err(Failure::unknown_anchor(name, mark));
         };
         self.size += size;
         self.count_copy(size, mark)?;

@@ -34,7 +34,7 @@ fn errors_point_to_the_cause() {
     assert_eq!(error(b"a: 'open\nb: 1\n"), "line 1, column 4: found unexpected end of stream");
     assert_eq!(error(b"a: 1\nb: caf\xe9\n"), "line 2, column 7: invalid UTF-8; save the file as UTF-8");
     assert_eq!(error(b"a: 1\nb: \x07\n"), "line 2, column 4: control characters are not allowed");
-    assert_eq!(error(b"a:\n  b: *c\n"), "line 2, column 6: unknown anchor 'c' referenced");
+    assert_eq!(error(b"a:\n  b: *c\n"), "line 2, column 6: unknown anchor; a value that starts with `*` needs quotes");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Reads a chart's folder. As in Helm, symbolic links are followed.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::ignore::Ignore;
 use super::{Budget, File, missing_chart_yaml};
@@ -17,15 +17,19 @@ pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>> {
     let rules = root.join(".helmignore");
     let rules = if rules.is_file() { budget.read_file(&rules, ".helmignore".to_owned())?.data } else { Vec::new() };
     let ignore = Ignore::parse(&String::from_utf8_lossy(&rules))?;
-    let mut walk = Walk { ignore, budget, files: Vec::new() };
+    let mut walk = Walk { ignore, budget, found: Vec::new() };
     walk.folder(root, "")?;
-    Ok(walk.files)
+    let found = walk.found;
+    budget.read_files(found)
 }
+
+/// A file's path on disk and in the chart.
+type Found = (PathBuf, String);
 
 struct Walk<'a> {
     ignore: Ignore,
     budget: &'a mut Budget,
-    files: Vec<File>,
+    found: Vec<Found>,
 }
 
 impl Walk<'_> {
@@ -35,12 +39,14 @@ impl Walk<'_> {
             let error = Error::new(format!("{prefix} is nested more than {} folders deep", limits::CHART_DEPTH));
             return Err(error.with_hint("look for a symbolic link that leads back up"));
         }
-        let listing = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut entries: Vec<_> = listing.context(folder.display())?;
-        entries.sort();
+        let mut entries: Vec<_> = fs::read_dir(folder).and_then(Iterator::collect).context(folder.display())?;
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
         for entry in entries {
-            let (path, name) = (folder.join(&entry), format!("{prefix}{}", entry.to_string_lossy()));
-            let kind = fs::metadata(&path).context(&name)?.file_type();
+            let (path, name) = (entry.path(), format!("{prefix}{}", entry.file_name().to_string_lossy()));
+            let kind = match entry.file_type() {
+                Ok(kind) if !kind.is_symlink() => kind,
+                _ => fs::metadata(&path).context(&name)?.file_type(),
+            };
             if self.ignore.excludes(&name, kind.is_dir()) {
                 continue;
             }
@@ -48,7 +54,7 @@ impl Walk<'_> {
             if kind.is_dir() {
                 self.folder(&path, &format!("{name}/"))?;
             } else if kind.is_file() {
-                self.files.push(self.budget.read_file(&path, name)?);
+                self.found.push((path, name));
             } else {
                 return Err(Error::new(format!("{name} is not a regular file")).with_hint("list it in .helmignore"));
             }
@@ -58,6 +64,20 @@ impl Walk<'_> {
 }
 
 impl Budget {
+    /// Two threads take the files in turn. Each keeps to the limit, which their sum must as well.
+    fn read_files(&mut self, found: Vec<Found>) -> Result<Vec<File>> {
+        let share = |first: usize| {
+            let mut budget = Self::default();
+            let files = found.iter().skip(first).step_by(2).map(|(path, name)| budget.read_file(path, name.clone()));
+            Ok((files.collect::<Result<Vec<_>>>()?, budget.bytes))
+        };
+        let ((odd, odd_bytes), even) = limits::side_by_side(|| share(1), || share(0))?;
+        let (even, even_bytes) = even?;
+        self.count_bytes(even_bytes + odd_bytes)?;
+        let mut odd = odd.into_iter();
+        Ok(even.into_iter().flat_map(|file| [Some(file), odd.next()]).flatten().collect())
+    }
+
     fn read_file(&mut self, path: &Path, name: String) -> Result<File> {
         let file = fs::File::open(path).context(&name)?;
         let metadata = file.metadata().context(&name)?;

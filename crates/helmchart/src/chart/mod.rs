@@ -9,6 +9,7 @@ mod stored;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use jiff::Timestamp;
@@ -29,7 +30,7 @@ pub struct Chart {
     pub(crate) schema: Option<File>,
     pub(crate) templates: Vec<File>,
     /// What `.Files` holds, `crds/` included.
-    pub(crate) files: Vec<File>,
+    pub(crate) files: Arc<Vec<File>>,
     pub(crate) subcharts: Vec<Chart>,
     /// The files that `metadata` and `lock` were read from, other than those in `files`.
     descriptions: Vec<File>,
@@ -116,7 +117,7 @@ impl Chart {
             return Err(Error::new(format!("subcharts are nested more than {} deep", limits::CHART_DEPTH)));
         }
         let mut chart = Chart::described_by(&files)?;
-        let mut nested: BTreeMap<String, Vec<File>> = BTreeMap::new();
+        let (mut nested, mut others) = (BTreeMap::<String, Vec<File>>::new(), Vec::new());
         for file in files {
             let name = file.name.as_str();
             if matches!(name, "Chart.lock" | "requirements.lock") {
@@ -136,9 +137,10 @@ impl Chart {
                     let (entry, name) = (entry.to_owned(), inner.to_owned());
                     nested.entry(entry).or_default().push(File { name, ..file });
                 }
-                _ => chart.files.push(file),
+                _ => others.push(file),
             }
         }
+        chart.files = others.into();
         for (entry, files) in nested.into_iter().filter(|(entry, _)| !entry.starts_with(['_', '.'])) {
             let files =
                 if entry.ends_with(".tgz") { archive::read(files[0].data.as_slice(), budget) } else { Ok(files) };
@@ -168,7 +170,7 @@ impl Chart {
             values: None,
             schema: None,
             templates: Vec::new(),
-            files: Vec::new(),
+            files: Arc::default(),
             subcharts: Vec::new(),
             descriptions: Vec::new(),
         })
@@ -215,12 +217,14 @@ impl Budget {
         Ok(())
     }
 
+    fn count_bytes(&mut self, bytes: u64) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > limits::CHART_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
     fn read(&mut self, name: String, content: impl Read, size: u64, modified: Option<Timestamp>) -> Result<File> {
         let mut data = limits::read_expecting(content, size, limits::CHART_FILE_BYTES).context(&name)?;
-        self.bytes += (data.len() + name.len()) as u64;
-        if self.bytes > limits::CHART_BYTES {
-            return Err(too_large());
-        }
+        self.count_bytes((data.len() + name.len()) as u64)?;
         if data.starts_with(b"\xEF\xBB\xBF") {
             data.drain(..3);
         }

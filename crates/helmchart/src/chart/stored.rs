@@ -18,8 +18,13 @@ struct Stored {
 
 impl Chart {
     fn flatten(&self, folder: &str, all: &mut Vec<Stored>) {
-        let files =
-            self.descriptions.iter().chain(&self.values).chain(&self.schema).chain(&self.templates).chain(&self.files);
+        let files = self
+            .descriptions
+            .iter()
+            .chain(&self.values)
+            .chain(&self.schema)
+            .chain(&self.templates)
+            .chain(self.files.iter());
         all.extend(files.map(|File { name, data, modified }| Stored {
             name: format!("{folder}{name}"),
             data: BASE64_STANDARD.encode(data),

@@ -72,12 +72,10 @@ impl Heads {
         let (sender, files) = mpsc::channel::<(String, String)>();
         let read_all =
             move || Ok(files.into_iter().map(|(path, text)| (path.clone(), read(&path, &text, dialect))).collect());
-        let mut produced = None;
-        let heads = limits::on_deep_stack(read_all, || {
-            let sender = sender;
-            produced = Some(produce(&|path, text| drop(sender.send((path.into(), text.into())))));
+        let (heads, produced) = limits::side_by_side(read_all, move || {
+            produce(&|path, text| drop(sender.send((path.into(), text.into()))))
         })?;
-        Ok((produced.expect("it runs once the thread has started")?, Self(heads)))
+        Ok((produced?, Self(heads)))
     }
 }
 
@@ -98,7 +96,7 @@ pub(crate) fn sort(files: &Files, mut ahead: Heads, dialect: Dialect) -> Result<
     });
     let (hooks, objects): (Vec<_>, Vec<_>) =
         entries.iter().partition(|entry| entry.head.annotations.contains_key(HOOK));
-    let mut manifest = String::new();
+    let mut manifest = String::with_capacity(objects.iter().map(|it| it.path.len() + it.text.len() + 16).sum());
     objects.iter().for_each(|entry| append(&mut manifest, entry.path, entry.text));
     Ok((manifest, hooks.into_iter().filter_map(Entry::hook).collect()))
 }
@@ -114,7 +112,9 @@ pub(crate) fn cut(content: &str, dialect: Dialect) -> Vec<&str> {
     let content = if dialect.trims_last_document() { content.trim() } else { content.trim_start() };
     let mut rest = content.strip_prefix("---").map_or(content, |rest| rest.trim_start_matches(is_blank));
     let mut documents = Vec::new();
-    while let Some((document, after)) = rest.split_once("\n---") {
+    let separator = memchr::memmem::Finder::new("\n---");
+    while let Some(at) = separator.find(rest.as_bytes()) {
+        let (document, after) = (&rest[..at], &rest[at + separator.needle().len()..]);
         documents.push(document.trim_end_matches(is_blank));
         rest = after.trim_start_matches(is_blank);
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use gotemplate::{Engine, Error as TemplateError, Map, Method, Param, Signature, Value};
 
-use super::lookup::Cluster;
+use super::compile::Workshop;
 use super::{Request, chart_object, diagnosis, files};
+
 use crate::manifest::sort::Files;
 use crate::pattern::base_name;
 use crate::values::tree::{Node, at_path};
-use crate::{Dialect, Error, Result, limits};
+use crate::{Chart, Dialect, Error, Result, limits};
 
 /// A template file, and the chart that it runs for.
 pub(super) struct Template<'a> {
@@ -28,12 +29,18 @@ pub(super) fn is_partial(path: &str) -> bool {
     base_name(path).starts_with('_')
 }
 
+/// Each one's path and text, for a chart that is in `folder`. Of a library, only the partials count.
+pub(super) fn template_files<'a>(chart: &'a Chart, folder: &str) -> impl Iterator<Item = (String, &'a [u8])> {
+    let files = chart.templates.iter().filter(|file| !chart.metadata.is_library() || is_partial(&file.name));
+    files.map(move |file| (format!("{folder}/{}", file.name), file.data.as_slice()))
+}
+
 pub(super) fn run(
     root: &Node<'_>,
     request: &Request<'_>,
     values: &Map,
     capabilities: Value,
-    cluster: Cluster,
+    mut workshop: Workshop,
     on_file: &dyn Fn(&str, &str),
 ) -> Result<Files> {
     let release = Map::from_iter([
@@ -52,10 +59,8 @@ pub(super) fn run(
     let mut order: Vec<_> = templates.iter().collect();
     order.sort_by_key(|&(path, _)| Reverse((path.matches('/').count(), path)));
 
-    let mut engine = new_engine(request.dialect);
-    engine.add_function("lookup", Signature::new(&[Param::Str; 4]), move |_, args| cluster.lookup(args));
     for (path, template) in &order {
-        engine.parse(path, template.text).map_err(|error| diagnosis::explain(&error, &templates, template))?;
+        workshop.add(path, template.text).map_err(|error| diagnosis::explain(&error, &templates, template))?;
     }
 
     let values_type = &request.dialect.go_types().values;
@@ -63,7 +68,7 @@ pub(super) fn run(
     for (path, template) in order.into_iter().filter(|(path, _)| !is_partial(path)) {
         let about = Map::from_iter([("Name", path.as_str()), ("BasePath", &template.base_path)]);
         template.scope.insert("Template", about.with_type(values_type));
-        let output = engine.render(path, &template.scope.with_type(values_type).into());
+        let output = workshop.engine.render(path, &template.scope.with_type(values_type).into());
         let output = without_no_value(output.map_err(|error| diagnosis::explain(&error, &templates, template))?);
         total += output.len() as u64;
         if total > limits::OUTPUT_BYTES {
@@ -102,16 +107,14 @@ impl<'a> Scopes<'a> {
         let scope = Map::from_iter([
             ("Capabilities", self.capabilities.clone()),
             ("Chart", chart_object::object(&node.metadata, names.is_empty(), self.dialect)),
-            ("Files", files::object(&node.chart.files)),
+            ("Files", files::object(node.chart.files.clone())),
             ("Release", self.release.clone().into()),
             ("Subcharts", subcharts.into()),
             ("Values", values.with_type(&self.dialect.go_types().values).into()),
         ]);
-        let folder = &node.folder;
-        for file in node.chart.templates.iter().filter(|file| !node.metadata.is_library() || is_partial(&file.name)) {
-            let base_path = format!("{folder}/templates");
-            let template = Template { text: &file.data, scope: scope.clone(), base_path, values_path: names.clone() };
-            self.templates.insert(format!("{folder}/{}", file.name), template);
+        for (path, text) in template_files(node.chart, &node.folder) {
+            let base_path = format!("{}/templates", node.folder);
+            self.templates.insert(path, Template { text, scope: scope.clone(), base_path, values_path: names.clone() });
         }
         scope
     }

@@ -1,5 +1,7 @@
 //! `.Files`
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gotemplate::{Element, Error, List, Map, Method, Param, Str, Type, Value};
 
@@ -28,9 +30,11 @@ static FILES: Type = Type {
     ],
 };
 
-pub(super) fn object(files: &[File]) -> Value {
-    let files: Map = files.iter().map(|file| (file.name.as_str(), Value::Bytes(file.data.as_slice().into()))).collect();
-    files.with_type(&FILES).into()
+/// Few templates look at the files, and `crds/` can be most of a chart.
+pub(super) fn object(files: Arc<Vec<File>>) -> Value {
+    let copy =
+        move || files.iter().map(|file| (file.name.as_str(), Value::Bytes(file.data.as_slice().into()))).collect();
+    Map::lazy(copy).with_type(&FILES).into()
 }
 
 fn entries(files: &Value) -> impl Iterator<Item = (Str, Value)> {

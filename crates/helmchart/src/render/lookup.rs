@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Sender};
 
-use gotemplate::{Map, Value};
+use gotemplate::{Engine, Map, Param, Signature, Value};
 use serde_json::Value as Json;
 
 use crate::{Result, limits};
@@ -14,13 +14,22 @@ pub type Lookup<'a> = dyn Fn(&str, &str, &str, &str) -> Answer + Sync + 'a;
 
 type Answer = Result<Option<Json>, String>;
 
-pub(super) struct Cluster(Sender<([String; 4], Sender<Answer>)>);
+type Questions = Sender<([String; 4], Sender<Answer>)>;
+
+/// `None` where there is none to look into.
+pub(super) struct Cluster(Option<Questions>);
 
 impl Cluster {
-    pub fn lookup(&self, args: &[Value]) -> Result<Value, gotemplate::Error> {
+    pub fn serve(self, engine: &mut Engine) {
+        if let Some(questions) = self.0 {
+            engine.add_function("lookup", Signature::new(&[Param::Str; 4]), move |_, args| Self::ask(&questions, args));
+        }
+    }
+
+    fn ask(questions: &Questions, args: &[Value]) -> Result<Value, gotemplate::Error> {
         let (reply, answer) = mpsc::channel();
         let question = std::array::from_fn(|index| args[index].text().into_owned());
-        let answer = self.0.send((question, reply)).ok().and_then(|()| answer.recv().ok());
+        let answer = questions.send((question, reply)).ok().and_then(|()| answer.recv().ok());
         match answer.unwrap_or_else(|| Err("the cluster's client has stopped".to_owned())) {
             Ok(Some(object)) => Ok(Value::from(&object)),
             Ok(None) => Ok(Map::new().into()),
@@ -36,7 +45,7 @@ pub(super) fn serving<T: Send>(
 ) -> Result<T> {
     let (cluster, questions) = mpsc::channel();
     limits::on_deep_stack(
-        move || render(Cluster(cluster)),
+        move || render(Cluster(lookup.map(|_| cluster))),
         move || {
             for ([api_version, kind, namespace, name], reply) in questions {
                 let _ = reply.send(lookup.map_or(Ok(None), |lookup| lookup(&api_version, &kind, &namespace, &name)));

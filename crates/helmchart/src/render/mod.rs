@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod chart_object;
+mod compile;
 mod diagnosis;
 mod engine;
 mod files;
@@ -18,6 +19,7 @@ use serde_json::Value as Json;
 pub(crate) use self::capabilities::API_VERSIONS_METHODS;
 pub use self::capabilities::Capabilities;
 use self::capabilities::KubeVersion;
+use self::compile::Workshop;
 pub(crate) use self::engine::VALUES_METHODS;
 pub use self::lookup::Lookup;
 pub use self::post_render::PostRenderer;
@@ -117,10 +119,10 @@ pub struct CrdFile {
 /// Renders a chart, on a thread with a stack of its own. [`Request::lookup`] is called on the caller's thread.
 pub fn render(chart: &Chart, request: &Request<'_>) -> Result<Rendered> {
     lookup::serving(request.lookup, |cluster| {
-        let root = Node::resolve(chart, request.values, request.dialect)?;
+        let (root, workshop) = compile::prepare(chart, request, cluster)?;
         let mut rendered =
             Rendered { stored_chart: record::stored_chart(&root, request.dialect)?, ..Rendered::default() };
-        let files = render_files(&root, request, KubeVersion::of(request.capabilities), cluster, &mut rendered)?;
+        let files = render_files(&root, request, KubeVersion::of(request.capabilities), workshop, &mut rendered)?;
         (rendered.manifest, rendered.hooks) = assemble(files, &[], request)?;
         rendered.crds = crds(&root).into_iter().map(|(path, text)| CrdFile { path, text: text.into() }).collect();
         rendered.charts = root.descendants().iter().map(|(_, node)| node.chart.name().to_owned()).collect();
@@ -133,7 +135,7 @@ fn render_files(
     root: &Node<'_>,
     request: &Request<'_>,
     kube_version: KubeVersion,
-    cluster: lookup::Cluster,
+    workshop: Workshop,
     rendered: &mut Rendered,
 ) -> Result<(Files, Heads)> {
     check_release_name(request.name)?;
@@ -149,7 +151,7 @@ fn render_files(
 
     let trace = request.trace_values.then(|| usage::Trace::start(root, &values)).transpose()?;
     let capabilities = capabilities::object(request.capabilities, kube_version, request.dialect);
-    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, cluster, on_file);
+    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, workshop, on_file);
     let (mut files, heads) = Heads::beside(request.dialect, run)?;
     if let Some(trace) = trace {
         (rendered.unread_values, rendered.known_values) = (trace.unread(request.values), trace.known());
@@ -169,10 +171,9 @@ fn assemble(
     if let Some(post_renderer) = request.post_renderer.filter(|_| early) {
         (files, heads) = (post_renderer.rewrite_files(&files, request.dialect)?, Heads::default());
     }
-    let (sorted, hooks) = sort::sort(&files, heads, request.dialect)?;
-    let mut manifest = String::new();
-    crds.iter().for_each(|(path, text)| sort::append(&mut manifest, path, text));
-    manifest += &sorted;
+    let ((mut manifest, hooks), mut start) = (sort::sort(&files, heads, request.dialect)?, String::new());
+    crds.iter().for_each(|(path, text)| sort::append(&mut start, path, text));
+    manifest.insert_str(0, &start);
     match request.post_renderer.filter(|_| !early) {
         Some(post_renderer) => Ok((post_renderer.rewrite(&manifest)?, hooks)),
         None => Ok((manifest, hooks)),

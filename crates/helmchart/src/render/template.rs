@@ -1,10 +1,10 @@
 //! The output of `helm template`.
 
 use super::capabilities::KubeVersion;
-use super::{Rendered, Request, assemble, crds, lookup, render_files};
+use super::{Rendered, Request, assemble, compile, crds, lookup, render_files};
 use crate::manifest::sort;
 use crate::pattern::Pattern;
-use crate::values::tree::Node;
+
 use crate::{Chart, Dialect, Error, Result};
 
 /// The flags that only `helm template` has.
@@ -29,8 +29,8 @@ pub fn template(chart: &Chart, request: &Request<'_>, options: &TemplateOptions)
         Some(text) => KubeVersion::parse(text, request.dialect)?,
     };
     let (mut output, hooks) = lookup::serving(request.lookup, |cluster| {
-        let root = Node::resolve(chart, request.values, request.dialect)?;
-        let files = render_files(&root, request, kube_version, cluster, &mut Rendered::default())?;
+        let (root, workshop) = compile::prepare(chart, request, cluster)?;
+        let files = render_files(&root, request, kube_version, workshop, &mut Rendered::default())?;
         assemble(files, &if options.include_crds { crds(&root) } else { Vec::new() }, request)
     })?;
     output.truncate(output.trim_end().len());

@@ -74,7 +74,7 @@ impl<'a> Node<'a> {
     fn parse(chart: &'a Chart, folder: &str, dialect: Dialect, tally: &mut Tally) -> Result<Self> {
         let text = chart.values.as_ref().map(|file| file.data.as_slice()).unwrap_or_default();
         let defaults = super::parse(text, dialect).context(format_args!("{folder}/values.yaml"))?;
-        let bytes = chart.templates.iter().chain(&chart.files).map(|file| file.data.len()).sum();
+        let bytes = chart.templates.iter().chain(chart.files.iter()).map(|file| file.data.len()).sum();
         let weight = limits::weight_of_map(&defaults) + limits::weight_of_bytes(bytes);
         tally.add(weight).context(folder)?;
         let child = |chart: &'a Chart| Node::parse(chart, &format!("{folder}/charts/{}", chart.name()), dialect, tally);

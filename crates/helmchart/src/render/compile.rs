@@ -1,0 +1,61 @@
+//! Parses a release's templates on two threads, which is the largest part of a render.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, mpsc};
+
+use gotemplate::{Compiled, Compiler, Engine};
+
+use super::Request;
+use super::engine::{new_engine, template_files};
+use super::lookup::Cluster;
+use crate::values::tree::Node;
+use crate::{Chart, Result, limits};
+
+/// A path, and the place of a text: aliases can bring two charts to one path.
+type Key = (String, usize);
+
+/// An engine, and the templates that are ready to be added to it.
+pub(super) struct Workshop {
+    pub engine: Engine,
+    compiled: HashMap<Key, Result<Compiled, gotemplate::Error>>,
+}
+
+impl Workshop {
+    pub fn add(&mut self, path: &str, text: &[u8]) -> Result<(), gotemplate::Error> {
+        match self.compiled.remove(&(path.to_owned(), text.as_ptr().addr())) {
+            Some(compiled) => compiled.map(|compiled| self.engine.add(compiled)),
+            None => self.engine.parse(path, text),
+        }
+    }
+}
+
+/// The other thread starts on the chart's own templates, while this one reads the values, which choose the subcharts.
+pub(super) fn prepare<'a>(chart: &'a Chart, request: &Request<'_>, cluster: Cluster) -> Result<(Node<'a>, Workshop)> {
+    let mut engine = new_engine(request.dialect);
+    cluster.serve(&mut engine);
+    let (compiler, (sender, receiver)) = (engine.compiler(), mpsc::channel());
+    let backlog = &Mutex::new(receiver);
+    template_files(chart, chart.name()).for_each(|file| drop(sender.send(file)));
+    let here = move || {
+        let root = Node::resolve(chart, request.values, request.dialect)?;
+        for (_, node) in root.descendants().into_iter().skip(1) {
+            template_files(node.chart, &node.folder).for_each(|file| drop(sender.send(file)));
+        }
+        drop(sender);
+        Result::<_>::Ok((root, work_off(backlog, compiler)))
+    };
+    let (theirs, ours) = limits::side_by_side(|| Ok(work_off(backlog, compiler)), here)?;
+    let (root, ours) = ours?;
+    Ok((root, Workshop { compiled: ours.into_iter().chain(theirs).collect(), engine }))
+}
+
+fn work_off(
+    backlog: &Mutex<mpsc::Receiver<(String, &[u8])>>,
+    compiler: Compiler<'_>,
+) -> Vec<(Key, Result<Compiled, gotemplate::Error>)> {
+    let compile = |(path, text): (String, &[u8])| {
+        let compiled = compiler.compile(&path, text);
+        ((path, text.as_ptr().addr()), compiled)
+    };
+    std::iter::from_fn(|| backlog.lock().ok()?.recv().ok()).map(compile).collect()
+}
