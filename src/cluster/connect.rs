@@ -8,13 +8,15 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+
 use tokio::time::Instant;
 
+use super::Resource;
 use super::kubeconfig::{self, Endpoint};
-use super::{CONCURRENCY, Resource};
+use super::login::Login;
+use super::throttle::Throttle;
+use crate::Result;
 use crate::object::Fields;
-use crate::{Error, Result};
 
 /// Which cluster to talk to, and as whom.
 #[derive(Clone, Default)]
@@ -40,10 +42,10 @@ pub(crate) type Log = Arc<dyn Fn(String) + Send + Sync>;
 pub struct Cluster(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    pub client: kube::Client,
+    pub login: Login,
     pub server: String,
     pub namespace: String,
-    pub slots: Semaphore,
+    pub throttle: Throttle,
     pub seen: Mutex<Seen>,
     pub log: Option<Log>,
 }
@@ -75,7 +77,7 @@ impl Identity {
 }
 
 impl Cluster {
-    /// Reads the configuration. No request is made yet.
+    /// Reads the configuration, and runs its credential plugin if it has one. No request is made yet.
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
         let mut config = kubeconfig::load(options).await?;
         config.default_retry = false;
@@ -88,19 +90,8 @@ impl Cluster {
         }
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
-        let client = kube::Client::try_from(config).map_err(|cause| {
-            Error::new(format!("cannot set up the connection to {server}: {}", root_cause(&cause)))
-                .with_hint("check the context's certificates and credentials in the kubeconfig")
-        })?;
-        let slots = Semaphore::new(CONCURRENCY);
-        Ok(Self(Arc::new(Shared {
-            client,
-            server,
-            namespace,
-            slots,
-            seen: Mutex::default(),
-            log: options.log.clone(),
-        })))
+        let (login, log) = (Login::new(config).await?, options.log.clone());
+        Ok(Self(Arc::new(Shared { login, server, namespace, throttle: Throttle::new(), seen: Mutex::default(), log })))
     }
 
     /// The namespace of the kubeconfig's context.

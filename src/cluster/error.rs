@@ -55,6 +55,18 @@ impl ApiError {
         self.code == 410
     }
 
+    /// The server is too busy. An eviction's refusal has the same status, and so has a kind whose cache cannot start.
+    pub(super) fn is_throttling(&self) -> bool {
+        self.code == 429
+            && !self.is_budget_refusal()
+            && !self.message.contains("initializing")
+            && !self.is_conversion_failure()
+    }
+
+    pub(super) fn is_budget_refusal(&self) -> bool {
+        self.message.contains("disruption budget")
+    }
+
     pub fn is_conversion_failure(&self) -> bool {
         self.message.contains("conversion webhook for")
     }

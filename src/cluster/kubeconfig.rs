@@ -62,8 +62,14 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
         ))
         .with_hint("name a kubeconfig with --kubeconfig or KUBECONFIG, and its context with --kube-context")
     };
+    let read = |path: &PathBuf| {
+        let mut kubeconfig = Kubeconfig::read_from(path).map_err(|cause| unusable(&cause).context(path.display()))?;
+        // That is how `kubectl config unset` leaves it, and a later file may have one.
+        kubeconfig.current_context.take_if(|name| name.is_empty());
+        Result::<_>::Ok(kubeconfig)
+    };
     let mut kubeconfig = match &options.kubeconfig {
-        Some(path) => Kubeconfig::read_from(path).map_err(|cause| unusable(&cause))?,
+        Some(path) => read(path)?,
         None => {
             let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
             let paths: Vec<PathBuf> = match &listed {
@@ -81,9 +87,9 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
                     .with_hint("name one with --kubeconfig or KUBECONFIG")
                 });
             }
-            (present.into_iter())
-                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
-                .map_err(|cause| unusable(&cause))?
+            (present.into_iter()).try_fold(Kubeconfig::default(), |merged, path| {
+                merged.merge(read(path)?).map_err(|cause| unusable(&cause))
+            })?
         }
     };
     if let Some(context) =

@@ -90,7 +90,7 @@ impl Listing {
 pub struct Page {
     listing: Listing,
     items: Vec<Box<RawValue>>,
-    pub(super) version: String,
+    version: String,
     next: String,
 }
 
@@ -156,9 +156,27 @@ impl Cluster {
     pub(crate) async fn fold<T, E: From<super::ApiError>>(
         &self,
         listing: &Listing,
+        start: impl FnMut() -> Result<T, E>,
+        visit: impl FnMut(&mut T, Value) -> Result<(), E>,
+    ) -> Result<T, E> {
+        Ok(self.fold_with_version(listing, start, visit).await?.0)
+    }
+
+    /// The objects, and the resource version that they are of.
+    pub(super) async fn snapshot(&self, listing: &Listing) -> ApiResult<(Vec<Value>, String)> {
+        let keep = |objects: &mut Vec<Value>, object| {
+            objects.push(object);
+            Ok(())
+        };
+        self.fold_with_version(listing, || Ok(Vec::new()), keep).await
+    }
+
+    async fn fold_with_version<T, E: From<super::ApiError>>(
+        &self,
+        listing: &Listing,
         mut start: impl FnMut() -> Result<T, E>,
         mut visit: impl FnMut(&mut T, Value) -> Result<(), E>,
-    ) -> Result<T, E> {
+    ) -> Result<(T, String), E> {
         let mut restarts = 0;
         'list: loop {
             let mut state = start()?;
@@ -172,7 +190,7 @@ impl Cluster {
                 for object in page.objects() {
                     visit(&mut state, object?)?;
                 }
-                let Some(ahead) = ahead else { return Ok(state) };
+                let Some(ahead) = ahead else { return Ok((state, page.version)) };
                 drop(page);
                 page = match ahead.await.map_err(|cause| super::ApiError::local("Internal", cause.to_string()))? {
                     Err(error) if error.is_expired() && restarts < 5 => {

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use jiff::Timestamp;
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect::root_cause;
+use super::login::Pass;
 use super::resource::escape;
 use super::{ApiError, ApiResult, Cluster, Fence};
 
 /// Just past the server's own limit for a request.
 const DEADLINE: Duration = Duration::from_secs(65);
-/// How long a server that has answered before may be away: enough for a restart.
+/// How long a server that has answered before may be away, or too busy: enough for a restart.
 const OUTAGE: Duration = Duration::from_secs(60);
 /// Attempts at a request that the server answers with a passing error.
 const ATTEMPTS: u32 = 10;
@@ -104,7 +105,7 @@ impl Cluster {
             {
                 return Err(error);
             }
-            sleep(asked_to_wait.unwrap_or_else(|| backoff(attempt))).await;
+            sleep(asked_to_wait.unwrap_or_default() + backoff(attempt)).await;
         }
     }
 
@@ -132,8 +133,8 @@ impl Cluster {
             // A server that is starting answers before it has loaded its roles and CRDs.
             401 | 403 | 503 if just_restarted => true,
             _ if error.is_schema_mismatch() => false,
-            // Eviction's refusal shares its status with throttling.
-            429 if error.message.contains("disruption budget") => false,
+            _ if error.is_throttling() && request.attempts == ATTEMPTS => started.elapsed() < OUTAGE,
+            429 if error.is_budget_refusal() => false,
             _ if error.is_conversion_failure() => refusals < 2,
             429 | 500 | 502 | 503 | 504 => refusals < request.attempts,
             _ => false,
@@ -145,7 +146,7 @@ impl Cluster {
             fence.pass().await.map_err(|error| (error, None))?;
         }
         // A Lease's heartbeat must not queue behind the writes that it guards.
-        let _slot = if request.url.contains("/leases") { None } else { self.0.slots.acquire().await.ok() };
+        let slot = if request.url.contains("/leases") { None } else { self.0.throttle.enter().await };
         if let Some(fence) = &request.fence {
             fence.pass().await.map_err(|error| (error, None))?;
         }
@@ -164,16 +165,27 @@ impl Cluster {
             })
             .map_err(|error| (error, None))?;
         self.note(&head.headers, request.method != Method::GET);
-        if head.status.is_success() {
-            return Ok(body);
+        let refusal = (!head.status.is_success()).then(|| ApiError::from_status(head.status.as_u16(), &body));
+        if let Some(slot) = slot {
+            self.0.throttle.leave(slot, refusal.as_ref().is_some_and(ApiError::is_throttling));
         }
-        let asked_to_wait = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let asked_to_wait =
-            asked_to_wait.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.min(10)));
-        Err((ApiError::from_status(head.status.as_u16(), &body), asked_to_wait))
+        refusal.map_or(Ok(body), |refusal| Err((refusal, asked_to_wait(&head.headers))))
     }
 
+    /// Sends it once more if the server refuses a credential that has a successor.
     pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Body>> {
+        let unusable = |error: crate::Error| ApiError::local(UNUSABLE, error.to_string());
+        let pass = self.0.login.pass().await.map_err(unusable)?;
+        let reply = self.open_with(&pass, request).await?;
+        if reply.status() == StatusCode::UNAUTHORIZED
+            && let Some(pass) = self.0.login.instead_of(&pass).await.map_err(unusable)?
+        {
+            return self.open_with(&pass, request).await;
+        }
+        Ok(reply)
+    }
+
+    async fn open_with(&self, pass: &Pass, request: &Request) -> ApiResult<http::Response<Body>> {
         let mut builder = http::Request::builder()
             .method(&request.method)
             .uri(&request.url)
@@ -187,7 +199,7 @@ impl Cluster {
         let built =
             built.map_err(|cause| ApiError::local(UNUSABLE, format!("cannot request {}: {cause}", request.url)))?;
         let started = Instant::now();
-        let reply = self.0.client.send(built).await.map_err(|cause| self.unreachable(&cause));
+        let reply = pass.client.send(built).await.map_err(|cause| self.unreachable(&cause));
         if let Some(log) = &self.0.log {
             let status = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status().as_u16().to_string());
             log(format!("{} {}: {status} in {} ms", request.method, request.url, started.elapsed().as_millis()));
@@ -220,6 +232,10 @@ impl Cluster {
             seen.warnings.insert(text.replace("\\\"", "\""));
         }
     }
+}
+
+pub(super) fn asked_to_wait(headers: &HeaderMap) -> Option<Duration> {
+    Some(Duration::from_secs(headers.get("retry-after")?.to_str().ok()?.parse().ok()?).min(OUTAGE))
 }
 
 /// Doubles from 40 ms up to 2 s, with jitter so that parallel requests do not return together.

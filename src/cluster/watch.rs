@@ -6,7 +6,8 @@ use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{ApiError, ApiResult, Cluster, Listing};
+use super::transport::asked_to_wait;
+use super::{ApiError, Cluster, Listing};
 use crate::object::Fields;
 
 /// The server ends a watch after this long, so a silent connection is known to be dead a little later.
@@ -44,20 +45,6 @@ impl Cluster {
         }
     }
 
-    async fn snapshot(&self, listing: &Listing) -> ApiResult<(Vec<Value>, String)> {
-        let (mut objects, mut token) = (Vec::new(), String::new());
-        loop {
-            let page = self.page(listing, &token).await?;
-            for object in page.objects() {
-                objects.push(object?);
-            }
-            match page.next_token() {
-                Some(next) => token = next,
-                None => return Ok((objects, page.version)),
-            }
-        }
-    }
-
     /// `Some` if the server ended the watch in good order, so that it can go on from `version`.
     async fn watch(&self, listing: &Listing, version: &mut String, report: &impl Fn(Change)) -> Option<()> {
         let request = (listing.request().query("watch", "true").query("allowWatchBookmarks", "true"))
@@ -65,7 +52,10 @@ impl Cluster {
             .query("timeoutSeconds", &WATCH_SECONDS.to_string());
         let patience = Duration::from_secs(WATCH_SECONDS + 5);
         let response = timeout(patience, self.open(&request)).await.ok()?.ok()?;
-        response.status().is_success().then_some(())?;
+        if !response.status().is_success() {
+            sleep(asked_to_wait(response.headers()).unwrap_or_default()).await;
+            return None;
+        }
         let (mut body, mut buffer) = (response.into_body(), Vec::new());
         while let Some(frame) = timeout(patience, body.frame()).await.ok()? {
             buffer.extend(frame.ok()?.into_data().unwrap_or_default());

@@ -75,11 +75,15 @@ impl Writer {
 
     pub async fn patch(&self, target: &Target, subresource: &str, patch: Patch<'_>) -> ApiResult<Value> {
         let request = Request::new(Method::PATCH, path(target, subresource));
-        self.write(match patch {
-            Patch::Merge(patch) => request.body("application/merge-patch+json", patch),
-            Patch::Apply(object) => request.body("application/apply-patch+yaml", object).query("force", "true"),
-        })
-        .await
+        match patch {
+            Patch::Merge(patch) => self.write(request.body("application/merge-patch+json", patch)).await,
+            Patch::Apply(object) => {
+                // An apply refuses unknown fields in any case. To warn, the server would parse it a second time.
+                let validation = if self.validation.is_empty() { "Ignore" } else { self.validation };
+                let request = request.body("application/apply-patch+yaml", object).query("force", "true");
+                Self { validation, ..self.clone() }.write(request).await
+            }
+        }
     }
 
     /// Deletes the object with this uid. It is no error if that one has gone already.

@@ -36,6 +36,20 @@ fn upgrades_and_rollbacks_succeed_with_a_fifth_of_all_requests_failing() {
 }
 
 #[test]
+fn a_busy_server_is_waited_for_however_often_it_refuses() {
+    let (site, refusals) = (Site::new(), AtomicU64::new(0));
+    site.chart_of("1.0.0", &[config_map("a", json!({}))]);
+    let busy = move |request: &xtask::proxy::Request| {
+        let is_it = request.is_write() && request.path().contains("/configmaps");
+        if is_it && refusals.fetch_add(1, Ordering::SeqCst) < 11 { Fault::Refuse(429) } else { Fault::None }
+    };
+    let (proxy, mut command) = (Proxy::start(site.lab, busy).unwrap(), site.command("execute rel v1.0.0 --install"));
+    command.env("KUBECONFIG", proxy.kubeconfig());
+    Ran::of(command).exits(0);
+    assert_eq!(site.statuses(), ["deployed"]);
+}
+
+#[test]
 fn an_upgrade_outlasts_a_restart_of_the_server_and_another_cluster_is_told_apart() {
     let lab = Lab::start(Options::default()).unwrap();
     let site = Site::on(&lab);
