@@ -27,6 +27,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
     /// Says what was being done, ahead of the cause.
     pub(crate) fn context(mut self, doing: impl std::fmt::Display) -> Self {
         self.message = format!("{doing}: {}", self.message);

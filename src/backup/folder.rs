@@ -21,6 +21,12 @@ use crate::{Error, Result, files};
 pub struct Shelf(pub PathBuf);
 
 impl Shelf {
+    pub fn delete(folder: &Path) -> Result<()> {
+        // The index goes first, so that half a backup is never taken for a whole one.
+        let _ = std::fs::remove_file(folder.join("index.json"));
+        std::fs::remove_dir_all(folder).map_err(|cause| Error::file("delete", folder, cause))
+    }
+
     /// Makes the folder of a new run. IDs sort by time.
     pub fn create(&self, label: &str) -> Result<(String, PathBuf)> {
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");

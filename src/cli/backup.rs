@@ -1,21 +1,15 @@
 //! `chartup backup`
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
 use super::output::{Detail, Exit, Report, Text};
 use super::session::{Session, WriteArgs};
-use crate::backup::{Backup, Index, Shelf};
-use crate::restore::{BACKUP_TITLE, Subject, plan_backup};
+use crate::backup::{Backup, Shelf};
+use crate::restore::{Subject, plan_backup, surplus};
 use crate::run::{Ending, PastRun};
 use crate::text::count;
 use crate::{Error, Result};
-
-/// A folder without an index that is older than this is not being written any more.
-const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -176,27 +170,7 @@ fn verify(shelf: &Shelf, id: Option<String>) -> Result<Report> {
 }
 
 async fn prune(shelf: &Shelf, keep: usize, write: &WriteArgs, session: &Session) -> Result<Report> {
-    let (mut kept, mut surplus) = (HashMap::new(), Vec::new());
-    for backup in shelf.backups()?.iter().rev().filter(|backup| state(backup) != "unfinished") {
-        let Index { cluster, releases, description, .. } = &backup.index;
-        let is_deliberate = description.starts_with(BACKUP_TITLE);
-        let subject = if is_deliberate && releases.is_empty() { description.clone() } else { releases.join(" ") };
-        let (newer, has_deliberate): &mut (usize, bool) =
-            kept.entry((cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), subject)).or_default();
-        // A run's backup holds only what the run touched, so it does not replace one that was asked for.
-        if *newer >= keep && !(keep > 0 && is_deliberate && !*has_deliberate) {
-            surplus.push(backup.folder.clone());
-        } else if backup.verify().is_ok() {
-            (*newer, *has_deliberate) = (*newer + 1, *has_deliberate || is_deliberate);
-        }
-    }
-    let is_old = |folder: &std::path::Path| {
-        folder.metadata().and_then(|it| it.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED))
-    };
-    surplus.extend(shelf.folders()?.into_iter().filter(|folder| {
-        !folder.join("index.json").exists() && !folder.join("journal.jsonl").exists() && is_old(folder)
-    }));
-    surplus.sort();
+    let surplus = surplus(shelf, keep)?;
     let json = json!({"pruned": surplus.iter().map(|folder| name_of(folder)).collect::<Vec<_>>(), "dry_run": write.is_dry_run()});
     let mut text = Text::heading(format!("{} to delete", count(surplus.len(), "backup")));
     surplus.iter().for_each(|folder| text.line(format!("  {}", name_of(folder))));
@@ -204,10 +178,6 @@ async fn prune(shelf: &Shelf, keep: usize, write: &WriteArgs, session: &Session)
         return Ok(Report::new(text, json));
     }
     session.confirm(&text, write).await?;
-    for folder in &surplus {
-        // The index goes first, so that half a backup is never taken for a whole one.
-        let _ = std::fs::remove_file(folder.join("index.json"));
-        std::fs::remove_dir_all(folder).map_err(|cause| Error::file("delete", folder, cause))?;
-    }
+    surplus.iter().try_for_each(|folder| Shelf::delete(folder))?;
     Ok(Report::new(Text::of(format!("Deleted {}.", count(surplus.len(), "backup"))), json))
 }

@@ -48,6 +48,9 @@ pub struct ChangeArgs {
     /// As in Helm; this is the default
     #[arg(long, hide = true)]
     cleanup_on_fail: bool,
+    /// As in Helm; this is the default
+    #[arg(long, hide = true)]
+    force_conflicts: bool,
 }
 
 impl ChangeArgs {

@@ -7,7 +7,7 @@ use super::output::{Exit, Report, Text};
 use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
-use crate::plan::Plan;
+use crate::plan::{Lock, Plan};
 use crate::release::Release;
 use crate::run::{self, Ending, Outcome, PastRun, Recovery};
 use crate::text::count;
@@ -100,8 +100,9 @@ async fn from_records(
     args: &Args,
     session: &Session,
 ) -> Result<Report> {
-    if let Some(alive) = session.run_options()?.outlive_lease(cluster, release).await? {
-        return Ok(Report::of_outcome(&Outcome::blocked(vec![run::locked(release, &alive)])));
+    let lock = Lock::of_release(release);
+    if let Some(alive) = session.run_options()?.outlive_lease(cluster, &lock.lease).await? {
+        return Ok(Report::of_outcome(&Outcome::blocked(vec![lock.held_by(&alive)])));
     }
     let (options, backups) = (args.change.options(session.global.show_secrets), session.backup_dir()?);
     let plan = session

@@ -11,7 +11,8 @@ use crate::restore::{RestoreRequest, Selection, plan_restore};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   chartup restore 20261225-101500-web-x7k2
-  chartup restore ./copied-backup --kind Widget -n shop --name 'cart-*' --namespace-map shop=shop-copy
+  chartup restore ./copied-backup --kind Widget --name 'cart-*'
+  chartup restore ./copied-backup -n shop --namespace-map shop=shop-copy
 
 Here -n limits the restore to one namespace.")]
 pub struct Args {
@@ -23,6 +24,9 @@ pub struct Args {
     /// Only objects of this name; * and ? are wildcards
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
+    /// Every namespace; this is the default, except under `helm chartup`
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     /// Restore a namespace's objects into another
     #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', value_parser = pair)]
     namespace_map: Vec<(String, String)>,
@@ -41,7 +45,8 @@ pub struct Args {
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     args.namespace_map.iter().try_for_each(|(_, new)| check_namespace(new))?;
     let backup = Shelf(session.backup_dir()?).find(&args.id)?;
-    let namespace = session.global.namespace.clone().filter(|namespace| !namespace.is_empty());
+    let cluster = session.cluster().await?;
+    let namespace = Some(session.limit(&cluster, args.all_namespaces)?).filter(|namespace| !namespace.is_empty());
     let request = RestoreRequest {
         selection: Selection {
             kinds: args.kind,
@@ -53,7 +58,6 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         other_cluster: args.other_cluster,
         show_secrets: session.global.show_secrets,
     };
-    let cluster = session.cluster().await?;
     session.progress.busy("Planning");
     let mut plan = session.interruptible(plan_restore(&cluster, &backup, &request)).await?;
     plan.allow(&args.allow.allow);

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 pub struct Global {
     /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
     #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
+    namespace: Option<String>,
     /// How to print the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
@@ -177,12 +177,23 @@ impl Session {
         self.global.namespace.clone().filter(|namespace| !namespace.is_empty()).or_else(|| variable("HELM_NAMESPACE"))
     }
 
-    /// For a command that covers every namespace unless one is named: that one, or else nothing. Helm takes `-n` for
-    /// itself, and hands a plugin the namespace whether or not it was named.
+    /// Helm takes `-n` for itself, and hands a plugin the namespace whether or not it was named. To assume that it was
+    /// is the smaller harm.
+    pub fn names_namespace(&self) -> bool {
+        self.global.namespace.as_ref().is_some_and(|it| !it.is_empty()) || variable("HELM_PLUGIN_NAME").is_some()
+    }
+
+    /// For a command that covers every namespace unless one is named: that one, or else nothing.
     pub fn limit(&self, cluster: &Cluster, all_namespaces: bool) -> Result<String> {
-        let is_named =
-            self.global.namespace.as_ref().is_some_and(|it| !it.is_empty()) || variable("HELM_PLUGIN_NAME").is_some();
-        if is_named && !all_namespaces { self.namespace(cluster) } else { Ok(String::new()) }
+        if all_namespaces || !self.names_namespace() {
+            return Ok(String::new());
+        }
+        let namespace = self.namespace(cluster)?;
+        if self.global.namespace.is_none() {
+            let warning = format!("only namespace {namespace} is covered, since Helm passes it; -A covers all");
+            self.progress.show(run::Event::Warning(warning));
+        }
+        Ok(namespace)
     }
 
     pub fn offline_namespace(&self) -> String {

@@ -91,6 +91,8 @@ struct CarriedArgs {
     reset_then_reuse_values: bool,
     #[arg(long, hide = true)]
     reuse_values: bool,
+    #[arg(long, alias = "force-replace", hide = true)]
+    force: bool,
 }
 
 fn label(text: &str) -> Result<(String, String), String> {
@@ -135,6 +137,10 @@ impl UpgradeArgs {
             let message = "values, versions, logins and objects on the command line would apply to every release";
             return Some(super::usage(message, "put them into the file, or choose one release with --only NAME"));
         }
+        if self.carried.force {
+            let hint = "--recreate KIND/NAME makes one object anew; conflicts with other managers are always overruled";
+            return Some(super::usage("--force would replace every object, which can cost data", hint));
+        }
         self.carried.reuse_values.then(|| {
             let hint = "leave it out: chartup keeps the release's own values anyway, over the new chart's defaults";
             super::usage("--reuse-values would keep the old chart's defaults, and hide the new ones", hint)
@@ -175,7 +181,7 @@ impl UpgradeArgs {
         let (path, namespace) = (self.stack.config.clone().unwrap_or(config::FILE.into()), session.namespace(cluster)?);
         let config = Config::read(&path, &namespace, session.driver()?)?;
         let words = match &self.release {
-            Some(name) if session.global.namespace.is_some() => vec![format!("{namespace}/{name}")],
+            Some(name) if session.names_namespace() => vec![format!("{namespace}/{name}")],
             Some(name) => vec![name.clone()],
             None => self.stack.only.clone(),
         };
@@ -183,7 +189,7 @@ impl UpgradeArgs {
             words.iter().map(|word| Ok(&config.find(word, &namespace)?.release)).collect::<Result<Vec<_>>>()?;
         let (entries, others): (Vec<_>, Vec<_>) =
             config.entries.iter().partition(|it| chosen.is_empty() || chosen.contains(&&it.release));
-        if session.global.namespace.is_some() && entries.iter().any(|entry| entry.release.namespace != namespace) {
+        if session.names_namespace() && entries.iter().any(|entry| entry.release.namespace != namespace) {
             session.progress.show(Event::Warning(
                 "-n is only the default for entries without a namespace; --only chooses releases".into(),
             ));

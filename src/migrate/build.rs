@@ -13,7 +13,7 @@ use crate::object::diff::diff;
 use crate::object::merge::merge_patch;
 use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
 use crate::plan::migration::{Lineage, MigrationStep, Succession, reference, substance};
-use crate::plan::{Action, Change, Code, Expectation, Operation, Phase, Plan, Settings, Step};
+use crate::plan::{Action, Change, Code, Expectation, Lock, OnFailure, Operation, Phase, Plan, Settings, Step};
 use crate::text::{count, some_of};
 use crate::{Error, Result};
 
@@ -71,7 +71,7 @@ pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> R
 }
 
 pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: &MigrateRequest) -> Result<Plan> {
-    let settings = Settings { timeout: request.timeout, ..Settings::default() };
+    let settings = Settings { on_failure: OnFailure::UndoUntilCommit, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Migrate, request.title(), survey.identity.clone(), settings);
     let mut work = plan.clone();
     copy(&mut work, survey, moves);
@@ -104,6 +104,7 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
         plan.preview.remarks.extend(work.preview.remarks);
     });
     (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
+    plan.own_lock = Some(Lock::of_migration(&request.from));
     (plan.preview.record_changes, plan.rules) = (true, Some(request.rules.clone()));
     if request.namespace.is_empty() {
         plan.backup_crds = vec![request.from.clone(), request.to.clone()];
@@ -135,6 +136,9 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
         }
     }
     plan.stage(Phase::Work, "Copy objects", steps.into_iter().map(Step::from));
+    let again = some_of(passed_over(moves), 3);
+    let remark = format!("older than the earlier copies, so left out then, or their copies were deleted: {again}");
+    plan.preview.remarks.extend((!again.is_empty()).then_some(remark));
     let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
     let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
     plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
@@ -147,6 +151,13 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
     let remark =
         format!("the copies keep {marks}: let that tool deploy the new kind, lest it prune them with their children");
     plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
+}
+
+/// The old objects that have no copy, although an earlier migration could have seen them.
+fn passed_over<'a>(moves: &'a [Move]) -> impl Iterator<Item = &'a Target> {
+    let made = |object: &'a Value| object.text("/metadata/creationTimestamp");
+    let latest = moves.iter().filter_map(|each| each.present).map(made).max();
+    moves.iter().filter(move |each| each.present.is_none() && Some(made(each.old)) <= latest).map(|each| &each.pair.old)
 }
 
 fn finalizers<'a>(moves: impl Iterator<Item = &'a Move<'a>>) -> String {

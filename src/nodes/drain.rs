@@ -13,7 +13,7 @@ use crate::fleet::{Fleet, Part, pod};
 use crate::object::diff::FieldChange;
 use crate::object::{Fields, ObjectId};
 use crate::plan::node::{DrainPolicy, NodeStep};
-use crate::plan::{Action, Change, Code, Finding, Operation, Phase, Plan, Settings, Step};
+use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Phase, Plan, Settings, Step};
 use crate::text::some_of;
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ pub async fn plan_drain(cluster: &Cluster, request: &DrainRequest) -> Result<Pla
     let nodes = choose(cluster, &fleet, &request.nodes).await?;
     let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
     let (verb, occasion) = if request.vacate_only { ("Vacate", Occasion::Vacate) } else { ("Drain", Occasion::Drain) };
-    let settings = Settings { timeout: request.timeout, ..Settings::default() };
+    let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Drain, format!("{verb} {}", some_of(&names, 5)), identity, settings);
 
     let pods = fleet.pods_leaving(&names);

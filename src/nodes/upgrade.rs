@@ -12,7 +12,7 @@ use crate::fleet::topology::{Pool, Role, UPGRADER};
 use crate::fleet::{Fleet, KubeVersion};
 use crate::object::ObjectId;
 use crate::plan::node::{DrainPolicy, NodeGoal, NodeStep};
-use crate::plan::{Action, Change, Code, Finding, Operation, Phase, Plan, Settings, Severity, Step};
+use crate::plan::{Action, Change, Code, Finding, Lock, OnFailure, Operation, Phase, Plan, Settings, Severity, Step};
 use crate::text::some_of;
 
 pub struct NodeUpgradeRequest {
@@ -71,9 +71,9 @@ pub async fn plan_node_upgrade(cluster: &Cluster, request: &NodeUpgradeRequest) 
     let (identity, target) = (cluster.identity().await?, &request.destination.version);
     let (fleet, layout, _, findings) = check::observe(cluster, &request.destination).await?;
     let (fleet, batches) = (read_for(&request.policy, fleet)?, batches(&layout, request));
-    let settings = Settings { timeout: request.step_timeout, ..Settings::default() };
+    let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.step_timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::UpgradeNodes, format!("Upgrade the nodes to {target}"), identity, settings);
-    plan.findings = findings;
+    (plan.findings, plan.own_lock) = (findings, Some(Lock::of_nodes()));
     plan.findings.extend(skew::for_upgrade(&layout, target, &request.destination.via));
 
     let drains: BTreeSet<_> = batches.iter().filter(|batch| batch.drains).map(Batch::names).collect();

@@ -3,6 +3,7 @@
 mod finding;
 pub(crate) mod hooks;
 pub(crate) mod impact;
+mod lock;
 pub(crate) mod migration;
 pub(crate) mod node;
 mod preview;
@@ -13,10 +14,11 @@ pub(crate) mod stop;
 use std::time::Duration;
 
 pub use finding::{Code, Finding, Severity};
+pub(crate) use lock::Lock;
 pub(crate) use preview::{Action, Change, CrdChoice, Preview};
 pub(crate) use saved::Envelope;
 use serde::{Deserialize, Serialize};
-pub(crate) use step::{Apply, Hook, Rebind, Reversed, Revert, Step};
+pub(crate) use step::{Apply, Ensure, Hook, Rebind, Reversed, Revert, Step};
 
 use crate::cluster::{Identity, Target};
 use crate::object::Fields;
@@ -33,6 +35,9 @@ pub struct Plan {
     /// The run that this one reverses.
     pub(crate) undoes: Option<String>,
     pub(crate) claims: Vec<Claim>,
+    /// For work that no release's lock covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) own_lock: Option<Lock>,
     pub(crate) expectations: Vec<Expectation>,
     /// Under the strict health gate, the workloads that must be well, like the nodes, whenever the plan is run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -184,6 +189,10 @@ pub(crate) struct Settings {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum OnFailure {
     Undo,
+    /// As `Undo`, until the commit begins: that starts controllers, and undoing under them would be the greater risk.
+    UndoUntilCommit,
+    /// Lift the run's cordons and no more: for work on nodes, which cannot be undone.
+    Uncordon,
     Stop,
     /// Do all that can be done: for work that only brings things back.
     GoOn,
@@ -205,6 +214,7 @@ impl Plan {
             title,
             cluster,
             undoes: None,
+            own_lock: None,
             rules: None,
             gated: None,
             claims,
@@ -325,7 +335,8 @@ impl Plan {
         self.findings.extend(other.findings);
         self.preview.remarks.extend(other.preview.remarks);
         self.preview.record_changes |= other.preview.record_changes;
-        let is_new = |change: &Change| !self.preview.changes.iter().any(|own| own.id == change.id);
+        let own: std::collections::HashSet<_> = self.preview.changes.iter().map(|change| &change.id).collect();
+        let is_new = |change: &Change| !own.contains(&change.id);
         let others: Vec<_> = other.preview.changes.into_iter().filter(is_new).collect();
         self.preview.changes.extend(others);
     }

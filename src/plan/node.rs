@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Plan, Step};
+use super::Step;
 use crate::fleet::KubeVersion;
 use crate::fleet::roll::Way;
 use crate::fleet::topology::Pool;
@@ -99,12 +99,6 @@ impl DrainPolicy {
                 Way::Command => self.roll_command.is_some(),
                 Way::Impossible(_) => false,
             }
-    }
-}
-
-impl Plan {
-    pub(crate) fn is_about_nodes(&self) -> bool {
-        matches!(self.operation, Operation::Drain | Operation::UpgradeNodes)
     }
 }
 

@@ -59,7 +59,7 @@ impl Plan {
         PLAN.write(path, self)
     }
 
-    /// Reads a plan that [`Plan::save`] wrote.
+    /// Reads a plan that [`Plan::save`] wrote. Give it to [`recheck`](crate::recheck) before it is run.
     ///
     /// # Errors
     /// If the file is not such a plan, or has been changed.

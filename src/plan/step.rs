@@ -33,6 +33,7 @@ pub(crate) enum Step {
         revision: u32,
     },
     Apply(Box<Apply>),
+    Ensure(Box<Ensure>),
     Hook(Box<Hook>),
     /// Leaves alone an object that another release than `owner` has taken, or that has another `uid`.
     Delete {
@@ -138,6 +139,30 @@ impl Apply {
     }
 }
 
+/// Applies an object that needed no change when the plan was made, should it need one by its turn: a hook may have
+/// deleted it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Ensure {
+    pub apply: Apply,
+    /// The checksum of the object as the plan found it.
+    found: String,
+}
+
+impl Ensure {
+    pub fn new(apply: &Apply, live: &Value) -> Self {
+        Self { apply: apply.clone(), found: Self::checksum(live) }
+    }
+
+    fn checksum(live: &Value) -> String {
+        sha256(intent(live).to_string().as_bytes())
+    }
+
+    pub fn is_met_by(&self, live: &Value) -> bool {
+        let is_in_line = || intent(live) == intent(&preview(live, &self.apply.previous, &self.apply.object));
+        !live.is_terminating() && (Self::checksum(live) == self.found || is_in_line())
+    }
+}
+
 /// Creates a hook's object, and waits for its end.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Hook {
@@ -237,10 +262,20 @@ impl Step {
         }
     }
 
+    /// What it applies, surely or only if there is need.
+    pub fn manifest(&self) -> Option<&Apply> {
+        match self {
+            Self::Apply(apply) => Some(apply),
+            Self::Ensure(ensure) => Some(&ensure.apply),
+            _ => None,
+        }
+    }
+
     /// The one object that it writes, if it is about one.
     pub fn target(&self) -> Option<Target> {
         match self {
             Self::Apply(apply) => Some(apply.target.clone()),
+            Self::Ensure(ensure) => Some(ensure.apply.target.clone()),
             Self::Hook(hook) => Some(hook.target.clone()),
             Self::Revert(revert) => Some(revert.target.clone()),
             Self::Patch { target, .. } => Some(target.clone()),
@@ -259,6 +294,7 @@ impl Step {
     pub fn source(&self) -> Option<Target> {
         match self {
             Self::Apply(apply) => Some(apply.current.clone()),
+            Self::Ensure(ensure) => Some(ensure.apply.current.clone()),
             // It never writes to an object that was there.
             Self::Create { .. } => None,
             Self::Migrate(step) if step.object().is_some() => None,
@@ -270,6 +306,7 @@ impl Step {
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
         let (main, others): (_, &[Value]) = match self {
             Self::Apply(apply) => (Some(&apply.object), &apply.previous),
+            Self::Ensure(ensure) => (Some(&ensure.apply.object), &[]),
             Self::Hook(hook) => (Some(&hook.object), &[]),
             Self::Revert(revert) => (Some(&revert.before), revert.after.as_slice()),
             Self::Create { object, .. } => (Some(object), &[]),
@@ -289,6 +326,7 @@ impl std::fmt::Display for Step {
             }
             Self::DeleteRecord { release, revision } => write!(f, "delete revision {revision} of {release}"),
             Self::Apply(apply) => write!(f, "{} {}", if apply.recreate { "recreate" } else { "apply" }, apply.target),
+            Self::Ensure(ensure) => write!(f, "apply {}", ensure.apply.target),
             Self::Hook(hook) => write!(f, "{} hook {}", hook.event, hook.target),
             Self::Delete { target, .. } | Self::DeleteHook { target, .. } => write!(f, "delete {target}"),
             Self::Create { target, .. } => write!(f, "create {target}"),

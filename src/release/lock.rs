@@ -22,35 +22,30 @@ impl Holder {
         let expires = renewed.checked_add(SignedDuration::from_secs(lease.int("/spec/leaseDurationSeconds"))).ok()?;
         Some(Self { run: lease["spec"]["holderIdentity"].as_str()?.to_owned(), expires })
     }
-}
 
-impl Release {
+    /// The run whose Lease has not expired.
+    pub async fn read(cluster: &Cluster, lease: &Target) -> ApiResult<Option<Self>> {
+        Ok(cluster.get(lease).await?.as_ref().and_then(Self::of).filter(|holder| holder.expires > cluster.now()))
+    }
+
     /// Waits for the Lease to expire. Gives the run that holds it if that renews it meanwhile, and so is alive.
-    pub(crate) async fn outlive_lease(
-        &self,
-        cluster: &Cluster,
-        waiting: impl Fn(&Holder),
-    ) -> ApiResult<Option<Holder>> {
-        let Some(first) = self.lease_holder(cluster).await? else { return Ok(None) };
+    pub async fn outlive(cluster: &Cluster, lease: &Target, waiting: impl Fn(&Self)) -> ApiResult<Option<Self>> {
+        let Some(first) = Self::read(cluster, lease).await? else { return Ok(None) };
         waiting(&first);
         // A Lease that is dated far ahead must not keep us for ever.
         for _ in 0..LEASE_SECONDS * 4 + 8 {
             tokio::time::sleep(std::time::Duration::from_millis(250)).await;
-            match self.lease_holder(cluster).await? {
+            match Self::read(cluster, lease).await? {
                 Some(holder) if holder == first => {}
                 changed => return Ok(changed),
             }
         }
         Ok(Some(first))
     }
+}
 
+impl Release {
     pub(crate) fn lease_target(&self) -> Target {
         Resource::leases().target(&self.namespace, &format!("chartup.{}", self.name))
-    }
-
-    /// The run whose Lease has not expired.
-    pub(crate) async fn lease_holder(&self, cluster: &Cluster) -> ApiResult<Option<Holder>> {
-        let lease = cluster.get(&self.lease_target()).await?;
-        Ok(lease.as_ref().and_then(Holder::of).filter(|holder| holder.expires > cluster.now()))
     }
 }

@@ -9,7 +9,6 @@ use crate::upgrade::{crd_names, placed_objects};
 use crate::{Error, Result};
 
 /// Starts the description of every backup that was made for its own sake.
-pub const BACKUP_TITLE: &str = "Back up";
 
 /// What to back up.
 #[derive(Debug, Default)]
@@ -28,12 +27,8 @@ pub async fn plan_backup(cluster: &Cluster, subject: &Subject) -> Result<Plan> {
         .collect();
     names.extend(subject.all_crds.then(|| "all CRDs".into()));
     let settings = Settings { on_failure: OnFailure::GoOn, ..Settings::default() };
-    let mut plan = Plan::new(
-        Operation::Backup,
-        format!("{BACKUP_TITLE} {}", some_of(names, 5)),
-        cluster.identity().await?,
-        settings,
-    );
+    let mut plan =
+        Plan::new(Operation::Backup, format!("Back up {}", some_of(names, 5)), cluster.identity().await?, settings);
     let mut groups = subject.groups.clone();
     if let Some(release) = &subject.release {
         let (history, discovery) = (release.existing_history(cluster).await?, cluster.discover().await?);

@@ -98,7 +98,7 @@ fn untrue_records(facts: &mut Facts) -> Result<Vec<Finding>> {
             findings.push(Finding::new(
                 Code::NotRestored,
                 message,
-                "only `chartup backup create RELEASE` saves a release whole; install its chart again",
+                "restore all of a backup that holds the whole release, or install its chart again",
             ));
             partial.insert((target.namespace.clone(), holder.label("name").to_owned()));
         }

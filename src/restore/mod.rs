@@ -1,13 +1,15 @@
-//! Plans that make backups, and that bring back what one holds.
+//! Plans that make backups and that bring back what one holds, and the choice of those to delete.
 
 mod build;
 mod create;
 mod limits;
+mod retention;
 mod selection;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use create::{BACKUP_TITLE, Subject, plan_backup};
+pub use create::{Subject, plan_backup};
+pub use retention::surplus;
 pub use selection::Selection;
 use serde_json::Value;
 
@@ -72,14 +74,19 @@ async fn observe(cluster: &Cluster, backup: &Backup, facts: &mut Facts, whole: b
         |target: &Target| backup.index.entries(Role::CustomResources).any(|entry| entry.resource == target.resource);
     let namespaces: BTreeSet<_> =
         facts.objects.iter().chain(&facts.records).map(|(target, _)| target.namespace.as_str()).collect();
-    let mut targets: Vec<_> = namespaces
-        .into_iter()
-        .filter(|name| !name.is_empty())
-        .map(|name| Resource::namespaces().target("", name))
-        .collect();
-    targets.extend(facts.crds.iter().map(|crd| Target::crd(crd.name())));
+    let namespaces: Vec<_> =
+        namespaces.into_iter().filter(|it| !it.is_empty()).map(|it| Resource::namespaces().target("", it)).collect();
+    let mut targets: Vec<_> = facts.crds.iter().map(|crd| Target::crd(crd.name())).collect();
     targets.extend(facts.objects.iter().map(|(target, _)| target.clone()).filter(|target| !is_listed(target)));
     facts.live = cluster.get_many(&targets).await?;
+    let read = futures::future::join_all(namespaces.iter().map(|namespace| cluster.get(namespace))).await;
+    for (namespace, found) in namespaces.iter().zip(read) {
+        match found {
+            // Whoever has rights in a namespace alone cannot make it either.
+            Err(error) if error.is_denied() => _ = facts.live.insert(namespace.id(), Value::Null),
+            found => facts.live.extend(found?.map(|live| (namespace.id(), live))),
+        }
+    }
     for saved in &facts.crds {
         let (Some(live), Some(entry)) =
             (facts.live.get(&ObjectId::of(saved)).cloned(), backup.resources_of(saved.name()))

@@ -1,4 +1,4 @@
-//! Holds a release's Lease for as long as a run lives.
+//! Holds a Lease for as long as a run lives.
 
 use std::time::Duration;
 
@@ -9,8 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::cluster::{ApiResult, Cluster, Fence, Permit, Propagation, Target, Writer};
 use crate::object::Fields;
-use crate::plan::{Code, Finding};
-use crate::release::Release;
+
 use crate::release::lock::{Holder, LEASE_SECONDS};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -34,24 +33,16 @@ struct Keeper {
     run: String,
 }
 
-pub fn locked(release: &Release, run: &str) -> Finding {
-    Finding::new(
-        Code::ReleaseLocked,
-        format!("chartup run {run} holds release {release}"),
-        format!("wait for it to end; if it has died, run `chartup recover {}`", release.arguments()),
-    )
-}
-
 impl Lease {
     /// Takes the Lease, or gives its holder. `is_dead` may know better than a Lease that has not expired yet.
     pub async fn acquire(
         cluster: &Cluster,
-        release: &Release,
+        target: &Target,
         run: &str,
         is_dead: impl Fn(&str) -> bool,
     ) -> ApiResult<Result<Self, Holder>> {
         let writer = cluster.writer(Fence::default()).as_manager("chartup");
-        let keeper = Keeper { cluster: cluster.clone(), writer, target: release.lease_target(), run: run.into() };
+        let keeper = Keeper { cluster: cluster.clone(), writer, target: target.clone(), run: run.into() };
         let mut wrote = false;
         for _ in 0..10 {
             let (started, live) = (Instant::now(), cluster.get(&keeper.target).await?);

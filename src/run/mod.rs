@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use conduct::execute;
 pub(crate) use conduct::{Recovery, take_over};
 pub(crate) use journal::{Ending, PastRun};
-pub(crate) use lease::locked;
+
 pub(crate) use prepare::preflight;
 pub(crate) use steps::is_half_restored;
 use tokio_util::sync::CancellationToken;

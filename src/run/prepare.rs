@@ -50,10 +50,7 @@ pub(super) async fn observe(cluster: &Cluster, plan: &Plan) -> Result<State> {
 }
 
 pub(super) fn outdated(plan: &Plan, state: &State) -> Vec<Finding> {
-    let applies = plan
-        .steps()
-        .filter_map(|step| if let Step::Apply(apply) = step { Some((apply.target.id(), apply)) } else { None });
-    let applies: HashMap<_, _> = applies.collect();
+    let applies: HashMap<_, _> = plan.steps().filter_map(Step::manifest).map(|it| (it.target.id(), it)).collect();
     let broken = |expectation: &Expectation| {
         let live = state.get(&expectation.target().id());
         let what = match (expectation, live) {

@@ -8,7 +8,7 @@ use super::context::{Run, interrupted};
 use super::journal::{Entry, Position};
 use super::{Event, steps};
 use crate::cluster::CONCURRENCY;
-use crate::plan::{Operation, Phase, Plan, Stage, Step};
+use crate::plan::{Code, Finding, Phase, Plan, Stage, Step};
 use crate::{Error, Result};
 
 /// A step that failed.
@@ -46,7 +46,7 @@ impl Run {
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
         let only_waits =
             failures.iter().all(|failure| matches!(plan.stages[failure.at.0].steps[failure.at.1], Step::Wait { .. }));
-        if (mode != Mode::Undo && plan.operation != Operation::Undo)
+        if (mode != Mode::Undo && plan.undoes.is_none())
             || only_waits
             || failures.iter().any(|failure| failure.endangers_data(plan))
             || self.fence.is_revoked()
@@ -71,7 +71,11 @@ impl Run {
                 failures.push(Failure { at: first, error: interrupted() });
                 break;
             }
-            failures.extend(self.stage(stage, positions, mode).await);
+            match self.needed(stage, positions).await {
+                Ok(positions) if positions.is_empty() => {}
+                Ok(positions) => failures.extend(self.stage(stage, positions, mode).await),
+                Err(error) => failures.push(Failure { at: first, error: self.hide(error) }),
+            }
             if mode != Mode::Strict && failures.iter().any(|failure| failure.endangers_data(plan)) {
                 failures.push(Failure {
                     at: first,
@@ -85,6 +89,26 @@ impl Run {
             }
         }
         failures
+    }
+
+    /// Leaves out the objects that still need no change. One read serves them all, and they stay out of the journal.
+    async fn needed(&self, stage: &Stage, mut positions: Vec<Position>) -> Result<Vec<Position>> {
+        let ensured = |at: &Position| if let Step::Ensure(ensure) = &stage.steps[at.1] { Some(ensure) } else { None };
+        let targets: Vec<_> = positions.iter().filter_map(ensured).map(|it| it.apply.current.clone()).collect();
+        let live = self.cluster.get_many(&targets).await?;
+        positions.retain(|at| {
+            let Some(ensure) = ensured(at) else { return true };
+            let id = ensure.apply.target.id();
+            let what = match live.get(&id) {
+                Some(live) if ensure.is_met_by(live) => return false,
+                Some(_) => "edited",
+                None => "deleted",
+            };
+            let message = format!("{id} was {what} after the plan was made, and is applied again");
+            self.report(Finding::new(Code::Drift, message, "").about([id]));
+            true
+        });
+        Ok(positions)
     }
 
     async fn stage(&self, stage: &Stage, positions: Vec<Position>, mode: Mode) -> Vec<Failure> {

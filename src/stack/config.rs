@@ -137,7 +137,11 @@ fn find(releases: &[Release], word: &str, namespace: &str) -> Result<usize, (Str
         let names = || releases.iter().map(|release| release.name.as_str());
         match nearest(word.rsplit('/').next().unwrap_or(word), names()) {
             _ if !named.is_empty() => (format!("several releases are called {word}"), "write NAMESPACE/NAME".into()),
-            Some(meant) => (format!("no release {word:?} is listed"), format!("did you mean `{meant}`?")),
+            Some(meant) => {
+                let all = releases.iter().filter(|release| release.name == meant).map(|release| release.to_string());
+                let meant = if word.contains('/') { some_of(all, 3) } else { meant.to_string() };
+                (format!("no release {word:?} is listed"), format!("did you mean `{meant}`?"))
+            }
             None => (format!("no release {word:?} is listed"), format!("choose from: {}", some_of(names(), 20))),
         }
     })

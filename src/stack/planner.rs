@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use helmchart::Chart;
 use helmchart::semver::{Constraint, Version};
 use serde_json::Value;
@@ -58,7 +58,7 @@ pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strateg
     let releases: Vec<_> = members.iter().map(|member| member.request.release.clone()).collect();
     let preparations =
         members.iter().map(|member| async { prepare(cluster, member).await.map_err(|it| member.blame(it)) });
-    let prepared: Vec<_> = stream::iter(preparations).buffered(PREPARED_AT_ONCE).try_collect().await?;
+    let prepared = all_or_errors(stream::iter(preparations).buffered(PREPARED_AT_ONCE).collect().await)?;
     let (order, waits_for) = arrange(members, &releases, &prepared);
     let mut prepared: Vec<_> = prepared.into_iter().enumerate().collect();
     prepared.sort_by_key(|(at, _)| order.iter().position(|other| other == at));
@@ -74,6 +74,12 @@ pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strateg
         course.legs[0].plan.allow(&course.allow);
     }
     Ok(Strategy { courses })
+}
+
+/// The error names each release that has one, so that a file is not mended one run at a time.
+fn all_or_errors<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
+    let messages: Vec<_> = results.iter().filter_map(|result| Some(result.as_ref().err()?.to_string())).collect();
+    results.into_iter().collect::<Result<_>>().map_err(|first| first.with_message(messages.join("\n")))
 }
 
 /// The order, and what each waits for: its `needs`, and what it `requires` unless that would close a cycle.
@@ -234,13 +240,17 @@ fn dropped(made_before: &[ObjectId], plan: &Plan, version: &str) -> Option<Findi
 fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
     let (from, to) = (&earlier[earlier.len() - 1].version, recipe.chart.version());
     let is_known = |finding: &Finding| {
-        earlier.iter().flat_map(|leg| &leg.plan.findings).any(|known| known.message.ends_with(&finding.message))
+        let forms = [finding.message.clone(), unless_cleared(finding)];
+        earlier
+            .iter()
+            .flat_map(|leg| &leg.plan.findings)
+            .any(|it| it.code == finding.code && forms.contains(&it.message))
     };
     plan.findings.retain(|finding| finding.code != Code::VersionSkip && !is_known(finding));
     for finding in &mut plan.findings {
         if finding.blocks() && !LASTING.contains(&finding.code) {
             finding.severity = Severity::Warning;
-            finding.message = format!("unless an earlier step clears it, this will stop the walk: {}", finding.message);
+            finding.message = unless_cleared(finding);
         }
     }
     plan.findings.extend(version_step(from, to));
@@ -249,4 +259,8 @@ fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
     let mut forecast = Plan::new(plan.operation, title, plan.cluster, plan.settings);
     (forecast.findings, forecast.preview.record_changes) = (plan.findings, true);
     forecast
+}
+
+fn unless_cleared(blocker: &Finding) -> String {
+    format!("unless an earlier step clears it, this will stop the walk: {}", blocker.message)
 }

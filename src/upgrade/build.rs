@@ -1,6 +1,6 @@
 //! Turns the facts into stages. Nothing here reads the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -15,7 +15,7 @@ use crate::crd::diff::may_prune;
 use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::plan::{
-    Action, Apply, Change, Claim, Code, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks,
+    Action, Apply, Change, Claim, Code, Ensure, Expectation, OnFailure, Operation, Phase, Plan, Stake, Step, hooks,
 };
 use crate::release::{Record, Status, is_kept, owner};
 
@@ -116,7 +116,10 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     for refill in refills {
         plan.stage(Phase::Work, "Put back pruned fields", [refill]);
     }
-    plan.stages_by_kind("Apply", objects.iter().map(|item| Step::Apply(item.apply.clone().into())));
+    let unchanged = survey.items.iter().filter(|item| !item.is_applied() && !item.in_folder);
+    let ensure = |item: &Item| Some(Step::Ensure(Ensure::new(&item.apply, survey.live.get(&item.id())?).into()));
+    let applies = objects.iter().map(|item| Step::Apply(item.apply.clone().into()));
+    plan.stages_by_kind("Apply", applies.chain(unchanged.filter_map(ensure)));
     // What an operator has made for a custom resource goes with it and cannot be put back, so those go last. Unless
     // a workload goes too, which may be the operator that has to run their finalizers.
     let may_linger = !goes_back && !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
@@ -214,6 +217,7 @@ fn repair(Facts { standing, survey, .. }: Facts) -> Vec<Step> {
         later.entry(placed.target.id()).or_insert((&placed.target, Vec::new())).1.push(placed.object.clone());
     }
     let is_free = |id: &ObjectId| !id.is_crd() && survey.live.get(id).is_none_or(|live| standing.release().owns(live));
+    let wanted: BTreeMap<_, _> = survey.items.iter().map(|item| (item.id(), &item.apply.object)).collect();
     let mut steps = Vec::new();
     for placed in good
         .iter()
@@ -222,14 +226,14 @@ fn repair(Facts { standing, survey, .. }: Facts) -> Vec<Step> {
         let (id, mut previous) =
             (placed.target.id(), later.remove(&placed.target.id()).map(|(_, all)| all).unwrap_or_default());
         if is_free(&id) && (!survey.live.contains_key(&id) || previous.iter().any(|later| *later != placed.object)) {
-            previous.extend(survey.items.iter().find(|item| item.id() == id).map(|item| item.apply.object.clone()));
+            previous.extend(wanted.get(&id).copied().cloned());
             let (target, object) = (placed.target.clone(), placed.object.clone());
             steps
                 .push(Step::Apply(Apply { current: target.clone(), target, object, previous, recreate: false }.into()));
         }
     }
-    let is_stray =
-        |id: &ObjectId| is_free(id) && !id.holds_data() && !good.iter().any(|placed| placed.target.id() == *id);
+    let were_good: BTreeSet<_> = good.iter().map(|placed| placed.target.id()).collect();
+    let is_stray = |id: &ObjectId| is_free(id) && !id.holds_data() && !were_good.contains(id);
     let strays = later.into_iter().filter(|(id, _)| is_stray(id));
     steps.extend(strays.map(|(_, (target, _))| Step::Delete {
         target: target.clone(),
@@ -243,13 +247,14 @@ fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
     let mut expectations = Vec::new();
     for item in survey.items.iter().filter(|item| !survey.is_unreadable(&item.apply.current)) {
         let target = item.apply.current.clone();
-        if let Some(live) = item.live.as_ref().filter(|_| item.is_applied() && !item.id().is_crd()) {
+        if let Some(live) = item.live.as_ref().filter(|_| !item.id().is_crd() && (item.is_applied() || !item.in_folder))
+        {
             expectations.push(Expectation::Overwrites { target: target.clone(), fields: item.apply.overwrites(live) });
         }
-        expectations.extend(match &item.live {
-            None => Some(Expectation::Absent { target }),
-            Some(live) if item.id().is_crd() => Some(Expectation::unchanged(target, live)),
-            Some(live) => item.is_applied().then(|| Expectation::OwnedBy { target, owner: owner(live) }),
+        expectations.push(match &item.live {
+            None => Expectation::Absent { target },
+            Some(live) if item.id().is_crd() => Expectation::unchanged(target, live),
+            Some(live) => Expectation::OwnedBy { target, owner: owner(live) },
         });
     }
     expectations

@@ -84,6 +84,15 @@ impl Default for ChangeOptions {
 }
 
 impl ChangeOptions {
+    /// Has an object deleted and made anew, to change an immutable field.
+    ///
+    /// # Errors
+    /// Unless it is named as `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    pub fn recreate(&mut self, object: &str) -> crate::Result<()> {
+        self.recreate.push(object.parse::<ObjectRef>().map_err(crate::Error::new)?);
+        Ok(())
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         let Self { timeout, wait, hooks, max_restarts, history_max, .. } = *self;
         let on_failure = if self.rollback { OnFailure::Undo } else { OnFailure::Stop };

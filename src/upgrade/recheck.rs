@@ -21,7 +21,8 @@ pub async fn recheck(cluster: &Cluster, plan: &mut Plan) -> Result<()> {
     if !cluster.identity().await?.is_same(&plan.cluster) {
         return Ok(());
     }
-    let written: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
+    let writes = plan.steps().filter(|step| !matches!(step, Step::Ensure(_)));
+    let written: HashSet<_> = writes.filter_map(Step::target).map(|target| target.id()).collect();
     let mut findings = Vec::new();
     for step in plan.steps() {
         let Step::Apply(apply) = step else { continue };

@@ -155,7 +155,7 @@ fn an_uninstalled_release_comes_back_for_helm_to_manage() {
         (site.json("backup create rel", 0), site.json("execute rel operator/1.0.0 --set logLevel=warn", 0));
     site.helm(Helm::V4, "uninstall rel");
     delete_crd(&site);
-    site.chartup(&format!("restore {} --dry-run", partial["id"].as_str().unwrap()))
+    site.chartup(&format!("restore {} --kind Secret --dry-run", partial["id"].as_str().unwrap()))
         .exits(0)
         .says("records of release rel are left out");
     site.chartup(&format!("restore {}", made["id"].as_str().unwrap())).exits(0);

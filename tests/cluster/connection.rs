@@ -30,8 +30,9 @@ fn list_as(site: &Site, cluster: Value, user: Value) -> Command {
             .to_string(),
     );
     site.write("more/second", &json!({"current-context": "other", "users": [{"name": "u", "user": user}]}).to_string());
+    site.write("unset", "current-context: ''");
     let mut command = site.command("list");
-    command.env_remove("HELM_NAMESPACE").env("KUBECONFIG", "first:absent::more/second");
+    command.env_remove("HELM_NAMESPACE").env("KUBECONFIG", "unset:first:absent::more/second");
     command
 }
 
@@ -44,7 +45,7 @@ fn every_usual_kind_of_user_gets_in() {
         "credential",
         &json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token}}).to_string(),
     );
-    site.write("more/token", &token);
+    site.write("more/token", &format!("{token}\n"));
     for user in [
         json!({"token": token}),
         json!({"tokenFile": "token"}),
@@ -59,6 +60,34 @@ fn every_usual_kind_of_user_gets_in() {
     let mut direct = site.command(&format!("list -v --kube-apiserver {} --kube-token {token}", site.lab.url()));
     direct.env_remove("KUBECONFIG").env("HELM_KUBECAFILE", site.lab.ca_file());
     Ran::of(direct).exits(0).says("app-1.0.0").says("GET /api/v1/namespaces/").omits(&token);
+}
+
+fn plugin(script: &str) -> Value {
+    json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script]}})
+}
+
+#[test]
+fn a_plugin_is_run_once_and_again_only_when_its_credential_is_refused() {
+    let site = installed();
+    let [certificate, key] = site.lab.client_certificate().map(|path| std::fs::read_to_string(path).unwrap());
+    site.write("good", &json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}}).to_string());
+    site.write("lapsed", &json!({"status": {"token": "lapsed"}}).to_string());
+    let script = "echo asked >&2; if [ -e logged-in ]; then /bin/cat good; else /bin/cat lapsed; : > logged-in; fi";
+    for runs in [2, 1] {
+        let ran = Ran::of(list_as(&site, json!({}), plugin(script))).exits(0).says("app-1.0.0");
+        assert_eq!(ran.all().matches("asked").count(), runs);
+    }
+    Ran::of(list_as(&site, json!({}), plugin("/bin/cat lapsed"))).exits(1).says("log in again");
+}
+
+#[test]
+fn a_plugin_that_fails_is_named_and_its_output_is_not_shown() {
+    let site = Site::new();
+    for script in [r#"echo '{"status": {"token": "hush"}}'; exit 1"#, "echo hush"] {
+        Ran::of(list_as(&site, json!({}), plugin(script))).exits(1).says("/bin/sh").omits("hush");
+    }
+    let absent = json!({"exec": {"command": "no-such-plugin", "installHint": "ask the platform team"}});
+    Ran::of(list_as(&site, json!({}), absent)).exits(1).says("no-such-plugin").says("ask the platform team");
 }
 
 #[test]
@@ -97,6 +126,10 @@ fn the_documented_role_suffices_in_one_namespace() {
     site.chart_of("1.2.0", &[deployment("broken")]);
     site.chartup("execute rel v1.2.0 --kube-context user-3").exits(4).says("CrashLoopBackOff");
     site.chartup("rollback rel 1 --kube-context user-3").exits(0);
+    let backup = site.json("backup create rel --kube-context user-3", 0);
+    site.delete("ConfigMap/settings");
+    site.chartup(&format!("restore {} --kube-context user-3", backup["id"].as_str().unwrap())).exits(0);
+    assert_eq!(site.get("ConfigMap/settings")["data"]["a"], "1");
 }
 
 #[test]
@@ -119,6 +152,16 @@ fn both_helms_run_the_plugin_with_their_namespace_and_context() {
         run(&format!("{upgrade} --kube-context user-1")).exits(1).says("User \"user-1\"");
         run(&upgrade).exits(0);
         assert_eq!(site.get("ConfigMap/settings")["data"]["a"], "2");
+
+        let entry = format!("releases: [{{name: rel, namespace: {}, chart: ./v1.0.0}}]", site.namespace);
+        site.write("stack.yaml", &entry);
+        run("chartup execute rel --config stack.yaml -n default").exits(1).says("did you mean");
+        let restore = format!("chartup restore {}", site.json("backup create rel", 0)["id"].as_str().unwrap());
+        site.delete("ConfigMap/settings");
+        run(&format!("{restore} -n default")).exits(1).says("-A covers all");
+        assert!(site.find("ConfigMap/settings").is_none());
+        run(&format!("{restore} -A")).exits(0);
+        assert!(site.find("ConfigMap/settings").is_some());
     }
 }
 
@@ -139,6 +182,8 @@ fn output_is_plain_when_asked_and_a_closed_pipe_stops_no_run() {
         assert_eq!(command.status().unwrap().code(), Some(0), "{line}");
     }
     assert_eq!(site.statuses(), ["superseded", "deployed"]);
+    site.chartup("list -o yaml").exits(0).says("releases:\n- app_version");
+    site.chartup("execute rel v1.1.0 --force").exits(2).says("--recreate");
     site.chartup("man --out pages").exits(0);
     assert!(std::fs::read_to_string(site.dir.join("pages/chartup-cluster-drain.1")).unwrap().contains("vacate"));
 }

@@ -152,3 +152,30 @@ fn a_rollback_that_is_refused_names_what_remains() {
     assert!(site.find("ConfigMap/new").is_none());
     assert_eq!(site.statuses(), ["superseded", "failed", "deployed"]);
 }
+
+/// Upgrades past a hook, during whose creation the two objects that do not change are deleted and edited.
+fn with_a_destructive_hook(image: &str) -> (Site<'static>, Ran) {
+    let hook = with(job(image), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}}));
+    let unchanged = [deployment("1"), config_map("same", json!({"a": "1"}))];
+    let site = installed(Helm::V3, &unchanged, &[&unchanged[..], &[hook]].concat());
+    let ran = site.disturbed("execute rel v1.1.0", "/jobs/", || {
+        site.delete("Deployment/app");
+        site.patch("ConfigMap/same", json!({"data": {"a": "edited"}}));
+    });
+    (site, ran)
+}
+
+#[test]
+fn an_unchanged_object_that_a_hook_harms_is_applied_after_all() {
+    let (site, ran) = with_a_destructive_hook("1");
+    ran.exits(0).says("deleted after the plan was made");
+    assert_eq!(site.get("Deployment/app")["status"]["availableReplicas"], 1);
+    assert_eq!(site.get("ConfigMap/same")["data"]["a"], "1");
+}
+
+#[test]
+fn what_a_failing_hook_has_deleted_comes_back() {
+    let (site, ran) = with_a_destructive_hook("broken");
+    ran.exits(4);
+    assert_eq!(site.get("Deployment/app")["status"]["availableReplicas"], 1);
+}

@@ -129,3 +129,18 @@ fn a_saved_plan_overwrites_no_later_edit_and_collects_no_later_claim() {
     site.create(owned_by(claim("1Gi"), &site.get("ConfigMap/owner")));
     site.chartup("execute --plan saved").exits(0).says("stays without its owner");
 }
+
+#[test]
+fn a_saved_plan_looks_again_at_the_objects_that_it_found_unchanged() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &["edited", "deleted", "same"].map(|name| config_map(name, json!({"a": "1"}))));
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.chartup("plan rel v1.0.0 --out saved").exits(0);
+    site.patch("ConfigMap/edited", json!({"data": {"a": "hotfix"}}));
+    assert!(finding(&site.json("execute --plan saved", 3), "plan-outdated").contains("has been edited"));
+    site.patch("ConfigMap/edited", json!({"data": {"a": "1"}}));
+    site.delete("ConfigMap/deleted");
+    assert!(finding(&site.json("execute --plan saved", 0), "drift").contains("deleted"));
+    assert_eq!(site.get("ConfigMap/deleted")["data"]["a"], "1");
+    assert!(!site.audited_writes().iter().any(|write| write.contains("/same")));
+}

@@ -14,6 +14,10 @@ fn help(command: &[&str]) -> String {
 fn describe(command: &[&str], page: &mut String) {
     let text = help(command);
     assert!(text.contains("Example"), "`chartup {}` has no example", command.join(" "));
+    let examples: Vec<_> =
+        text.lines().skip_while(|it| !it.starts_with("Example")).take_while(|it| !it.is_empty()).collect();
+    let is_whole = |pair: &[&str]| pair[1].starts_with("  ") || pair[0].ends_with('\\');
+    assert!(examples.windows(2).all(is_whole), "an example is wrapped, and so cannot be pasted: {examples:?}");
     // The global options are the same everywhere, so only the first section has them.
     let is_shown = |section: &&str| command.is_empty() || !section.starts_with("Global options:");
     let sections = regex::Regex::new(r"\n\n(\S)").unwrap().replace_all(&text, "\0$1");

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use xtask::lab::{Helm, Lab, Options};
+use xtask::proxy::{Fault, Proxy, Request};
 
 static LAB: LazyLock<Lab> =
     LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
@@ -135,6 +137,25 @@ impl<'a> Site<'a> {
     #[track_caller]
     pub fn json(&self, line: &str, exit: i32) -> Value {
         self.chartup(&format!("{line} -o json")).exits(exit).json()
+    }
+
+    /// Runs `line`, and holds its first write to a path with `part` in it until `meanwhile` has run.
+    pub fn disturbed(&self, line: &str, part: &'static str, meanwhile: impl FnOnce()) -> Ran {
+        let ((reached, arrival), go, first) = (mpsc::channel(), Arc::new(OnceLock::new()), OnceLock::new());
+        let leave = go.clone();
+        let hold = move |request: &Request| {
+            if request.is_write() && request.path().contains(part) && first.set(()).is_ok() {
+                reached.send(()).unwrap();
+                leave.wait();
+            }
+            Fault::None
+        };
+        let proxy = Proxy::start(self.lab, hold).unwrap();
+        let run = self.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
+        arrival.recv_timeout(Duration::from_secs(200)).unwrap();
+        meanwhile();
+        go.set(()).unwrap();
+        run.into()
     }
 
     pub fn backups(&self) -> PathBuf {

@@ -16,9 +16,10 @@ pub use text::Text;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
-    #[value(alias = "table", alias = "yaml")]
+    #[value(alias = "table")]
     Text,
     Json,
+    Yaml,
     #[value(alias = "md")]
     Markdown,
 }

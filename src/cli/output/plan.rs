@@ -126,8 +126,8 @@ pub(super) fn circumstances(plan: &Plan) -> Text {
         OnFailure::GoOn if exceptions.is_empty() => {}
         OnFailure::GoOn => row("Undo", &exceptions),
         OnFailure::Stop => row("Undo", "a failure is not rolled back by itself"),
-        OnFailure::Undo if exceptions.is_empty() => row("Undo", "a failure is rolled back in full"),
-        OnFailure::Undo => row("Undo", &format!("a failure is rolled back, except for {exceptions}")),
+        _ if exceptions.is_empty() => row("Undo", "a failure is rolled back in full"),
+        _ => row("Undo", &format!("a failure is rolled back, except for {exceptions}")),
     }
     text
 }

@@ -12,7 +12,7 @@ use super::plan::{Detail, findings, plan_json, plan_text};
 use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 use crate::Error;
 use crate::object::Fields;
-use crate::plan::{Finding, Operation, Plan, Stake};
+use crate::plan::{Finding, OnFailure, Operation, Plan, Stake};
 use crate::run::{Outcome, Verdict};
 
 /// The exit codes, which scripts rely on.
@@ -63,8 +63,7 @@ impl Report {
     fn complain(&mut self, error: &Error) {
         self.json["error"] = json!({"message": error.to_string(), "hint": error.hint()});
         for (number, line) in error.to_string().lines().enumerate() {
-            self.complaint
-                .parts([(RED.bold(), if number == 0 { "error: " } else { "  " }), (super::text::PLAIN, line)]);
+            self.complaint.labelled(RED.bold(), if number == 0 { "error: " } else { "  " }, 4, line);
         }
         if let Some(hint) = error.hint() {
             self.complaint.labelled(BOLD, "hint: ", 6, hint);
@@ -216,6 +215,7 @@ impl Report {
             (Format::Json, ..) => print_json(&self),
             (Format::Markdown, _, Some(markdown)) => write(markdown),
             (_, Some(key), _) => write(self.json[*key].text("")),
+            (Format::Yaml, ..) => write(&helmchart::yaml::to_string(&self.document())),
             (Format::Markdown, ..) => {
                 write(&fenced("text", &(self.complaint.render(false) + &self.text.render(false))))
             }
@@ -240,7 +240,9 @@ fn undone(plan: &Plan) -> String {
     match plan.claims.first().filter(|_| plan.operation != Operation::Adopt).map(|claim| (&claim.release, claim.good)) {
         Some((release, Some(good))) => format!("{release} is as it was at revision {good}"),
         Some((release, None)) if plan.operation == Operation::Install => format!("{release} is not installed"),
-        _ if plan.is_about_nodes() => "the run's cordons are lifted; pods that have moved stay where they are".into(),
+        _ if plan.settings.on_failure == OnFailure::Uncordon => {
+            "the run's cordons are lifted; pods that have moved stay where they are".into()
+        }
         _ => "all is as it was before".into(),
     }
 }

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::Recovery;
-use crate::plan::{Claim, OnFailure, Operation, Phase, Plan, Stake, Step};
+use crate::plan::{Claim, OnFailure, Phase, Plan, Stake, Step};
 use crate::release::{History, Status};
 use crate::run::context::Run;
 use crate::run::journal::{Ending, Entry};
@@ -78,13 +78,12 @@ impl Run {
             let blockers = self.overtakers(plan, &histories);
             return if blockers.is_empty() { Outcome::error(error) } else { Outcome::blocked(blockers) };
         }
-        // The work is done and verified; undoing it with the controllers half started would be the greater risk.
-        if plan.operation == Operation::Migrate && self.has_begun(plan, Phase::Commit) {
-            let remains = vec!["the objects have moved, but not all controllers and webhooks are back".into()];
-            return self.incomplete(plan, error, remains, "recover");
-        }
         match plan.settings.on_failure {
-            OnFailure::Undo => self.undo(plan, error).await,
+            OnFailure::UndoUntilCommit if self.has_begun(plan, Phase::Commit) => {
+                let remains = vec!["the objects have moved, but not all controllers and webhooks are back".into()];
+                self.incomplete(plan, error, remains, "recover")
+            }
+            OnFailure::Undo | OnFailure::UndoUntilCommit | OnFailure::Uncordon => self.undo(plan, error).await,
             OnFailure::Stop => {
                 let marks = plan.claims.iter().map(|claim| undo::mark_failed(plan, claim, &error.to_string()));
                 let marked = self.tidy(marks).await;
@@ -119,7 +118,7 @@ impl Run {
     }
 
     async fn undo(&mut self, plan: &Plan, error: Error) -> Outcome {
-        if plan.is_about_nodes() {
+        if plan.settings.on_failure == OnFailure::Uncordon {
             return self.halt(plan, error).await;
         }
         let reason = error.to_string();

@@ -2,16 +2,17 @@
 
 use super::Recovery;
 use crate::backup::Shelf;
-use crate::cluster::Cluster;
-use crate::plan::{Claim, Finding, Operation, Phase, Plan, Stake};
+use crate::cluster::{Cluster, Target};
+use crate::plan::{Claim, Finding, Phase, Plan, Stake};
 use crate::release::History;
+use crate::release::lock::Holder;
 use crate::run::context::{Run, interrupted};
-use crate::run::lease::{Lease, locked};
+use crate::run::lease::Lease;
 use crate::run::{Event, Outcome, PastRun, RunOptions, prepare};
 use crate::{Error, Result};
 
 impl Run {
-    /// Does the work under the Leases of the plan's releases.
+    /// Does the work under the plan's locks.
     pub(super) async fn locked(&mut self, plan: &Plan, recovery: Option<Recovery>) -> Outcome {
         let mut leases = Vec::new();
         let outcome = match (self.lock(plan, recovery.is_some(), &mut leases).await, recovery) {
@@ -24,7 +25,7 @@ impl Run {
         outcome
     }
 
-    async fn lock(&mut self, plan: &Plan, patient: bool, leases: &mut Vec<Lease>) -> Result<Option<Finding>> {
+    async fn lock(&mut self, plan: &Plan, is_recovery: bool, leases: &mut Vec<Lease>) -> Result<Option<Finding>> {
         let shelf = Shelf(self.options.backup_dir.clone());
         let was_here = self.journal.progress().is_of_this_machine();
         let is_dead = |run: &str| match run == self.id {
@@ -33,30 +34,26 @@ impl Run {
                 shelf.find(run).and_then(PastRun::open).is_ok_and(|past| past.is_some_and(|past| past.is_known_dead()))
             }
         };
-        if plan.operation == Operation::UpgradeNodes {
-            return self.lock_nodes(is_dead, leases).await;
-        }
-        for release in plan.claims.iter().filter(|claim| claim.stake != Stake::Watches).map(|claim| &claim.release) {
-            let mut attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
-            if patient
+        for lock in plan.locks() {
+            let mut attempt = Lease::acquire(&self.cluster, &lock.lease, &self.id, is_dead).await;
+            if (is_recovery || !lock.has_record)
                 && matches!(attempt, Ok(Err(_)))
-                && self.options.outlive_lease(&self.cluster, release).await?.is_none()
+                && self.options.outlive_lease(&self.cluster, &lock.lease).await?.is_none()
             {
-                attempt = Lease::acquire(&self.cluster, release, &self.id, is_dead).await;
+                attempt = Lease::acquire(&self.cluster, &lock.lease, &self.id, is_dead).await;
             }
             match attempt {
                 Ok(Ok(lease)) => {
-                    self.fence.add(lease.permit.clone());
+                    if lock.fences {
+                        self.fence.add(lease.permit.clone());
+                    }
                     leases.push(lease);
                 }
-                Ok(Err(holder)) => return Ok(Some(locked(release, &holder.run))),
-                Err(error) if error.is_denied() => self.emit(Event::Warning(format!(
-                    "no right to Leases in {}: the pending record alone locks the release, and cannot tell whether this run is alive",
-                    release.namespace
-                ))),
+                Ok(Err(holder)) => return Ok(Some(lock.held_by(&holder.run))),
+                Err(error) if error.is_denied() => self.emit(Event::Warning(lock.denial())),
                 // Only a run that died before it had made its namespace has none, and so nothing to lock.
-                Err(error) if patient && error.is_not_found() => {}
-                Err(error) => return Err(Error::from(error).context(format!("cannot lock release {release}"))),
+                Err(error) if is_recovery && error.is_not_found() => {}
+                Err(error) => return Err(Error::from(error).context(format!("cannot lock {}", lock.subject))),
             }
         }
         Ok(None)
@@ -95,13 +92,9 @@ impl Run {
 
 impl RunOptions {
     /// Waits out a dead run's Lease. Gives the run that holds it, if that is alive.
-    pub(crate) async fn outlive_lease(
-        &self,
-        cluster: &Cluster,
-        release: &crate::release::Release,
-    ) -> Result<Option<String>> {
+    pub(crate) async fn outlive_lease(&self, cluster: &Cluster, lease: &Target) -> Result<Option<String>> {
         let waited = std::sync::atomic::AtomicBool::new(false);
-        let announce = |holder: &crate::release::lock::Holder| {
+        let announce = |holder: &Holder| {
             waited.store(true, std::sync::atomic::Ordering::SeqCst);
             self.emit(Event::Started {
                 title: format!("Wait for the Lease of run {} to expire", holder.run),
@@ -109,7 +102,7 @@ impl RunOptions {
             });
         };
         let holder = tokio::select! {
-            holder = release.outlive_lease(cluster, announce) => holder,
+            holder = Holder::outlive(cluster, lease, announce) => holder,
             () = self.interrupt.cancelled() => return Err(interrupted()),
         };
         if waited.into_inner() {

@@ -1,4 +1,4 @@
-//! What is particular to a run over nodes: its lock, and how it stops. Such a run cannot be undone, only tidied.
+//! How a run over nodes stops. It cannot be undone, only tidied.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use crate::fleet::ledger::Ledger;
 use crate::fleet::topology::{describe, is_left_over};
 use crate::object::Fields;
 use crate::plan::node::NodeStep;
-use crate::plan::{Code, Finding, Operation, Plan, Step};
-use crate::release::{Driver, Release};
+use crate::plan::{Plan, Step};
+
 use crate::run::context::Run;
 use crate::run::journal::{Ending, Entry};
-use crate::run::lease::Lease;
+
+use crate::Error;
 use crate::run::steps::node::Seat;
 use crate::run::{Event, Outcome, Verdict};
-use crate::{Error, Result};
 
 /// How far the run has got with a node, on the way to the last version that it began.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,27 +33,6 @@ struct Course<'a> {
 }
 
 impl Run {
-    /// Two upgrades would take down twice the nodes. The Lease fences nothing, since the API server may be away for
-    /// longer than it lasts.
-    pub(super) async fn lock_nodes(
-        &self,
-        is_dead: impl Fn(&str) -> bool,
-        leases: &mut Vec<Lease>,
-    ) -> Result<Option<Finding>> {
-        let name = Release::new("kube-system", "cluster-upgrade", Driver::Secret)?;
-        match Lease::acquire(&self.cluster, &name, &self.id, is_dead).await {
-            Ok(Ok(lease)) => leases.push(lease),
-            Ok(Err(holder)) => {
-                let message = format!("chartup run {} is upgrading this cluster's nodes", holder.run);
-                return Ok(Some(Finding::new(Code::ReleaseLocked, message, "wait for it to end")));
-            }
-            Err(error) if error.is_denied() => self
-                .emit(Event::Warning("no right to Leases in kube-system: nothing keeps a second upgrade out".into())),
-            Err(error) => return Err(Error::from(error).context("cannot lock the nodes")),
-        }
-        Ok(None)
-    }
-
     /// Lifts the run's cordons, except from a node that its command may have left half upgraded.
     pub(super) async fn halt(&self, plan: &Plan, error: Error) -> Outcome {
         let _ = self.journal.commit(Entry::Undoing { reason: error.to_string() }).await;
@@ -67,7 +46,7 @@ impl Run {
         let mut is_tidy = self.tidy(was_rolling.then(|| NodeStep::CallOffRolls.into())).await;
         let courses = self.courses(plan);
         let is_doubtful = |course: &Course| match course.reached {
-            Reached::Drain if plan.operation == Operation::UpgradeNodes => {
+            Reached::Drain if upgrades(plan) => {
                 let seat = Seat::of(self, course.node);
                 seat.node == seat.planned && seat.before(self).is_some_and(is_left_over)
             }
@@ -164,7 +143,7 @@ impl Run {
             };
             let story = match course.reached {
                 Reached::Command => "its upgrade was begun, and is not confirmed",
-                Reached::Drain if plan.operation == Operation::Drain => "not drained in full",
+                Reached::Drain if !upgrades(plan) => "not drained in full",
                 Reached::Drain => "stopped before its command",
                 Reached::Version => "upgraded",
                 Reached::Nothing => "not begun by this run",
@@ -175,6 +154,11 @@ impl Run {
         };
         courses.iter().map(line).collect()
     }
+}
+
+/// Otherwise it only drains.
+fn upgrades(plan: &Plan) -> bool {
+    plan.steps().filter_map(node_step).any(|step| matches!(step, NodeStep::AwaitNodes { .. }))
 }
 
 fn node_step(step: &Step) -> Option<&NodeStep> {

@@ -57,6 +57,23 @@ enum State {
     Excused,
 }
 
+/// Pods and ReplicaSets by the uid of their owner.
+#[derive(Default)]
+struct Offspring<'a>(HashMap<&'a str, Vec<&'a Value>>);
+
+impl<'a> Offspring<'a> {
+    fn of(&self, owner: &Value, kind: &'static str) -> impl Iterator<Item = &'a Value> {
+        self.0.get(owner.uid()).into_iter().flatten().copied().filter(move |child| child.kind() == kind)
+    }
+
+    fn unready_pods(&self, workload: &Value) -> Vec<&'a Value> {
+        let sets = || self.of(workload, "ReplicaSet");
+        let pods = self.of(workload, "Pod").chain(sets().flat_map(|set| self.of(set, "Pod")));
+        pods.filter(|pod| !pod.holds("Ready") && !pod.is_terminating() && is_current_pod(workload, pod, sets()))
+            .collect()
+    }
+}
+
 struct Wait<'a> {
     run: &'a Run,
     judge: fn(&Value) -> Readiness,
@@ -188,22 +205,23 @@ impl<'a> Wait<'a> {
         }
     }
 
-    fn context(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
-        let maps = self
-            .sources
-            .iter()
-            .filter_map(|source| if let Source::Context(objects) = source { Some(objects) } else { None });
-        maps.flat_map(HashMap::values).filter(move |object| object.kind() == kind)
-    }
-
-    fn unready_pods<'b>(&'b self, workload: &'b Value) -> impl Iterator<Item = &'b Value> {
-        let unready = self.context("Pod").filter(|pod| !pod.holds("Ready") && !pod.is_terminating());
-        unready.filter(|pod| is_current_pod(workload, pod, self.context("ReplicaSet")))
+    fn offspring(&self) -> Offspring<'_> {
+        let maps =
+            self.sources.iter().filter_map(|it| if let Source::Context(objects) = it { Some(objects) } else { None });
+        let mut offspring = Offspring::default();
+        for object in maps.flat_map(HashMap::values) {
+            let owners = object.owners().iter().map(|owner| owner.text("/uid"));
+            // A pod that is waited for stands for itself.
+            for uid in owners.chain((object.kind() == "Pod").then(|| object.uid())) {
+                offspring.0.entry(uid).or_default().push(object);
+            }
+        }
+        offspring
     }
 
     /// What is still awaited and why, or what has failed.
     fn review(&mut self) -> Result<Vec<(ObjectId, String)>, (ObjectId, String)> {
-        let (mut pending, mut unpullable) = (Vec::new(), HashMap::new());
+        let (mut pending, mut unpullable, offspring) = (Vec::new(), HashMap::new(), self.offspring());
         for (id, state) in &self.states {
             let verdict = match state {
                 State::Unread => Readiness::Waiting("not read yet".into()),
@@ -224,7 +242,7 @@ impl<'a> Wait<'a> {
                 Readiness::Waiting(why) => why,
             };
             if let State::Seen(workload) = state {
-                for pod in self.unready_pods(workload) {
+                for pod in offspring.unready_pods(workload) {
                     let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
                     let is_new = created.is_ok_and(|created| created.as_second() >= self.run.since.as_second() - 3);
                     for trouble in troubles(pod) {
@@ -252,7 +270,7 @@ impl<'a> Wait<'a> {
         let Some(State::Seen(object) | State::Gone(Some(object))) = self.states.get(id) else {
             return Error::new(message);
         };
-        let pod = self.unready_pods(object).max_by_key(|pod| troubles(pod).count());
+        let pod = self.offspring().unready_pods(object).into_iter().max_by_key(|pod| troubles(pod).count());
         Error::new([vec![message], diagnose(&self.run.cluster, object, pod).await].concat().join("\n"))
     }
 }

@@ -4,6 +4,7 @@ mod migration;
 mod objects;
 mod records;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use objects::Way;
@@ -15,8 +16,8 @@ use super::context::Run;
 use super::prepare::State;
 use super::{Ending, PastRun};
 use crate::backup::Shelf;
-use crate::cluster::{Cluster, Discovery};
-use crate::object::ObjectId;
+use crate::cluster::{Cluster, Discovery, Target};
+use crate::object::{Fields, ObjectId};
 use crate::plan::migration::MigrationStep;
 use crate::plan::{Action, Change, Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
 use crate::release::{History, Status};
@@ -35,6 +36,8 @@ struct Past<'a> {
     /// The steps that may have had an effect, each with the object that it is known to have left.
     begun: Vec<(&'a Step, Option<&'a Value>)>,
     before: &'a State,
+    /// The release's objects that have gone, although no step of the run has touched them.
+    vanished: &'a [Target],
     claimed: Vec<Claimed<'a>>,
     backup: &'a Path,
     /// `None` if it succeeded.
@@ -45,18 +48,29 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
     let claimed = Claimed::read(&run.cluster, forward, histories, &run.id).await?;
     let (discovery, progress) = (run.discovery(|_| false).await?, run.journal.progress().clone());
     let begun = progress.begun(forward).collect();
-    Ok(reverse(
-        &Past {
-            id: &run.id,
-            plan: forward,
-            begun,
-            before: &run.before,
-            claimed,
-            backup: &run.folder,
-            failure: Some(reason),
-        },
-        &discovery,
-    ))
+    let (vanished, doubt) = match vanished(run, forward).await {
+        Ok(vanished) => (vanished, None),
+        Err(error) => (Vec::new(), Some(Finding::not_checked("whether objects have been deleted meanwhile", error))),
+    };
+    let (id, before, backup, vanished) = (&*run.id, &run.before, &*run.folder, &*vanished);
+    let past = Past { id, plan: forward, begun, before, vanished, claimed, backup, failure: Some(reason) };
+    let mut reversal = reverse(&past, &discovery);
+    reversal.plan.findings.extend(doubt);
+    Ok(reversal)
+}
+
+/// A hook may have deleted what the run had yet to reach, or would have left alone.
+async fn vanished(run: &Run, forward: &Plan) -> Result<Vec<Target>> {
+    let touched: HashSet<_> =
+        run.journal.progress().begun(forward).filter_map(|(step, _)| Some(step.target()?.id())).collect();
+    let rendered = forward.steps().filter(|step| step.manifest().is_some() || matches!(step, Step::Delete { .. }));
+    let was_there = |id: ObjectId| {
+        !touched.contains(&id) && !id.runs_once() && run.before.get(&id).is_some_and(|it| !it.is_terminating())
+    };
+    let mut targets: Vec<_> = rendered.filter_map(Step::source).filter(|target| was_there(target.id())).collect();
+    let live = run.cluster.get_many(&targets).await?;
+    targets.retain(|target| !live.contains_key(&target.id()));
+    Ok(targets)
 }
 
 /// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own. Gives the run's own plan
@@ -76,7 +90,7 @@ pub(crate) async fn plan_undo(
     let was_undone = |other: PastRun| {
         other.progress.ending == Some(Ending::Done) && other.plan().is_ok_and(|plan| plan.undoes.as_ref() == Some(&id))
     };
-    let mut later = shelf.backups()?.into_iter().filter(|other| other.index.description == title(&forward));
+    let mut later = shelf.backups()?.into_iter().filter(|other| other.index.created >= run.backup.index.created);
     match run.progress.ending {
         _ if !identity.is_same(&forward.cluster) => {
             return refuse("it ran on another cluster", "choose that one with --kube-context");
@@ -107,6 +121,7 @@ pub(crate) async fn plan_undo(
         plan: &forward,
         begun: run.progress.begun(&forward).collect(),
         before: &run.backup.state_before()?,
+        vanished: &[],
         claimed: Claimed::read(cluster, &forward, &histories, &id).await?,
         backup: &run.backup.folder,
         failure: None,
@@ -136,7 +151,7 @@ pub(crate) async fn plan_undo(
         let revision = history.next_number().max(claim.revision);
         plan.claims.push(Claim { revision, ..Claim::new(history, stake) });
     }
-    plan.backup_crds = forward.backup_crds.clone();
+    (plan.backup_crds, plan.own_lock) = (forward.backup_crds.clone(), forward.own_lock.clone());
     if forward.claims.iter().any(|claim| claim.stake == Stake::Retires) {
         let findings = changed_since(cluster, &plan, &past).await?;
         plan.findings.extend(findings);

@@ -81,6 +81,9 @@ impl Way {
                 None => way.take_away(touched, past),
             }
         }
+        for target in past.vanished.iter().filter(|target| !seen_to.contains(&target.id())) {
+            way.bring_back(target, &past.before[&target.id()]);
+        }
         repairs.into_iter().for_each(|step| way.repair(step));
         way
     }
@@ -141,6 +144,17 @@ impl Way {
             self.owners.extend((recreate || was_deleted).then(|| (target, before.uid().to_owned())));
             self.objects.push(revert);
         }
+    }
+
+    fn bring_back(&mut self, target: &Target, before: &Value) {
+        let create = Step::Create { target: target.clone(), object: before.clone() };
+        if target.id().is_crd() {
+            self.crds.push(create)
+        } else {
+            self.objects.push(create)
+        }
+        self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
+        self.owners.push((target.clone(), before.uid().to_owned()));
     }
 
     fn crd(&mut self, touched: &Touched, before: &Value, past: &Past) {

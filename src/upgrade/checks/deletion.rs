@@ -67,7 +67,8 @@ pub async fn check(cluster: &Cluster, facts: Facts<'_>) -> Vec<Finding> {
             .map_err(Into::into),
     );
     let (mut lost, mut unchecked) = (BTreeMap::<_, BTreeSet<_>>::new(), None);
-    let goes_anyway = |child: &ObjectId| doomed.values().any(|id| id == child) || facts.standing.spares(child);
+    let doomed: BTreeSet<_> = doomed.values().collect();
+    let goes_anyway = |child: &ObjectId| doomed.contains(child) || facts.standing.spares(child);
     for result in results {
         match result {
             Ok(found) => found

@@ -1,16 +1,17 @@
 //! Asks the server, by dry runs, what each object would become and whether it would have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::crds::dropped_stored_versions;
 use crate::Result;
-use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Patch, Target, Writer};
-use crate::object::Fields;
+use crate::cluster::{ApiError, ApiResult, CONCURRENCY, Cluster, Patch, Resource, Target, Writer};
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
+use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Severity};
 use crate::text::{shorten, some_of};
 use crate::upgrade::foresight::misses;
@@ -51,10 +52,13 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
     let hook_tries: Vec<_> = hooks
         .map(|hook| async move { (&hook.target, try_create(&cluster.dry_run(), &hook.target, &hook.object).await) })
         .collect();
-    let (tried, hooks_tried) = futures::join!(
-        stream::iter(tries).buffered(CONCURRENCY).collect::<Vec<_>>(),
+    // In no order, so that a large CRD does not hold up the small objects behind it.
+    let (mut tried, hooks_tried) = futures::join!(
+        stream::iter(tries).buffer_unordered(CONCURRENCY).collect::<Vec<_>>(),
         stream::iter(hook_tries).buffered(CONCURRENCY).collect::<Vec<_>>()
     );
+
+    tried.sort_by_key(|(position, ..)| *position);
 
     let (mut rehearsal, mut errors) = (Rehearsal::default(), Vec::new());
     for (position, item, (result, unknown_fields)) in tried {
@@ -75,12 +79,12 @@ pub(in crate::upgrade) async fn rehearse(cluster: &Cluster, facts: Facts<'_>) ->
         }
     }
     errors.extend(hooks_tried.into_iter().filter_map(|(target, result)| Some((target, result.err()?))));
-    let mut unknown = BTreeMap::<_, Vec<_>>::new();
+    let (mut unknown, coming) = (BTreeMap::<_, Vec<_>>::new(), coming(facts));
     for (target, error) in errors {
         if error.code == 0 || error.code == 401 {
             return Err(error.into());
         }
-        match judge(target, &error, facts) {
+        match judge(target, &error, &coming, facts) {
             Judgement::Refused(finding) => rehearsal.findings.push(finding.about([target])),
             Judgement::Unknown(why) => unknown.entry(why).or_default().push(target.id()),
             Judgement::Fine => {}
@@ -124,6 +128,12 @@ async fn try_item(dry_run: &Writer, item: &Item) -> ApiResult<Option<Value>> {
     else {
         return try_create(dry_run, target, &item.apply.object).await.map(|_| None);
     };
+    // A large schema costs the server far less to take whole than to patch. But the user may only have the right to patch.
+    if item.id().is_crd()
+        && let Ok(result) = dry_run.replace(target, "", &item.planned).await
+    {
+        return Ok(Some(result));
+    }
     // Not an apply: that would remove nothing yet, and so be refused where the real one is not.
     match dry_run.patch(target, "", Patch::Merge(&merge_patch(live, &item.planned))).await {
         Err(error) if error.is_invalid() && !error.is_immutable() && !error.message.contains(STRICT_REFUSAL) => {
@@ -133,15 +143,24 @@ async fn try_item(dry_run: &Writer, item: &Item) -> ApiResult<Option<Value>> {
     }
 }
 
-fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }: Facts) -> Judgement {
-    let (id, cause) = (target.id(), plain(&error.message));
+/// By name, the objects that the run is going to create.
+fn coming(Facts { survey, goal, standing, .. }: Facts) -> HashMap<String, Vec<ObjectId>> {
     let created = survey.items.iter().filter(|item| item.live.is_none()).map(Item::id);
-    let mut coming: Vec<_> =
-        created.chain(survey.hooks.iter().map(|hook| hook.target.id())).filter(|other| *other != id).collect();
-    coming.extend(
-        goal.create_namespace
-            .then(|| crate::cluster::Resource::namespaces().target("", &standing.release().namespace).id()),
-    );
+    let hooks = survey.hooks.iter().map(|hook| hook.target.id());
+    let namespace =
+        goal.create_namespace.then(|| Resource::namespaces().target("", &standing.release().namespace).id());
+    let mut coming = HashMap::<_, Vec<_>>::new();
+    namespace
+        .into_iter()
+        .chain(created)
+        .chain(hooks)
+        .for_each(|id| coming.entry(id.name.clone()).or_default().push(id));
+    coming
+}
+
+fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectId>>, facts: Facts) -> Judgement {
+    let (Facts { survey, standing, .. }, id, cause) = (facts, target.id(), plain(&error.message));
+    let mut named = error.message.split(['"', ' ']).filter_map(|word| coming.get(word)).flatten();
     let renders_webhook = |item: &Item| {
         item.apply
             .object
@@ -154,7 +173,7 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
     if error.is_denied() {
         // The check of permissions names these, all at once.
         Judgement::Fine
-    } else if let Some(other) = coming.iter().find(|other| misses(&error.message, other)) {
+    } else if let Some(other) = named.find(|other| **other != id && misses(&error.message, other)) {
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
     } else if let Some(release) = standing.foresight.mender_of(&error.message) {
         Judgement::Unknown(format!("that depends on {release}, which comes first"))
@@ -198,9 +217,10 @@ fn judge(target: &Target, error: &ApiError, Facts { survey, goal, standing, .. }
 /// The server's message without the name at its start, and without whole objects quoted in it.
 fn plain(message: &str) -> String {
     let message = message.split_once(" is invalid: ").map_or(message, |(_, causes)| causes);
-    let quoted =
-        regex::Regex::new(r#"Invalid value: "?(?:[\w.*\[\]]*\{.*?\}|\[.*?\])"?: "#).expect("the pattern is valid");
-    shorten(quoted.replace_all(message, "").lines().next().unwrap_or_default(), 400)
+    static QUOTED: LazyLock<regex::Regex> = LazyLock::new(|| {
+        regex::Regex::new(r#"Invalid value: "?(?:[\w.*\[\]]*\{.*?\}|\[.*?\])"?: "#).expect("the pattern is valid")
+    });
+    shorten(QUOTED.replace_all(message, "").lines().next().unwrap_or_default(), 400)
 }
 
 /// What the server accepts, but cannot end well.

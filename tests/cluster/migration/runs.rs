@@ -1,7 +1,6 @@
 //! Migrations that go through, and their way back.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -14,25 +13,6 @@ use crate::site::{Ran, codes, finding, name, signal, uid};
 
 fn owner(child: &Value) -> &str {
     child["metadata"]["ownerReferences"][0]["uid"].as_str().unwrap()
-}
-
-/// Runs `line`, and holds its first write to a path with `part` in it until `meanwhile` has run.
-fn disturbed(all: &Datasets, line: &str, part: &'static str, meanwhile: impl FnOnce()) -> Ran {
-    let ((reached, arrival), go, is_first) = (mpsc::channel(), Arc::new(OnceLock::new()), AtomicBool::new(true));
-    let leave = go.clone();
-    let hold = move |request: &Request| {
-        if request.is_write() && request.path().contains(part) && is_first.swap(false, Ordering::SeqCst) {
-            reached.send(()).unwrap();
-            leave.wait();
-        }
-        Fault::None
-    };
-    let proxy = Proxy::start(all.site.lab, hold).unwrap();
-    let run = all.site.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
-    arrival.recv_timeout(std::time::Duration::from_secs(200)).unwrap();
-    meanwhile();
-    go.set(()).unwrap();
-    run.into()
 }
 
 /// Runs `line`, and kills it ahead of a write.
@@ -142,18 +122,20 @@ fn what_is_written_during_the_run_is_carried_over_or_fails_it() {
     let write = |region: Value| {
         site.request("PATCH", &all.old_path("/s3"), &json!({"spec": {"source": {"options": {"region": region}}}}));
     };
-    disturbed(&all, &line, "/persistentvolumeclaims/", || write("late".into()))
+    all.site
+        .disturbed(&line, "/persistentvolumeclaims/", || write("late".into()))
         .exits(4)
         .says("written to during the run");
     assert_eq!(all.olds()[0]["spec"]["source"]["options"]["region"], "late");
     write(Value::Null);
     assert_eq!(all.state(), before);
 
-    disturbed(&all, &line, "/deployments/", || drop(all.create_old("new", json!({}))))
+    all.site
+        .disturbed(&line, "/deployments/", || drop(all.create_old("new", json!({}))))
         .exits(4)
         .says("made during the run");
 
-    let ran = disturbed(&all, &line, "/deployments/", || {
+    let ran = all.site.disturbed(&line, "/deployments/", || {
         write("early".into());
         site.create(owned_by(config_map("straggler", json!({})), &all.olds()[1]));
     });
@@ -185,6 +167,25 @@ fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
 }
 
 #[test]
+fn a_run_from_another_machine_is_kept_out() {
+    let all = Datasets::of(&["PVC"]);
+    let second = || {
+        let refusal = all.site.json(&format!("{MIGRATE} --backup-dir elsewhere"), 3);
+        assert!(finding(&refusal, "release-locked").contains("holds the migration of datasets.old"));
+    };
+    all.site.disturbed(MIGRATE, "/persistentvolumeclaims/", second).exits(0);
+}
+
+#[test]
+fn a_copy_that_was_deleted_is_not_made_again_in_silence() {
+    let all = Datasets::of(&["PVC"]);
+    all.create_old("spare", json!({}));
+    all.site.chartup(MIGRATE).exits(0);
+    all.site.delete("Dataset/spare");
+    all.site.chartup(&format!("{MIGRATE} --delete-old --dry-run")).exits(0).says("their copies were deleted");
+}
+
+#[test]
 fn a_held_controller_gets_its_webhook_back() {
     let all = Datasets::of(&["PVC"]);
     let site = &all.site;
@@ -196,7 +197,7 @@ fn a_held_controller_gets_its_webhook_back() {
         json!({"metadata": {"name": site.namespace}, "webhooks": [webhook]}),
     );
     let before = site.request("POST", &site.path("ValidatingWebhookConfiguration"), &object);
-    disturbed(&all, &format!("{MIGRATE} {STOP}"), "/datasets", || assert!(site.find(&path).is_none())).exits(0);
+    all.site.disturbed(&format!("{MIGRATE} {STOP}"), "/datasets", || assert!(site.find(&path).is_none())).exits(0);
     assert_eq!(site.get(&path)["webhooks"], before["webhooks"]);
 }
 

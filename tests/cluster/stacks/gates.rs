@@ -30,6 +30,14 @@ fn a_requirement_is_judged_by_the_version_that_its_subject_will_have() {
 }
 
 #[test]
+fn every_release_that_cannot_be_read_is_named_at_once() {
+    let site = Site::new();
+    install(&site, &["a"]);
+    stack(&site, &[("b", ""), ("a", ""), ("c", "")]);
+    site.chartup("plan").exits(1).says("chartup.yaml:2").says("chartup.yaml:4");
+}
+
+#[test]
 fn max_skew_refuses_a_jump() {
     let site = Site::new();
     install(&site, &["a"]);

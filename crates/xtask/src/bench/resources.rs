@@ -50,6 +50,13 @@ fn fill(bench: &Bench, group: &str, numbers: Range<usize>, then: impl Fn(Value) 
     })
 }
 
+/// The server gives the later pages of a list from its cache only if the kind has been written to since etcd was last
+/// compacted, and else decodes them from etcd. A write puts every run on the same footing.
+fn stir(bench: &Bench) -> Result<()> {
+    let mark = std::time::UNIX_EPOCH.elapsed()?.as_nanos();
+    bench.prepare(Tool::Kubectl, &format!("annotate --overwrite things.bench.test t0 stirred={mark}"))
+}
+
 fn back_up(bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
     bench.compare(&format!("Back up {count} custom resources"), peers, |tool, meter| {
         let line = if tool == Tool::Chartup {
@@ -58,6 +65,7 @@ fn back_up(bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
             "get things -A -o yaml"
         };
         let _ = std::fs::remove_dir_all(bench.lab.dir().join("once"));
+        stir(bench)?;
         meter.run(bench.command(tool, Link::Loopback, line)).map(drop)
     })
 }
@@ -77,6 +85,7 @@ pub fn at_scale(bench: &Bench) -> Result<()> {
         fill(bench, "bench.test", numbers, |_| Ok(()))?;
         back_up(bench, count, &[])?;
         bench.compare(&format!("Plan a stricter schema over {count} custom resources"), &[], |tool, meter| {
+            stir(bench)?;
             meter.run(bench.command(tool, Link::Loopback, "plan stricter stricter --install")).map(drop)
         })?;
     }
