@@ -11,6 +11,7 @@ mod saved;
 mod step;
 pub(crate) mod stop;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 pub use finding::{Code, Finding, Severity};
@@ -324,6 +325,12 @@ impl Plan {
 
     /// Takes in another plan's work, ahead of its own within each phase.
     pub(crate) fn put_first(&mut self, other: Self) {
+        // What that work does to an object, such as stopping it, is no drift.
+        let touched: HashSet<_> = other.steps().filter_map(Step::target).map(|target| target.id()).collect();
+        for stage in &mut self.stages {
+            stage.steps.retain(|step| !matches!(step, Step::Ensure(it) if touched.contains(&it.apply.target.id())));
+        }
+        self.stages.retain(|stage| !stage.steps.is_empty());
         self.stages.splice(0..0, other.stages);
         self.stages.sort_by_key(|stage| stage.phase);
         self.claims.extend(other.claims);
@@ -335,7 +342,7 @@ impl Plan {
         self.findings.extend(other.findings);
         self.preview.remarks.extend(other.preview.remarks);
         self.preview.record_changes |= other.preview.record_changes;
-        let own: std::collections::HashSet<_> = self.preview.changes.iter().map(|change| &change.id).collect();
+        let own: HashSet<_> = self.preview.changes.iter().map(|change| &change.id).collect();
         let is_new = |change: &Change| !own.contains(&change.id);
         let others: Vec<_> = other.preview.changes.into_iter().filter(is_new).collect();
         self.preview.changes.extend(others);

@@ -79,11 +79,10 @@ fn hidden_fields(backup: &Backup, facts: &Facts) -> Result<Vec<Finding>> {
 
 /// Leaves out the records of a release whose objects do not all come back: they would call it deployed.
 fn untrue_records(facts: &mut Facts) -> Result<Vec<Finding>> {
-    let comes_back = |object: &Value| {
-        let mut saved = facts.objects.iter().map(|(_, saved)| saved).chain(&facts.crds);
-        ObjectId::of(object).runs_once()
-            || saved.any(|saved| saved.kind() == object.kind() && saved.name() == object.name())
-    };
+    let saved = facts.objects.iter().map(|(_, saved)| saved).chain(&facts.crds);
+    let saved: BTreeSet<_> = saved.map(|saved| (saved.kind(), saved.name())).collect();
+    let comes_back =
+        |object: &Value| ObjectId::of(object).runs_once() || saved.contains(&(object.kind(), object.name()));
     let (mut findings, mut partial) = (Vec::new(), BTreeSet::new());
     for (target, holder) in
         facts.records.iter().filter(|(_, holder)| Status::parse(holder.label("status")) == Status::Deployed)
