@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
     /// Every namespace; this is the default, except under `helm chartup`
-    #[arg(short = 'A', long)]
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
     /// Restore a namespace's objects into another
     #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', value_parser = pair)]

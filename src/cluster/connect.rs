@@ -54,6 +54,8 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct Seen {
     pub answered: bool,
+    /// A request has succeeded.
+    pub accepted: bool,
     pub last_outage: Option<Instant>,
     pub clock_ahead: SignedDuration,
     pub warnings: BTreeSet<String>,

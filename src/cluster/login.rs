@@ -42,7 +42,8 @@ struct State {
     pass: Pass,
     credential: Credential,
     expires: Option<Timestamp>,
-    renewed: Option<Instant>,
+    /// When the source was last asked again, and how that went.
+    renewed: Option<(Instant, Result<()>)>,
 }
 
 /// A client with one credential.
@@ -79,6 +80,10 @@ impl Login {
         Ok(state.pass.clone())
     }
 
+    pub fn can_renew(&self) -> bool {
+        !matches!(self.source, Source::Fixed)
+    }
+
     /// Another pass than one that the server has refused, if there is one to be had.
     pub async fn instead_of(&self, refused: &Pass) -> Result<Option<Pass>> {
         let mut state = self.state.lock().await;
@@ -89,12 +94,16 @@ impl Login {
     }
 
     async fn renew(&self, state: &mut State) -> Result<()> {
-        if state.renewed.is_some_and(|renewed| renewed.elapsed() < LEAST_PAUSE) {
-            return Ok(());
+        if let Some((_, result)) = state.renewed.as_ref().filter(|(time, _)| time.elapsed() < LEAST_PAUSE) {
+            return result.clone();
         }
-        let answer = self.source.ask().await;
-        state.renewed = Some(Instant::now());
-        let (credential, expires) = answer?;
+        let result = self.ask_again(state).await;
+        state.renewed = Some((Instant::now(), result.clone()));
+        result
+    }
+
+    async fn ask_again(&self, state: &mut State) -> Result<()> {
+        let (credential, expires) = self.source.ask().await?;
         if credential != state.credential {
             state.pass = Pass { client: credential.client(&self.config)?, number: state.pass.number + 1 };
         }
@@ -120,9 +129,13 @@ impl Source {
         match self {
             Self::Fixed => Ok(Default::default()),
             Self::File(path) => {
-                let text = tokio::fs::read_to_string(path).await.map_err(|cause| {
+                let unusable = |cause: &dyn std::fmt::Display| {
                     Error::file("read the token in", path.as_ref(), cause).with_hint("check the kubeconfig's tokenFile")
-                })?;
+                };
+                let text = tokio::fs::read_to_string(path).await.map_err(|cause| unusable(&cause))?;
+                if text.trim().is_empty() {
+                    return Err(unusable(&"it is empty"));
+                }
                 let credential = Credential { token: text.trim().into(), ..Credential::default() };
                 Ok((credential, Some(Timestamp::now() + FILE_LIFETIME)))
             }
@@ -175,6 +188,12 @@ impl Credential {
         let user = &mut config.auth_info;
         if !self.token.is_empty() {
             user.token = Some(self.token.clone().into());
+        }
+        // The client library would panic.
+        if json!(user).text("/token").contains(char::is_control) {
+            return Err(
+                Error::new("the token has a line break, or another control character").with_hint("log in again")
+            );
         }
         if !self.certificate.is_empty() {
             user.client_certificate_data = Some(BASE64_STANDARD.encode(&self.certificate));

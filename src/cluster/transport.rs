@@ -132,6 +132,8 @@ impl Cluster {
             }
             // A server that is starting answers before it has loaded its roles and CRDs.
             401 | 403 | 503 if just_restarted => true,
+            // A credential that worked may be between two renewals.
+            401 if seen.accepted && self.0.login.can_renew() => refusals < request.attempts,
             _ if error.is_schema_mismatch() => false,
             _ if error.is_throttling() && request.attempts == ATTEMPTS => started.elapsed() < OUTAGE,
             429 if error.is_budget_refusal() => false,
@@ -166,6 +168,7 @@ impl Cluster {
             .map_err(|error| (error, None))?;
         self.note(&head.headers, request.method != Method::GET);
         let refusal = (!head.status.is_success()).then(|| ApiError::from_status(head.status.as_u16(), &body));
+        self.seen().accepted |= refusal.is_none();
         if let Some(slot) = slot {
             self.0.throttle.leave(slot, refusal.as_ref().is_some_and(ApiError::is_throttling));
         }
@@ -174,7 +177,7 @@ impl Cluster {
 
     /// Sends it once more if the server refuses a credential that has a successor.
     pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Body>> {
-        let unusable = |error: crate::Error| ApiError::local(UNUSABLE, error.to_string());
+        let unusable = |error: crate::Error| ApiError { code: 401, ..ApiError::local(UNUSABLE, error.to_string()) };
         let pass = self.0.login.pass().await.map_err(unusable)?;
         let reply = self.open_with(&pass, request).await?;
         if reply.status() == StatusCode::UNAUTHORIZED

@@ -184,6 +184,9 @@ pub(crate) struct Settings {
     pub timeout: Duration,
     pub max_restarts: u32,
     pub history_max: usize,
+    /// `data-deleted` has been waived.
+    #[serde(default)]
+    pub may_delete_data: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -202,7 +205,15 @@ pub(crate) enum OnFailure {
 impl Default for Settings {
     fn default() -> Self {
         let timeout = Duration::from_secs(300);
-        Self { on_failure: OnFailure::Undo, hooks: true, wait: true, timeout, max_restarts: 3, history_max: 10 }
+        Self {
+            on_failure: OnFailure::Undo,
+            hooks: true,
+            wait: true,
+            timeout,
+            max_restarts: 3,
+            history_max: 10,
+            may_delete_data: false,
+        }
     }
 }
 
@@ -247,6 +258,7 @@ impl Plan {
 
     /// Waives every blocker of these kinds.
     pub fn allow(&mut self, codes: &[Code]) {
+        self.settings.may_delete_data |= codes.contains(&Code::DataDeleted);
         for finding in &mut self.findings {
             finding.allowed |= finding.severity == Severity::Blocker
                 && finding.code != Code::PlanOutdated

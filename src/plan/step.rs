@@ -124,9 +124,14 @@ pub(crate) struct Apply {
 }
 
 impl Apply {
+    /// What it would do to `live`.
+    pub fn changes(&self, live: &Value) -> Vec<FieldChange> {
+        diff(&intent(live), &intent(&preview(live, &self.previous, &self.object)))
+    }
+
     /// A checksum for each value of `live` that it replaces or removes.
     pub fn overwrites(&self, live: &Value) -> Vec<String> {
-        let mut changes = diff(&intent(live), &intent(&preview(live, &self.previous, &self.object)));
+        let mut changes = self.changes(live);
         changes.retain(|change| change.before.is_some());
         // An autoscaler never stops changing these, so only that they differ counts.
         let value = |change: &FieldChange| if change.path == "spec.replicas" { None } else { change.before.clone() };
@@ -158,8 +163,10 @@ impl Ensure {
     }
 
     pub fn is_met_by(&self, live: &Value) -> bool {
-        let is_in_line = || intent(live) == intent(&preview(live, &self.apply.previous, &self.apply.object));
-        !live.is_terminating() && (Self::checksum(live) == self.found || is_in_line())
+        // A claim that somebody has expanded cannot go back.
+        let may_differ = self.apply.target.id().holds_data();
+        !live.is_terminating()
+            && (may_differ || Self::checksum(live) == self.found || self.apply.changes(live).is_empty())
     }
 }
 

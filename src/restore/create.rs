@@ -8,8 +8,6 @@ use crate::text::some_of;
 use crate::upgrade::{crd_names, placed_objects};
 use crate::{Error, Result};
 
-/// Starts the description of every backup that was made for its own sake.
-
 /// What to back up.
 #[derive(Debug, Default)]
 pub struct Subject {

@@ -8,7 +8,9 @@ use super::context::{Run, interrupted};
 use super::journal::{Entry, Position};
 use super::{Event, steps};
 use crate::cluster::CONCURRENCY;
+use crate::object::Fields;
 use crate::plan::{Code, Finding, Phase, Plan, Stage, Step};
+use crate::text::some_of;
 use crate::{Error, Result};
 
 /// A step that failed.
@@ -99,12 +101,14 @@ impl Run {
         positions.retain(|at| {
             let Some(ensure) = ensured(at) else { return true };
             let id = ensure.apply.target.id();
-            let what = match live.get(&id) {
+            let message = match live.get(&id).filter(|live| !live.is_terminating()) {
                 Some(live) if ensure.is_met_by(live) => return false,
-                Some(_) => "edited",
-                None => "deleted",
+                Some(live) => {
+                    let fields = some_of(ensure.apply.changes(live).into_iter().map(|field| field.path), 3);
+                    format!("an edit of {id} after the plan was made is overwritten: {fields}")
+                }
+                None => format!("{id} was deleted after the plan was made"),
             };
-            let message = format!("{id} was {what} after the plan was made, and is applied again");
             self.report(Finding::new(Code::Drift, message, "").about([id]));
             true
         });

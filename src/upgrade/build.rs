@@ -116,7 +116,7 @@ fn work(plan: &mut Plan, facts: Facts) -> Result<()> {
     for refill in refills {
         plan.stage(Phase::Work, "Put back pruned fields", [refill]);
     }
-    let unchanged = survey.items.iter().filter(|item| !item.is_applied() && !item.in_folder);
+    let unchanged = survey.items.iter().filter(|item| !item.is_applied() && !item.in_folder && !may_expire(item));
     let ensure = |item: &Item| Some(Step::Ensure(Ensure::new(&item.apply, survey.live.get(&item.id())?).into()));
     let applies = objects.iter().map(|item| Step::Apply(item.apply.clone().into()));
     plan.stages_by_kind("Apply", applies.chain(unchanged.filter_map(ensure)));
@@ -202,6 +202,11 @@ pub(super) fn moves_storage_afterwards(item: &Item, facts: Facts) -> bool {
     facts.options.migrate_storage && !moves_storage(item, facts) && item.live.as_ref().is_some_and(has_stragglers)
 }
 
+/// A Job that is meant to go once it has run must not run again for that.
+fn may_expire(item: &Item) -> bool {
+    item.id().runs_once() && !item.apply.object.at("/spec/ttlSecondsAfterFinished").is_null()
+}
+
 fn is_awaited(item: &Item) -> bool {
     let is_custom = !is_built_in(&item.apply.target.resource.group);
     // An operator's verdict on an object that was failing already, or that stays as it is, is not this run's.
@@ -250,6 +255,9 @@ fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
         if let Some(live) = item.live.as_ref().filter(|_| !item.id().is_crd() && (item.is_applied() || !item.in_folder))
         {
             expectations.push(Expectation::Overwrites { target: target.clone(), fields: item.apply.overwrites(live) });
+        }
+        if let Some(live) = item.live.as_ref().filter(|_| item.id().holds_data()) {
+            expectations.push(Expectation::unchanged(target.clone(), live));
         }
         expectations.push(match &item.live {
             None => Expectation::Absent { target },

@@ -96,7 +96,7 @@ impl ChangeOptions {
     pub(crate) fn settings(&self) -> Settings {
         let Self { timeout, wait, hooks, max_restarts, history_max, .. } = *self;
         let on_failure = if self.rollback { OnFailure::Undo } else { OnFailure::Stop };
-        Settings { on_failure, hooks, wait, timeout, max_restarts, history_max }
+        Settings { on_failure, hooks, wait, timeout, max_restarts, history_max, ..Settings::default() }
     }
 }
 

@@ -5,9 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use xtask::lab::Helm;
+use xtask::proxy::{Fault, Proxy};
 
 use crate::charts::*;
 use crate::site::{Ran, Site};
@@ -81,10 +83,33 @@ fn a_plugin_is_run_once_and_again_only_when_its_credential_is_refused() {
 }
 
 #[test]
+fn a_run_outlasts_a_plugin_that_fails_once() {
+    let (site, is_revoked) = (installed(), std::sync::OnceLock::new());
+    let refuse =
+        move |request: &xtask::proxy::Request| match request.is_write() && request.path().contains("/configmaps") {
+            true if is_revoked.get_or_init(Instant::now).elapsed().as_secs() < 3 => Fault::Refuse(401),
+            _ => Fault::None,
+        };
+    let proxy = Proxy::start(site.lab, refuse).unwrap();
+    let mut config: Value = serde_json::from_slice(&std::fs::read(proxy.kubeconfig()).unwrap()).unwrap();
+    site.write("good", &json!({"status": {"token": site.lab.token("admin")}}).to_string());
+    let user = plugin("if [ -e once ] && ! [ -e twice ]; then : > twice; exit 1; fi; : > once; /bin/cat good");
+    config["users"].as_array_mut().unwrap().iter_mut().for_each(|entry| entry["user"] = user.clone());
+    site.write("config", &config.to_string());
+    site.chartup("execute rel v1.1.0 --kubeconfig config").exits(0);
+    assert!(site.dir.join("twice").exists());
+}
+
+#[test]
 fn a_plugin_that_fails_is_named_and_its_output_is_not_shown() {
     let site = Site::new();
     for script in [r#"echo '{"status": {"token": "hush"}}'; exit 1"#, "echo hush"] {
         Ran::of(list_as(&site, json!({}), plugin(script))).exits(1).says("/bin/sh").omits("hush");
+    }
+    site.write("more/empty", "\n");
+    site.write("more/lines", "hush\nhush");
+    for user in [json!({"tokenFile": "empty"}), json!({"tokenFile": "lines"}), json!({"token": "hush\nhush"})] {
+        Ran::of(list_as(&site, json!({}), user)).exits(1).says("token").omits("hush");
     }
     let absent = json!({"exec": {"command": "no-such-plugin", "installHint": "ask the platform team"}});
     Ran::of(list_as(&site, json!({}), absent)).exits(1).says("no-such-plugin").says("ask the platform team");
@@ -182,6 +207,7 @@ fn output_is_plain_when_asked_and_a_closed_pipe_stops_no_run() {
         assert_eq!(command.status().unwrap().code(), Some(0), "{line}");
     }
     assert_eq!(site.statuses(), ["superseded", "deployed"]);
+    site.chartup("restore any -n default -A").exits(2);
     site.chartup("list -o yaml").exits(0).says("releases:\n- app_version");
     site.chartup("execute rel v1.1.0 --force").exits(2).says("--recreate");
     site.chartup("man --out pages").exits(0);

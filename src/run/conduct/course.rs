@@ -138,7 +138,10 @@ impl Run {
         if failures.is_empty() {
             self.trim_histories(plan).await;
             self.end(Ending::Undone);
-            return Outcome { error: Some(error), ..Outcome::new(Verdict::RolledBack) };
+            let lost = |id| format!("{id} was deleted during the run, and a backup does not hold its contents");
+            let remains: Vec<_> = reversal.losses.iter().map(lost).collect();
+            let verdict = if remains.is_empty() { Verdict::RolledBack } else { Verdict::Incomplete };
+            return Outcome { error: Some(error), remains, ..Outcome::new(verdict) };
         }
         if self.still_newest(plan).await.is_ok() {
             self.tidy(reversal.on_failure).await;

@@ -33,7 +33,7 @@ pub(super) async fn perform(run: &Run, step: &Step, repeated: bool) -> Result<Op
         Step::Hook(_) if !run.settings.hooks => Ok(()),
         Step::Wait { .. } if !run.settings.wait => Ok(()),
         Step::Apply(apply) => return apply::apply(run, apply, repeated).await.map(Some),
-        Step::Ensure(ensure) => return apply::apply(run, &ensure.apply, repeated).await.map(Some),
+        Step::Ensure(ensure) => return apply::again(run, &ensure.apply, repeated).await.map(Some),
         Step::Hook(hook) => return hook::run_hook(run, hook, repeated).await.map(Some),
         Step::Revert(revert) => return restore::revert(run, revert).await.map(Some),
         Step::Patch { target, patch, as_helm } => return handover::patch(run, target, patch, *as_helm).await,

@@ -1,12 +1,13 @@
 //! Plans the way back from a run, out of its journal and its backup.
 
+mod bystanders;
 mod migration;
 mod objects;
 mod records;
 
-use std::collections::HashSet;
 use std::path::Path;
 
+use bystanders::Harm;
 use objects::Way;
 use records::Claimed;
 pub(super) use records::mark_failed;
@@ -16,8 +17,8 @@ use super::context::Run;
 use super::prepare::State;
 use super::{Ending, PastRun};
 use crate::backup::Shelf;
-use crate::cluster::{Cluster, Discovery, Target};
-use crate::object::{Fields, ObjectId};
+use crate::cluster::{Cluster, Discovery};
+use crate::object::ObjectId;
 use crate::plan::migration::MigrationStep;
 use crate::plan::{Action, Change, Claim, Code, Finding, OnFailure, Operation, Phase, Plan, Stake, Step, hooks};
 use crate::release::{History, Status};
@@ -27,6 +28,8 @@ pub(super) struct Reversal {
     pub plan: Plan,
     /// What leaves the records truthful, and unlocked, if the plan cannot be completed.
     pub on_failure: Vec<Step>,
+    /// What the plan cannot bring back.
+    pub losses: Vec<ObjectId>,
 }
 
 /// All that is known of the run that is to be undone.
@@ -36,8 +39,7 @@ struct Past<'a> {
     /// The steps that may have had an effect, each with the object that it is known to have left.
     begun: Vec<(&'a Step, Option<&'a Value>)>,
     before: &'a State,
-    /// The release's objects that have gone, although no step of the run has touched them.
-    vanished: &'a [Target],
+    harm: &'a Harm,
     claimed: Vec<Claimed<'a>>,
     backup: &'a Path,
     /// `None` if it succeeded.
@@ -48,29 +50,15 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
     let claimed = Claimed::read(&run.cluster, forward, histories, &run.id).await?;
     let (discovery, progress) = (run.discovery(|_| false).await?, run.journal.progress().clone());
     let begun = progress.begun(forward).collect();
-    let (vanished, doubt) = match vanished(run, forward).await {
-        Ok(vanished) => (vanished, None),
-        Err(error) => (Vec::new(), Some(Finding::not_checked("whether objects have been deleted meanwhile", error))),
+    let (harm, doubt) = match Harm::observe(run, forward).await {
+        Ok(harm) => (harm, None),
+        Err(error) => (Harm::default(), Some(Finding::not_checked("what else has become of the objects", error))),
     };
-    let (id, before, backup, vanished) = (&*run.id, &run.before, &*run.folder, &*vanished);
-    let past = Past { id, plan: forward, begun, before, vanished, claimed, backup, failure: Some(reason) };
+    let (id, before, backup) = (&*run.id, &run.before, &*run.folder);
+    let past = Past { id, plan: forward, begun, before, harm: &harm, claimed, backup, failure: Some(reason) };
     let mut reversal = reverse(&past, &discovery);
     reversal.plan.findings.extend(doubt);
     Ok(reversal)
-}
-
-/// A hook may have deleted what the run had yet to reach, or would have left alone.
-async fn vanished(run: &Run, forward: &Plan) -> Result<Vec<Target>> {
-    let touched: HashSet<_> =
-        run.journal.progress().begun(forward).filter_map(|(step, _)| Some(step.target()?.id())).collect();
-    let rendered = forward.steps().filter(|step| step.manifest().is_some() || matches!(step, Step::Delete { .. }));
-    let was_there = |id: ObjectId| {
-        !touched.contains(&id) && !id.runs_once() && run.before.get(&id).is_some_and(|it| !it.is_terminating())
-    };
-    let mut targets: Vec<_> = rendered.filter_map(Step::source).filter(|target| was_there(target.id())).collect();
-    let live = run.cluster.get_many(&targets).await?;
-    targets.retain(|target| !live.contains_key(&target.id()));
-    Ok(targets)
 }
 
 /// Plans the reversal of a run that succeeded, as a run of its own with a backup of its own. Gives the run's own plan
@@ -121,7 +109,7 @@ pub(crate) async fn plan_undo(
         plan: &forward,
         begun: run.progress.begun(&forward).collect(),
         before: &run.backup.state_before()?,
-        vanished: &[],
+        harm: &Harm::default(),
         claimed: Claimed::read(cluster, &forward, &histories, &id).await?,
         backup: &run.backup.folder,
         failure: None,
@@ -227,7 +215,7 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     plan.claims = past.plan.claims.clone();
     if past.plan.operation == Operation::Migrate {
         migration::reverse(&mut plan, past);
-        return Reversal { plan, on_failure: Vec::new() };
+        return Reversal { plan, on_failure: Vec::new(), losses: Vec::new() };
     }
     let mut way = Way::back_from(past);
     let on_failure = records::lock(&mut plan, past);
@@ -248,8 +236,8 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     if past.plan.operation == Operation::Adopt {
         // Two controllers must not run together, and a volume can go back only once no pod has it.
         plan.stage(Phase::Work, "Delete new objects", std::mem::take(&mut way.new_objects));
-        plan.stage(Phase::Work, "Bind volumes back", way.rebinds.into_iter().map(|rebind| Step::Rebind(rebind.into())));
     }
+    plan.stage(Phase::Work, "Bind volumes back", way.rebinds.into_iter().map(|rebind| Step::Rebind(rebind.into())));
     plan.stages_by_kind("Put back", way.objects);
     plan.stage(Phase::Work, "Delete new objects", way.new_objects);
     plan.stage(
@@ -272,7 +260,7 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     add_hooks(&mut plan, past, "post-rollback", discovery);
     records::commit(&mut plan, past);
     plan.findings.extend(way.findings);
-    Reversal { plan, on_failure }
+    Reversal { plan, on_failure, losses: past.harm.losses.clone() }
 }
 
 /// A hook that cannot be planned must not keep the objects from going back.

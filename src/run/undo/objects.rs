@@ -70,19 +70,27 @@ impl Way {
             past.plan.steps().filter_map(|step| if let Step::Rebind(rebind) = step { Some(rebind) } else { None });
         way.rebinds
             .extend(rebinds.filter(|rebind| all.contains_key(&rebind.volume.id())).map(|rebind| rebind.reversed()));
+        let rebound: HashSet<_> = way.rebinds.iter().map(|rebind| rebind.volume.id()).collect();
+        way.rebinds.extend(past.harm.rebinds.iter().filter(|it| !rebound.contains(&it.volume.id())).cloned());
         let repairs: Vec<Step> = past.claimed.iter().flat_map(|claimed| claimed.claim.repair.clone()).collect();
         let rebound =
             way.rebinds.iter().flat_map(|rebind| [&rebind.volume, &rebind.from.0, &rebind.to.0].map(Target::id));
-        let seen_to: HashSet<_> =
-            repairs.iter().filter_map(Step::target).map(|target| target.id()).chain(rebound).collect();
+        let seen_to: HashSet<_> = repairs
+            .iter()
+            .filter_map(Step::target)
+            .map(|target| target.id())
+            .chain(rebound)
+            .chain(past.harm.losses.clone())
+            .collect();
         for (id, touched) in all.iter().filter(|(id, _)| !seen_to.contains(id)) {
             match past.before.get(id) {
                 Some(before) => way.put_back(touched, before, past),
                 None => way.take_away(touched, past),
             }
         }
-        for target in past.vanished.iter().filter(|target| !seen_to.contains(&target.id())) {
-            way.bring_back(target, &past.before[&target.id()]);
+        for step in &past.harm.remedies {
+            let Some(target) = step.target().filter(|target| !seen_to.contains(&target.id())) else { continue };
+            way.remedy(step.clone(), &past.before[&target.id()], target);
         }
         repairs.into_iter().for_each(|step| way.repair(step));
         way
@@ -146,15 +154,10 @@ impl Way {
         }
     }
 
-    fn bring_back(&mut self, target: &Target, before: &Value) {
-        let create = Step::Create { target: target.clone(), object: before.clone() };
-        if target.id().is_crd() {
-            self.crds.push(create)
-        } else {
-            self.objects.push(create)
-        }
+    fn remedy(&mut self, step: Step, before: &Value, target: Target) {
         self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
-        self.owners.push((target.clone(), before.uid().to_owned()));
+        self.owners.extend(matches!(step, Step::Create { .. }).then(|| (target.clone(), before.uid().to_owned())));
+        if target.id().is_crd() { self.crds.push(step) } else { self.objects.push(step) }
     }
 
     fn crd(&mut self, touched: &Touched, before: &Value, past: &Past) {

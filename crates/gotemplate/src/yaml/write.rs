@@ -68,7 +68,7 @@ fn choose_style(text: &str, flavor: Flavor) -> Style {
     if has_tab
         || space_after_break
         || scalar::resembles_other_type(text)
-        || (text == "<<" && flavor == Flavor::Lossless)
+        || (matches!(text, "<<" | "=") && flavor == Flavor::Lossless)
     {
         return Style::Double;
     }
