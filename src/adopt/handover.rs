@@ -44,8 +44,7 @@ pub(super) async fn plan(
     let (selected, mut findings) = request.selection.find(cluster, discovery, namespace, &rendered).await?;
     let stoppage =
         Stoppage::find(cluster, discovery, &request.stop, request.stop_selector.as_deref(), namespace).await?;
-    receiver.donor =
-        Some(Donor { release: request.from.clone(), objects: rendered, moves: false, spared: Default::default() });
+    receiver.donor = Some(Donor { release: request.from.clone(), objects: rendered, ..Donor::default() });
 
     let mut wanted = Objects::new();
     for (target, live) in selected {

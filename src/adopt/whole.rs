@@ -53,12 +53,7 @@ pub(super) async fn plan(
     let mut standing = Standing {
         foresight: Default::default(),
         history: History { release: to.release.clone(), ..from.clone() },
-        donor: Some(Donor {
-            release: Some(from.release.clone()),
-            objects: Vec::new(),
-            moves: true,
-            spared: HashSet::new(),
-        }),
+        donor: Some(Donor { release: Some(from.release.clone()), moves: true, ..Donor::default() }),
         ..donor
     };
     let mut goal = moved::goal(cluster, request, &standing, &old, chart).await?;
@@ -81,6 +76,7 @@ pub(super) async fn plan(
         .collect();
     stoppage.webhooks.extend(webhooks);
     if let Some(donor) = &mut standing.donor {
+        donor.rebound.extend(rebinds.iter().map(|rebind| rebind.to.0.id()));
         donor.spared.extend(
             rebinds.iter().map(|rebind| rebind.from.0.id()).chain([Resource::namespaces().target("", namespace).id()]),
         );
@@ -220,9 +216,6 @@ fn amend(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Result<()> {
     for change in plan.preview.changes.iter_mut().filter(|change| change.action == Action::Change) {
         change.action = Action::Adopt;
     }
-    plan.preview.irreversible.retain(|line| {
-        !facts.rebinds.iter().any(|rebind| line.starts_with("the creation of") && line.contains(&rebind.to.0.name))
-    });
     plan.put_first(own);
     Ok(())
 }

@@ -114,7 +114,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
             .changes
             .iter()
             .any(|change| change.id.group == group(&request.from) && change.action == Action::Delete);
-        plan.title == request.title() && plan.rules.as_ref() == Some(&request.rules) && (request.delete_old || !deletes)
+        plan.selection == Some(request.selection())
+            && plan.rules.as_ref() == Some(&request.rules)
+            && (request.delete_old || !deletes)
     };
     let resumed = match finish_earlier(&cluster, session, &args.write, concerns, is_same).await? {
         Some(report) if args.write.is_dry_run() || !matches!(report.exit, Exit::Done | Exit::RolledBack) => {

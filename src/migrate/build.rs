@@ -104,7 +104,7 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
         plan.preview.remarks.extend(work.preview.remarks);
     });
     (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
-    plan.own_lock = Some(Lock::of_migration(&request.from));
+    (plan.own_lock, plan.selection) = (Some(Lock::of_migration(&request.from)), Some(request.selection()));
     (plan.preview.record_changes, plan.rules) = (true, Some(request.rules.clone()));
     if request.namespace.is_empty() {
         plan.backup_crds = vec![request.from.clone(), request.to.clone()];

@@ -80,10 +80,7 @@ fn schema(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
                     "move or remove those fields with --rules; with --allow cr-field-lost the copies go without them"
                         .into()
             }
-            Code::CrInvalid => {
-                finding.message = finding.message.replace("no longer", "not");
-                finding.hint = "mend them with --rules".into();
-            }
+            Code::CrInvalid => finding.hint = "mend them with --rules".into(),
             _ => {}
         }
     }

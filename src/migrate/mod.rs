@@ -16,6 +16,7 @@ use crate::Result;
 use crate::backup::Shelf;
 use crate::cluster::Cluster;
 use crate::object::ObjectRef;
+use crate::plan::migration::Selection;
 use crate::plan::stop::Stoppage;
 use crate::plan::{Code, Operation, Phase, Plan, Step};
 use crate::rules::Rules;
@@ -44,8 +45,12 @@ pub struct MigrateRequest {
 }
 
 impl MigrateRequest {
-    /// It tells one migration from another.
-    pub fn title(&self) -> String {
+    pub fn selection(&self) -> Selection {
+        let [from, to, namespace, labels] = [&self.from, &self.to, &self.namespace, &self.labels].map(String::clone);
+        Selection { from, to, namespace, labels, names: self.names.iter().cloned().collect() }
+    }
+
+    fn title(&self) -> String {
         let limits = [("named", &self.names.join(", ")), ("in", &self.namespace), ("labelled", &self.labels)];
         let limits = limits.iter().filter(|(_, limit)| !limit.is_empty()).map(|(how, limit)| format!(" {how} {limit}"));
         format!("Migrate {}{} to {}", self.from, limits.collect::<String>(), self.to)

@@ -37,7 +37,7 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
     if impact.invalid.total > 0 {
         let faults =
             some_of(impact.invalid.fields.iter().map(|(path, what)| format!("{path} {what}").trim().to_owned()), 3);
-        let message = format!("{} would no longer accept {}: {faults}", crd.name(), named(&impact.invalid));
+        let message = format!("{} would not accept {}: {faults}", crd.name(), named(&impact.invalid));
         let hint = "mend them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
         findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
     }

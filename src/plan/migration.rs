@@ -1,5 +1,7 @@
 //! The steps that move custom resources to another CRD, and the mark by which a copy is known.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -41,6 +43,16 @@ pub enum MigrationStep {
     Discard { target: Target, run: String, source: Option<Target>, left: Option<Checksums> },
     /// Waits until the garbage collector has let the deleted objects go.
     AwaitCollected { resource: Resource, namespace: String },
+}
+
+/// What the user asked to migrate, by which an interrupted run is known again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub from: String,
+    pub to: String,
+    pub namespace: String,
+    pub labels: String,
+    pub names: BTreeSet<String>,
 }
 
 /// Which objects move, and where to.

@@ -51,6 +51,8 @@ pub struct Plan {
     /// For a migration: how it converts an object that has changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rules: Option<crate::rules::Rules>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) selection: Option<migration::Selection>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) preview: Preview,
     #[serde(skip)]
@@ -228,6 +230,7 @@ impl Plan {
             undoes: None,
             own_lock: None,
             rules: None,
+            selection: None,
             gated: None,
             claims,
             expectations,

@@ -111,7 +111,9 @@ fn irreversible(Facts { survey, standing, .. }: Facts, changes: &[Change], hooks
         matching(&|change| change.id.runs_once() && change.action != Action::Delete && change.action != Action::Change);
     add(hooks.iter().filter(|id| id.runs_once()).chain(jobs).collect(), "whatever is done by");
     add(matching(&|change| change.id.holds_data() && removes(change)), "the loss of the data in");
-    add(matching(&|change| change.id.holds_data() && change.action == Action::Create), "the creation of");
+    let is_rebound = |id: &ObjectId| standing.donor.as_ref().is_some_and(|donor| donor.rebound.contains(id));
+    let makes_storage = |change: &Change| change.id.holds_data() && change.action == Action::Create;
+    add(matching(&|change| makes_storage(change) && !is_rebound(&change.id)), "the creation of");
     let grows = |change: &Change| change.fields.iter().any(|field| field.path == "spec.resources.requests.storage");
     add(matching(&|change| change.id.kind == "PersistentVolumeClaim" && grows(change)), "the growth of");
     add(

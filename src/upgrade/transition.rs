@@ -26,6 +26,7 @@ pub(crate) struct Standing {
 }
 
 /// Whom the release may take objects from.
+#[derive(Default)]
 pub(crate) struct Donor {
     /// `None` for objects that belong to no release.
     pub release: Option<Release>,
@@ -35,6 +36,8 @@ pub(crate) struct Donor {
     pub moves: bool,
     /// Objects that are not pruned, because other steps see to them.
     pub spared: HashSet<ObjectId>,
+    /// New claims for volumes that exist, which undoing gives back.
+    pub rebound: HashSet<ObjectId>,
 }
 
 impl Donor {

@@ -275,6 +275,7 @@ fn a_release_moves_with_its_volumes_password_values_and_history_and_comes_back()
         let line = format!("adopt --from rel --to {to}/rel --all");
         let moved = site.json(&line, 0);
         assert!(moved["remarks"].to_string().contains("downtime: StatefulSet"));
+        assert!(!moved["irreversible"].to_string().contains("PersistentVolumeClaim"));
         assert_eq!(case.claims(), ["ns-new/data-rel-0", "ns-new/rel-archive"]);
         assert_eq!(site.helm(helm, &format!("history rel -n {to} -o json")).json().as_array().unwrap().len(), 2);
         site.helm(helm, &format!("get values rel -n {to}")).says("unused: kept");

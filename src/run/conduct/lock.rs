@@ -84,7 +84,7 @@ impl Run {
     pub(super) async fn still_newest(&self, plan: &Plan) -> Result<Vec<History>> {
         let histories = self.histories(plan).await?;
         match self.overtakers(plan, &histories).into_iter().next() {
-            Some(finding) => Err(Error::new(finding.message.replace("since the plan was made", "under this run"))),
+            Some(finding) => Err(Error::new(finding.message).context("somebody has overtaken this run")),
             None => Ok(histories),
         }
     }

@@ -151,7 +151,9 @@ fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
         let all = Datasets::of(&["S3"]);
         let (site, line) = (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"));
         killed(&all, &line, |request| request.path().ends_with("/status"));
-        assert_eq!(codes(&site.json(MIGRATE, 3)), ["release-locked"]);
+        for other in [MIGRATE.into(), format!("{line} --name s3")] {
+            assert_eq!(codes(&site.json(&other, 3)), ["release-locked"]);
+        }
         if !has_journal {
             std::fs::remove_dir_all(site.backups()).unwrap();
         }
