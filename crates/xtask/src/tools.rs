@@ -56,7 +56,7 @@ impl Tools {
     pub fn command(&self, program: &str, home: &Path) -> Command {
         let mut command = Command::new(self.dir.join(program));
         command.env_clear().env("HOME", home).env("TZ", "UTC").stdin(Stdio::null());
-        command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        command.envs(["PATH", "GOGC"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command
     }
 
