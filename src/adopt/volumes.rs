@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::cluster::{Cluster, Listing, Resource, Target};
-use crate::object::{Fields, ObjectId, pod_template_path, set, take};
+use crate::object::{Fields, ObjectId, claim_ordinal, pod_template_path, set, take};
 use crate::plan::{Code, Finding, Rebind};
 use crate::release::Release;
 use crate::release::manifest::Placed;
@@ -31,9 +31,8 @@ pub async fn find(cluster: &Cluster, pairs: &[(Placed, Placed)], to: &Release) -
             .filter(|_| old.target.id().is("apps", "StatefulSet"))
             .filter(is_kept)
         {
-            let prefix = format!("{}-{}-", template.name(), old.target.name);
             for live in cluster.list(&Listing::of(&claims).within(&old.target.namespace)).await? {
-                if let Some(ordinal) = live.name().strip_prefix(&prefix).and_then(|rest| rest.parse::<u32>().ok()) {
+                if let Some(ordinal) = claim_ordinal(&old.object, template, &live) {
                     let target = claims
                         .target(&new.target.namespace, &format!("{}-{}-{ordinal}", template.name(), new.target.name));
                     moves.push((

@@ -207,7 +207,8 @@ fn amend(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Result<()> {
     );
 
     own.preview.remarks.push(match down.is_empty() {
-        true => "no downtime: every workload stays".into(),
+        true if facts.stoppage.workloads.is_empty() => "no downtime: every workload stays".into(),
+        true => "no downtime but for what is stopped: every workload stays".into(),
         false => format!("downtime: {} from when the old pods stop until the new ones are ready", some_of(down, 4)),
     });
     own.preview

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::{Absent, ApiResult, Cluster, Request, Resource, Target};
 use crate::object::{Fields, ObjectId};
 
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE_SIZE: usize = 500;
 /// The server goes through all that is left of a list for each page, so a long list soon gets pages of this size.
@@ -129,6 +130,11 @@ impl Page {
 impl Cluster {
     pub(crate) async fn get(&self, target: &Target) -> ApiResult<Option<Value>> {
         self.json(Request::get(target.path())).await.or_absent()
+    }
+
+    /// What it gives does not say its kind.
+    pub(crate) async fn get_metadata(&self, target: &Target) -> ApiResult<Option<Value>> {
+        self.json(Request::get(target.path()).accept(METADATA)).await.or_absent()
     }
 
     /// The page at `token`, which is empty for the first. The token expires after some minutes.

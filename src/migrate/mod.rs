@@ -47,7 +47,11 @@ pub struct MigrateRequest {
 impl MigrateRequest {
     pub fn selection(&self) -> Selection {
         let [from, to, namespace, labels] = [&self.from, &self.to, &self.namespace, &self.labels].map(String::clone);
-        Selection { from, to, namespace, labels, names: self.names.iter().cloned().collect() }
+        let (from_version, to_version) = (self.from_version.clone(), self.to_version.clone());
+        let [stop, keep_stopped] =
+            [&self.stop, &self.keep_stopped].map(|all| all.iter().map(ObjectRef::to_string).collect());
+        let names = self.names.iter().cloned().collect();
+        Selection { from, to, from_version, to_version, namespace, labels, names, stop, keep_stopped }
     }
 
     fn title(&self) -> String {

@@ -219,6 +219,11 @@ pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
         && (keeps.start > had.start || keeps.end < had.end)
 }
 
+/// The replica that a claim is for, if a StatefulSet makes it from this template.
+pub fn claim_ordinal(set: &Value, template: &Value, claim: &Value) -> Option<u32> {
+    claim.name().strip_prefix(&format!("{}-{}-", template.name(), set.name()))?.parse().ok()
+}
+
 /// Where a kind keeps the template of its pods.
 pub fn pod_template_path(object: &Value) -> Option<&'static str> {
     match (object.group(), object.kind()) {

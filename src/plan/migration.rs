@@ -50,9 +50,13 @@ pub enum MigrationStep {
 pub struct Selection {
     pub from: String,
     pub to: String,
+    pub from_version: Option<String>,
+    pub to_version: Option<String>,
     pub namespace: String,
     pub labels: String,
     pub names: BTreeSet<String>,
+    pub stop: BTreeSet<String>,
+    pub keep_stopped: BTreeSet<String>,
 }
 
 /// Which objects move, and where to.

@@ -40,6 +40,9 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) own_lock: Option<Lock>,
     pub(crate) expectations: Vec<Expectation>,
+    /// Claims, volumes, namespaces and CRDs that must outlast the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) guarded: Vec<Target>,
     /// Under the strict health gate, the workloads that must be well, like the nodes, whenever the plan is run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gated: Option<Vec<Target>>,
@@ -232,6 +235,7 @@ impl Plan {
             rules: None,
             selection: None,
             gated: None,
+            guarded: Vec::new(),
             claims,
             expectations,
             backup_crds,
@@ -350,6 +354,7 @@ impl Plan {
         self.stages.sort_by_key(|stage| stage.phase);
         self.claims.extend(other.claims);
         self.expectations.extend(other.expectations);
+        self.guarded.extend(other.guarded);
         self.backup_crds.extend(other.backup_crds);
         self.backup_crds.sort();
         self.backup_crds.dedup();

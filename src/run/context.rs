@@ -31,6 +31,8 @@ pub(super) struct Run {
     pub options: RunOptions,
     /// The objects as they were before the run.
     pub before: State,
+    /// Another process began it, so `before` may be old.
+    pub is_taken_over: bool,
     /// Pods from before this are not the run's doing.
     pub since: Timestamp,
     pub interrupt: CancellationToken,

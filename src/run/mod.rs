@@ -2,6 +2,7 @@
 
 mod conduct;
 mod context;
+mod custody;
 mod journal;
 mod lease;
 mod prepare;

@@ -38,7 +38,7 @@ fn objects(plan: &Plan) -> Vec<Target> {
     plan.steps()
         .chain(repairs)
         .filter_map(Step::source)
-        .chain(plan.backup_objects.iter().cloned())
+        .chain(plan.backup_objects.iter().chain(&plan.guarded).cloned())
         .chain(crds)
         .collect()
 }

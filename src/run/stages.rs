@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::{StreamExt, stream};
 
 use super::context::{Run, interrupted};
+use super::custody::Moment;
 use super::journal::{Entry, Position};
 use super::{Event, steps};
 use crate::cluster::CONCURRENCY;
@@ -65,6 +66,8 @@ impl Run {
 
     async fn pass(&self, plan: &Plan, wanted: impl Fn(Position) -> bool, mode: Mode) -> Vec<Failure> {
         let mut failures = Vec::new();
+        // What was read at the start holds until a hook has run, or the run has died.
+        let mut is_fresh = !self.is_taken_over;
         for (number, stage) in plan.stages.iter().enumerate() {
             let positions: Vec<_> =
                 (0..stage.steps.len()).map(|step| (number, step)).filter(|at| wanted(*at)).collect();
@@ -73,11 +76,19 @@ impl Run {
                 failures.push(Failure { at: first, error: interrupted() });
                 break;
             }
-            match self.needed(stage, positions).await {
+            let needed = async {
+                if !is_fresh && stage.steps.iter().any(|step| step.manifest().is_some()) {
+                    self.check_guarded(plan, Moment::BeforeApplying).await?;
+                    is_fresh = true;
+                }
+                self.needed(stage, positions).await
+            };
+            match needed.await {
                 Ok(positions) if positions.is_empty() => {}
                 Ok(positions) => failures.extend(self.stage(stage, positions, mode).await),
                 Err(error) => failures.push(Failure { at: first, error: self.hide(error) }),
             }
+            is_fresh &= !stage.steps.iter().any(|step| matches!(step, Step::Hook(_)));
             if mode != Mode::Strict && failures.iter().any(|failure| failure.endangers_data(plan)) {
                 failures.push(Failure {
                     at: first,

@@ -38,7 +38,7 @@ pub(super) fn plan(facts: Facts) -> Result<Plan> {
         stake: Stake::Revises,
     });
     plan.backup_crds = survey.crds.iter().cloned().collect();
-    plan.expectations = expectations(facts);
+    (plan.expectations, plan.guarded) = (expectations(facts), guarded(facts));
     plan.gated =
         (options.health_gate == HealthGate::Strict).then(|| survey.workloads().map(|(it, _)| it.clone()).collect());
 
@@ -246,6 +246,12 @@ fn repair(Facts { standing, survey, .. }: Facts) -> Vec<Step> {
         owner: Some(standing.release().clone()),
     }));
     steps
+}
+
+fn guarded(Facts { survey, .. }: Facts) -> Vec<Target> {
+    let staying = survey.items.iter().filter(|item| item.live.is_some() && !item.apply.recreate);
+    let rendered = staying.filter(|item| item.id().holds_data() || item.id().is_crd()).map(|item| &item.apply.current);
+    rendered.chain(&survey.set_claims).cloned().collect()
 }
 
 fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {

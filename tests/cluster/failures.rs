@@ -8,7 +8,7 @@ use xtask::proxy::{Fault, Proxy};
 use crate::charts::*;
 use crate::site::{Ran, Site, image, signal, uid};
 
-fn installed(helm: Helm, old: &[serde_json::Value], new: &[serde_json::Value]) -> Site<'static> {
+pub fn installed(helm: Helm, old: &[serde_json::Value], new: &[serde_json::Value]) -> Site<'static> {
     let site = Site::new();
     site.chart_of("1.0.0", old);
     site.chart_of("1.1.0", new);
@@ -151,74 +151,4 @@ fn a_rollback_that_is_refused_names_what_remains() {
     site.chartup("recover rel").exits(0);
     assert!(site.find("ConfigMap/new").is_none());
     assert_eq!(site.statuses(), ["superseded", "failed", "deployed"]);
-}
-
-fn hook(image: &str) -> serde_json::Value {
-    with(job(image), json!({"metadata": {"annotations": {"helm.sh/hook": "pre-upgrade"}}}))
-}
-
-/// Upgrades past a hook, during whose creation the two objects that do not change are deleted and edited.
-fn with_a_destructive_hook(image: &str) -> (Site<'static>, Ran) {
-    let unchanged = [deployment("1"), config_map("same", json!({"a": "1"}))];
-    let site = installed(Helm::V3, &unchanged, &[&unchanged[..], &[hook(image)]].concat());
-    let ran = site.disturbed("execute rel v1.1.0", "/jobs/", || {
-        site.delete("Deployment/app");
-        site.patch("ConfigMap/same", json!({"data": {"a": "edited"}}));
-    });
-    (site, ran)
-}
-
-#[test]
-fn an_unchanged_object_that_a_hook_harms_is_applied_after_all() {
-    let (site, ran) = with_a_destructive_hook("1");
-    ran.exits(0).says("deleted after the plan was made");
-    assert_eq!(site.get("Deployment/app")["status"]["availableReplicas"], 1);
-    assert_eq!(site.get("ConfigMap/same")["data"]["a"], "1");
-}
-
-#[test]
-fn what_a_failing_hook_has_harmed_comes_back() {
-    let (site, ran) = with_a_destructive_hook("broken");
-    ran.exits(4);
-    assert_eq!(site.get("ConfigMap/same")["data"]["a"], "1");
-    assert_eq!(site.get("Deployment/app")["status"]["availableReplicas"], 1);
-}
-
-#[test]
-fn a_crd_that_a_hook_deletes_fails_the_run_and_comes_back_with_its_objects() {
-    let definition = crd(strings(&["a"]));
-    let site = installed(Helm::V4, std::slice::from_ref(&definition), &[definition.clone(), hook("1")]);
-    site.create(widget("kept", json!({"a": "data"})));
-    let delete = || {
-        site.delete("CRD/widgets");
-        site.until("its end", || site.find("CRD/widgets").is_none());
-    };
-    site.disturbed("execute rel v1.1.0", "/jobs/", delete).exits(4).says("without its data");
-    assert_eq!(site.get("Widget/kept")["spec"]["a"], "data");
-}
-
-#[test]
-fn a_claim_that_a_hook_deletes_gets_its_volume_back_or_is_named_as_lost() {
-    for (policy, flags, exit) in [("Retain", "", 4), ("Delete", "", 5), ("Delete", "--allow data-deleted --no-wait", 0)]
-    {
-        let site = Site::new();
-        let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"},
-            "storageClassName": site.namespace, "persistentVolumeReclaimPolicy": policy});
-        site.request("POST", "/api/v1/persistentvolumes", &json!({"metadata": {"name": site.namespace}, "spec": spec}));
-        let data = with(claim("1Gi"), json!({"spec": {"storageClassName": site.namespace}}));
-        site.chart_of("1.0.0", std::slice::from_ref(&data));
-        site.chart_of("1.1.0", &[data, hook("1")]);
-        site.helm(Helm::V4, "install rel v1.0.0 --wait");
-        let delete = || {
-            site.delete("PersistentVolumeClaim/data");
-            site.until("its end", || site.find("PersistentVolumeClaim/data").is_none());
-        };
-        let ran = site.disturbed(&format!("execute rel v1.1.0 {flags}"), "/jobs/", delete).exits(exit);
-        let phase = site.find("PersistentVolumeClaim/data").map(|claim| claim["status"]["phase"].clone());
-        match exit {
-            4 => assert_eq!(phase, Some(json!("Bound"))),
-            5 => drop(ran.says("does not hold its contents")),
-            _ => assert!(phase.is_some()),
-        }
-    }
 }

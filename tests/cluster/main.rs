@@ -12,6 +12,7 @@ mod failures;
 mod faults;
 mod findings;
 mod flaky;
+mod harm;
 mod locking;
 mod migration;
 mod nodes;

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use xtask::lab::{Helm, Lab, Options};
 use xtask::proxy::{Fault, Proxy, Request};
@@ -137,6 +138,23 @@ impl<'a> Site<'a> {
     #[track_caller]
     pub fn json(&self, line: &str, exit: i32) -> Value {
         self.chartup(&format!("{line} -o json")).exits(exit).json()
+    }
+
+    /// Runs `line`, and kills it ahead of a write.
+    pub fn killed(&self, line: &str, is_fatal: fn(&Request) -> bool) {
+        let process = Arc::new(OnceLock::new());
+        let victim = process.clone();
+        let kill = move |request: &Request| match request.is_write() && is_fatal(request) {
+            true => {
+                signal(*victim.wait(), Signal::KILL);
+                Fault::Drop
+            }
+            false => Fault::None,
+        };
+        let proxy = Proxy::start(self.lab, kill).unwrap();
+        let run = self.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
+        process.set(run.id()).unwrap();
+        assert_eq!(Ran::from(run).code, None);
     }
 
     /// Runs `line`, and holds its first write to a path with `part` in it until `meanwhile` has run.

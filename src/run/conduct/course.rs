@@ -6,6 +6,7 @@ use super::Recovery;
 use crate::plan::{Claim, OnFailure, Phase, Plan, Stake, Step};
 use crate::release::{History, Status};
 use crate::run::context::Run;
+use crate::run::custody::Moment;
 use crate::run::journal::{Ending, Entry};
 use crate::run::stages::{Failure, Mode};
 use crate::run::{Event, Outcome, Verdict, steps, undo};
@@ -110,11 +111,19 @@ impl Run {
             failures.extend(self.phase(plan, Phase::Work, mode).await);
         }
         if failures.is_empty()
-            && let Err(error) = self.still_newest(plan).await
+            && let Err(error) = self.may_commit(plan, mode).await
         {
             failures.push(Failure { at: (0, 0), error });
         }
         if failures.is_empty() { self.phase(plan, Phase::Commit, mode).await } else { failures }
+    }
+
+    async fn may_commit(&self, plan: &Plan, mode: Mode) -> Result<()> {
+        if mode == Mode::Strict && !self.has_begun(plan, Phase::Commit) {
+            self.check_guarded(plan, Moment::AtTheEnd).await.map_err(|error| self.hide(error))?;
+            self.report_vanished(plan).await;
+        }
+        self.still_newest(plan).await.map(drop)
     }
 
     async fn undo(&mut self, plan: &Plan, error: Error) -> Outcome {
@@ -138,15 +147,15 @@ impl Run {
         if failures.is_empty() {
             self.trim_histories(plan).await;
             self.end(Ending::Undone);
-            let lost = |id| format!("{id} was deleted during the run, and a backup does not hold its contents");
-            let remains: Vec<_> = reversal.losses.iter().map(lost).collect();
+            let remains = reversal.losses;
             let verdict = if remains.is_empty() { Verdict::RolledBack } else { Verdict::Incomplete };
             return Outcome { error: Some(error), remains, ..Outcome::new(verdict) };
         }
         if self.still_newest(plan).await.is_ok() {
             self.tidy(reversal.on_failure).await;
         }
-        self.incomplete(plan, error, failures.iter().map(|failure| failure.error.to_string()).collect(), "recover")
+        let remains = reversal.losses.into_iter().chain(failures.iter().map(|failure| failure.error.to_string()));
+        self.incomplete(plan, error, remains.collect(), "recover")
     }
 
     /// What the run has done, or may have.

@@ -52,7 +52,8 @@ pub(crate) async fn take_over(
     let reopen = async {
         past.backup.verify()?;
         let Some(journal) = Journal::open(&past.backup.folder).await? else { return Ok(None) };
-        Ok(Some(Run::new(cluster, plan, options, &past.backup, journal, past.backup.state_before()?)))
+        let run = Run::new(cluster, plan, options, &past.backup, journal, past.backup.state_before()?);
+        Ok(Some(Run { is_taken_over: true, ..run }))
     };
     match reopen.await {
         Ok(Some(mut run)) => {
@@ -133,6 +134,7 @@ impl Run {
             rules: plan.rules.clone().unwrap_or_default(),
             options: options.clone(),
             before,
+            is_taken_over: false,
             since: cluster.now(),
             interrupt: options.interrupt.clone(),
             secrets,

@@ -23,7 +23,7 @@ const WEBHOOK_START: Duration = Duration::from_secs(90);
 
 pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
     // What was read at the start is still good, unless a hook has taken its time since.
-    let is_fresh = !step.recreate && run.notes().hook_runs.is_empty();
+    let is_fresh = !step.recreate && !run.is_taken_over && run.notes().hook_runs.is_empty();
     apply_from(run, step, is_fresh, repeated).await
 }
 
@@ -43,10 +43,6 @@ async fn apply_from(run: &Run, step: &Apply, is_fresh: bool, repeated: bool) -> 
         let converged = match known {
             Some(known) => converge(run, step, Some(known.clone())).await,
             None => match run.cluster.get(&step.target).await {
-                Ok(None) if before.is_some() && would_come_back_empty(run, step) => {
-                    let error = Error::new("it has been deleted during the run, and would come back without its data");
-                    return Err(error.with_hint("if the chart means that, pass --allow data-deleted"));
-                }
                 Ok(live) => {
                     converge(run, step, live.map(|live| still_ours(run, step, live, repeated)).transpose()?).await
                 }
@@ -74,11 +70,6 @@ async fn apply_from(run: &Run, step: &Apply, is_fresh: bool, repeated: bool) -> 
     }
     crd::settle(run, before, &result).await?;
     Ok(result)
-}
-
-fn would_come_back_empty(run: &Run, step: &Apply) -> bool {
-    let (id, is_undoing) = (step.target.id(), run.journal.progress().undoing.is_some());
-    (id.holds_data() || id.is_crd()) && !step.recreate && !run.settings.may_delete_data && !is_undoing
 }
 
 /// Refuses an object that somebody else has made, or taken, since the backup.

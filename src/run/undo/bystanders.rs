@@ -1,14 +1,15 @@
 //! What has happened to the release's objects during a run, other than by its steps. Mostly that is a hook's doing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
 use crate::Result;
 use crate::cluster::{Resource, Target};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, take};
 use crate::plan::{Apply, Ensure, Plan, Rebind, Step};
 use crate::run::context::Run;
+use crate::run::custody::{has_lasted, is_unbound_claim};
 
 #[derive(Default)]
 pub(super) struct Harm {
@@ -16,8 +17,8 @@ pub(super) struct Harm {
     pub remedies: Vec<Step>,
     /// For claims that have gone, and whose volumes are still there.
     pub rebinds: Vec<Rebind>,
-    /// Objects that have gone with their data.
-    pub losses: Vec<ObjectId>,
+    /// Objects that have gone with their data, each with what the user must know.
+    pub losses: BTreeMap<ObjectId, String>,
 }
 
 impl Harm {
@@ -29,42 +30,53 @@ impl Harm {
         let is_own_doing = |step: &&&Step| step.manifest().is_none_or(|it| it.recreate || !it.target.id().holds_data());
         let touched: HashSet<_> =
             begun.iter().filter(is_own_doing).filter_map(|step| Some(step.target()?.id())).collect();
-        let bystanders =
-            forward.steps().filter(|step| step.manifest().is_some() || matches!(step, Step::Delete { .. }));
-        let bystanders: Vec<_> = bystanders
-            .filter_map(|step| Some((step.source()?, step.manifest())))
-            .filter_map(|(target, apply)| Some((present(run.before.get(&target.id()))?, target, apply)))
-            .filter(|(_, target, _)| !touched.contains(&target.id()) && !target.id().runs_once())
+        let steps = forward.steps().filter(|step| step.manifest().is_some() || matches!(step, Step::Delete { .. }));
+        let unlisted = forward.guarded.iter().filter(|target| target.id().holds_data()).map(|it| (it.clone(), None));
+        let bystanders: BTreeMap<_, _> = unlisted
+            .chain(steps.filter_map(|step| Some((step.source()?, step.manifest()))))
+            .filter(|(target, _)| !touched.contains(&target.id()) && !target.id().runs_once())
+            .filter_map(|(target, apply)| Some((target.id(), (present(run.before.get(&target.id()))?, target, apply))))
             .collect();
-        let live = run.cluster.get_many(bystanders.iter().map(|(_, target, _)| target)).await?;
+        let live = run.cluster.get_many(bystanders.values().map(|(_, target, _)| target)).await?;
 
         let mut harm = Self::default();
-        for (before, target, apply) in bystanders {
-            match present(live.get(&target.id())) {
+        for (id, (before, target, apply)) in bystanders {
+            let holds_data = id.holds_data() && !is_unbound_claim(before);
+            match present(live.get(&id)) {
+                live if holds_data && !live.is_some_and(|live| has_lasted(before, live)) => {
+                    harm.note_gone_data(run, target, before, live.is_some()).await
+                }
                 Some(live) => {
                     harm.remedies.extend(apply.filter(|_| has_run_hooks).and_then(|it| unedit(it, before, live)))
                 }
-                None if target.id().holds_data() => harm.note_gone_data(run, target, before).await,
                 None => harm.remedies.push(Step::Create { target, object: before.clone() }),
             }
         }
         Ok(harm)
     }
 
-    async fn note_gone_data(&mut self, run: &Run, target: Target, before: &Value) {
-        if target.id().is("", "PersistentVolumeClaim") && before["status"]["phase"] == "Pending" {
-            return self.remedies.push(Step::Create { target, object: before.clone() });
-        }
+    async fn note_gone_data(&mut self, run: &Run, target: Target, before: &Value, is_replaced: bool) {
         let volumes = Resource { namespaced: false, ..Resource::core("PersistentVolume") };
-        let volume = volumes.target("", before.text("/spec/volumeName"));
-        let live = if volume.name.is_empty() { None } else { run.cluster.get(&volume).await.ok().flatten() };
-        match present(live.as_ref()).map(|live| live.text("/spec/persistentVolumeReclaimPolicy")) {
-            Some(policy @ "Retain") => {
-                let claim = (target, before.clone());
-                self.rebinds.push(Rebind { volume, policy: policy.into(), from: claim.clone(), to: claim });
+        let (id, volume) = (target.id(), volumes.target("", before.text("/spec/volumeName")));
+        let live = if volume.name.is_empty() { Ok(None) } else { run.cluster.get(&volume).await };
+        let policy =
+            live.map(|live| present(live.as_ref()).map(|it| it["spec"]["persistentVolumeReclaimPolicy"].clone()));
+        let fate = match policy {
+            Ok(Some(policy)) if policy == "Retain" && !is_replaced => {
+                // Its owner may have gone, and would take it along again.
+                let mut claim = before.clone();
+                take(&mut claim, &["metadata", "ownerReferences"]);
+                let claim = (target, claim);
+                return self.rebinds.push(Rebind { volume, policy: "Retain".into(), from: claim.clone(), to: claim });
             }
-            _ => self.losses.push(target.id()),
-        }
+            Ok(Some(policy)) if policy == "Retain" => format!("its data is still on {volume}: bind that to it again"),
+            Ok(_) => "a backup does not hold its contents: restore them before the next upgrade".into(),
+            Err(_) => {
+                format!("{volume}, which cannot be read, may still hold its data: see to that before the next upgrade")
+            }
+        };
+        let what = if is_replaced { "deleted and made anew" } else { "deleted" };
+        self.losses.insert(id.clone(), format!("{id} was {what} during the run, and {fate}"));
     }
 }
 

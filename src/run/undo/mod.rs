@@ -28,8 +28,8 @@ pub(super) struct Reversal {
     pub plan: Plan,
     /// What leaves the records truthful, and unlocked, if the plan cannot be completed.
     pub on_failure: Vec<Step>,
-    /// What the plan cannot bring back.
-    pub losses: Vec<ObjectId>,
+    /// What the plan cannot bring back, each as a line.
+    pub losses: Vec<String>,
 }
 
 /// All that is known of the run that is to be undone.
@@ -52,12 +52,14 @@ pub(super) async fn plan(run: &Run, forward: &Plan, histories: &[History], reaso
     let begun = progress.begun(forward).collect();
     let (harm, doubt) = match Harm::observe(run, forward).await {
         Ok(harm) => (harm, None),
-        Err(error) => (Harm::default(), Some(Finding::not_checked("what else has become of the objects", error))),
+        Err(error) => {
+            (Harm::default(), Some(format!("cannot tell what else has become of the objects: {}", run.hide(error))))
+        }
     };
     let (id, before, backup) = (&*run.id, &run.before, &*run.folder);
     let past = Past { id, plan: forward, begun, before, harm: &harm, claimed, backup, failure: Some(reason) };
     let mut reversal = reverse(&past, &discovery);
-    reversal.plan.findings.extend(doubt);
+    reversal.losses.extend(doubt);
     Ok(reversal)
 }
 
@@ -260,7 +262,7 @@ fn reverse(past: &Past, discovery: &Discovery) -> Reversal {
     add_hooks(&mut plan, past, "post-rollback", discovery);
     records::commit(&mut plan, past);
     plan.findings.extend(way.findings);
-    Reversal { plan, on_failure, losses: past.harm.losses.clone() }
+    Reversal { plan, on_failure, losses: past.harm.losses.values().cloned().collect() }
 }
 
 /// A hook that cannot be planned must not keep the objects from going back.

@@ -80,7 +80,7 @@ impl Way {
             .filter_map(Step::target)
             .map(|target| target.id())
             .chain(rebound)
-            .chain(past.harm.losses.clone())
+            .chain(past.harm.losses.keys().cloned())
             .collect();
         for (id, touched) in all.iter().filter(|(id, _)| !seen_to.contains(id)) {
             match past.before.get(id) {

@@ -151,10 +151,9 @@ pub(in crate::upgrade) fn drift(Facts { survey, .. }: Facts) -> Vec<Finding> {
         let Some(live) = &item.live else {
             // Revisions that failed may never have made it, and a Job may be meant to go.
             if survey.earlier.len() == 1 && !id.runs_once() {
-                findings.push(
-                    Finding::new(Code::Drift, format!("{id} was deleted in the cluster, and comes back"), "")
-                        .about([id]),
-                );
+                let how = if id.holds_data() || id.is_crd() { " without its data" } else { "" };
+                let message = format!("{id} was deleted in the cluster, and comes back{how}");
+                findings.push(Finding::new(Code::Drift, message, "").about([id]));
             }
             continue;
         };

@@ -1,5 +1,6 @@
 //! Sets each object of the old and the new manifests beside its live state.
 
+mod claims;
 mod crds;
 mod objects;
 
@@ -68,6 +69,8 @@ pub(crate) struct Survey {
     pub live: HashMap<ObjectId, Value>,
     /// Kinds that the user may not read, with the namespace.
     pub unreadable: BTreeSet<(Resource, String)>,
+    /// The live claims of the new revision's StatefulSets.
+    pub set_claims: Vec<Target>,
     /// The release's live CRDs.
     pub crds: BTreeSet<String>,
     /// Those of them that the old chart had and the new one lacks.
@@ -108,6 +111,7 @@ impl Survey {
             discovery: standing.discovery.clone(),
             policy: crds::policy(goal, &rendered, options),
             hooks: Vec::new(),
+            set_claims: Vec::new(),
             items,
             pruned,
             live,
@@ -126,6 +130,7 @@ impl Survey {
         survey.find_pruned(standing, |id| wanted.contains_key(id));
         survey.add_all(wanted, standing, goal, options);
         survey.check_recreations(options, &standing.release().namespace)?;
+        survey.read_set_claims(cluster).await?;
         Ok(survey)
     }
 

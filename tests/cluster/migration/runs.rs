@@ -1,41 +1,20 @@
 //! Migrations that go through, and their way back.
 
-use std::sync::{Arc, OnceLock};
-
-use rustix::process::Signal;
 use serde_json::{Value, json};
-use xtask::proxy::{Fault, Proxy, Request};
 
 use super::datasets::{Datasets, MIGRATE, SOURCES, STOP};
 use crate::charts::*;
 use crate::faults::Scenario;
-use crate::site::{Ran, codes, finding, name, signal, uid};
+use crate::site::{codes, finding, name, uid};
 
 fn owner(child: &Value) -> &str {
     child["metadata"]["ownerReferences"][0]["uid"].as_str().unwrap()
 }
 
-/// Runs `line`, and kills it ahead of a write.
-fn killed(all: &Datasets, line: &str, is_fatal: fn(&Request) -> bool) {
-    let process = Arc::new(OnceLock::new());
-    let victim = process.clone();
-    let kill = move |request: &Request| match request.is_write() && is_fatal(request) {
-        true => {
-            signal(*victim.wait(), Signal::KILL);
-            Fault::Drop
-        }
-        false => Fault::None,
-    };
-    let proxy = Proxy::start(all.site.lab, kill).unwrap();
-    let run = all.site.command(line).env("KUBECONFIG", proxy.kubeconfig()).spawn().unwrap();
-    process.set(run.id()).unwrap();
-    assert_eq!(Ran::from(run).code, None);
-}
-
 #[test]
 fn a_resumed_deletion_looks_for_children_again() {
     let (all, line) = (Datasets::of(&["PVC"]), format!("{MIGRATE} --delete-old"));
-    killed(&all, &line, |request| request.method == "DELETE");
+    all.site.killed(&line, |request| request.method == "DELETE");
     all.site.create(owned_by(config_map("late", json!({})), &all.olds()[0]));
     all.site.chartup(&line).exits(0);
     assert_eq!(owner(&all.site.get("ConfigMap/late")), uid(&all.site.get("Dataset/pvc")));
@@ -150,8 +129,8 @@ fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
     for has_journal in [true, false] {
         let all = Datasets::of(&["S3"]);
         let (site, line) = (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"));
-        killed(&all, &line, |request| request.path().ends_with("/status"));
-        for other in [MIGRATE.into(), format!("{line} --name s3")] {
+        all.site.killed(&line, |request| request.path().ends_with("/status"));
+        for other in [MIGRATE.into(), format!("{line} --name s3"), format!("{line} --to-version v9")] {
             assert_eq!(codes(&site.json(&other, 3)), ["release-locked"]);
         }
         if !has_journal {
