@@ -10,6 +10,7 @@ use crate::object::{Fields, ObjectId, claim_ordinal, pod_template_path, set, tak
 use crate::plan::{Code, Finding, Rebind};
 use crate::release::Release;
 use crate::release::manifest::Placed;
+use crate::upgrade::Survey;
 
 const CLAIM: &str = "PersistentVolumeClaim";
 
@@ -71,6 +72,23 @@ pub async fn find(cluster: &Cluster, pairs: &[(Placed, Placed)], to: &Release) -
         rebinds.push(Rebind { volume, policy, from: (claims.target_of(&live), live), to: (target, claim) });
     }
     Ok((rebinds, findings))
+}
+
+/// A StatefulSet that is made anew under its own name is deleted with its pods, by the move or by its undoing, and no
+/// rebinding holds its volumes.
+pub fn collected_in_place(survey: &Survey) -> Vec<Finding> {
+    let owns_claims = |set: &Value| {
+        set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+            && !set.items("/spec/volumeClaimTemplates").is_empty()
+    };
+    let remade = survey.items.iter().filter(|item| item.apply.recreate);
+    let endangered = remade.filter(|item| item.live.iter().chain([&item.planned]).any(owns_claims));
+    let finding = |id: ObjectId| {
+        let message = format!("{id} must be made anew, and under `whenDeleted: Delete` its claims would go with it");
+        let hint = "upgrade to `whenDeleted: Retain` first, and keep that until the release has moved";
+        Finding::new(Code::DataDeleted, message, hint).about([id])
+    };
+    endangered.map(|item| finding(item.id())).collect()
 }
 
 /// The Secrets, ConfigMaps and claims that a workload's pods cannot start without.

@@ -196,7 +196,7 @@ fn amend(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Result<()> {
         "Copy Secrets, ConfigMaps and custom resources",
         facts.pairs.iter().filter_map(|(old, new)| copy_data(survey.live.get(&old.target.id())?, old, new, to)),
     );
-    own.findings.extend(not_carried(survey, facts));
+    own.findings.extend(not_carried(survey, facts).into_iter().chain(volumes::collected_in_place(survey)));
     keep_replicas(plan, survey, facts);
     let crds =
         survey.crd_items().filter_map(|item| Some((item, item.live.as_ref()?))).filter(|(_, live)| from.owns(live));

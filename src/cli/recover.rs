@@ -55,6 +55,7 @@ impl Args {
         let given = self.change.options(false);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;
+        plan.allow(&given.allow);
         plan.settings.timeout = self.change.timeout.unwrap_or(plan.settings.timeout);
         plan
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::context::Run;
 use crate::backup::Backup;
+use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Plan, Severity, Step};
@@ -34,15 +35,16 @@ pub(super) fn is_unbound_claim(object: &Value) -> bool {
 impl Run {
     /// Fails if one of the plan's guarded objects has gone, or has been made anew without its data.
     pub(super) async fn check_guarded(&self, plan: &Plan, moment: Moment) -> Result<()> {
-        let (crds, others): (Vec<_>, Vec<_>) = plan.guarded.iter().partition(|target| target.id().is_crd());
+        let guarded = self.guarded(plan);
+        let (crds, others): (Vec<_>, Vec<_>) = guarded.iter().map(|it| it.0).partition(|target| target.id().is_crd());
         let read_crds = try_join_all(crds.iter().map(|target| self.cluster.get_metadata(target)));
         let (crds, mut live) = futures::try_join!(read_crds, self.cluster.get_many(others))
             .map_err(|error| Error::from(error).context("cannot tell whether the release's data is still there"))?;
         live.extend(crds.into_iter().flatten().map(|crd| (ObjectId::crd(crd.name()), crd)));
 
         let mut lost = Vec::new();
-        for id in plan.guarded.iter().map(|target| target.id()) {
-            let Some(before) = self.before.get(&id).filter(|before| !before.is_terminating()) else { continue };
+        for (target, before) in guarded {
+            let id = target.id();
             let is_missed = moment == Moment::AtTheEnd && id.is_crd() && !live.contains_key(&id);
             if !live.get(&id).is_some_and(|live| has_lasted(before, live)) && (is_missed || !self.was_empty(before)?) {
                 lost.push(id);
@@ -60,6 +62,18 @@ impl Run {
             self.report(Finding::new(Code::DataDeleted, message, "").at(Severity::Warning).about([id]));
         }
         Ok(())
+    }
+
+    /// Each as it was at the start. A claim that the run has given a volume counts from then on.
+    fn guarded<'a>(&'a self, plan: &'a Plan) -> Vec<(&'a Target, &'a Value)> {
+        let kept = plan.guarded.iter().filter_map(|target| Some((target, self.before.get(&target.id())?)));
+        let rebound = plan.stages.iter().enumerate().flat_map(|(number, stage)| {
+            stage.steps.iter().enumerate().filter_map(move |(position, step)| match step {
+                Step::Rebind(it) if self.journal.progress().is_done((number, position)) => Some((&it.to.0, &it.to.1)),
+                _ => None,
+            })
+        });
+        kept.filter(|(_, before)| !before.is_terminating()).chain(rebound).collect()
     }
 
     fn was_empty(&self, before: &Value) -> Result<bool> {

@@ -77,7 +77,7 @@ impl Run {
                 break;
             }
             let needed = async {
-                if !is_fresh && stage.steps.iter().any(|step| step.manifest().is_some()) {
+                if mode == Mode::Strict && !is_fresh && stage.steps.iter().any(|step| step.manifest().is_some()) {
                     self.check_guarded(plan, Moment::BeforeApplying).await?;
                     is_fresh = true;
                 }

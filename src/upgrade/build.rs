@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::HealthGate;
 use super::survey::Item;
@@ -251,11 +251,16 @@ fn repair(Facts { standing, survey, .. }: Facts) -> Vec<Step> {
 fn guarded(Facts { survey, .. }: Facts) -> Vec<Target> {
     let staying = survey.items.iter().filter(|item| item.live.is_some() && !item.apply.recreate);
     let rendered = staying.filter(|item| item.id().holds_data() || item.id().is_crd()).map(|item| &item.apply.current);
-    rendered.chain(&survey.set_claims).cloned().collect()
+    rendered.cloned().chain(survey.set_claims.iter().map(claim_target)).collect()
+}
+
+fn claim_target(claim: &Value) -> Target {
+    Resource::core("PersistentVolumeClaim").target_of(claim)
 }
 
 fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
-    let mut expectations = Vec::new();
+    let mut expectations: Vec<_> =
+        survey.set_claims.iter().map(|claim| Expectation::unchanged(claim_target(claim), claim)).collect();
     for item in survey.items.iter().filter(|item| !survey.is_unreadable(&item.apply.current)) {
         let target = item.apply.current.clone();
         if let Some(live) = item.live.as_ref().filter(|_| !item.id().is_crd() && (item.is_applied() || !item.in_folder))

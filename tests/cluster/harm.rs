@@ -9,6 +9,7 @@ use crate::site::{Ran, Site};
 
 const UPGRADE: &str = "execute rel v1.1.0";
 const CLAIM: &str = "PersistentVolumeClaim/data";
+const SET_CLAIM: &str = "PersistentVolumeClaim/data-app-0";
 
 fn hook_at(event: &str, image: &str) -> Value {
     with(job(image), json!({"metadata": {"annotations": {"helm.sh/hook": event}}}))
@@ -138,10 +139,14 @@ fn a_claim_that_is_made_anew_is_not_taken_for_the_old_one() {
     assert_eq!(site.statuses(), ["superseded", "failed", "deployed"]);
 }
 
+fn set_that_owns_claims() -> Value {
+    let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+    with(stateful_set("1", "1Gi"), json!({"spec": policy}))
+}
+
 #[test]
 fn the_claim_of_a_stateful_set_is_guarded_too() {
-    let (set, claim) = (stateful_set("1", "1Gi"), "PersistentVolumeClaim/data-app-0");
-    let set = with(set, json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}));
+    let (set, claim) = (set_that_owns_claims(), SET_CLAIM);
     let site = installed(Helm::V4, std::slice::from_ref(&set), &[set.clone(), hook("1")]);
     let volume = set_policy(&site, claim, "Retain");
     site.until("its owner", || site.get(claim)["metadata"]["ownerReferences"].is_array());
@@ -155,11 +160,52 @@ fn the_claim_of_a_stateful_set_is_guarded_too() {
 
 #[test]
 fn a_run_that_is_resumed_minds_what_went_while_it_was_dead() {
-    let labelled = with(claim("1Gi"), json!({"metadata": {"labels": {"new": "yes"}}}));
-    let site = installed(Helm::V4, &[claim("1Gi")], &[labelled]);
-    let volume = set_policy(&site, CLAIM, "Retain");
-    site.killed(UPGRADE, |request| request.path().contains("/persistentvolumeclaims/"));
-    remove(&site, CLAIM);
-    site.chartup("recover rel --resume").exits(4).says("without its data");
+    for (policy, flags, exit) in [("Retain", "", 4), ("Delete", "", 5), ("Delete", "--allow data-deleted", 0)] {
+        let labelled = with(claim("1Gi"), json!({"metadata": {"labels": {"new": "yes"}}}));
+        let site = installed(Helm::V4, &[claim("1Gi")], &[labelled]);
+        let volume = set_policy(&site, CLAIM, policy);
+        site.killed(UPGRADE, |request| request.path().contains("/persistentvolumeclaims/"));
+        remove(&site, CLAIM);
+        let ran = site.chartup(&format!("recover rel --resume {flags}")).exits(exit).says("deleted during the run");
+        assert_eq!(ran.all().contains("as it was"), exit == 4);
+        assert_eq!(site.find(CLAIM).is_some_and(|claim| claim["spec"]["volumeName"] == volume), exit == 4);
+    }
+}
+
+#[test]
+fn a_failed_run_names_the_claims_that_it_was_allowed_to_delete() {
+    let site = installed(Helm::V4, &[set_that_owns_claims()], &[hook_at("post-upgrade", "broken")]);
+    set_policy(&site, SET_CLAIM, "Delete");
+    site.until("its owner", || site.get(SET_CLAIM)["metadata"]["ownerReferences"].is_array());
+    let wait = || site.until("its end", || site.find(SET_CLAIM).is_none());
+    site.disturbed(&format!("{UPGRADE} --allow data-deleted"), "/jobs/", wait).exits(5).says("data-app-0 was deleted");
+}
+
+#[test]
+fn a_saved_plan_is_outdated_once_a_stateful_sets_claim_has_gone() {
+    let site = installed(Helm::V4, &[stateful_set("1", "1Gi")], &[stateful_set("2", "1Gi")]);
+    set_policy(&site, SET_CLAIM, "Retain");
+    site.chartup("plan rel v1.1.0 --out saved.plan").exits(0);
+    site.patch("StatefulSet/app", json!({"spec": {"replicas": 0}}));
+    remove(&site, SET_CLAIM);
+    site.chartup("execute --plan saved.plan").exits(3).says("data-app-0 has been deleted");
+}
+
+#[test]
+fn a_move_minds_the_claims_that_it_has_bound() {
+    let site = installed(Helm::V4, &[claim("1Gi")], &[claim("1Gi"), hook_at("post-upgrade", "1")]);
+    let (volume, to) = (set_policy(&site, CLAIM, "Retain"), format!("{}-new", site.namespace));
+    let delete = || drop(site.kubectl(&format!("delete pvc data -n {to}")));
+    let line = format!("adopt --from rel --to {to}/rel --all --chart v1.1.0");
+    site.disturbed(&line, "/jobs/", delete).exits(4).says("without its data");
     assert_eq!(volume_of(&site, CLAIM), volume);
+}
+
+#[test]
+fn a_rename_does_not_remake_a_stateful_set_that_would_take_its_claims_along() {
+    let labels = json!({"release": "{{ .Release.Name }}"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let set = [with(set_that_owns_claims(), json!({"spec": spec}))];
+    let site = installed(Helm::V4, &set, &set);
+    site.chartup("adopt --from rel --to renamed --all").exits(3).says("its claims would go with it");
 }

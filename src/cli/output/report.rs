@@ -134,7 +134,9 @@ impl Report {
     /// For a run that was undone on request.
     pub fn of_undoing(plan: &Plan, outcome: &Outcome) -> Self {
         let mut text = Text::default();
-        text.parts([(GREEN.bold(), "Undone: "), (BOLD, &undone(plan))]);
+        if outcome.verdict != Verdict::Incomplete {
+            text.parts([(GREEN.bold(), "Undone: "), (BOLD, &undone(plan))]);
+        }
         Self::new(text, json!({"undone": true})).ended(outcome)
     }
 

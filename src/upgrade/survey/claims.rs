@@ -6,33 +6,70 @@ use serde_json::Value;
 
 use super::Survey;
 use crate::Result;
-use crate::cluster::{Cluster, Listing, Resource};
-use crate::object::{Fields, claim_ordinal};
+use crate::cluster::{ApiResult, Cluster, Listing, Resource};
+use crate::object::{Fields, ObjectId, claim_ordinal};
 use crate::plan::Finding;
+use crate::upgrade::transition::Standing;
+
+/// A live StatefulSet, with the ordinal from which its claims may go at any time.
+struct Set<'a> {
+    live: &'a Value,
+    transient_from: i64,
+}
+
+impl<'a> Set<'a> {
+    fn new(live: &'a Value, manifests: &[&Value]) -> Self {
+        let scales_away = |set: &&Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
+        // Beyond the replicas that the chart asks for, they are an autoscaler's.
+        let replicas = manifests.iter().filter_map(|set| set.at("/spec/replicas").as_i64()).max().unwrap_or(1);
+        let transient_from = match manifests.iter().chain([&live]).any(scales_away) {
+            true => live.int("/spec/ordinals/start").saturating_add(replicas),
+            false => i64::MAX,
+        };
+        Self { live, transient_from }
+    }
+
+    fn keeps(&self, claim: &Value) -> bool {
+        let templates = self.live.items("/spec/volumeClaimTemplates").iter();
+        let mut ordinals = templates.filter_map(|template| claim_ordinal(self.live, template, claim));
+        self.live.namespace() == claim.namespace() && ordinals.any(|ordinal| i64::from(ordinal) < self.transient_from)
+    }
+}
 
 impl Survey {
-    pub(super) async fn read_set_claims(&mut self, cluster: &Cluster) -> Result<()> {
-        // Under this policy an autoscaler may delete claims at any time.
-        let is_lasting = |set: &Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") != "Delete";
-        let sets = self.items.iter().filter(|item| item.id().is("apps", "StatefulSet") && is_lasting(&item.planned));
-        let sets: Vec<_> = sets.filter_map(|item| item.live.as_ref()).filter(|live| is_lasting(live)).collect();
-        let with_claims = sets.iter().filter(|set| !set.items("/spec/volumeClaimTemplates").is_empty());
-        let claims = Resource::core("PersistentVolumeClaim");
-        for namespace in with_claims.map(|set| set.namespace()).collect::<BTreeSet<_>>() {
-            let listing = Listing::of(&claims).within(namespace).metadata_only();
-            match cluster.list_where(&listing, |claim| sets.iter().any(|set| has_made(set, claim))).await {
-                Ok(made) => self.set_claims.extend(made.iter().map(|claim| claims.target_of(claim))),
-                Err(error) if error.is_denied() => {
-                    self.findings.push(Finding::not_checked("whether the StatefulSets' claims outlast the run", error))
-                }
-                Err(error) => return Err(error.into()),
+    pub(super) async fn read_set_claims(&mut self, cluster: &Cluster, standing: &Standing) -> Result<()> {
+        let staying = self.items.iter().filter_map(|item| {
+            let manifests: Vec<_> = item.apply.previous.iter().chain([&item.apply.object]).collect();
+            Some(Set::new(item.live.as_ref().filter(|live| makes_claims(live))?, &manifests))
+        });
+        let pruned = self.pruned.iter().map(|pruned| &pruned.live).filter(|live| makes_claims(live));
+        let sets: Vec<_> = staying.chain(pruned.map(|live| Set::new(live, &[live]))).collect();
+        match claims_of(cluster, &sets).await {
+            Ok(claims) => self.set_claims = claims,
+            Err(error) if error.is_denied() => {
+                self.findings.push(Finding::not_checked("whether the StatefulSets' claims outlast the run", error))
             }
+            Err(error) => return Err(error.into()),
         }
+        self.set_claims.retain(|claim| !standing.spares(&ObjectId::of(claim)) && !claim.is_terminating());
         Ok(())
     }
 }
 
-fn has_made(set: &Value, claim: &Value) -> bool {
-    let mut templates = set.items("/spec/volumeClaimTemplates").iter();
-    set.namespace() == claim.namespace() && templates.any(|template| claim_ordinal(set, template, claim).is_some())
+fn makes_claims(object: &Value) -> bool {
+    ObjectId::of(object).is("apps", "StatefulSet") && !object.items("/spec/volumeClaimTemplates").is_empty()
+}
+
+async fn claims_of(cluster: &Cluster, sets: &[Set<'_>]) -> ApiResult<Vec<Value>> {
+    let (kind, mut claims) = (Resource::core("PersistentVolumeClaim"), Vec::new());
+    for namespace in sets.iter().map(|set| set.live.namespace()).collect::<BTreeSet<_>>() {
+        let listing = Listing::of(&kind).within(namespace).metadata_only();
+        let kept = cluster.list_where(&listing, |claim| sets.iter().any(|set| set.keeps(claim))).await?;
+        // The run reads them one by one, which takes another right than listing.
+        if let Some(first) = kept.first() {
+            cluster.get_metadata(&kind.target_of(first)).await?;
+        }
+        claims.extend(kept);
+    }
+    Ok(claims)
 }

@@ -69,8 +69,8 @@ pub(crate) struct Survey {
     pub live: HashMap<ObjectId, Value>,
     /// Kinds that the user may not read, with the namespace.
     pub unreadable: BTreeSet<(Resource, String)>,
-    /// The live claims of the new revision's StatefulSets.
-    pub set_claims: Vec<Target>,
+    /// The metadata of the claims that the release's StatefulSets have made.
+    pub set_claims: Vec<Value>,
     /// The release's live CRDs.
     pub crds: BTreeSet<String>,
     /// Those of them that the old chart had and the new one lacks.
@@ -130,7 +130,7 @@ impl Survey {
         survey.find_pruned(standing, |id| wanted.contains_key(id));
         survey.add_all(wanted, standing, goal, options);
         survey.check_recreations(options, &standing.release().namespace)?;
-        survey.read_set_claims(cluster).await?;
+        survey.read_set_claims(cluster, standing).await?;
         Ok(survey)
     }
 
