@@ -21,33 +21,28 @@
 //! ```
 #![warn(missing_docs)]
 
-mod adopt;
-mod backup;
+mod base;
 mod cli;
 mod cluster;
 mod crd;
-mod document;
-mod error;
-mod files;
-mod fleet;
-mod migrate;
-mod nodes;
+mod graph;
+mod helm;
 mod object;
+mod ops;
 mod plan;
-mod release;
-mod restore;
-mod rules;
-mod run;
+mod report;
+mod runner;
 mod stack;
-mod text;
-mod upgrade;
+mod steps;
+mod store;
 
+pub use base::error::{Error, Result};
 #[doc(hidden)]
 pub use cli::main;
 pub use cluster::{Cluster, ConnectOptions};
 pub use crd::policy::CrdPolicy;
-pub use error::{Error, Result};
+pub use helm::{Driver, Release};
+pub use ops::release::{ChangeOptions, UpgradeRequest};
+pub use ops::{execute, plan_rollback, plan_upgrade, recheck};
 pub use plan::{Code, Finding, Plan, Severity};
-pub use release::{Driver, Release};
-pub use run::{Event, Outcome, RunOptions, Verdict, execute};
-pub use upgrade::{ChangeOptions, UpgradeRequest, plan_rollback, plan_upgrade, recheck};
+pub use runner::{Event, Outcome, RunOptions, Verdict};

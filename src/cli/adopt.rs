@@ -2,16 +2,14 @@
 
 use super::change_args::{ChangeArgs, pair};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
-use super::output::Report;
 use super::session::{Session, WriteArgs};
 use crate::Result;
-use crate::adopt::{AdoptRequest, Selection, plan_adoption};
-
 use crate::crd::policy::CrdPolicy;
+use crate::helm::Release;
 use crate::object::ObjectRef;
-use crate::release::Release;
-
-use crate::upgrade::{ChangeOptions, UpgradeRequest};
+use crate::ops::adopt::{AdoptRequest, Selection, plan_adoption};
+use crate::ops::release::{ChangeOptions, UpgradeRequest};
+use crate::report::Report;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -92,7 +90,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         None => session.release(&cluster, text),
     };
     let chart = args.chart.as_deref().unwrap_or_default();
-    let request = AdoptRequest {
+    let mut request = AdoptRequest {
         from: Some(&args.from).filter(|from| *from != "none").map(|from| release(from)).transpose()?,
         has_chart: args.chart.is_some(),
         all: args.all,
@@ -105,13 +103,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
             options: ChangeOptions { crd_policy: args.crd_policy, migrate_storage: args.migrate_storage, ..options },
             chart: args.source.chart_ref(chart),
             overrides,
-            dialect: args.render.dialect(),
-            post_renderer: args.render.post_renderer(),
-            skip_schema_validation: args.render.skip_schema_validation,
+
             ..UpgradeRequest::new(release(&args.to)?, chart)
         },
     };
+    args.render.apply(&mut request.upgrade);
     session.progress.busy("Planning");
-    let plan = session.interruptible(plan_adoption(&cluster, &request)).await?;
+    let plan = session.interruptible(plan_adoption(&cluster.view(), &request)).await?;
     session.carry_out(&cluster, &plan, &args.write).await
 }

@@ -3,12 +3,12 @@
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::output::{Detail, Exit, Report, Text};
 use super::session::{Session, WriteArgs};
-use crate::backup::{Backup, Shelf};
-use crate::restore::{Subject, plan_backup, surplus};
-use crate::run::{Ending, PastRun};
-use crate::text::count;
+use crate::base::error::Read;
+use crate::base::text::count;
+use crate::ops::restore::{Subject, plan_backup};
+use crate::report::{Detail, Exit, Report, Text};
+use crate::store::{Backup, Ending, PastRun, Store};
 use crate::{Error, Result};
 
 #[derive(clap::Subcommand)]
@@ -23,7 +23,7 @@ pub enum Command {
         #[arg(group = "subject")]
         release: Option<String>,
         /// The CRDs of an API group
-        #[arg(long, group = "subject", value_delimiter = ',', alias = "crd-group")]
+        #[arg(long, group = "subject", value_delimiter = ',')]
         group: Vec<String>,
         /// Every CRD in the cluster
         #[arg(long, group = "subject")]
@@ -32,7 +32,7 @@ pub enum Command {
         write: WriteArgs,
     },
     /// List the backups, oldest first
-    #[command(alias = "ls", after_help = "Example:\n  chartup backup list")]
+    #[command(after_help = "Example:\n  chartup backup list")]
     List,
     /// Show what a backup holds
     #[command(after_help = "Example:\n  chartup backup show 20261225-101500-web-x7k2")]
@@ -40,7 +40,7 @@ pub enum Command {
         /// The backup's ID, or its folder
         id: String,
     },
-    /// Check backups against their checksums
+    /// Check every file of a backup and its run against its checksum
     #[command(after_help = "Example:\n  chartup backup verify 20261225-101500-web-x7k2")]
     Verify {
         /// The backup's ID, or its folder [default: all]
@@ -58,13 +58,13 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, session: &Session) -> Result<Report> {
-    let shelf = Shelf(session.backup_dir()?);
+    let store = session.store()?;
     match command {
         Command::Create { release, group, all, write } => {
             let cluster = session.cluster().await?;
             let release = release.map(|name| session.release(&cluster, &name)).transpose()?;
             let plan = session
-                .interruptible(plan_backup(&cluster, &Subject { release, groups: group, all_crds: all }))
+                .interruptible(plan_backup(&cluster.view(), &Subject { release, groups: group, all_crds: all }))
                 .await?;
             if write.is_dry_run() {
                 Ok(Report::of_plan(&plan, Detail::Short))
@@ -72,10 +72,10 @@ pub async fn run(command: Command, session: &Session) -> Result<Report> {
                 session.run(&cluster, &plan).await
             }
         }
-        Command::List => list(&shelf),
-        Command::Show { id } => Ok(show(&shelf.find(&id)?)),
-        Command::Verify { id } => verify(&shelf, id),
-        Command::Prune { keep, write } => prune(&shelf, keep, &write, session).await,
+        Command::List => list(&store),
+        Command::Show { id } => Ok(show(&store.find(&id)?)),
+        Command::Verify { id } => verify(&store, id),
+        Command::Prune { keep, write } => prune(&store, keep, &write, session).await,
     }
 }
 
@@ -98,17 +98,19 @@ fn summary(backup: &Backup) -> Value {
     })
 }
 
-fn name_of(folder: &std::path::Path) -> String {
-    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn list(shelf: &Shelf) -> Result<Report> {
-    let (mut rows, mut all, backups) = (Vec::new(), Vec::new(), shelf.backups()?);
-    for folder in shelf.folders()?.iter().filter(|folder| !backups.iter().any(|backup| backup.folder == **folder)) {
-        rows.push(vec![name_of(folder), String::new(), "INCOMPLETE: not usable".into(), String::new(), String::new()]);
-        all.push(json!({"id": name_of(folder), "complete": false, "path": folder.to_string_lossy()}));
-    }
-    for backup in &backups {
+fn list(store: &Store) -> Result<Report> {
+    let (mut rows, mut all) = (Vec::new(), Vec::new());
+    for (folder, backup) in &store.read_all()? {
+        let Read::Known(backup) = backup else {
+            let state = if matches!(backup, Read::Absent) {
+                "INCOMPLETE: not usable"
+            } else {
+                "UNREADABLE: see `backup verify`"
+            };
+            rows.push(vec![Store::id_of(folder), String::new(), state.into(), String::new(), String::new()]);
+            all.push(json!({"id": Store::id_of(folder), "complete": false, "path": folder.to_string_lossy()}));
+            continue;
+        };
         let index = &backup.index;
         rows.push(vec![
             index.id.clone(),
@@ -120,7 +122,7 @@ fn list(shelf: &Shelf) -> Result<Report> {
         all.push(summary(backup));
     }
     let text = if rows.is_empty() {
-        Text::of(format!("There are no backups in {}.", shelf.0.display()))
+        Text::of(format!("There are no backups in {}.", store.0.display()))
     } else {
         Text::table(&["ID", "RUN", "HOLDS", "SIZE", "MADE FOR"], rows)
     };
@@ -137,7 +139,7 @@ fn show(backup: &Backup) -> Report {
     text.line(format!("Holds:    {}", index.contents()));
     text.line("");
     let row =
-        |entry: &crate::backup::Entry| vec![entry.resource.kind.clone(), entry.count.to_string(), entry.path.clone()];
+        |entry: &crate::store::Entry| vec![entry.resource.kind.clone(), entry.count.to_string(), entry.path.clone()];
     text.append(Text::table(
         &["KIND", "COUNT", "FILE"],
         index.files.iter().filter(|entry| entry.count > 0).map(row).collect(),
@@ -145,39 +147,39 @@ fn show(backup: &Backup) -> Report {
     Report::new(text, summary(backup))
 }
 
-fn verify(shelf: &Shelf, id: Option<String>) -> Result<Report> {
+fn verify(store: &Store, id: Option<String>) -> Result<Report> {
     let sound = |backup: Backup| {
         backup
-            .verify()
+            .verify_run()
             .map(|()| (format!("{} is sound: {}", backup.index.id, backup.index.contents()), backup.index.id))
     };
     if let Some(id) = id {
-        let (line, id) = sound(shelf.find(&id)?)?;
+        let (line, id) = sound(store.find(&id)?)?;
         return Ok(Report::new(Text::of(line), json!({"id": id})));
     }
     let (mut text, mut verdicts) = (Text::default(), Vec::new());
-    for folder in shelf.folders()? {
+    for (folder, _) in store.read_all()? {
         let result = Backup::open(&folder).and_then(sound);
-        verdicts.push(json!({"id": name_of(&folder), "sound": result.is_ok()}));
+        verdicts.push(json!({"id": Store::id_of(&folder), "sound": result.is_ok()}));
         text.line(result.map_or_else(|error| error.to_string(), |(line, _)| line));
     }
     if verdicts.is_empty() {
-        return Err(Error::new(format!("there are no backups in {}", shelf.0.display()))
+        return Err(Error::new(format!("there are no backups in {}", store.0.display()))
             .with_hint("--backup-dir names another folder"));
     }
     let exit = if verdicts.iter().all(|verdict| verdict["sound"] == true) { Exit::Done } else { Exit::Error };
     Ok(Report { exit, ..Report::new(text, json!({"backups": verdicts})) })
 }
 
-async fn prune(shelf: &Shelf, keep: usize, write: &WriteArgs, session: &Session) -> Result<Report> {
-    let surplus = surplus(shelf, keep)?;
-    let json = json!({"pruned": surplus.iter().map(|folder| name_of(folder)).collect::<Vec<_>>(), "dry_run": write.is_dry_run()});
+async fn prune(store: &Store, keep: usize, write: &WriteArgs, session: &Session) -> Result<Report> {
+    let surplus = store.surplus(keep)?;
+    let json = json!({"pruned": surplus.iter().map(|folder| Store::id_of(folder)).collect::<Vec<_>>(), "dry_run": write.is_dry_run()});
     let mut text = Text::heading(format!("{} to delete", count(surplus.len(), "backup")));
-    surplus.iter().for_each(|folder| text.line(format!("  {}", name_of(folder))));
+    surplus.iter().for_each(|folder| text.line(format!("  {}", Store::id_of(folder))));
     if write.is_dry_run() || surplus.is_empty() {
         return Ok(Report::new(text, json));
     }
     session.confirm(&text, write).await?;
-    surplus.iter().try_for_each(|folder| Shelf::delete(folder))?;
+    surplus.iter().try_for_each(|folder| Store::delete(folder))?;
     Ok(Report::new(Text::of(format!("Deleted {}.", count(surplus.len(), "backup"))), json))
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::session::AllowArgs;
+use crate::Result;
+use crate::base::text::duration;
 use crate::object::ObjectRef;
-use crate::text::duration;
-use crate::upgrade::ChangeOptions;
+use crate::ops::release::ChangeOptions;
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
@@ -54,20 +55,24 @@ pub struct ChangeArgs {
 }
 
 impl ChangeArgs {
+    /// A flag wins over what the options have, and a list adds to theirs.
+    pub fn apply(&self, options: &mut ChangeOptions, show_secrets: bool) {
+        options.timeout = self.timeout.unwrap_or(options.timeout);
+        options.wait &= !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly"));
+        options.hooks &= !self.no_hooks;
+        options.rollback &= !self.no_rollback && self.atomic.last() != Some(&false);
+        options.max_restarts = self.max_restarts;
+        options.history_max = self.history_max;
+        options.recreate.extend(self.recreate.iter().cloned());
+        options.crd_groups.extend(self.crd_group.iter().cloned());
+        options.waivers.extend(self.allow.waivers().iter().cloned());
+        options.show_secrets = show_secrets;
+    }
+
     pub fn options(&self, show_secrets: bool) -> ChangeOptions {
-        ChangeOptions {
-            timeout: self.timeout.unwrap_or(ChangeOptions::default().timeout),
-            wait: !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly")),
-            hooks: !self.no_hooks,
-            rollback: !self.no_rollback && self.atomic.last() != Some(&false),
-            max_restarts: self.max_restarts,
-            history_max: self.history_max,
-            recreate: self.recreate.clone(),
-            crd_groups: self.crd_group.clone(),
-            allow: self.allow.allow.clone(),
-            show_secrets,
-            ..ChangeOptions::default()
-        }
+        let mut options = ChangeOptions::default();
+        self.apply(&mut options, show_secrets);
+        options
     }
 }
 

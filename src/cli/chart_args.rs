@@ -7,6 +7,8 @@ use helmchart::render::PostRenderer;
 use helmchart::source::{ChartRef, Tls};
 use helmchart::values::Overrides;
 
+use crate::ops::release::UpgradeRequest;
+
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Chart source")]
 pub struct SourceArgs {
@@ -145,6 +147,12 @@ enum HelmVersion {
 }
 
 impl RenderArgs {
+    pub fn apply(&self, request: &mut UpgradeRequest) {
+        request.dialect = self.dialect().or(request.dialect);
+        request.post_renderer = self.post_renderer().or(request.post_renderer.take());
+        request.skip_schema_validation |= self.skip_schema_validation;
+    }
+
     pub fn dialect(&self) -> Option<Dialect> {
         self.helm_compat.map(|version| match version {
             HelmVersion::Three => Dialect::Helm3,

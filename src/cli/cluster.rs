@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use super::output::{Exit, Report, nodes as output};
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
+use crate::base::text::duration;
 use crate::cluster::Cluster;
-use crate::fleet::KubeVersion;
-use crate::nodes::{self, BatchSize, Choice, Destination, DrainRequest, Layout, NodeUpgradeRequest};
-use crate::plan::Code;
+use crate::object::KubeVersion;
+use crate::ops::nodes::{self, BatchSize, Choice, Destination, DrainRequest, Layout, NodeUpgradeRequest};
+use crate::ops::recover::unfinished_writes;
 use crate::plan::node::DrainPolicy;
+use crate::plan::{HealthGate, Operation};
+use crate::report::{Exit, Report, nodes as output};
 use crate::stack::config::Config;
-use crate::text::duration;
-use crate::upgrade::HealthGate;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,7 +53,7 @@ pub struct DrainArgs {
     #[arg(long = "ignore-daemonsets", hide = true)]
     _ignore_daemonsets: bool,
     /// How long to wait for each rollout, and for the evictions
-    #[arg(long, alias = "step-timeout", value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    #[arg(long,  value_name = "DURATION", default_value = "10m", value_parser = duration)]
     timeout: Duration,
     #[command(flatten)]
     policy: PolicyArgs,
@@ -84,7 +84,7 @@ pub struct UpgradeArgs {
     #[arg(long)]
     force: bool,
     /// How long each step may take: a drain, the command, the wait for a node, the health gate
-    #[arg(long, alias = "timeout", value_name = "DURATION", default_value = "20m", value_parser = duration)]
+    #[arg(long,  value_name = "DURATION", default_value = "20m", value_parser = duration)]
     step_timeout: Duration,
     #[command(flatten)]
     policy: PolicyArgs,
@@ -157,7 +157,9 @@ impl DestinationArgs {
     async fn destination(self, cluster: &Cluster, session: &Session) -> Result<Destination> {
         let (Self { to: version, via, pool_label, health_gate, config }, driver) = (self, session.driver()?);
         let findings = match Config::place(config) {
-            Some(path) => Config::read(&path, &session.namespace(cluster)?, driver)?.unmet_at(cluster, &version).await,
+            Some(path) => {
+                Config::read(&path, &session.namespace(cluster)?, driver)?.unmet_at(&cluster.view(), &version).await
+            }
             None => Vec::new(),
         };
         Ok(Destination { version, via, pool_label, health_gate, driver, findings })
@@ -166,13 +168,11 @@ impl DestinationArgs {
 
 impl PolicyArgs {
     fn policy(&self) -> DrainPolicy {
-        let allows = |code| self.allow.allow.contains(&code);
         DrainPolicy {
             roll: self.roll || self.roll_command.is_some(),
             roll_command: self.roll_command.clone(),
-            may_leave_gap: allows(Code::PdbBlocksDrain),
-            may_lose_pods: allows(Code::DataDeleted),
-            may_lose_scratch_data: allows(Code::DataDeleted) || self.delete_emptydir_data,
+            delete_emptydir_data: self.delete_emptydir_data,
+            waivers: self.allow.waivers(),
         }
     }
 }
@@ -192,7 +192,7 @@ async fn check(mut args: CheckArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
     let destination = args.destination.destination(&cluster, session).await?;
     session.progress.busy("Checking");
-    Ok(output::check(&nodes::check(&cluster, &destination, &args.policy.policy(), &args.policy.allow.allow).await?))
+    Ok(output::check(&nodes::check(&cluster.view(), &destination, &args.policy.policy()).await?))
 }
 
 async fn drain(args: DrainArgs, session: &Session) -> Result<Report> {
@@ -202,11 +202,15 @@ async fn drain(args: DrainArgs, session: &Session) -> Result<Report> {
         policy: args.policy.policy(),
         vacate_only: args.vacate_only,
         timeout: args.timeout,
+        unfinished: session
+            .interruptible(unfinished_writes(&cluster.view(), &session.store()?, Operation::Drain))
+            .await?,
     };
-    session.progress.busy("Planning");
-    let mut plan = session.interruptible(nodes::plan_drain(&cluster, &request)).await?;
-    plan.allow(&args.policy.allow.allow);
-    session.carry_out(&cluster, &plan.finish(session.global.show_secrets), &args.write).await.map(output::with_states)
+    let view = cluster.view();
+    session
+        .plan_and_run(&cluster, nodes::plan_drain(&view, &request), &args.policy.allow, &args.write)
+        .await
+        .map(output::with_states)
 }
 
 async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
@@ -227,8 +231,8 @@ async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
         step_timeout: args.step_timeout,
     };
     session.progress.busy("Planning");
-    let mut upgrade = session.interruptible(nodes::plan_node_upgrade(&cluster, &request)).await?;
-    upgrade.plan.allow(&args.policy.allow.allow);
+    let mut upgrade = session.interruptible(nodes::plan_node_upgrade(&cluster.view(), &request)).await?;
+    upgrade.plan.waive(&request.policy.waivers);
     upgrade.plan = upgrade.plan.finish(session.global.show_secrets);
     let (shown, plan) = (output::strategy(&upgrade, &request.destination.version), &upgrade.plan);
     if args.write.is_dry_run() || plan.is_blocked() || plan.stages.is_empty() {
@@ -239,7 +243,8 @@ async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
     report.json["strategy"] = shown.json["strategy"].clone();
     if !matches!(report.exit, Exit::Done) {
         // The API server may be what has failed.
-        let now = Layout::read(&cluster, request.destination.pool_label.as_deref());
+        let view = cluster.view();
+        let now = Layout::read(&view, request.destination.pool_label.as_deref());
         if let Ok(Ok(layout)) = tokio::time::timeout(Duration::from_secs(10), now).await {
             output::describe_layout(&mut report.json, &layout, &request.destination.version);
         }

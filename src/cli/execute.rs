@@ -3,12 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::output::{Detail, Exit, Report};
+use clap::parser::ValueSource;
+
 use super::session::{Session, WriteArgs};
 use super::upgrade_args::{Planned, UpgradeArgs};
 use crate::plan::Plan;
-use crate::stack::{OnFailure, Strategy};
-use crate::{Result, upgrade};
+use crate::report::{Detail, Exit, Report};
+use crate::stack::{OnFailure, StackPlan};
+use crate::{Error, Result, ops};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -18,7 +20,7 @@ use crate::{Result, upgrade};
   chartup execute --config chartup.yaml --parallel 3 --on-failure rollback-all")]
 pub struct ExecuteArgs {
     /// Apply a plan that `chartup plan --out` saved, exactly as it is
-    #[arg(long, value_name = "FILE", conflicts_with_all = SETTLED_BY_A_PLAN)]
+    #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     #[command(flatten)]
     write: WriteArgs,
@@ -32,40 +34,29 @@ pub struct ExecuteArgs {
     on_failure: OnFailure,
 }
 
-const SETTLED_BY_A_PLAN: [&str; 32] = [
-    "config",
-    "only",
-    "step",
-    "max_skew",
-    "health_gate",
-    "release",
-    "chart",
-    "install",
-    "create_namespace",
-    "crd_policy",
-    "crd_group",
-    "migrate_storage",
-    "recreate",
-    "no_hooks",
-    "no_wait",
-    "no_rollback",
-    "timeout",
-    "max_restarts",
-    "reset_values",
-    "unset",
-    "rename_value",
-    "follow_defaults",
-    "files",
-    "set",
-    "set_string",
-    "set_json",
-    "set_file",
-    "set_literal",
-    "chart_version",
-    "repo",
-    "helm_compat",
-    "post_renderer",
-];
+/// A saved plan has settled every flag of an upgrade, except waivers and those of Helm's that ask for the default.
+pub fn refuse_what_a_plan_settles(matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+    const OPEN: [&str; 6] =
+        ["allow", "take_ownership", "wait_for_jobs", "cleanup_on_fail", "force_conflicts", "reset_then_reuse_values"];
+    let Some(given) = matches.subcommand_matches("execute").filter(|given| given.contains_id("plan")) else {
+        return Ok(());
+    };
+    let is_settled = |id: &str| match id {
+        "wait" | "atomic" => {
+            given.get_raw(id).into_iter().flatten().any(|value| value == "false" || value == "hookOnly")
+        }
+        _ => !OPEN.contains(&id),
+    };
+    let flags = <UpgradeArgs as clap::Args>::augment_args(clap::Command::new(""));
+    let mut flags = flags
+        .get_arguments()
+        .filter(|flag| given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine));
+    let Some(flag) = flags.find(|flag| is_settled(flag.get_id().as_str())) else { return Ok(()) };
+    let name = flag.get_long().map_or_else(|| format!("a {}", flag.get_id()), |long| format!("--{long}"));
+    let message =
+        format!("{name} cannot be used with --plan, which runs exactly what was saved; give it to `chartup plan`\n");
+    Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message))
+}
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -95,20 +86,24 @@ pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
     }
     let planning = async {
         let Some(path) = &args.plan else { return args.upgrade.plan(session, args.write.is_dry_run()).await };
-        let (cluster, allow) = (session.cluster().await?, &args.upgrade.change.allow.allow);
-        if let Some(mut strategy) = Strategy::load(path)? {
-            strategy.recheck(&cluster, allow, session.global.show_secrets).await?;
-            return Ok((cluster, Planned::Stack(strategy)));
+        let (cluster, waivers) = (session.cluster().await?, &args.upgrade.waivers());
+        if let Some(mut stack) = StackPlan::load(path)? {
+            stack.recheck(&cluster.view(), waivers, session.global.show_secrets).await?;
+            return Ok((cluster, Planned::Stack(stack)));
         }
         let mut plan = Plan::load(path)?;
-        upgrade::recheck(&cluster, &mut plan).await?;
-        plan.allow(allow);
+        if let Some(other) = session.global.namespace.as_deref().filter(|it| ![plan.namespace(), ""].contains(it)) {
+            let message = format!("the plan is for namespace {}, and -n names {other}", plan.namespace());
+            return Err(Error::new(message).with_hint("leave -n out, or plan again for that namespace"));
+        }
+        ops::recheck(&cluster, &mut plan).await?;
+        plan.waive(waivers);
         Ok((cluster, Planned::One(plan.finish(session.global.show_secrets).into())))
     };
     match session.interruptible(planning).await? {
         (cluster, Planned::One(plan)) => session.carry_out(&cluster, &plan, &args.write).await,
-        (cluster, Planned::Stack(strategy)) => {
-            super::stack::carry_out(&cluster, &strategy, (args.parallel.get(), args.on_failure), &args.write, session)
+        (cluster, Planned::Stack(stack)) => {
+            super::stack::carry_out(&cluster, &stack, (args.parallel.get(), args.on_failure), &args.write, session)
                 .await
         }
     }
@@ -121,7 +116,7 @@ pub async fn plan(args: PlanArgs, session: &Session) -> Result<Report> {
     let (detail, out) = (if args.no_diff { Detail::Short } else { Detail::Diff }, args.out.as_deref());
     let (mut report, has_changes, saved) = match args.upgrade.plan(session, true).await?.1 {
         Planned::One(plan) => (Report::of_plan(&plan, detail), plan.has_changes(), out.map(|path| plan.save(path))),
-        Planned::Stack(all) => (Report::of_strategy(&all, detail), all.has_changes(), out.map(|path| all.save(path))),
+        Planned::Stack(all) => (Report::of_stack(&all, detail), all.has_changes(), out.map(|path| all.save(path))),
     };
     if let Some((path, ())) = out.zip(saved.transpose()?) {
         report.text.line(format!("Saved. `chartup execute --plan {}` applies this.", path.display()));

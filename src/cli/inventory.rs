@@ -6,22 +6,23 @@ use futures::{StreamExt, TryStreamExt, stream};
 use helmchart::semver::Version;
 use serde_json::{Value, json};
 
-use super::output::{Exit, Report, Text};
 use super::session::Session;
+use crate::base::text::{count, some_of};
 use crate::cluster::Cluster;
+use crate::helm::Release;
 use crate::object::Fields;
 use crate::plan::Finding;
-use crate::release::Release;
-use crate::stack::config::{self, Config, Entry};
+use crate::report::{Exit, Report, Text};
+use crate::stack::Member;
+use crate::stack::config::{self, Config};
 use crate::stack::inventory::{self, Installed, newest};
-use crate::text::{count, some_of};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  chartup init\n  chartup init -n kube-system --config system.yaml")]
 pub struct InitArgs {
     /// The file to write, or - for standard output
-    #[arg(long, alias = "out", value_name = "FILE", default_value = config::FILE)]
+    #[arg(long,  value_name = "FILE", default_value = config::FILE)]
     config: PathBuf,
     /// Take the releases of every namespace; this is the default without -n, except as a Helm plugin
     #[arg(short = 'A', long)]
@@ -62,12 +63,13 @@ pub async fn init(args: InitArgs, session: &Session) -> Result<Report> {
     }
     let cluster = session.cluster().await?;
     let (all, findings) =
-        inventory::installed(&cluster, session.driver()?, &session.limit(&cluster, args.all_namespaces)?).await?;
+        inventory::installed(&cluster.view(), session.driver()?, &session.limit(&cluster, args.all_namespaces)?)
+            .await?;
     let content = inventory::as_config(&all);
     if is_printed {
         return Ok(Report::verbatim("config", content).with_findings(&findings));
     }
-    crate::files::write_whole(path, content.as_bytes())?;
+    crate::base::files::write_whole(path, content.as_bytes())?;
     let mut text = Text::of(format!("Wrote {} with {}.", path.display(), count(all.len(), "release")));
     let guessed: Vec<_> = all.iter().filter(|one| one.source.is_none()).map(|one| one.release.to_string()).collect();
     if !guessed.is_empty() {
@@ -94,9 +96,12 @@ pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
             )
         }
         None => {
-            let (all, findings) =
-                inventory::installed(&cluster, session.driver()?, &session.limit(&cluster, args.all_namespaces)?)
-                    .await?;
+            let (all, findings) = inventory::installed(
+                &cluster.view(),
+                session.driver()?,
+                &session.limit(&cluster, args.all_namespaces)?,
+            )
+            .await?;
             let unlisted = || Error::new("no repository of Helm's has its chart; name it in chartup.yaml");
             let found = |one: &Installed| {
                 row(&one.release, Some(one), None, one.source.clone().map(|it| it.1).ok_or_else(unlisted))
@@ -117,10 +122,11 @@ pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
     Ok(Report { exit, ..Report::new(text, json!({"releases": rows})) }.with_findings(&findings))
 }
 
-async fn listed(cluster: &Cluster, entry: &Entry) -> Result<(Value, Option<Finding>)> {
-    let installed = inventory::read(cluster, &entry.release.history(cluster).await?).await?;
-    let offered = inventory::offered(entry.chart.clone()).await;
-    Ok(row(&entry.release, installed.as_ref(), Some(entry.chart.version.as_deref().unwrap_or("*")), offered))
+async fn listed(cluster: &Cluster, entry: &Member) -> Result<(Value, Option<Finding>)> {
+    let (view, chart) = (&cluster.view(), &entry.request.chart);
+    let installed = inventory::read(view, &entry.release().history(view).await?).await?;
+    let offered = inventory::offered(chart.clone()).await;
+    Ok(row(entry.release(), installed.as_ref(), Some(chart.version.as_deref().unwrap_or("*")), offered))
 }
 
 fn row(

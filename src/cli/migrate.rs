@@ -5,18 +5,15 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as Filled;
 
-use super::output::{Exit, Report};
-use super::recover::take_over;
+use super::recover::finish_earlier;
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
-use crate::backup::Shelf;
-use crate::cluster::Cluster;
-use crate::migrate::{MigrateRequest, plan_migration, plan_storage_migration, unfinished};
+use crate::base::text::duration;
 use crate::object::ObjectRef;
-use crate::plan::{Action, Code, Finding, Plan, Step};
-use crate::rules::Rules;
-use crate::run::{Outcome, Recovery};
-use crate::text::duration;
+use crate::ops::migrate::rules::Rules;
+use crate::ops::migrate::{MigrateRequest, plan_migration, plan_storage_migration};
+use crate::plan::Plan;
+use crate::report::{Exit, Report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -29,8 +26,7 @@ pub struct Args {
     /// Only the objects of these names; * and ? are wildcards. -n limits it to one namespace
     #[arg(value_name = "NAME", conflicts_with = "storage", value_parser = Filled::new())]
     names: Vec<String>,
-    #[arg(long, hide = true, conflicts_with = "storage", value_parser = Filled::new())]
-    name: Vec<String>,
+
     /// The CRD that has the objects
     #[arg(long, value_name = "CRD", requires = "to")]
     from: Option<String>,
@@ -79,12 +75,11 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     }
     let rules = args.rules.as_deref().map(Rules::read).transpose()?.unwrap_or_default();
     let cluster = session.cluster().await?;
+    let view = &cluster.view();
     let (Some(from), Some(to)) = (args.from, args.to) else {
-        session.progress.busy("Planning");
-        let mut plan =
-            session.interruptible(plan_storage_migration(&cluster, &args.storage.unwrap_or_default())).await?;
-        plan.allow(&args.allow.allow);
-        return session.carry_out(&cluster, &plan.finish(session.global.show_secrets), &args.write).await;
+        let crd = args.storage.unwrap_or_default();
+        let planning = plan_storage_migration(view, &crd, args.write.is_dry_run());
+        return session.plan_and_run(&cluster, planning, &args.allow, &args.write).await;
     };
     let home = session.namespace(&cluster)?;
     let request = MigrateRequest {
@@ -95,29 +90,16 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         rules,
         namespace: session.limit(&cluster, args.all_namespaces)?,
         labels: args.selector.unwrap_or_default(),
-        names: [args.names, args.name].concat(),
+        names: args.names,
         stop: args.stop,
         keep_stopped: args.keep_stopped,
         home,
         delete_old: args.delete_old,
         timeout: args.timeout,
-        allow: args.allow.allow,
+        waivers: args.allow.waivers(),
         for_review: args.write.is_dry_run(),
     };
-    let concerns = |plan: &Plan| {
-        let crds = plan.steps().filter_map(Step::target).map(|target| target.resource.qualified());
-        crds.chain(plan.backup_crds.clone()).any(|name| name == request.from || name == request.to)
-    };
-    let is_same = |plan: &Plan| {
-        let deletes = plan
-            .preview
-            .changes
-            .iter()
-            .any(|change| change.id.group == group(&request.from) && change.action == Action::Delete);
-        plan.selection == Some(request.selection())
-            && plan.rules.as_ref() == Some(&request.rules)
-            && (request.delete_old || !deletes)
-    };
+    let (concerns, is_same) = (|plan: &Plan| request.is_concerned_by(plan), |plan: &Plan| request.repeats(plan));
     let resumed = match finish_earlier(&cluster, session, &args.write, concerns, is_same).await? {
         Some(report) if args.write.is_dry_run() || !matches!(report.exit, Exit::Done | Exit::RolledBack) => {
             return Ok(report);
@@ -125,32 +107,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         resumed => resumed,
     };
     session.progress.busy("Planning");
-    let plan = session.interruptible(plan_migration(&cluster, &request)).await?.finish(session.global.show_secrets);
+    let plan = session.interruptible(plan_migration(view, &request)).await?.finish(session.global.show_secrets);
     match resumed {
         Some(report) if plan.stages.is_empty() && !plan.is_blocked() => Ok(report),
         _ => session.carry_out(&cluster, &plan, &args.write).await,
     }
-}
-
-fn group(crd: &str) -> &str {
-    crd.split_once('.').map_or("", |(_, group)| group)
-}
-
-/// Only an interrupted run's journal knows the controllers that it stopped, so the same command finishes that run,
-/// and any other waits for it.
-pub async fn finish_earlier(
-    cluster: &Cluster,
-    session: &Session,
-    write: &WriteArgs,
-    concerns: impl Fn(&Plan) -> bool,
-    is_same: impl Fn(&Plan) -> bool,
-) -> Result<Option<Report>> {
-    let runs = session.interruptible(unfinished(cluster, &Shelf(session.backup_dir()?))).await?;
-    let Some((past, plan)) = runs.iter().find(|(_, plan)| concerns(plan)) else { return Ok(None) };
-    if is_same(plan) {
-        return take_over(cluster, past, plan, Recovery::Resume, write, session).await.map(Some);
-    }
-    let message = format!("run {} has not finished: {}", past.backup.index.id, plan.title);
-    let hint = "wait for it to end; if it has died, `chartup recover` undoes it, and with --resume finishes it";
-    Ok(Some(Report::of_outcome(&Outcome::blocked(vec![Finding::new(Code::ReleaseLocked, message, hint)]))))
 }

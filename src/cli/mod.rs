@@ -1,4 +1,4 @@
-//! The command line: one file for each command, and `output` for what they print.
+//! The command line and the terminal: one file for each command.
 
 mod adopt;
 mod backup;
@@ -8,7 +8,7 @@ mod cluster;
 mod execute;
 mod inventory;
 mod migrate;
-mod output;
+mod progress;
 mod records;
 mod recover;
 mod reference;
@@ -17,16 +17,17 @@ mod rollback;
 mod session;
 mod stack;
 mod template;
+mod terminal;
 mod undo;
 mod upgrade_args;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
-use output::{Exit, Format, Report};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use session::{Global, Session};
 
 use crate::Result;
+use crate::report::{Exit, Report};
 
 #[derive(Parser)]
 #[command(
@@ -104,7 +105,11 @@ enum Command {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let parsed = Cli::command().try_get_matches().and_then(|matches| {
+        execute::refuse_what_a_plan_settles(&matches)?;
+        Cli::from_arg_matches(&matches)
+    });
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(error) => return wrong_usage(&error),
     };
@@ -127,8 +132,9 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Plan(args) => session.interruptible(execute::plan(*args, session)).await,
         Command::Template(args) => {
             let namespace = session.offline_namespace();
-            let manifest =
-                session.interruptible(crate::error::blocking(move || Ok(template::run(*args, &namespace)?))).await?;
+            let manifest = session
+                .interruptible(crate::base::error::blocking(move || Ok(template::run(*args, &namespace)?)))
+                .await?;
             Ok(Report::verbatim("manifest", manifest))
         }
         Command::Init(args) => session.interruptible(inventory::init(args, session)).await,
@@ -162,7 +168,7 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
     if words.windows(2).any(asks) {
         let text = error.render().to_string();
         let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        let _ = output::print_json(&Report::failure(Exit::Usage, &crate::Error::new(message)));
+        let _ = terminal::print_json(&Report::failure(Exit::Usage, &crate::Error::new(message)));
     }
     Exit::Usage.into()
 }
@@ -170,10 +176,4 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
 /// For mistakes in the flags that only show once they are read together.
 fn usage(message: impl Into<String>, hint: impl Into<String>) -> Result<Report> {
     Ok(Report::failure(Exit::Usage, &crate::Error::new(message).with_hint(hint)))
-}
-
-impl Format {
-    fn is_text(self) -> bool {
-        matches!(self, Self::Text)
-    }
 }

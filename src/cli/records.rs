@@ -3,14 +3,14 @@
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::output::{Report, Text};
 use super::session::Session;
 use crate::Result;
 use crate::cluster::{CONCURRENCY, Cluster};
+use crate::helm::{Release, Revision, Status, manifest};
 use crate::object::Fields;
 use crate::object::secrets::Secrets;
 use crate::plan::Finding;
-use crate::release::{Release, Revision, Status, manifest};
+use crate::report::{Report, Text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  chartup list -A")]
@@ -49,7 +49,7 @@ pub struct ValuesArgs {
 /// One row for each revision. A record that cannot be read still has its labels, and hides no other.
 async fn rows(cluster: &Cluster, revisions: Vec<(&Release, &Revision)>) -> (Vec<Value>, Vec<Finding>) {
     let read = |(release, revision): (&Release, &Revision)| {
-        let (cluster, release, revision) = (cluster.clone(), release.clone(), revision.clone());
+        let (cluster, release, revision) = (cluster.view(), release.clone(), revision.clone());
         tokio::spawn(async move {
             let mut row = json!({"name": release.name, "namespace": release.namespace, "revision": revision.number, "status": revision.status, "run": revision.run});
             let record = match release.record(&cluster, revision.number).await {
@@ -90,7 +90,7 @@ fn table(rows: &[Value], columns: &[&str]) -> Text {
 pub async fn list(args: ListArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
     let namespace = if args.all_namespaces { String::new() } else { session.namespace(&cluster)? };
-    let histories = session.driver()?.histories(&cluster, &namespace).await?;
+    let histories = session.driver()?.histories(&cluster.view(), &namespace).await?;
     let newest = histories.iter().filter_map(|history| Some((&history.release, history.newest()?)));
     let (rows, findings) =
         rows(&cluster, newest.filter(|(_, newest)| args.all || newest.status != Status::Uninstalled).collect()).await;
@@ -100,7 +100,7 @@ pub async fn list(args: ListArgs, session: &Session) -> Result<Report> {
 
 pub async fn history(args: HistoryArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
-    let history = session.release(&cluster, &args.release)?.existing_history(&cluster).await?;
+    let history = session.release(&cluster, &args.release)?.existing_history(&cluster.view()).await?;
     let shown = history.revisions.iter().skip(history.revisions.len().saturating_sub(args.max));
     let (rows, findings) = rows(&cluster, shown.map(|revision| (&history.release, revision)).collect()).await;
     let text = table(&rows, &["revision", "updated", "status", "chart", "app_version", "description"]);
@@ -110,16 +110,16 @@ pub async fn history(args: HistoryArgs, session: &Session) -> Result<Report> {
 pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
     let release = session.release(&cluster, &args.release)?;
-    let history = release.existing_history(&cluster).await?;
+    let history = release.existing_history(&cluster.view()).await?;
     let revision =
         args.revision.or(history.base().or(history.newest()).map(|revision| revision.number)).unwrap_or_default();
-    let record = release.record(&cluster, revision).await?;
+    let record = release.record(&cluster.view(), revision).await?;
     let values = if args.all {
         helmchart::values::coalesce(&record.defaults(), &record.config(), record.dialect())
     } else {
         record.config()
     };
-    let mut values = crate::upgrade::comparable(values);
+    let mut values = crate::ops::release::comparable(values);
     if !session.global.show_secrets {
         let (mut secrets, whole) = (Secrets::default(), values.clone());
         let hooks = record.hooks()?;

@@ -3,15 +3,14 @@
 use serde_json::json;
 
 use super::change_args::ChangeArgs;
-use super::output::{Exit, Report, Text};
 use super::session::{Session, WriteArgs};
-use crate::Result;
 use crate::cluster::Cluster;
-use crate::plan::{Lock, Plan};
-use crate::release::Release;
-use crate::run::{self, Ending, Outcome, PastRun, Recovery};
-use crate::text::count;
-use crate::upgrade::{Casualty, casualties, plan_recovery};
+use crate::helm::Release;
+use crate::ops::recover::{DeadRun, Scope, Unfinished, blocking_run, plan_recovery, unfinished};
+use crate::plan::{Code, Finding, Lock, Plan};
+use crate::report::{Exit, Report, Text};
+use crate::runner::{Outcome, Recovery};
+use crate::{Result, ops};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  chartup recover web -n shop\n  chartup recover web -n shop --resume")]
@@ -29,69 +28,84 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
-    let (namespace, backups) = (session.namespace(&cluster)?, session.backup_dir()?);
-    let only = args.release.as_ref().map(|name| session.release(&cluster, name)).transpose()?;
-    let found =
-        session.interruptible(casualties(&cluster, &namespace, session.driver()?, only.as_ref(), &backups)).await?;
+    let scope = Scope {
+        namespace: session.namespace(&cluster)?,
+        is_named: session.global.namespace.as_ref().is_some_and(|namespace| !namespace.is_empty()),
+        driver: session.driver()?,
+        only: args.release.as_ref().map(|name| session.release(&cluster, name)).transpose()?,
+    };
     let recovery = if args.resume { Recovery::Resume } else { Recovery::Undo };
-    let mut reports = Vec::new();
-    for casualty in found {
-        let report = match casualty {
-            Casualty::Journaled(run) => {
-                take_over(&cluster, &run.0, &args.adjust(run.1.clone()), recovery, &args.write, session).await
+    let (mut reports, mut remarks) = (Vec::new(), Vec::new());
+    for found in session.interruptible(unfinished(&cluster.view(), &session.store()?, &scope)).await? {
+        let report = match found {
+            Unfinished::Run(mut run) => {
+                args.adjust(&mut run.plan);
+                take_over(&cluster, &run, recovery, &args.write, session).await
             }
-            Casualty::Pending(release) => from_records(&cluster, &release, recovery, &args, session).await,
+            Unfinished::Pending(release) => from_records(&cluster, &release, recovery, &args, session).await,
+            Unfinished::Loss(outcome) => Ok(Report::of_outcome(&outcome)),
+            Unfinished::Unreadable(error) => Err(error),
+            Unfinished::Remark(finding) => {
+                remarks.push(finding);
+                continue;
+            }
         };
         reports.push(report.unwrap_or_else(|error| Report::failure(Exit::Error, &error)));
     }
-    Ok(Report::combine(reports).unwrap_or_else(|| {
-        let place = only.map_or_else(|| format!("in namespace {namespace}"), |release| format!("of {release}"));
+    let report = Report::combine(reports).unwrap_or_else(|| {
+        let place = scope.only.map_or(format!("in namespace {}", scope.namespace), |release| format!("of {release}"));
         Report::new(Text::of(format!("Nothing {place} is unfinished.")), json!({}))
-    }))
+    });
+    Ok(report.with_findings(&remarks))
 }
 
 impl Args {
-    fn adjust(&self, mut plan: Plan) -> Plan {
+    fn adjust(&self, plan: &mut Plan) {
         let given = self.change.options(false);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;
-        plan.allow(&given.allow);
         plan.settings.timeout = self.change.timeout.unwrap_or(plan.settings.timeout);
-        plan
+        plan.waive(&given.waivers());
     }
 }
 
-pub async fn take_over(
+async fn take_over(
     cluster: &Cluster,
-    past: &PastRun,
-    plan: &Plan,
+    run: &DeadRun,
     recovery: Recovery,
     write: &WriteArgs,
     session: &Session,
 ) -> Result<Report> {
-    let (id, begun) =
-        (&past.backup.index.id, past.progress.begun(plan).map(|(step, _)| step.to_string()).collect::<Vec<_>>());
-    let mut text = Text::heading(format!("Run {id} did not finish: {}", plan.title));
-    text.line(format!("It had begun {} of {}.", begun.len(), count(plan.steps().count(), "step")));
-    if let Some(last) = begun.last() {
-        text.line(format!("The last was: {last}"));
-    }
-    text.line(match (&past.progress.undoing, recovery) {
-        (Some(_), _) => "It was being undone; that will be finished.",
-        (None, Recovery::Resume) => "It will be finished.",
-        (None, Recovery::Undo) => "It will be undone, unless all of its work was done.",
-    });
+    let shown = Report::of_dead_run(run, recovery);
     if write.is_dry_run() {
-        return Ok(Report::new(text, json!({"id": id, "begun": begun})));
+        return Ok(shown);
     }
-    session.confirm(&text, write).await?;
+    session.confirm(&shown.text, write).await?;
     let started = std::time::Instant::now();
     session.progress.begin_run();
-    let outcome = run::take_over(cluster, past, plan, recovery, &session.run_options()?).await;
+    let outcome = ops::take_over(cluster, &run.past, &run.plan, recovery, &session.run_options()?).await;
     session.progress.clear();
-    let was_undone =
-        PastRun::open(past.backup.clone())?.is_some_and(|past| past.progress.ending == Some(Ending::Undone));
-    Ok(if was_undone { Report::of_undoing(plan, &outcome) } else { Report::of_run(plan, &outcome, started.elapsed()) })
+    Ok(Report::of_recovery(&run.plan, &outcome, started.elapsed()))
+}
+
+/// Only an interrupted run's journal knows the controllers that it stopped, so the same command finishes that run,
+/// and any other waits for it.
+pub async fn finish_earlier(
+    cluster: &Cluster,
+    session: &Session,
+    write: &WriteArgs,
+    concerns: impl Fn(&Plan) -> bool,
+    is_same: impl Fn(&Plan) -> bool,
+) -> Result<Option<Report>> {
+    let Some(run) = session.interruptible(blocking_run(&cluster.view(), &session.store()?, concerns)).await? else {
+        return Ok(None);
+    };
+    if is_same(&run.plan) {
+        return take_over(cluster, &run, Recovery::Resume, write, session).await.map(Some);
+    }
+    let message = format!("run {} has not finished: {}", run.past.id(), run.plan.title);
+    let hint = "wait for it to end; if it has died, `chartup recover` undoes it, and with --resume finishes it";
+    Ok(Some(Report::of_outcome(&Outcome::blocked(vec![Finding::new(Code::ReleaseLocked, message, hint)]))))
 }
 
 async fn from_records(
@@ -105,9 +119,9 @@ async fn from_records(
     if let Some(alive) = session.run_options()?.outlive_lease(cluster, &lock.lease).await? {
         return Ok(Report::of_outcome(&Outcome::blocked(vec![lock.held_by(&alive)])));
     }
-    let (options, backups) = (args.change.options(session.global.show_secrets), session.backup_dir()?);
+    let (options, store) = (args.change.options(session.global.show_secrets), session.store()?);
     let plan = session
-        .interruptible(plan_recovery(cluster, release, recovery, args.release.is_some(), &backups, &options))
+        .interruptible(plan_recovery(&cluster.view(), release, recovery, args.release.is_some(), &store, &options))
         .await?;
     session.carry_out(cluster, &plan, &args.write).await
 }

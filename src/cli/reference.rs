@@ -5,7 +5,7 @@ use std::path::Path;
 use clap_mangen::Man;
 use serde_json::json;
 
-use super::output::{Report, Text};
+use crate::report::{Report, Text};
 use crate::{Error, Result};
 
 pub fn completions(mut command: clap::Command, shell: clap_complete::Shell) -> Report {

@@ -1,12 +1,11 @@
 //! `chartup restore`
 
 use super::change_args::pair;
-use super::output::Report;
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
-use crate::backup::Shelf;
-use crate::release::check_namespace;
-use crate::restore::{RestoreRequest, Selection, plan_restore};
+use crate::helm::check_namespace;
+use crate::ops::restore::{RestoreRequest, Selection, plan_restore};
+use crate::report::Report;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -44,7 +43,7 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     args.namespace_map.iter().try_for_each(|(_, new)| check_namespace(new))?;
-    let backup = Shelf(session.backup_dir()?).find(&args.id)?;
+    let backup = session.store()?.find(&args.id)?;
     let cluster = session.cluster().await?;
     let namespace = Some(session.limit(&cluster, args.all_namespaces)?).filter(|namespace| !namespace.is_empty());
     let request = RestoreRequest {
@@ -56,10 +55,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         },
         overwrite: args.overwrite,
         other_cluster: args.other_cluster,
-        show_secrets: session.global.show_secrets,
+        for_review: args.write.is_dry_run(),
     };
-    session.progress.busy("Planning");
-    let mut plan = session.interruptible(plan_restore(&cluster, &backup, &request)).await?;
-    plan.allow(&args.allow.allow);
-    session.carry_out(&cluster, &plan, &args.write).await
+    session.plan_and_run(&cluster, plan_restore(&cluster.view(), &backup, &request), &args.allow, &args.write).await
 }

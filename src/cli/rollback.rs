@@ -1,10 +1,10 @@
 //! `chartup rollback`
 
 use super::change_args::ChangeArgs;
-use super::output::Report;
 use super::session::{Session, WriteArgs};
 use crate::Result;
-use crate::upgrade::plan_rollback;
+use crate::ops::plan_rollback;
+use crate::report::Report;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  chartup rollback web -n shop\n  chartup rollback web 4 -n shop --dry-run")]

@@ -8,19 +8,21 @@ use clap::builder::FalseyValueParser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::output::{Detail, Exit, Format, Progress, Report, plan_text};
+use super::progress::Progress;
 use crate::cluster::{Cluster, ConnectOptions, Endpoint};
-use crate::plan::{Code, Plan};
-use crate::release::{Driver, Release, check_namespace};
-use crate::run::{self, RunOptions};
-use crate::{Error, Result};
+use crate::helm::{Driver, Release, check_namespace};
+use crate::plan::{Plan, Waiver, Waivers};
+use crate::report::{Detail, Exit, Format, Report, plan_text};
+use crate::runner::{Event, RunOptions};
+use crate::store::Store;
+use crate::{Error, Result, ops};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
     #[arg(short, long, global = true)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// How to print the result
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
@@ -103,9 +105,15 @@ impl WriteArgs {
 
 #[derive(clap::Args)]
 pub struct AllowArgs {
-    /// Waive a kind of blocker, such as cr-field-lost; the run records it
-    #[arg(long, value_name = "CODE", value_delimiter = ',', hide_possible_values = true)]
-    pub allow: Vec<Code>,
+    /// Waive a kind of blocker, such as cr-field-lost, or with CODE=KIND/NAME for one object; the run records it
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    allow: Vec<Waiver>,
+}
+
+impl AllowArgs {
+    pub fn waivers(&self) -> Waivers {
+        self.allow.iter().cloned().collect()
+    }
 }
 
 pub struct Session {
@@ -121,6 +129,9 @@ fn variable(name: &str) -> Option<String> {
 impl Session {
     pub fn start(global: Global) -> Self {
         let session = Self { global, progress: Arc::new(Progress::new()), interrupt: CancellationToken::new() };
+        if session.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true") {
+            session.progress.log_requests();
+        }
         let (interrupt, progress, format) =
             (session.interrupt.clone(), session.progress.clone(), session.global.output);
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
@@ -154,8 +165,7 @@ impl Session {
 
     pub async fn cluster(&self) -> Result<Cluster> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        let (progress, is_verbose) =
-            (self.progress.clone(), self.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true"));
+
         let options = ConnectOptions {
             endpoint: Endpoint {
                 server: given(&self.global.kube_apiserver),
@@ -164,7 +174,7 @@ impl Session {
                 tls_server_name: given(&self.global.kube_tls_server_name),
                 insecure: self.global.kube_insecure_skip_tls_verify,
             },
-            log: is_verbose.then(|| Arc::new(move |line| progress.show(run::Event::Output(line))) as _),
+
             kubeconfig: self.global.kubeconfig.clone(),
             context: given(&self.global.kube_context),
             as_user: given(&self.global.kube_as_user),
@@ -191,7 +201,7 @@ impl Session {
         let namespace = self.namespace(cluster)?;
         if self.global.namespace.is_none() {
             let warning = format!("only namespace {namespace} is covered, since Helm passes it; -A covers all");
-            self.progress.show(run::Event::Warning(warning));
+            self.progress.show(Event::Warning(warning));
         }
         Ok(namespace)
     }
@@ -223,6 +233,10 @@ impl Session {
             })
     }
 
+    pub fn store(&self) -> Result<Store> {
+        self.backup_dir().map(Store)
+    }
+
     pub fn run_options(&self) -> Result<RunOptions> {
         let progress = self.progress.clone();
         Ok(RunOptions {
@@ -238,9 +252,9 @@ impl Session {
     }
 
     /// Shows what is about to happen, and asks if there is somebody to ask.
-    pub async fn confirm(&self, what: &super::output::Text, write: &WriteArgs) -> Result<()> {
-        let is_seen = self.global.output.is_text() && std::io::stdout().is_terminal();
-        if self.global.output.is_text() {
+    pub async fn confirm(&self, what: &crate::report::Text, write: &WriteArgs) -> Result<()> {
+        let is_seen = self.global.output == Format::Text && std::io::stdout().is_terminal();
+        if self.global.output == Format::Text {
             what.print();
         }
         if !self.asks(write) {
@@ -254,10 +268,24 @@ impl Session {
             let mut answer = String::new();
             Ok(std::io::stdin().read_line(&mut answer).map(|_| answer.trim().to_lowercase()).unwrap_or_default())
         };
-        match &*self.interruptible(crate::error::blocking(read)).await? {
+        match &*self.interruptible(crate::base::error::blocking(read)).await? {
             "y" | "yes" => Ok(()),
             _ => Err(Error::new("cancelled; nothing was changed")),
         }
+    }
+
+    /// Plans, waives what is allowed, and goes on as [`Self::carry_out`].
+    pub async fn plan_and_run(
+        &self,
+        cluster: &Cluster,
+        planning: impl Future<Output = Result<Plan>>,
+        allow: &AllowArgs,
+        write: &WriteArgs,
+    ) -> Result<Report> {
+        self.progress.busy("Planning");
+        let mut plan = self.interruptible(planning).await?;
+        plan.waive(&allow.waivers());
+        self.carry_out(cluster, &plan.finish(self.global.show_secrets), write).await
     }
 
     /// Shows a plan and, unless it is blocked or only to be shown, runs it.
@@ -273,7 +301,7 @@ impl Session {
     pub async fn run(&self, cluster: &Cluster, plan: &Plan) -> Result<Report> {
         let (options, started) = (self.run_options()?, std::time::Instant::now());
         self.progress.begin_run();
-        let outcome = run::execute(cluster, plan, &options).await;
+        let outcome = ops::execute(cluster, plan, &options).await;
         self.progress.clear();
         Ok(Report::of_run(plan, &outcome, started.elapsed()))
     }

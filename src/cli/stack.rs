@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::output::{Detail, Progress, Report, Text, plan_text};
+use super::progress::Progress;
 use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::plan::Plan;
-use crate::run::{Outcome, RunOptions, Verdict};
-use crate::stack::{Conductor, Course, Observer, OnFailure, Strategy};
+use crate::report::{Detail, Report, Text, plan_text};
+use crate::runner::{Outcome, RunOptions, Verdict};
+use crate::stack::{Observer, OnFailure, ReleasePlan, StackPlan, StackRunner};
 
 struct Narrator<'a> {
     session: &'a Session,
@@ -18,7 +19,7 @@ struct Narrator<'a> {
 }
 
 impl Observer for Narrator<'_> {
-    fn begin(&self, course: &Course, plan: &Plan, is_new: bool) -> RunOptions {
+    fn begin(&self, planned: &ReleasePlan, plan: &Plan, is_new: bool) -> RunOptions {
         if !self.side_by_side {
             Text::of("").eprint();
         }
@@ -26,17 +27,17 @@ impl Observer for Narrator<'_> {
         if !self.side_by_side {
             return self.options.clone();
         }
-        let progress = Progress::labelled(&course.release.name);
+        let progress = Progress::labelled(&planned.release.name);
         RunOptions { on_event: Arc::new(move |event| progress.show(event)), ..self.options.clone() }
     }
 
-    fn end(&self, course: &Course, outcome: &Outcome) {
+    fn end(&self, planned: &ReleasePlan, outcome: &Outcome) {
         self.session.progress.clear();
         // A blocker's usual "nothing was changed" would not be true of the stack.
         let verdict = if outcome.verdict == Verdict::Blocked { Verdict::Error } else { outcome.verdict };
         let complaint = Report::of_outcome(&Outcome { verdict, ..outcome.clone() }).complaint;
         if !complaint.is_empty() && (self.side_by_side || outcome.id.is_none()) {
-            Text::heading(format!("{}:", course.release)).eprint();
+            Text::heading(format!("{}:", planned.release)).eprint();
         }
         complaint.eprint();
     }
@@ -44,20 +45,20 @@ impl Observer for Narrator<'_> {
 
 pub async fn carry_out(
     cluster: &Cluster,
-    strategy: &Strategy,
+    stack: &StackPlan,
     (parallel, on_failure): (usize, OnFailure),
     write: &WriteArgs,
     session: &Session,
 ) -> Result<Report> {
-    let planned = Report::of_strategy(strategy, write.detail());
-    if write.is_dry_run() || strategy.is_blocked() || !strategy.has_changes() {
+    let planned = Report::of_stack(stack, write.detail());
+    if write.is_dry_run() || stack.is_blocked() || !stack.has_changes() {
         return Ok(planned);
     }
     session.confirm(&planned.text, write).await?;
     let (options, started) = (session.run_options()?, std::time::Instant::now());
-    let side_by_side = parallel > 1 && strategy.courses.len() > 1;
+    let side_by_side = parallel > 1 && stack.releases.len() > 1;
     let narrator = Narrator { session, options: options.clone(), detail: write.detail(), side_by_side };
     session.progress.begin_run();
-    let records = Conductor { cluster, options, observer: &narrator, parallel, on_failure }.run(strategy).await;
-    Ok(Report::of_stack_run(strategy, &records, started.elapsed()))
+    let records = StackRunner { cluster, options, observer: &narrator, parallel, on_failure }.run(stack).await;
+    Ok(Report::of_stack_run(stack, &records, started.elapsed()))
 }

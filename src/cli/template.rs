@@ -7,6 +7,7 @@ use helmchart::source::{self, ChartRef, Progress};
 use indicatif::{HumanBytes, ProgressBar};
 
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
+use crate::Result;
 
 /// Render a chart as `helm template` does, with no cluster
 #[derive(clap::Args)]

@@ -4,24 +4,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use helmchart::source::ChartRef;
+use helmchart::values::Overrides;
 
 use super::change_args::{ChangeArgs, pair};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
-use super::output::Report;
 use super::session::Session;
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::crd::policy::CrdPolicy;
-use crate::plan::{Code, Plan};
-use crate::release::Release;
-use crate::run::Event;
-use crate::stack::config::{self, Config, Entry};
-use crate::stack::{Member, Requirement, Strategy, Stride, Subject, plan_stack};
-use crate::upgrade::{ChangeOptions, HealthGate, UpgradeRequest, plan_upgrade};
+use crate::ops::plan_upgrade;
+use crate::ops::release::UpgradeRequest;
+use crate::plan::{Code, HealthGate, Plan, Waivers};
+use crate::report::Report;
+use crate::runner::Event;
+use crate::stack::config::{self, Config};
+use crate::stack::{Member, StackPlan, StepSize, plan_stack};
 
 pub enum Planned {
     One(Box<Plan>),
-    Stack(Strategy),
+    Stack(StackPlan),
 }
 
 #[derive(clap::Args)]
@@ -36,9 +37,9 @@ pub struct UpgradeArgs {
     /// With --install, create the namespace if it is absent
     #[arg(long)]
     create_namespace: bool,
-    /// Who updates the CRDs
-    #[arg(long, value_name = "POLICY", default_value = "auto")]
-    crd_policy: CrdPolicy,
+    /// Who updates the CRDs [default: auto]
+    #[arg(long, value_name = "POLICY")]
+    crd_policy: Option<CrdPolicy>,
     /// As in Helm: leave crds/ alone
     #[arg(long, conflicts_with = "crd_policy", hide = true)]
     skip_crds: bool,
@@ -116,10 +117,10 @@ struct StackArgs {
     only: Vec<String>,
     /// Walk through the newest patch of each minor version in the repository
     #[arg(long, value_name = "SIZE", hide_possible_values = true)]
-    step: Option<Stride>,
+    step: Option<StepSize>,
     /// With `minor`, refuse a jump of more than one minor version
     #[arg(long, value_name = "SIZE", hide_possible_values = true)]
-    max_skew: Option<Stride>,
+    max_skew: Option<StepSize>,
 }
 
 impl UpgradeArgs {
@@ -159,103 +160,48 @@ impl UpgradeArgs {
 
     pub async fn plan(&self, session: &Session, for_review: bool) -> Result<(Cluster, Planned)> {
         let cluster = session.cluster().await?;
-        let members = self.members(&cluster, session, for_review)?;
+        let mut members = self.members(&cluster, session)?;
+        members.iter_mut().for_each(|member| self.apply(member, session, for_review));
         session.progress.busy("Planning");
         let is_plain = self.stack.config.is_none() && self.stack.step.is_none() && self.stack.max_skew.is_none();
         let planned = match (&self.release, &members[..]) {
             (Some(_), [only]) if is_plain => Planned::One(plan_upgrade(&cluster, &only.request).await?.into()),
-            _ => match plan_stack(&cluster, &members).await? {
-                mut one if self.release.is_some() && one.courses[0].legs.len() == 1 => {
-                    Planned::One(one.courses.remove(0).legs.remove(0).plan.into())
+            _ => match plan_stack(&cluster.view(), &members).await? {
+                mut one if self.release.is_some() && one.releases[0].steps.len() == 1 => {
+                    Planned::One(one.releases.remove(0).steps.remove(0).plan.into())
                 }
-                strategy => Planned::Stack(strategy),
+                stack => Planned::Stack(stack),
             },
         };
         Ok((cluster, planned))
     }
 
-    fn members(&self, cluster: &Cluster, session: &Session, for_review: bool) -> Result<Vec<Member>> {
+    fn members(&self, cluster: &Cluster, session: &Session) -> Result<Vec<Member>> {
         if let (Some(name), None) = (&self.release, &self.stack.config) {
-            return Ok(vec![self.member(session.release(cluster, name)?, session, for_review)]);
+            return Ok(vec![Member::new(UpgradeRequest::new(session.release(cluster, name)?, ""))]);
         }
         let (path, namespace) = (self.stack.config.clone().unwrap_or(config::FILE.into()), session.namespace(cluster)?);
-        let config = Config::read(&path, &namespace, session.driver()?)?;
         let words = match &self.release {
             Some(name) if session.names_namespace() => vec![format!("{namespace}/{name}")],
             Some(name) => vec![name.clone()],
             None => self.stack.only.clone(),
         };
-        let chosen =
-            words.iter().map(|word| Ok(&config.find(word, &namespace)?.release)).collect::<Result<Vec<_>>>()?;
-        let (entries, others): (Vec<_>, Vec<_>) =
-            config.entries.iter().partition(|it| chosen.is_empty() || chosen.contains(&&it.release));
-        if session.names_namespace() && entries.iter().any(|entry| entry.release.namespace != namespace) {
-            session.progress.show(Event::Warning(
-                "-n is only the default for entries without a namespace; --only chooses releases".into(),
-            ));
+        let members = Config::read(&path, &namespace, session.driver()?)?.choose(&words, &namespace)?;
+        if session.names_namespace() && members.iter().any(|member| member.release().namespace != namespace) {
+            let warning = "-n is only the default for entries without a namespace; --only chooses releases";
+            session.progress.show(Event::Warning(warning.into()));
         }
-        let member = |entry: &Entry| {
-            let mut member = self.over(entry.clone(), self.member(entry.release.clone(), session, for_review));
-            for other in &others {
-                let is_about_it = |it: &&Requirement| it.subject == Subject::Release(entry.release.clone());
-                member
-                    .required_by
-                    .extend(other.requires.iter().filter(is_about_it).map(|it| (other.release.clone(), it.clone())));
-                member.requires.extend(
-                    entry.needs.contains(&other.release).then(|| Requirement::any_version_of(other.release.clone())),
-                );
-            }
-            member
-        };
-        Ok(entries.into_iter().map(member).collect())
-    }
-
-    /// What the flags alone ask for.
-    fn member(&self, release: Release, session: &Session, for_review: bool) -> Member {
-        let mut options = ChangeOptions {
-            crd_policy: if self.skip_crds { CrdPolicy::None } else { self.crd_policy },
-            migrate_storage: self.migrate_storage,
-            health_gate: self.health_gate.unwrap_or_default(),
-            for_review,
-            ..self.change.options(session.global.show_secrets)
-        };
-        options.allow.extend(self.take_ownership.then_some(Code::ForeignOwner));
-        let progress = session.progress.clone();
-        let request = UpgradeRequest {
-            install: self.install,
-            create_namespace: self.create_namespace,
-            options,
-            release,
-            chart: self.source.chart_ref(self.chart.as_deref().unwrap_or_default()),
-            overrides: self.values.overrides(),
-            reset_values: self.carried.reset_values,
-            unset: self.carried.unset.clone(),
-            rename: self.carried.rename_value.clone(),
-            follow_defaults: self.carried.follow_defaults,
-            dialect: self.render.dialect(),
-            post_renderer: self.render.post_renderer(),
-            skip_schema_validation: self.render.skip_schema_validation,
-            labels: self.labels.iter().cloned().collect(),
-            description: self.description.clone(),
-            on_event: Arc::new(move |event| progress.show(event)),
-        };
-        let (step, max_skew) = (self.stack.step, self.stack.max_skew);
-        Member {
-            request,
-            place: None,
-            needs: Vec::new(),
-            requires: Vec::new(),
-            required_by: Vec::new(),
-            may_skip: self.release.is_none(),
-            step,
-            max_skew,
-        }
+        Ok(members)
     }
 
     /// A flag wins over the entry, and a list adds to the entry's.
-    fn over(&self, entry: Entry, member: Member) -> Member {
-        let mut request = member.request;
-        let (given, own) = (request.chart, entry.chart);
+    fn apply(&self, member: &mut Member, session: &Session, for_review: bool) {
+        member.may_skip = self.release.is_none();
+        member.step = self.stack.step.or(member.step);
+        member.max_skew = self.stack.max_skew.or(member.max_skew);
+
+        let request = &mut member.request;
+        let (given, own) = (self.source.chart_ref(self.chart.as_deref().unwrap_or_default()), request.chart.clone());
         let is_its_chart = given.chart.is_empty() || given.chart == own.chart;
         request.chart = ChartRef {
             chart: if is_its_chart { own.chart } else { given.chart },
@@ -264,29 +210,33 @@ impl UpgradeArgs {
             plain_http: given.plain_http || own.plain_http,
             ..given
         };
-        request.install |= entry.install;
-        request.create_namespace |= entry.install;
-        request.overrides.below = entry.values;
-        request.rename.splice(0..0, entry.rename);
-        request.unset.extend(entry.unset);
+        request.install |= self.install;
+        request.create_namespace |= self.create_namespace;
+        request.overrides =
+            Overrides { below: std::mem::take(&mut request.overrides.below), ..self.values.overrides() };
+        request.reset_values |= self.carried.reset_values;
+        request.follow_defaults |= self.carried.follow_defaults;
+        request.rename.extend(self.carried.rename_value.iter().cloned());
+        request.unset.extend(self.carried.unset.iter().cloned());
+        request.labels.extend(self.labels.iter().cloned());
+        request.description = self.description.clone();
+        let progress = session.progress.clone();
+        request.on_event = Arc::new(move |event| progress.show(event));
+        self.render.apply(request);
+
         let options = &mut request.options;
-        if options.crd_policy == CrdPolicy::Auto {
-            options.crd_policy = entry.crd_policy;
-        }
-        options.crd_groups.extend(entry.crd_groups);
-        options.migrate_storage |= entry.migrate_storage;
-        options.allow.extend(entry.allow);
-        options.timeout = self.change.timeout.or(entry.timeout).unwrap_or(options.timeout);
-        options.health_gate = self.health_gate.or(entry.health_gate).unwrap_or_default();
-        let Entry { place, needs, requires, .. } = entry;
-        Member {
-            request,
-            place: Some(place),
-            needs,
-            requires,
-            step: member.step.or(entry.step),
-            max_skew: member.max_skew.or(entry.max_skew),
-            ..member
-        }
+        self.change.apply(options, session.global.show_secrets);
+        options.crd_policy =
+            if self.skip_crds { CrdPolicy::None } else { self.crd_policy.unwrap_or(options.crd_policy) };
+        options.migrate_storage |= self.migrate_storage;
+        options.health_gate = self.health_gate.unwrap_or(options.health_gate);
+        options.waivers.extend(self.waivers().iter().cloned());
+        options.for_review = for_review;
+    }
+
+    pub fn waivers(&self) -> Waivers {
+        let mut waivers = self.change.allow.waivers();
+        waivers.extend(self.take_ownership.then_some(Code::ForeignOwner));
+        waivers
     }
 }

@@ -1,22 +1,16 @@
 //! The connection to a cluster, and what tells one cluster from another.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-
-use serde::{Deserialize, Serialize};
-
 use tokio::time::Instant;
 
-use super::Resource;
 use super::kubeconfig::{self, Endpoint};
 use super::login::Login;
 use super::throttle::Throttle;
 use crate::Result;
-use crate::object::Fields;
 
 /// Which cluster to talk to, and as whom.
 #[derive(Clone, Default)]
@@ -31,11 +25,7 @@ pub struct ConnectOptions {
     /// Groups to impersonate.
     pub as_groups: Vec<String>,
     pub(crate) endpoint: Endpoint,
-    pub(crate) log: Option<Log>,
 }
-
-/// Gets a line for each request.
-pub(crate) type Log = Arc<dyn Fn(String) + Send + Sync>;
 
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
@@ -47,7 +37,6 @@ pub(super) struct Shared {
     pub namespace: String,
     pub throttle: Throttle,
     pub seen: Mutex<Seen>,
-    pub log: Option<Log>,
 }
 
 /// What the replies so far have told about the server.
@@ -58,11 +47,10 @@ pub(super) struct Seen {
     pub accepted: bool,
     pub last_outage: Option<Instant>,
     pub clock_ahead: SignedDuration,
-    pub warnings: BTreeSet<String>,
 }
 
 /// What tells one cluster from another.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Identity {
     pub server: String,
     /// The uid of `kube-system`, where the user may read it.
@@ -92,8 +80,8 @@ impl Cluster {
         }
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
-        let (login, log) = (Login::new(config).await?, options.log.clone());
-        Ok(Self(Arc::new(Shared { login, server, namespace, throttle: Throttle::new(), seen: Mutex::default(), log })))
+        let login = Login::new(config).await?;
+        Ok(Self(Arc::new(Shared { login, server, namespace, throttle: Throttle::new(), seen: Mutex::default() })))
     }
 
     /// The namespace of the kubeconfig's context.
@@ -101,23 +89,9 @@ impl Cluster {
         &self.0.namespace
     }
 
-    pub(crate) async fn identity(&self) -> Result<Identity> {
-        let uid = match self.get(&Resource::namespaces().target("", "kube-system")).await {
-            Ok(namespace) => namespace.map(|namespace| namespace.uid().to_owned()),
-            Err(error) if error.is_denied() => None,
-            Err(error) => return Err(error.into()),
-        };
-        Ok(Identity { server: self.0.server.clone(), uid })
-    }
-
     /// The time on the server's clock, to the second.
     pub(crate) fn now(&self) -> Timestamp {
         Timestamp::now() + self.seen().clock_ahead
-    }
-
-    /// The server's warnings since the last call.
-    pub(crate) fn take_warnings(&self) -> BTreeSet<String> {
-        std::mem::take(&mut self.seen().warnings)
     }
 
     pub(super) fn seen(&self) -> std::sync::MutexGuard<'_, Seen> {

@@ -33,7 +33,7 @@ struct Served {
 }
 
 impl Cluster {
-    pub(crate) async fn discover(&self) -> ApiResult<Discovery> {
+    pub(super) async fn discover(&self) -> ApiResult<Discovery> {
         let index = |path| self.json(Request::get(path).accept(AGGREGATED));
         let (version, core, groups) =
             futures::try_join!(self.json(Request::get("/version")), index("/api"), index("/apis"))?;
@@ -155,7 +155,7 @@ impl Discovery {
     /// As [`Self::named`], for a word at `place` that must name a kind.
     pub fn meant(&self, word: &str, place: &str) -> crate::Result<&Resource> {
         self.named(word).ok_or_else(|| {
-            let hint = match crate::text::nearest(word, self.all().map(|resource| resource.kind.as_str())) {
+            let hint = match crate::base::text::nearest(word, self.all().map(|resource| resource.kind.as_str())) {
                 Some(kind) => format!("did you mean {kind}?"),
                 None => "`kubectl api-resources` shows them".into(),
             };
@@ -177,5 +177,14 @@ impl Discovery {
 
     pub fn api_versions(&self) -> Vec<String> {
         self.capabilities.iter().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+impl Discovery {
+    pub fn of(resources: &[Resource]) -> Self {
+        let mut discovery = Self::default();
+        resources.iter().for_each(|resource| discovery.add(resource.clone(), &Value::Null));
+        discovery
     }
 }

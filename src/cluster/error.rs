@@ -1,122 +1,242 @@
-//! A request that failed.
+//! A request that failed. Only this file reads the server's English, and only where its reason, code and causes do not tell.
+
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::Error;
+use crate::base::text::shorten;
 use crate::object::Fields;
+use crate::{Error, Result};
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
+    pub kind: ErrorKind,
     /// The HTTP status, or 0 if there was no answer.
     pub code: u16,
-    pub reason: String,
     pub message: String,
     /// An earlier attempt may have succeeded, with its reply lost.
     pub repeated: bool,
 }
 
-impl ApiError {
-    pub(super) const FENCED: &str = "LeaseLost";
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// No connection. With `is_refused`, nothing listens, as while the server restarts.
+    Unreachable {
+        is_refused: bool,
+    },
+    TimedOut,
+    /// Asking again cannot help: a certificate is not trusted, say, or the answer is no API server's.
+    Unusable,
+    /// The run may no longer write.
+    LeaseLost,
+    Unauthorized,
+    /// By RBAC.
+    Denied,
+    NotFound,
+    AlreadyExists,
+    Conflict,
+    /// A list's token or a watch's version is too old.
+    Expired,
+    Throttled,
+    /// The server's cache of a kind is not filled yet.
+    CacheStarting,
+    /// A PodDisruptionBudget allows no eviction now.
+    BudgetRefusal,
+    /// Several budgets cover a pod, so that it can never be evicted.
+    SeveralBudgets,
+    NamespaceTerminating,
+    /// An admission webhook did not answer, which says nothing about the object.
+    WebhookDown,
+    ConversionDown,
+    /// A webhook, or the view, cannot answer a dry run.
+    NoDryRun,
+    /// A webhook or an admission policy refuses it, in words of its author's that prove nothing.
+    PolicyRefusal,
+    QuotaExceeded,
+    /// A server-side apply reports an object that does not fit its schema as an internal error.
+    SchemaMismatch,
+    /// Under strict validation.
+    UnknownFields,
+    /// The server's own validation lets no update change the field.
+    Immutable,
+    /// Another Service has the address or the port.
+    Allocated,
+    Invalid,
+    Other,
+}
 
-    pub(super) fn local(reason: &str, message: String) -> Self {
-        Self { code: 0, reason: reason.into(), message, repeated: false }
-    }
-
-    pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = match status.text("/message") {
-            "" => format!("HTTP {code}: {}", crate::text::shorten(String::from_utf8_lossy(body).trim(), 200)),
-            message => message.to_owned(),
-        };
-        Self { code, reason: status.text("/reason").into(), message, repeated: false }
-    }
-
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    /// Denied by RBAC, as opposed to by admission, which answers 403 too.
-    pub fn is_denied(&self) -> bool {
-        self.code == 403 && self.message.contains("User \"") && self.message.contains(" cannot ")
-    }
-
-    pub fn already_exists(&self) -> bool {
-        self.reason == "AlreadyExists"
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409 && !self.already_exists()
-    }
-
-    pub fn is_expired(&self) -> bool {
-        self.code == 410
-    }
-
-    /// The server is too busy. An eviction's refusal has the same status, and so has a kind whose cache cannot start.
-    pub(super) fn is_throttling(&self) -> bool {
-        self.code == 429
-            && !self.is_budget_refusal()
-            && !self.message.contains("initializing")
-            && !self.is_conversion_failure()
-    }
-
-    pub(super) fn is_budget_refusal(&self) -> bool {
-        self.message.contains("disruption budget")
-    }
-
-    pub fn is_conversion_failure(&self) -> bool {
-        self.message.contains("conversion webhook for")
-    }
-
-    /// A webhook did not answer, which says nothing about the object.
-    pub fn is_webhook_down(&self) -> bool {
-        self.is_conversion_failure() || self.message.contains("failed calling webhook")
-    }
-
-    /// The object does not fit its schema, which a server-side apply reports as an internal error.
-    pub fn is_schema_mismatch(&self) -> bool {
-        const SIGNS: [&str; 5] = [
+impl ErrorKind {
+    fn of(code: u16, status: &Value) -> Self {
+        const SCHEMA_SIGNS: [&str; 5] = [
             "failed to create typed",
             "failed to create manager",
             "failed to convert",
             "failed to prune",
             "failed to merge",
         ];
-        self.code == 500 && SIGNS.iter().any(|sign| self.message.contains(sign))
+        let (message, causes) = (status.text("/message"), status.items("/details/causes"));
+        let says = |words: &str| message.contains(words);
+        let has_cause = |reason: &str| causes.iter().any(|cause| cause["reason"] == reason);
+        let is_by_webhook = message.starts_with("admission webhook \"");
+        match code {
+            _ if is_by_webhook && message.ends_with("does not support dry run") && !says(" denied the request") => {
+                Self::NoDryRun
+            }
+            _ if is_by_webhook || (says("ValidatingAdmissionPolicy '") && says("denied request")) => {
+                Self::PolicyRefusal
+            }
+            401 => Self::Unauthorized,
+            403 if has_cause("NamespaceTerminating") => Self::NamespaceTerminating,
+            403 if says("User \"") && says(" cannot ") => Self::Denied,
+            403 if says("exceeded quota") => Self::QuotaExceeded,
+            404 => Self::NotFound,
+            409 if status["reason"] == "AlreadyExists" => Self::AlreadyExists,
+            409 => Self::Conflict,
+            410 => Self::Expired,
+            422 if causes.iter().map(verdict).any(is_about_immutability) => Self::Immutable,
+            422 if causes.iter().map(verdict).any(|verdict| verdict.contains("already allocated")) => Self::Allocated,
+            400 | 422 if says(STRICT) => Self::UnknownFields,
+            400 | 422 => Self::Invalid,
+            429 if has_cause("DisruptionBudget") => Self::BudgetRefusal,
+            429 | 500.. if says("conversion webhook for") => Self::ConversionDown,
+            429 | 500.. if says("storage is (re)initializing") => Self::CacheStarting,
+            429 => Self::Throttled,
+            500.. if says("failed calling webhook") => Self::WebhookDown,
+            500 if says("more than one PodDisruptionBudget") => Self::SeveralBudgets,
+            500 if SCHEMA_SIGNS.into_iter().any(says) => Self::SchemaMismatch,
+            _ => Self::Other,
+        }
+    }
+}
+
+const STRICT: &str = "strict decoding error";
+
+/// What validation says about a field, without the value that it quotes, which is the user's text.
+fn verdict(cause: &Value) -> &str {
+    match (cause.text("/reason"), cause.text("/message")) {
+        ("FieldValueForbidden", message) => message.lines().next().unwrap_or_default(),
+        ("FieldValueInvalid", message) => message.rsplit(": ").next().unwrap_or_default(),
+        _ => "",
+    }
+}
+
+fn is_about_immutability(verdict: &str) -> bool {
+    const SIGNS: [&str; 7] = [
+        "immutable",
+        "updates to statefulset spec",
+        "may not change",
+        "cannot change roleRef",
+        "may not be changed",
+        "updates to parameters are forbidden",
+        "updates to provisioner are forbidden",
+    ];
+    SIGNS.iter().any(|sign| verdict.contains(sign))
+}
+
+impl ApiError {
+    pub(super) fn local(kind: ErrorKind, message: String) -> Self {
+        Self { kind, code: 0, message, repeated: false }
+    }
+
+    pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = match status.text("/message") {
+            "" => format!("HTTP {code}: {}", shorten(String::from_utf8_lossy(body).trim(), 200)),
+            message => message.to_owned(),
+        };
+        Self { kind: ErrorKind::of(code, &status), code, message, repeated: false }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.kind == ErrorKind::NotFound
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.kind == ErrorKind::Denied
+    }
+
+    pub fn already_exists(&self) -> bool {
+        self.kind == ErrorKind::AlreadyExists
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.kind == ErrorKind::Conflict
+    }
+
+    /// Nothing can be asked of the server now, or not with these credentials.
+    pub fn is_cut_off(&self) -> bool {
+        use ErrorKind::*;
+        matches!(self.kind, Unreachable { .. } | TimedOut | Unusable | LeaseLost | Unauthorized)
+    }
+
+    pub fn is_webhook_down(&self) -> bool {
+        matches!(self.kind, ErrorKind::WebhookDown | ErrorKind::ConversionDown)
     }
 
     /// The server has understood the object, and will not have it.
     pub fn is_invalid(&self) -> bool {
-        matches!(self.code, 400 | 422) || self.is_schema_mismatch()
+        matches!(self.code, 400 | 422) || self.kind == ErrorKind::SchemaMismatch
     }
 
-    pub fn is_immutable(&self) -> bool {
-        const SIGNS: [&str; 7] = [
-            "immutable",
-            "updates to statefulset spec",
-            "may not change",
-            "cannot change roleRef",
-            "may not be changed",
-            "updates to parameters are forbidden",
-            "updates to provisioner are forbidden",
-        ];
-        self.code == 422 && SIGNS.iter().any(|sign| self.message.contains(sign))
+    /// Whether the same request may do better in a while.
+    pub fn may_pass(&self) -> bool {
+        use ErrorKind::*;
+        matches!(self.code, 0 | 409 | 410 | 429 | 500..) && !matches!(self.kind, SeveralBudgets | SchemaMismatch)
+    }
+
+    /// A delete's precondition named an object that has gone, and another has its name.
+    pub(super) fn is_other_uid(&self) -> bool {
+        self.is_conflict() && self.message.contains("UID")
+    }
+
+    /// The admission webhook that refused, or did not answer.
+    pub fn webhook(&self) -> Option<&str> {
+        self.message.split_once("webhook \"")?.1.split('"').next()
+    }
+
+    /// The names of the objects for want of which the server refuses.
+    pub fn missing(&self) -> impl Iterator<Item = &str> {
+        let is_for_want = self.message.contains("not found") || self.message.contains("was found");
+        let quoted = self.message.split('"').skip(1).step_by(2);
+        let bare = self.message.split(" name ").skip(1).filter_map(|rest| rest.split(' ').next());
+        quoted.chain(bare).filter(move |_| is_for_want)
+    }
+
+    pub fn misses_namespace(&self) -> bool {
+        self.is_not_found() && self.message.starts_with("namespaces")
+    }
+
+    /// The fields that strict validation does not know.
+    pub fn unknown_fields(&self) -> Vec<&str> {
+        let listed = self.message.rsplit_once(STRICT).map_or("", |(_, listed)| listed);
+        listed.split("unknown field ").skip(1).filter_map(|field| field.split('"').nth(1)).collect()
+    }
+
+    /// The message without the name at its start, and without whole objects quoted in it.
+    pub fn cause(&self) -> String {
+        static QUOTED: LazyLock<regex::Regex> = LazyLock::new(|| {
+            regex::Regex::new(r#"Invalid value: "?(?:[\w.*\[\]]*\{.*?\}|\[.*?\])"?: "#).expect("the pattern is valid")
+        });
+        let causes = self.message.split_once(" is invalid: ").map_or(&*self.message, |(_, causes)| causes);
+        shorten(QUOTED.replace_all(causes, "").lines().next().unwrap_or_default(), 400)
     }
 }
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        let hint = match error.code {
-            0 if error.reason == ApiError::FENCED => "another run has taken the release over; see `chartup history`",
-            0 => {
+        let hint = match error.kind {
+            ErrorKind::LeaseLost => "another run has taken the release over; see `chartup history`",
+            ErrorKind::Unauthorized => {
+                "the cluster does not accept these credentials; log in again, or choose another --kube-context"
+            }
+            ErrorKind::Denied => "ask for that permission, or choose another --kube-context",
+            ErrorKind::ConversionDown => "bring the CRD's conversion webhook up, then try again",
+            _ if error.is_cut_off() => {
                 "check that the cluster is up and in reach, and that --kubeconfig and --kube-context name the right one"
             }
-            401 => "the cluster does not accept these credentials; log in again, or choose another --kube-context",
-            403 if error.is_denied() => "ask for that permission, or choose another --kube-context",
-            _ if error.is_conversion_failure() => "bring the CRD's conversion webhook up, then try again",
             _ => return Error::new(error.message),
         };
         Error::new(error.message).with_hint(hint)
@@ -134,5 +254,53 @@ impl<T> Absent<T> for ApiResult<T> {
             Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::ErrorKind::*;
+    use super::*;
+
+    fn refusal(code: u16, message: &str, cause: &str) -> ApiError {
+        let status = json!({"message": message, "details": {"causes": [{"reason": cause, "message": message}]}});
+        ApiError::from_status(code, status.to_string().as_bytes())
+    }
+
+    #[test]
+    fn only_the_servers_own_verdict_decides_the_kind() {
+        let policy =
+            "deployments.apps \"a\" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request:";
+        let webhook = "admission webhook \"w.example.io\" denied the request:";
+        for (code, message, cause, kind) in [
+            (422, "Invalid value: {\"a\": 1}: field is immutable", "FieldValueInvalid", Immutable),
+            (422, "Forbidden: field is immutable when `immutable` is set", "FieldValueForbidden", Immutable),
+            (422, "Invalid value: \"x: immutable\": must be a DNS label", "FieldValueInvalid", Invalid),
+            (422, "Not found: \"immutable\"", "FieldValueNotFound", Invalid),
+            (422, &format!("{policy} use an immutable tag"), "", PolicyRefusal),
+            (422, &format!("{webhook} field is immutable"), "FieldValueInvalid", PolicyRefusal),
+            (403, &format!("{webhook} User \"a\" cannot do that"), "", PolicyRefusal),
+            (404, &format!("{webhook} not found"), "", PolicyRefusal),
+            (500, &format!("{webhook} failed calling webhook"), "", PolicyRefusal),
+            (400, "admission webhook \"w\" does not support dry run", "", NoDryRun),
+            (403, "pods is forbidden: User \"a\" cannot list resource", "", Denied),
+            (403, "forbidden: exceeded quota: q", "", QuotaExceeded),
+            (422, "Invalid value: 30000: provided port is already allocated", "FieldValueInvalid", Allocated),
+            (429, "Cannot evict pod", "DisruptionBudget", BudgetRefusal),
+            (429, "storage is (re)initializing", "", CacheStarting),
+            (429, "Too many requests", "", Throttled),
+            (500, "Internal error occurred: failed calling webhook \"w\": EOF", "", WebhookDown),
+            (500, "failed to create typed patch object", "", SchemaMismatch),
+        ] {
+            assert_eq!(refusal(code, message, cause).kind, kind, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_quoted_object_is_left_out_of_the_cause() {
+        let message = r#"Deployment.apps "a" is invalid: spec.selector: Invalid value: {"matchLabels":{"a":"b"}}: field is immutable"#;
+        assert_eq!(refusal(422, message, "").cause(), "spec.selector: field is immutable");
     }
 }

@@ -3,7 +3,7 @@
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{ApiError, ApiResult};
+use super::{ApiError, ApiResult, ErrorKind};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Permit {
@@ -27,8 +27,8 @@ impl Fence {
                 permit.wait_for(|permit| !matches!(permit, Permit::Until(end) if *end <= Instant::now())).await;
             match settled.map(|permit| permit.clone()) {
                 Ok(Permit::Until(_)) => {}
-                Ok(Permit::Revoked(why)) => return Err(ApiError::local(ApiError::FENCED, why)),
-                Err(_) => return Err(ApiError::local(ApiError::FENCED, "the run's Lease has lapsed".into())),
+                Ok(Permit::Revoked(why)) => return Err(ApiError::local(ErrorKind::LeaseLost, why)),
+                Err(_) => return Err(ApiError::local(ErrorKind::LeaseLost, "the run's Lease has lapsed".into())),
             }
         }
         Ok(())

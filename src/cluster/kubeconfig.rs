@@ -58,7 +58,7 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
     let unusable = |cause: &dyn std::error::Error| {
         Error::new(format!(
             "cannot use the kubeconfig: {}",
-            crate::text::shorten(cause.to_string().lines().next().unwrap_or(""), 300)
+            crate::base::text::shorten(cause.to_string().lines().next().unwrap_or(""), 300)
         ))
         .with_hint("name a kubeconfig with --kubeconfig or KUBECONFIG, and its context with --kube-context")
     };
@@ -82,7 +82,7 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
                 return Config::incluster().map_err(|_| {
                     Error::new(format!(
                         "there is no kubeconfig at {}",
-                        crate::text::some_of(paths.iter().map(|path| path.display()), 5)
+                        crate::base::text::some_of(paths.iter().map(|path| path.display()), 5)
                     ))
                     .with_hint("name one with --kubeconfig or KUBECONFIG")
                 });
@@ -95,7 +95,7 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
     if let Some(context) =
         options.context.as_ref().filter(|name| !kubeconfig.contexts.iter().any(|known| known.name == **name))
     {
-        let known = crate::text::some_of(kubeconfig.contexts.iter().map(|context| &context.name), 10);
+        let known = crate::base::text::some_of(kubeconfig.contexts.iter().map(|context| &context.name), 10);
         return Err(
             Error::new(format!("the kubeconfig has no context {context:?}")).with_hint(format!("it has: {known}"))
         );

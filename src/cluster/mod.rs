@@ -1,30 +1,34 @@
-//! The connection to the API server: requests, discovery, lists and watches.
+//! The API server: requests, typed errors, discovery, and the read-only [`View`].
 
-mod ancestry;
 mod connect;
 mod discovery;
 mod error;
 mod fence;
 mod kubeconfig;
 mod login;
+#[cfg(test)]
+mod offline;
+mod overlay;
 mod read;
 mod resource;
 mod rights;
 mod throttle;
 mod transport;
+mod view;
 mod watch;
 mod write;
 
-pub use ancestry::{Children, Doomed};
 pub use connect::{Cluster, ConnectOptions, Identity};
 pub use discovery::Discovery;
-pub use error::{Absent, ApiError, ApiResult};
+pub use error::{Absent, ApiError, ApiResult, ErrorKind};
 pub use fence::{Fence, Permit};
 pub use kubeconfig::Endpoint;
+pub use overlay::{ComingCrd, Fate, Layer};
 pub use read::Listing;
 pub use resource::{Resource, Target};
 pub use rights::{Need, Needs};
-pub use transport::Request;
+pub use transport::{Request, Warnings};
+pub use view::View;
 pub use watch::Change;
 pub use write::{Patch, Propagation, Writer};
 

@@ -1,13 +1,11 @@
 //! Gets and paged lists.
 
-use std::collections::{BTreeMap, HashMap};
-
-use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Absent, ApiResult, Cluster, Request, Resource, Target};
+use super::{Absent, ApiError, ApiResult, Cluster, ErrorKind, Request, Resource, Target};
+use crate::Result;
 use crate::object::{Fields, ObjectId};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -16,8 +14,6 @@ const PAGE_SIZE: usize = 500;
 /// The server goes through all that is left of a list for each page, so a long list soon gets pages of this size.
 const LONG_PAGE_BYTES: usize = 8 << 20;
 const SHORT_PAGES: usize = 6;
-/// From this many objects of one kind and namespace, a list is quicker than a get for each.
-const WORTH_A_LIST: usize = 48;
 
 /// Which objects to list.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +67,19 @@ impl Listing {
         Self { impatient: true, ..self }
     }
 
+    /// For objects that are not on the server. It knows the selectors that chartup writes itself: `key` and `key=value`.
+    pub(super) fn holds(&self, object: &Value) -> bool {
+        let has_label = |term: &str| match term.split_once('=') {
+            Some((key, value)) => object.label(key) == value,
+            None => term.is_empty() || !object.label(term).is_empty(),
+        };
+        let has_field = |(path, value): (&str, &str)| object.text(&format!("/{}", path.replace('.', "/"))) == value;
+        ObjectId::of(object).is(&self.resource.group, &self.resource.kind)
+            && (self.namespace.is_empty() || !self.resource.namespaced || self.namespace == object.namespace())
+            && self.labels.split(',').all(has_label)
+            && self.fields.split_once('=').is_none_or(has_field)
+    }
+
     pub(super) fn request(&self) -> Request {
         let request = Request::get(self.resource.path(&self.namespace));
         let request = request.query("labelSelector", &self.labels).query("fieldSelector", &self.fields);
@@ -88,7 +97,7 @@ impl Listing {
 }
 
 /// One page of a list. Its items are parsed one at a time, which keeps memory near the size of the reply.
-pub struct Page {
+struct Page {
     listing: Listing,
     items: Vec<Box<RawValue>>,
     version: String,
@@ -97,11 +106,11 @@ pub struct Page {
 
 impl Page {
     pub fn objects(&self) -> impl Iterator<Item = ApiResult<Value>> {
-        self.items.iter().map(|item| match serde_json::from_str(item.get()) {
+        self.items.iter().map(|item| match crate::base::json::parse(item.get().as_bytes()) {
             Ok(object) => Ok(self.listing.typed(object)),
             Err(cause) => {
                 let message = format!("cannot read an item of {}: {cause}", self.listing.resource.qualified());
-                Err(super::ApiError::local("Unreadable", message))
+                Err(ApiError::local(ErrorKind::Unusable, message))
             }
         })
     }
@@ -116,29 +125,20 @@ impl Page {
             fitting
         })
     }
-
-    pub fn is_last(&self) -> bool {
-        self.next.is_empty()
-    }
-
-    /// Where the next page starts; `None` after the last.
-    pub fn next_token(&self) -> Option<String> {
-        (!self.is_last()).then(|| self.next.clone())
-    }
 }
 
 impl Cluster {
-    pub(crate) async fn get(&self, target: &Target) -> ApiResult<Option<Value>> {
+    pub(super) async fn get(&self, target: &Target) -> ApiResult<Option<Value>> {
         self.json(Request::get(target.path())).await.or_absent()
     }
 
     /// What it gives does not say its kind.
-    pub(crate) async fn get_metadata(&self, target: &Target) -> ApiResult<Option<Value>> {
+    pub(super) async fn get_metadata(&self, target: &Target) -> ApiResult<Option<Value>> {
         self.json(Request::get(target.path()).accept(METADATA)).await.or_absent()
     }
 
     /// The page at `token`, which is empty for the first. The token expires after some minutes.
-    pub(crate) async fn page(&self, listing: &Listing, token: &str) -> ApiResult<Page> {
+    async fn page(&self, listing: &Listing, token: &str) -> ApiResult<Page> {
         #[derive(Deserialize)]
         struct List {
             items: Option<Vec<Box<RawValue>>>,
@@ -157,17 +157,6 @@ impl Cluster {
         })
     }
 
-    /// Folds over every object, fetching each page while the one before is worked on. If the list's token expires it
-    /// starts again, from a fresh `start`, so the result is always of one moment.
-    pub(crate) async fn fold<T, E: From<super::ApiError>>(
-        &self,
-        listing: &Listing,
-        start: impl FnMut() -> Result<T, E>,
-        visit: impl FnMut(&mut T, Value) -> Result<(), E>,
-    ) -> Result<T, E> {
-        Ok(self.fold_with_version(listing, start, visit).await?.0)
-    }
-
     /// The objects, and the resource version that they are of.
     pub(super) async fn snapshot(&self, listing: &Listing) -> ApiResult<(Vec<Value>, String)> {
         let keep = |objects: &mut Vec<Value>, object| {
@@ -177,7 +166,9 @@ impl Cluster {
         self.fold_with_version(listing, || Ok(Vec::new()), keep).await
     }
 
-    async fn fold_with_version<T, E: From<super::ApiError>>(
+    /// Fetches each page while the one before is worked on. If the list's token expires it starts again, from a fresh
+    /// `start`, so the result is always of one moment.
+    pub(super) async fn fold_with_version<T, E: From<ApiError>>(
         &self,
         listing: &Listing,
         mut start: impl FnMut() -> Result<T, E>,
@@ -189,7 +180,7 @@ impl Cluster {
             let (mut page, mut number) = (self.page(listing, "").await?, 0);
             loop {
                 number += 1;
-                let ahead = page.next_token().map(|token| {
+                let ahead = Some(page.next.clone()).filter(|token| !token.is_empty()).map(|token| {
                     let (cluster, listing) = (self.clone(), page.sequel(number));
                     tokio::spawn(async move { cluster.page(&listing, &token).await })
                 });
@@ -198,8 +189,8 @@ impl Cluster {
                 }
                 let Some(ahead) = ahead else { return Ok((state, page.version)) };
                 drop(page);
-                page = match ahead.await.map_err(|cause| super::ApiError::local("Internal", cause.to_string()))? {
-                    Err(error) if error.is_expired() && restarts < 5 => {
+                page = match ahead.await.map_err(|cause| ApiError::local(ErrorKind::Unusable, cause.to_string()))? {
+                    Err(error) if error.kind == ErrorKind::Expired && restarts < 5 => {
                         restarts += 1;
                         continue 'list;
                     }
@@ -209,49 +200,9 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn list(&self, listing: &Listing) -> ApiResult<Vec<Value>> {
-        self.list_where(listing, |_| true).await
-    }
-
-    pub(crate) async fn list_where(&self, listing: &Listing, wanted: impl Fn(&Value) -> bool) -> ApiResult<Vec<Value>> {
-        let keep = |objects: &mut Vec<Value>, object| {
-            objects.extend(Some(object).filter(&wanted));
-            Ok(())
-        };
-        self.fold(listing, || Ok(Vec::new()), keep).await
-    }
-
-    async fn has_at_most(&self, listing: &Listing, most: usize) -> bool {
+    pub(super) async fn has_at_most(&self, listing: &Listing, most: usize) -> bool {
         let first = self.json(listing.request().query("limit", "1").accept(METADATA_LIST)).await;
         let left = first.ok().and_then(|page| page["metadata"]["remainingItemCount"].as_u64());
         left.is_some_and(|left| left < most as u64)
-    }
-
-    /// Those of the targets that exist.
-    pub(crate) async fn get_many<'a>(
-        &self,
-        targets: impl IntoIterator<Item = &'a Target>,
-    ) -> ApiResult<HashMap<ObjectId, Value>> {
-        let mut groups: BTreeMap<_, BTreeMap<&str, &Target>> = BTreeMap::new();
-        for target in targets {
-            groups.entry((&target.resource, &target.namespace)).or_default().insert(&target.name, target);
-        }
-        let read = groups.into_iter().map(|((resource, namespace), mut wanted)| async move {
-            let mut found = Vec::new();
-            // The label keeps Helm's own records, and other people's objects, out of the reply.
-            for labels in ["app.kubernetes.io/managed-by=Helm", ""] {
-                let listing = Listing::of(resource).within(namespace).labelled(labels);
-                if wanted.len() >= WORTH_A_LIST
-                    && (!labels.is_empty() || self.has_at_most(&listing, wanted.len() * 4).await)
-                {
-                    let listed = self.list_where(&listing, |object| wanted.contains_key(object.name())).await;
-                    found.extend(listed.into_iter().flatten().inspect(|object| _ = wanted.remove(object.name())));
-                }
-            }
-            found.extend(try_join_all(wanted.values().map(|target| self.get(target))).await?.into_iter().flatten());
-            ApiResult::Ok(found)
-        });
-        let objects = try_join_all(read.collect::<Vec<_>>()).await?.into_iter().flatten();
-        Ok(objects.map(|object| (ObjectId::of(&object), object)).collect())
     }
 }

@@ -1,12 +1,12 @@
 //! Where kinds and objects live in the API.
 
-use serde::{Deserialize, Serialize};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
 use crate::object::{CRD_GROUP, CRD_KIND, Fields, ObjectId};
 
 /// One served version of a kind.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Resource {
     pub group: String,
     pub version: String,
@@ -31,6 +31,23 @@ impl Resource {
 
     pub fn namespaces() -> Self {
         Self { namespaced: false, ..Self::core("Namespace") }
+    }
+
+    pub fn claims() -> Self {
+        Self::core("PersistentVolumeClaim")
+    }
+
+    pub fn volumes() -> Self {
+        Self { namespaced: false, ..Self::core("PersistentVolume") }
+    }
+
+    pub fn pods() -> Self {
+        Self::core("Pod")
+    }
+
+    /// A kind of the group `apps`.
+    pub fn apps(kind: &str) -> Self {
+        Self { group: "apps".into(), ..Self::core(kind) }
     }
 
     pub fn nodes() -> Self {
@@ -76,9 +93,8 @@ impl Resource {
 }
 
 /// The address of one object.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
-    #[serde(flatten)]
     pub resource: Resource,
     pub namespace: String,
     pub name: String,
@@ -106,13 +122,7 @@ impl std::fmt::Display for Target {
 }
 
 /// Percent-encodes a path segment or a query value.
-pub(super) fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for byte in text.bytes() {
-        match byte.is_ascii_alphanumeric() || b"-._~:".contains(&byte) {
-            true => escaped.push(char::from(byte)),
-            false => escaped.push_str(&format!("%{byte:02X}")),
-        }
-    }
-    escaped
+pub(super) fn escape(text: &str) -> impl std::fmt::Display {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
+    percent_encoding::utf8_percent_encode(text, ESCAPED)
 }

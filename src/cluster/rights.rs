@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
-use super::{ApiResult, Cluster, Resource, Target};
+use super::{ApiResult, Resource, Target, View};
 
 /// A verb, a kind and a namespace.
 pub type Need = (&'static str, Resource, String);
@@ -33,8 +33,8 @@ impl Needs {
     }
 }
 
-impl Cluster {
-    pub(crate) async fn unmet<'a>(&self, needs: &'a Needs) -> ApiResult<Vec<&'a Need>> {
+impl View {
+    pub async fn unmet<'a>(&self, needs: &'a Needs) -> ApiResult<Vec<&'a Need>> {
         if self.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await? {
             return Ok(Vec::new());
         }

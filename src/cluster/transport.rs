@@ -1,5 +1,7 @@
 //! Sends one request, with a deadline and bounded retries.
 
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +14,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::connect::root_cause;
 use super::login::Pass;
 use super::resource::escape;
-use super::{ApiError, ApiResult, Cluster, Fence};
+use super::{ApiError, ApiResult, Cluster, ErrorKind, Fence};
+use crate::Result;
+use crate::base::json;
 
 /// Just past the server's own limit for a request.
 const DEADLINE: Duration = Duration::from_secs(65);
@@ -23,8 +27,8 @@ const ATTEMPTS: u32 = 10;
 /// Attempts to reach a server that has never answered: a wrong address should fail quickly.
 const FIRST_ATTEMPTS: u32 = 6;
 
-const UNUSABLE: &str = "Unusable";
-const TIMED_OUT: &str = "TimedOut";
+/// Collects the `Warning` headers of the requests that are given it.
+pub type Warnings = Arc<Mutex<BTreeSet<String>>>;
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -34,6 +38,7 @@ pub struct Request {
     body: Option<(&'static str, Bytes)>,
     attempts: u32,
     fence: Option<Fence>,
+    warnings: Option<Warnings>,
 }
 
 impl Request {
@@ -42,7 +47,7 @@ impl Request {
     }
 
     pub(super) fn new(method: Method, url: String) -> Self {
-        Self { method, url, accept: "application/json", body: None, attempts: ATTEMPTS, fence: None }
+        Self { method, url, accept: "application/json", body: None, attempts: ATTEMPTS, fence: None, warnings: None }
     }
 
     /// Adds a query parameter, unless its value is empty.
@@ -71,20 +76,20 @@ impl Request {
         Self { body: Some((content_type, body.to_string().into())), ..self }
     }
 
-    pub(super) fn behind(self, fence: &Fence) -> Self {
-        Self { fence: Some(fence.clone()), ..self }
+    pub(super) fn behind(self, fence: &Fence, warnings: &Warnings) -> Self {
+        Self { fence: Some(fence.clone()), warnings: Some(warnings.clone()), ..self }
     }
 }
 
 impl Cluster {
     pub(crate) async fn json(&self, request: Request) -> ApiResult<Value> {
         let body = self.send(&request).await?;
-        serde_json::from_slice(&body).map_err(|cause| self.not_kubernetes(&request, cause))
+        json::parse(&body).map_err(|cause| self.not_kubernetes(&request, cause))
     }
 
     pub(super) fn not_kubernetes(&self, request: &Request, cause: serde_json::Error) -> ApiError {
         ApiError::local(
-            UNUSABLE,
+            ErrorKind::Unusable,
             format!("{}{} did not answer as an API server does: {cause}", self.0.server, request.url),
         )
     }
@@ -119,26 +124,26 @@ impl Cluster {
     ) -> bool {
         let mut seen = self.seen();
         let just_restarted = seen.last_outage.is_some_and(|outage| outage.elapsed() < Duration::from_secs(5));
-        match error.code {
-            0 if error.reason == UNUSABLE || error.reason == ApiError::FENCED => false,
-            0 if !seen.answered => {
-                error.reason != TIMED_OUT && attempt < FIRST_ATTEMPTS && started.elapsed().as_secs() < 8
+        match (error.kind, error.code) {
+            (ErrorKind::Unusable | ErrorKind::LeaseLost, _) => false,
+            (ErrorKind::TimedOut, _) => seen.answered,
+            (ErrorKind::Unreachable { .. }, _) if !seen.answered => {
+                attempt < FIRST_ATTEMPTS && started.elapsed().as_secs() < 8
             }
-            0 => {
-                if error.message.contains("refused") {
+            (ErrorKind::Unreachable { is_refused }, _) => {
+                if is_refused {
                     seen.last_outage = Some(Instant::now());
                 }
-                error.reason == TIMED_OUT || started.elapsed() < OUTAGE
+                started.elapsed() < OUTAGE
             }
             // A server that is starting answers before it has loaded its roles and CRDs.
-            401 | 403 | 503 if just_restarted => true,
+            (_, 401 | 403 | 503) if just_restarted => true,
             // A credential that worked may be between two renewals.
-            401 if seen.accepted && self.0.login.can_renew() => refusals < request.attempts,
-            _ if error.is_schema_mismatch() => false,
-            _ if error.is_throttling() && request.attempts == ATTEMPTS => started.elapsed() < OUTAGE,
-            429 if error.is_budget_refusal() => false,
-            _ if error.is_conversion_failure() => refusals < 2,
-            429 | 500 | 502 | 503 | 504 => refusals < request.attempts,
+            (ErrorKind::Unauthorized, _) => seen.accepted && self.0.login.can_renew() && refusals < request.attempts,
+            (ErrorKind::SchemaMismatch | ErrorKind::BudgetRefusal, _) => false,
+            (ErrorKind::Throttled, _) if request.attempts == ATTEMPTS => started.elapsed() < OUTAGE,
+            (ErrorKind::ConversionDown, _) => refusals < 2,
+            (_, 429 | 500 | 502 | 503 | 504) => refusals < request.attempts,
             _ => false,
         }
     }
@@ -161,23 +166,24 @@ impl Cluster {
             .await
             .unwrap_or_else(|_| {
                 Err(ApiError::local(
-                    TIMED_OUT,
+                    ErrorKind::TimedOut,
                     format!("{} did not answer within {} s", self.0.server, deadline.as_secs()),
                 ))
             })
             .map_err(|error| (error, None))?;
-        self.note(&head.headers, request.method != Method::GET);
+        self.note(&head.headers, request);
         let refusal = (!head.status.is_success()).then(|| ApiError::from_status(head.status.as_u16(), &body));
         self.seen().accepted |= refusal.is_none();
         if let Some(slot) = slot {
-            self.0.throttle.leave(slot, refusal.as_ref().is_some_and(ApiError::is_throttling));
+            self.0.throttle.leave(slot, refusal.as_ref().is_some_and(|it| it.kind == ErrorKind::Throttled));
         }
         refusal.map_or(Ok(body), |refusal| Err((refusal, asked_to_wait(&head.headers))))
     }
 
     /// Sends it once more if the server refuses a credential that has a successor.
     pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Body>> {
-        let unusable = |error: crate::Error| ApiError { code: 401, ..ApiError::local(UNUSABLE, error.to_string()) };
+        let unusable =
+            |error: crate::Error| ApiError { code: 401, ..ApiError::local(ErrorKind::Unauthorized, error.to_string()) };
         let pass = self.0.login.pass().await.map_err(unusable)?;
         let reply = self.open_with(&pass, request).await?;
         if reply.status() == StatusCode::UNAUTHORIZED
@@ -199,26 +205,25 @@ impl Cluster {
         }
         let body = request.body.as_ref().map(|(_, body)| body.clone()).unwrap_or_default();
         let built = builder.body(Body::from(body));
-        let built =
-            built.map_err(|cause| ApiError::local(UNUSABLE, format!("cannot request {}: {cause}", request.url)))?;
+        let built = built.map_err(|cause| {
+            ApiError::local(ErrorKind::Unusable, format!("cannot request {}: {cause}", request.url))
+        })?;
         let started = Instant::now();
         let reply = pass.client.send(built).await.map_err(|cause| self.unreachable(&cause));
-        if let Some(log) = &self.0.log {
-            let status = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status().as_u16().to_string());
-            log(format!("{} {}: {status} in {} ms", request.method, request.url, started.elapsed().as_millis()));
-        }
+        let status = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status().as_u16().to_string());
+        tracing::debug!("{} {}: {status} in {} ms", request.method, request.url, started.elapsed().as_millis());
         reply
     }
 
     fn unreachable(&self, cause: &kube::Error) -> ApiError {
         let text = root_cause(cause);
         let lasting = matches!(cause, kube::Error::Auth(_)) || text.contains("certificate");
-        let reason = if lasting { UNUSABLE } else { "Unreachable" };
-        ApiError::local(reason, format!("cannot reach the cluster at {}: {text}", self.0.server))
+        let is_refused = text.contains("refused");
+        let kind = if lasting { ErrorKind::Unusable } else { ErrorKind::Unreachable { is_refused } };
+        ApiError::local(kind, format!("cannot reach the cluster at {}: {text}", self.0.server))
     }
 
-    /// Warnings about reads concern kinds that the user never asked for.
-    fn note(&self, headers: &HeaderMap, is_write: bool) {
+    fn note(&self, headers: &HeaderMap, request: &Request) {
         let mut seen = self.seen();
         seen.answered = true;
         let date = headers.get("date").and_then(|date| date.to_str().ok());
@@ -227,12 +232,11 @@ impl Cluster {
             let ahead = date.duration_since(Timestamp::now());
             seen.clock_ahead = if ahead.as_secs().abs() < 3 { jiff::SignedDuration::ZERO } else { ahead };
         }
-        for warning in
-            headers.get_all("warning").iter().filter(|_| is_write).filter_map(|warning| warning.to_str().ok())
-        {
+        let Some(warnings) = &request.warnings else { return };
+        for warning in headers.get_all("warning").iter().filter_map(|warning| warning.to_str().ok()) {
             let text =
                 warning.split_once('"').map_or(warning, |(_, quoted)| quoted.strip_suffix('"').unwrap_or(quoted));
-            seen.warnings.insert(text.replace("\\\"", "\""));
+            warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(text.replace("\\\"", "\""));
         }
     }
 }
@@ -243,7 +247,6 @@ pub(super) fn asked_to_wait(headers: &HeaderMap) -> Option<Duration> {
 
 /// Doubles from 40 ms up to 2 s, with jitter so that parallel requests do not return together.
 pub(super) fn backoff(attempt: u32) -> Duration {
-    use std::hash::{BuildHasher, RandomState};
     let most = (20u64 << attempt.min(7)).min(2000);
-    Duration::from_millis(most / 2 + RandomState::new().hash_one(attempt) % (most / 2))
+    Duration::from_millis(fastrand::u64(most / 2..most))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::transport::asked_to_wait;
-use super::{ApiError, Cluster, Listing};
+use super::{ApiError, Cluster, ErrorKind, Listing};
 use crate::object::Fields;
 
 /// The server ends a watch after this long, so a silent connection is known to be dead a little later.
@@ -34,7 +34,7 @@ impl Cluster {
                     report(Change::All(objects));
                     version
                 }
-                Err(error) if error.is_expired() => continue,
+                Err(error) if error.kind == ErrorKind::Expired => continue,
                 Err(error) => return error,
             };
             while self.watch(&listing, &mut version, &report).await.is_some() {
@@ -60,7 +60,7 @@ impl Cluster {
         while let Some(frame) = timeout(patience, body.frame()).await.ok()? {
             buffer.extend(frame.ok()?.into_data().unwrap_or_default());
             while let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
-                let mut event: Value = serde_json::from_slice(&buffer[..end]).ok()?;
+                let mut event: Value = crate::base::json::parse(&buffer[..end]).ok()?;
                 buffer.drain(..=end);
                 let object = event.get_mut("object")?.take();
                 *version = object.resource_version().to_owned();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::transport::backoff;
-use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target};
+use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target, View, Warnings};
 use crate::object::managed::HELM;
 
 const JSON: &str = "application/json";
@@ -26,25 +26,36 @@ pub enum Propagation {
 /// Makes writes. Planners get one that only rehearses them.
 #[derive(Clone)]
 pub struct Writer {
-    cluster: Cluster,
+    view: View,
     /// `None` for dry runs.
     fence: Option<Fence>,
+    warnings: Warnings,
+    audit: Option<fn(&Target)>,
     manager: &'static str,
     validation: &'static str,
 }
 
 impl Cluster {
-    pub(crate) fn dry_run(&self) -> Writer {
-        Writer { cluster: self.clone(), fence: None, manager: HELM, validation: "" }
-    }
-
     /// For the runner alone.
     pub(crate) fn writer(&self, fence: Fence) -> Writer {
-        Writer { fence: Some(fence), ..self.dry_run() }
+        Writer { fence: Some(fence), ..self.view().dry_run() }
+    }
+}
+
+impl View {
+    pub fn dry_run(&self) -> Writer {
+        Writer {
+            view: self.clone(),
+            fence: None,
+            warnings: Warnings::default(),
+            audit: None,
+            manager: HELM,
+            validation: "",
+        }
     }
 
     /// Whether RBAC lets the user do this. The review is sent as a dry run, so that a plan makes no other request.
-    pub(crate) async fn may(&self, verb: &str, target: &Target, subresource: &str) -> ApiResult<bool> {
+    pub(super) async fn may(&self, verb: &str, target: &Target, subresource: &str) -> ApiResult<bool> {
         let (group, kind) = ("authorization.k8s.io", "SelfSubjectAccessReview");
         let reviews = Resource::new(group, "v1", kind, "selfsubjectaccessreviews", false);
         let review = json!({"apiVersion": reviews.api_version(), "kind": kind, "spec": {"resourceAttributes": {
@@ -60,28 +71,33 @@ impl Writer {
         Self { manager, ..self.clone() }
     }
 
+    /// It adds the server's warnings to `warnings`, and shows `audit` each target first.
+    pub fn observed(self, warnings: &Warnings, audit: fn(&Target)) -> Self {
+        Self { warnings: warnings.clone(), audit: Some(audit), ..self }
+    }
+
     /// Unknown fields become an error.
     pub fn strict(&self) -> Self {
         Self { validation: "Strict", ..self.clone() }
     }
 
     pub async fn create(&self, target: &Target, object: &Value) -> ApiResult<Value> {
-        self.write(Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object)).await
+        self.write(target, Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object)).await
     }
 
     pub async fn replace(&self, target: &Target, subresource: &str, object: &Value) -> ApiResult<Value> {
-        self.write(Request::new(Method::PUT, path(target, subresource)).body(JSON, object)).await
+        self.write(target, Request::new(Method::PUT, path(target, subresource)).body(JSON, object)).await
     }
 
     pub async fn patch(&self, target: &Target, subresource: &str, patch: Patch<'_>) -> ApiResult<Value> {
         let request = Request::new(Method::PATCH, path(target, subresource));
         match patch {
-            Patch::Merge(patch) => self.write(request.body("application/merge-patch+json", patch)).await,
+            Patch::Merge(patch) => self.write(target, request.body("application/merge-patch+json", patch)).await,
             Patch::Apply(object) => {
                 // An apply refuses unknown fields in any case. To warn, the server would parse it a second time.
                 let validation = if self.validation.is_empty() { "Ignore" } else { self.validation };
                 let request = request.body("application/apply-patch+yaml", object).query("force", "true");
-                Self { validation, ..self.clone() }.write(request).await
+                Self { validation, ..self.clone() }.write(target, request).await
             }
         }
     }
@@ -89,7 +105,7 @@ impl Writer {
     /// Deletes the object with this uid. It is no error if that one has gone already.
     pub async fn delete(&self, target: &Target, uid: &str, propagation: Propagation) -> ApiResult<()> {
         match self.delete_if(target, json!({"uid": uid}), propagation).await {
-            Err(error) if error.is_conflict() && error.message.contains("UID") => Ok(()),
+            Err(error) if error.is_other_uid() => Ok(()),
             other => other,
         }
     }
@@ -101,8 +117,8 @@ impl Writer {
             // With a body, the server reads no option from the query.
             options["dryRun"] = json!(["All"]);
         }
-        let request = self.guarded(Request::new(Method::DELETE, target.path()).body(JSON, &options));
-        self.cluster.send(&request).await.or_absent().map(drop)
+        let request = self.guarded(target, Request::new(Method::DELETE, target.path()).body(JSON, &options));
+        self.view.live()?.send(&request).await.or_absent().map(drop)
     }
 
     /// Asks once for the pod with this uid to go, which its budget may refuse. It is no error if it has gone already.
@@ -112,20 +128,21 @@ impl Writer {
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
         let request = Request::new(Method::POST, path(pod, "eviction")).body(JSON, &eviction).once();
-        match self.cluster.send(&self.guarded(request)).await {
+        match self.view.live()?.send(&self.guarded(pod, request)).await {
             Err(error) if error.is_not_found() => Ok(()),
             other => other.map(drop),
         }
     }
 
-    async fn write(&self, request: Request) -> ApiResult<Value> {
+    async fn write(&self, target: &Target, request: Request) -> ApiResult<Value> {
         let request = request.query("fieldManager", self.manager).query("fieldValidation", self.validation);
-        self.cluster.json(self.guarded(request)).await
+        self.view.live()?.json(self.guarded(target, request)).await
     }
 
-    fn guarded(&self, request: Request) -> Request {
+    fn guarded(&self, target: &Target, request: Request) -> Request {
+        self.audit.inspect(|audit| audit(target));
         match &self.fence {
-            Some(fence) => request.behind(fence),
+            Some(fence) => request.behind(fence, &self.warnings),
             None => request.query("dryRun", "All"),
         }
     }

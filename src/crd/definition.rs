@@ -1,9 +1,11 @@
 //! Reads a CRD, and the custom resources that it holds.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
 use super::prune;
-use crate::cluster::{ApiError, Cluster, Discovery, Listing, Resource};
+use crate::cluster::{ApiError, Discovery, ErrorKind, Listing, Resource, View};
 use crate::object::Fields;
 use crate::{Error, Result};
 
@@ -119,11 +121,13 @@ impl<'a> Crd<'a> {
         if let Some(schema) = live.schema(crate::object::split_api_version(object.api_version()).1) {
             prune::apply_defaults(&mut refilled, schema);
         }
-        let defaults = self.rewritten(&refilled).1;
+        let defaults: HashSet<_> = self.rewritten(&refilled).1.into_iter().collect();
         let differences = crate::object::diff::diff(&refilled, object);
-        let leaf = |path: &str| path.rsplit(['.', ']']).next().unwrap_or_default().to_owned();
-        let is_default = |path: &String| {
-            defaults.contains(path) && !differences.iter().any(|change| change.path.contains(&leaf(path)))
+        let mut is_set = HashMap::new();
+        let mut is_default = |path: &String| {
+            let leaf = path.rsplit(['.', ']']).next().unwrap_or_default().to_owned();
+            let differs = |leaf: &String| differences.iter().any(|change| change.path.contains(leaf));
+            defaults.contains(path) && !*is_set.entry(leaf).or_insert_with_key(differs)
         };
         lost.into_iter().filter(|path| !is_default(path)).collect()
     }
@@ -148,7 +152,7 @@ impl<'a> Crd<'a> {
     /// in can be listed, so each is tried after `preferred`; `start` is told which, and is called again for each fresh attempt.
     pub async fn fold<T>(
         self,
-        cluster: &Cluster,
+        view: &View,
         preferred: &str,
         shape: impl Fn(Listing) -> Listing,
         mut start: impl FnMut(&Resource) -> Result<T>,
@@ -165,7 +169,7 @@ impl<'a> Crd<'a> {
             let resource = self.resource(version);
             let listing = shape(Listing::of(&resource));
             let begin = || start(&resource).map_err(Visit::Visitor);
-            match cluster.fold(&listing, begin, |state, object| visit(state, object).map_err(Visit::Visitor)).await {
+            match view.fold(&listing, begin, |state, object| visit(state, object).map_err(Visit::Visitor)).await {
                 Ok(state) => return Ok(state),
                 Err(Visit::Visitor(error)) => return Err(error),
                 // A CRD whose names were never accepted has no endpoint, and no objects.
@@ -174,7 +178,7 @@ impl<'a> Crd<'a> {
                 }
                 Err(Visit::Api(error)) => {
                     // The server's cache cannot start without the webhook either, and says only that.
-                    let try_another = error.is_conversion_failure() || error.message.contains("initializing");
+                    let try_another = matches!(error.kind, ErrorKind::ConversionDown | ErrorKind::CacheStarting);
                     failure = error.into();
                     if !try_another {
                         break;
@@ -186,17 +190,17 @@ impl<'a> Crd<'a> {
     }
 
     /// The metadata of all of its objects.
-    pub async fn list_metadata(self, cluster: &Cluster) -> Result<Vec<Value>> {
+    pub async fn list_metadata(self, view: &View) -> Result<Vec<Value>> {
         let push = |objects: &mut Vec<Value>, object| {
             objects.push(object);
             Ok(())
         };
-        self.fold(cluster, self.storage(), Listing::metadata_only, |_| Ok(Vec::new()), push).await
+        self.fold(view, self.storage(), Listing::metadata_only, |_| Ok(Vec::new()), push).await
     }
 }
 
 /// The names of the live CRDs of these groups, or of all.
-pub async fn names_in_groups(cluster: &Cluster, groups: Option<&[String]>) -> Result<Vec<String>> {
+pub async fn names_in_groups(view: &View, groups: Option<&[String]>) -> Result<Vec<String>> {
     if groups.is_some_and(<[_]>::is_empty) {
         return Ok(Vec::new());
     }
@@ -204,7 +208,7 @@ pub async fn names_in_groups(cluster: &Cluster, groups: Option<&[String]>) -> Re
         let group = crd.name().split_once('.').map(|(_, group)| group.to_owned()).unwrap_or_default();
         groups.is_none_or(|groups| groups.contains(&group))
     };
-    let crds = cluster.list_where(&Listing::of(&Resource::crds()).metadata_only(), is_wanted).await;
+    let crds = view.list_where(&Listing::of(&Resource::crds()).metadata_only(), is_wanted).await;
     Ok(crds
         .map_err(|cause| Error::from(cause).context("cannot list CRDs"))?
         .iter()
@@ -213,14 +217,14 @@ pub async fn names_in_groups(cluster: &Cluster, groups: Option<&[String]>) -> Re
 }
 
 /// A live CRD, or an error that says what it may be called.
-pub async fn existing(cluster: &Cluster, name: &str) -> Result<Value> {
+pub async fn existing(view: &View, name: &str) -> Result<Value> {
     let is_name = !name.is_empty()
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
         && name.contains(char::is_alphanumeric);
-    if is_name && let Some(live) = cluster.get(&crate::cluster::Target::crd(name)).await? {
+    if is_name && let Some(live) = view.get(&crate::cluster::Target::crd(name)).await? {
         return Ok(live);
     }
-    let names = names_in_groups(cluster, None).await.unwrap_or_default();
+    let names = names_in_groups(view, None).await.unwrap_or_default();
     let word = name.to_lowercase();
     let nearest =
         names.iter().filter(|other| other.starts_with(&word) || strsim::damerau_levenshtein(other, &word) <= 3).min();

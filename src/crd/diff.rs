@@ -1,6 +1,5 @@
 //! How a CRD's schema changes.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Crd;
@@ -14,7 +13,7 @@ const NOW_DECLARED: &str = "now declared, and so validated";
 const NOT_ANY_KEY: &str = "no longer takes any key";
 const NOT_FREE_FORM: &str = "no longer free-form";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct SchemaChange {
     /// Empty for a change to the CRD as a whole.
     pub version: String,
@@ -23,8 +22,7 @@ pub struct SchemaChange {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Effect {
     FieldAdded,
     FieldRemoved,
@@ -178,8 +176,9 @@ impl Walk {
     }
 
     fn constraints(&mut self, old: &Value, new: &Value) {
-        let show =
-            |value: &Value| if value.is_null() { "none".into() } else { crate::text::shorten(&value.to_string(), 40) };
+        let show = |value: &Value| {
+            if value.is_null() { "none".into() } else { crate::base::text::shorten(&value.to_string(), 40) }
+        };
         let change = |key: &str| format!("{key} {} → {}", show(&old[key]), show(&new[key]));
         let differs = |key: &&str| {
             old[*key] != new[*key] && (old[*key].as_f64().is_none() || old[*key].as_f64() != new[*key].as_f64())
@@ -232,10 +231,13 @@ impl Walk {
         if differs(&"enum") {
             let gone: Vec<_> = old.items("/enum").iter().filter(|value| !new.items("/enum").contains(value)).collect();
             match (old["enum"].is_null(), new["enum"].is_null() || gone.is_empty()) {
-                (true, _) => {
-                    self.note(Effect::Breaking, format!("limited to {}", crate::text::some_of(new.items("/enum"), 4)))
+                (true, _) => self.note(
+                    Effect::Breaking,
+                    format!("limited to {}", crate::base::text::some_of(new.items("/enum"), 4)),
+                ),
+                (_, false) => {
+                    self.note(Effect::Breaking, format!("no longer takes {}", crate::base::text::some_of(gone, 4)))
                 }
-                (_, false) => self.note(Effect::Breaking, format!("no longer takes {}", crate::text::some_of(gone, 4))),
                 (_, true) => self.note(Effect::Compatible, "takes more values".into()),
             }
         }

@@ -1,13 +1,13 @@
 //! What a new CRD would do to the objects that exist.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
 use super::Crd;
 use super::diff::{SchemaChange, diff};
 use super::validate::{Validator, Violation};
-use crate::cluster::Cluster;
+use crate::cluster::View;
 use crate::object::{Fields, ObjectId, managed, split_api_version};
 use crate::{Error, Result};
 
@@ -123,7 +123,8 @@ impl<'a> Judge<'a> {
                 self.validators.get(version).filter(|_| !violations.is_empty() && version == read_as)
             {
                 let known = old.check(&present).violations;
-                violations.retain(|violation| !known.contains(violation));
+                let known: HashSet<_> = known.iter().map(|it| (&it.path, &it.message)).collect();
+                violations.retain(|it| !known.contains(&(&it.path, &it.message)));
             }
             invalid.extend(violations.into_iter().map(|it| (it.path, it.message)));
         }
@@ -147,7 +148,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Goes through the live objects. `adjust` gives each as it is to be judged, or `None` to leave it out.
-    pub async fn survey(&self, cluster: &Cluster, adjust: impl Fn(Value) -> Option<Value>) -> Result<Impact> {
+    pub async fn survey(&self, view: &View, adjust: impl Fn(Value) -> Option<Value>) -> Result<Impact> {
         let Some(live) = self.live else { return Ok(Impact::default()) };
         let mut impact = Impact::default();
         for version in self.versions_to_read(live, &mut impact) {
@@ -164,7 +165,7 @@ impl<'a> Judge<'a> {
                 }
                 Ok::<_, Error>(())
             };
-            let (found, is_comparable) = live.fold(cluster, version, |listing| listing, start, visit).await?;
+            let (found, is_comparable) = live.fold(view, version, |listing| listing, start, visit).await?;
             if !is_comparable && found.examined > 0 {
                 impact.unchecked.insert(format!(
                     "version {version}: the conversion webhook is down, so the objects can be read only as {listed}"
@@ -207,10 +208,10 @@ impl<'a> Judge<'a> {
 
 impl Impact {
     /// What rewriting every object in the CRD's own storage version would erase.
-    pub async fn of_rewrite(cluster: &Cluster, live: &Value) -> Result<Self> {
+    pub async fn of_rewrite(view: &View, live: &Value) -> Result<Self> {
         let mut stored_only = live.clone();
         stored_only["spec"]["versions"] = Value::from_iter(Crd(live).version(Crd(live).storage()).cloned());
-        let impact = Judge::new(Some(Crd(live)), Crd(&stored_only)).survey(cluster, Some).await?;
+        let impact = Judge::new(Some(Crd(live)), Crd(&stored_only)).survey(view, Some).await?;
         // A write that changes nothing is not validated.
         Ok(Self { invalid: Affected::default(), unchecked: BTreeSet::new(), ..impact })
     }
@@ -224,6 +225,7 @@ impl Impact {
             ours.ids.extend(theirs.ids);
             ours.fields.extend(theirs.fields);
             ours.total = ours.total.max(theirs.total).max(ours.ids.len());
+            ours.ids = std::mem::take(&mut ours.ids).into_iter().take(NAMED_OBJECTS).collect();
         }
     }
 }

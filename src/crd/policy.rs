@@ -79,7 +79,7 @@ pub fn known(chart: &str) -> Option<&'static KnownChart> {
 
 /// The policy that `auto` stands for, and why.
 pub fn choose(chart: &str, in_folder: usize, in_templates: usize) -> (CrdPolicy, String) {
-    let crds = |number| crate::text::count(number, "CRD");
+    let crds = |number| crate::base::text::count(number, "CRD");
     if in_folder > 0 {
         (CrdPolicy::Apply, format!("the chart has {} in crds/", crds(in_folder)))
     } else if in_templates > 0 {

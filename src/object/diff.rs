@@ -4,7 +4,7 @@ pub use crschema::join;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::merge::identifying_key;
+use super::merge::{by_key, identifying_key};
 
 /// One field that is added, changed or removed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,9 +71,10 @@ fn walk(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &mut
 
 fn walk_lists(path: &str, before: &[Value], after: &[Value], changes: &mut Vec<FieldChange>) {
     if let Some(key) = identifying_key(&[before, after]) {
-        let added = after.iter().filter(|item| !before.iter().any(|old| old[key] == item[key]));
+        let keyed = [before, after].map(|list| by_key(list, key));
+        let added = after.iter().filter(|item| !keyed[0].contains_key(&item[key]));
         for item in before.iter().chain(added) {
-            let [before, after] = [before, after].map(|list| list.iter().find(|other| other[key] == item[key]));
+            let [before, after] = keyed.each_ref().map(|list| list.get(&item[key]).copied());
             walk(&format!("{path}[{}]", item[key].as_str().unwrap_or_default()), before, after, changes);
         }
     } else if before.len() == after.len() && before.iter().all(Value::is_object) {

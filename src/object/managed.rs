@@ -1,11 +1,13 @@
 //! `managedFields`: who owns which field, and how Helm's ownership is put in order before an apply.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use super::Fields;
 
+/// Writes what the release does not render, so that Helm never takes those fields for its own.
+pub const CHARTUP: &str = "chartup";
 /// Helm's field manager. Under any other name, Helm 4 would conflict with us on its next upgrade.
 pub const HELM: &str = "helm";
 
@@ -81,9 +83,12 @@ pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option
         FieldSet::of(entries(live).iter().filter(|entry| is_helms(entry) && entry["operation"] == operation))
     };
     let mut ours = by("Apply");
-    let is_rendered =
-        |path: &Vec<String>| manifests.is_empty() || manifests.iter().any(|manifest| has_member(manifest, path));
-    ours.0.extend(by("Update").0.into_iter().filter(is_rendered));
+    let updated = by("Update");
+    let (tree, mut in_manifests) = (updated.tree(), BTreeSet::new());
+    for manifest in manifests {
+        collect_members(manifest, &tree, &mut Vec::new(), &mut in_manifests);
+    }
+    ours.0.extend(updated.0.into_iter().filter(|path| manifests.is_empty() || in_manifests.contains(path)));
     let owned_before = ours.0.len();
     ours.0.extend(rendered.0.iter().cloned());
     let mut changed = ours.0.len() != owned_before;
@@ -113,47 +118,83 @@ pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option
 
 /// The part of an object that others than Helm have written.
 pub fn written_by_others(live: &Value) -> Value {
-    fn part(value: &Value, tree: &Value) -> Value {
-        let members = tree.entries("").filter(|(member, _)| *member != ".");
-        match value {
-            _ if tree.entries("").next().is_none() => value.clone(),
-            Value::Array(items) => {
-                let item = |(member, tree): (&String, &Value)| {
-                    let keys: Value = serde_json::from_str(member.strip_prefix("k:")?).ok()?;
-                    let mut found =
-                        part(items.iter().find(|item| keys.entries("").all(|(key, value)| item[key] == *value))?, tree);
-                    json_patch::merge(&mut found, &keys);
-                    Some(found)
-                };
-                members.filter_map(item).collect()
-            }
-            _ => {
-                let field = |(member, tree): (&String, &Value)| {
-                    let key = member.strip_prefix("f:")?;
-                    Some((key.to_owned(), part(value.get(key)?, tree)))
-                };
-                Value::Object(members.filter_map(field).collect())
-            }
-        }
-    }
-    let theirs = FieldSet::of(entries(live).iter().filter(|entry| is_foreign(entry)));
-    if theirs.0.is_empty() { json!({}) } else { part(live, &theirs.tree()) }
+    written_by(live, is_foreign)
 }
 
-fn has_member(manifest: &Value, path: &[String]) -> bool {
-    let Some((member, rest)) = path.split_first() else { return !manifest.is_null() };
-    let parse = |text| serde_json::from_str::<Value>(text).unwrap_or_default();
-    match member.split_once(':') {
-        Some(("f", key)) => has_member(&manifest[key], rest),
-        Some(("v", value)) => manifest.items("").contains(&parse(value)),
-        Some(("k", keys)) => {
-            // A key that the manifest leaves out, such as a port's protocol, has its default.
-            let (keys, items) = (parse(keys), manifest.items("").iter());
-            items
-                .filter(|item| keys.entries("").all(|(key, value)| item[key].is_null() || item[key] == *value))
-                .any(|item| has_member(item, rest))
+/// The part of an object that some of its managers own.
+pub fn written_by(live: &Value, is_wanted: impl Fn(&Value) -> bool) -> Value {
+    let fields = FieldSet::of(entries(live).iter().filter(|entry| is_wanted(entry)));
+    if fields.0.is_empty() { json!({}) } else { part(live, &fields.tree()) }
+}
+
+fn part(value: &Value, tree: &Value) -> Value {
+    match value {
+        _ if tree.entries("").next().is_none() => value.clone(),
+        Value::Array(items) => {
+            let mut index = ListIndex::new(items);
+            let item = |(member, tree): (&String, &Value)| {
+                let keys: Value = serde_json::from_str(member.strip_prefix("k:")?).ok()?;
+                let mut found = part(index.with_keys(&keys).first()?, tree);
+                json_patch::merge(&mut found, &keys);
+                Some(found)
+            };
+            tree.entries("").filter_map(item).collect()
         }
-        _ => true,
+        _ => {
+            let field = |(member, tree): (&String, &Value)| {
+                let key = member.strip_prefix("f:")?;
+                Some((key.to_owned(), part(value.get(key)?, tree)))
+            };
+            Value::Object(tree.entries("").filter_map(field).collect())
+        }
+    }
+}
+
+/// Adds the paths of a tree of fields that a manifest has.
+fn collect_members(manifest: &Value, tree: &Value, path: &mut Vec<String>, found: &mut BTreeSet<Vec<String>>) {
+    let mut index = ListIndex::new(manifest.items(""));
+    let set: HashSet<_> = manifest.items("").iter().filter(|item| !item.is_object()).collect();
+    for (member, subtree) in tree.entries("") {
+        let parse = |text| serde_json::from_str::<Value>(text).unwrap_or_default();
+        let children = match member.split_once(':') {
+            Some(("f", key)) => vec![&manifest[key]],
+            Some(("v", value)) => set.get(&parse(value)).copied().into_iter().collect(),
+            Some(("k", keys)) => index.with_keys(&parse(keys)),
+            _ => Vec::new(),
+        };
+        path.push(member.clone());
+        for child in children.into_iter().filter(|child| !child.is_null()) {
+            found.insert(path.clone());
+            collect_members(child, subtree, path, found);
+        }
+        path.pop();
+    }
+}
+
+/// Finds a list's items by their keys, without a search for each.
+struct ListIndex<'a> {
+    items: &'a [Value],
+    by_field: HashMap<String, HashMap<&'a Value, Vec<&'a Value>>>,
+}
+
+impl<'a> ListIndex<'a> {
+    fn new(items: &'a [Value]) -> Self {
+        Self { items, by_field: HashMap::new() }
+    }
+
+    /// A key that an item leaves out, such as a port's protocol, has its default.
+    fn with_keys(&mut self, keys: &Value) -> Vec<&'a Value> {
+        let Some((field, wanted)) = keys.entries("").next() else { return Vec::new() };
+        let by_value = self.by_field.entry(field.clone()).or_insert_with(|| {
+            let mut by_value = HashMap::<_, Vec<_>>::new();
+            self.items.iter().for_each(|item| by_value.entry(&item[field]).or_default().push(item));
+            by_value
+        });
+        let candidates = [wanted, &Value::Null].into_iter().filter_map(|value| by_value.get(value)).flatten();
+        candidates
+            .copied()
+            .filter(|item| keys.entries("").all(|(key, value)| item[key].is_null() || item[key] == *value))
+            .collect()
     }
 }
 
@@ -164,6 +205,17 @@ pub fn restored(before: &Value, live: &Value, writers: &[&str]) -> Vec<Value> {
         .iter()
         .filter(|entry| is_subresource(entry) || !(known(entry) || writers.contains(&entry.text("/manager"))));
     entries(before).iter().filter(|entry| !is_subresource(entry)).chain(newcomers).cloned().collect()
+}
+
+/// Whether some managers have written to an object between two of its states. That others took fields from them does not count.
+pub fn was_written_by(before: &Value, live: &Value, is_wanted: impl Fn(&Value) -> bool + Copy) -> bool {
+    let theirs = |object| entries(object).iter().filter(move |entry| is_wanted(entry));
+    let [then, now] = [before, live].map(|object| theirs(object).map(|entry| entry.text("/time")).max());
+    let [had, has] = [before, live].map(|object| FieldSet::of(theirs(object)));
+    // The times count whole seconds.
+    now > then
+        || !has.0.is_subset(&had.0)
+        || (has == had && written_by(before, is_wanted) != written_by(live, is_wanted))
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Merges of JSON values.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Map, Value};
 
 /// The JSON merge patch that turns `from` into `to`.
@@ -12,8 +14,7 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
 }
 
 /// Whose value stays where both sides have changed it.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Winner {
     Wanted,
     Live,
@@ -52,13 +53,14 @@ fn merge(base: Option<&Value>, wanted: Option<&Value>, live: Option<&Value>, win
 
 fn merge_lists(base: &[Value], wanted: &[Value], live: &[Value], winner: Winner) -> Vec<Value> {
     if let Some(key) = identifying_key(&[base, wanted, live]) {
-        fn find<'a>(list: &'a [Value], key: &str, item: &Value) -> Option<&'a Value> {
-            list.iter().find(|other| other[key] == item[key])
-        }
-        let merged = |item| merge(find(base, key, item), find(wanted, key, item), find(live, key, item), winner);
+        let keyed = [base, wanted, live].map(|list| by_key(list, key));
+        let merged = |item: &Value| {
+            let [base, wanted, live] = keyed.each_ref().map(|list| list.get(&item[key]).copied());
+            merge(base, wanted, live, winner)
+        };
         let (first, second) = if winner == Winner::Wanted { (wanted, live) } else { (live, wanted) };
-        let others = second.iter().filter(|item| find(first, key, item).is_none());
-        return first.iter().chain(others).filter_map(merged).collect();
+        let mut seen = HashSet::new();
+        return first.iter().chain(second).filter(|item| seen.insert(&item[key])).filter_map(merged).collect();
     }
     if winner == Winner::Wanted {
         return wanted.to_vec();
@@ -67,19 +69,23 @@ fn merge_lists(base: &[Value], wanted: &[Value], live: &[Value], winner: Winner)
         return live.to_vec();
     }
     // Without names, an item is known only by being unchanged, wherever it has moved to.
-    let mut unclaimed: Vec<_> = base.iter().zip(wanted).collect();
-    let mut counterpart = |item: &Value| {
-        let index = unclaimed.iter().position(|(base, _)| *base == item)?;
-        Some(unclaimed.remove(index).1.clone())
-    };
-    live.iter().map(|item| counterpart(item).unwrap_or_else(|| item.clone())).collect()
+    let mut counterparts = HashMap::<_, Vec<_>>::new();
+    for (base, wanted) in base.iter().zip(wanted).rev() {
+        counterparts.entry(base).or_default().push(wanted);
+    }
+    live.iter().map(|item| counterparts.get_mut(item).and_then(Vec::pop).unwrap_or(item).clone()).collect()
+}
+
+/// A list's items by their [`identifying_key`].
+pub fn by_key<'a>(list: &'a [Value], key: &str) -> HashMap<&'a Value, &'a Value> {
+    list.iter().map(|item| (&item[key], item)).collect()
 }
 
 /// A field that every item has, and that no two items of one list share.
 pub fn identifying_key(lists: &[&[Value]]) -> Option<&'static str> {
     ["name", "mountPath", "type", "key", "id"].into_iter().find(|key| {
         lists.iter().all(|list| {
-            let mut seen = std::collections::HashSet::new();
+            let mut seen = HashSet::new();
             list.iter().all(|item| item[*key].as_str().is_some_and(|value| seen.insert(value)))
         })
     })

@@ -8,15 +8,20 @@ pub mod preview;
 pub mod quantity;
 pub mod ready;
 pub mod secrets;
+pub mod selector;
+mod version;
+pub mod workload;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use version::KubeVersion;
+
+use crate::Result;
 
 pub const CRD_GROUP: &str = "apiextensions.k8s.io";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
 /// What makes two objects the same one: the API version is no part of it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectId {
     pub kind: String,
     pub group: String,
@@ -205,38 +210,8 @@ pub fn intent(object: &Value) -> Value {
     object
 }
 
-/// Whether a StatefulSet that goes from one state to the other deletes the claims of the replicas that it loses.
-pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
-    let ordinals = |set: &Value| {
-        let start = set.int("/spec/ordinals/start");
-        start..start.saturating_add(set.at("/spec/replicas").as_i64().unwrap_or(1))
-    };
-    let (had, keeps) = (ordinals(from), ordinals(to));
-    let deletes = to.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
-    deletes
-        && !to.items("/spec/volumeClaimTemplates").is_empty()
-        && !had.is_empty()
-        && (keeps.start > had.start || keeps.end < had.end)
-}
-
-/// The replica that a claim is for, if a StatefulSet makes it from this template.
-pub fn claim_ordinal(set: &Value, template: &Value, claim: &Value) -> Option<u32> {
-    claim.name().strip_prefix(&format!("{}-{}-", template.name(), set.name()))?.parse().ok()
-}
-
-/// Where a kind keeps the template of its pods.
-pub fn pod_template_path(object: &Value) -> Option<&'static str> {
-    match (object.group(), object.kind()) {
-        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
-        | ("batch", "Job")
-        | ("", "ReplicationController") => Some("/spec/template"),
-        ("batch", "CronJob") => Some("/spec/jobTemplate/spec/template"),
-        _ => None,
-    }
-}
-
 /// The `KIND/NAME` or `KIND/NAMESPACE/NAME` of a flag.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ObjectRef {
     pub(crate) kind: String,
     pub(crate) namespace: Option<String>,

@@ -3,12 +3,15 @@
 //! A server's dry run of an apply cannot tell: until Helm's field ownership has been put in order, which is a write,
 //! it removes nothing.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::{Map, Value};
 
 use super::managed::{self, FieldSet};
 use super::normalise::drop_nulls;
 use super::quantity::same_amount;
-use super::{Fields, ObjectId, is_built_in, pod_template_path, set, take};
+use super::workload::pod_template_path;
+use super::{Fields, ObjectId, is_built_in, set, take};
 
 /// The live object with the fields of `new` set, and those that only the `previous` manifests have removed.
 pub fn preview(live: &Value, previous: &[Value], new: &Value) -> Value {
@@ -139,25 +142,30 @@ fn what_others_added(key: &str, live: &Value, old: &[&Value], place: Place) -> O
 fn overlay_list(live: &[Value], old: &[&Value], new: &[Value], place: Place) -> Vec<Value> {
     let old_items = || old.iter().flat_map(|old| old.items(""));
     if place.is_set() {
-        let mut result: Vec<_> =
-            live.iter().filter(|item| new.contains(item) || !old_items().any(|old| old == *item)).cloned().collect();
-        result.extend(new.iter().filter(|item| !live.contains(item)).cloned());
-        return result;
+        let (present, wanted): (HashSet<_>, HashSet<_>) = (live.iter().collect(), new.iter().collect());
+        let dropped: HashSet<_> = old_items().filter(|item| !wanted.contains(item)).collect();
+        let staying = live.iter().filter(|item| !dropped.contains(item));
+        return staying.chain(new.iter().filter(|item| !present.contains(item))).cloned().collect();
     }
     if let Some(keys) = place.list_keys() {
         let identity = |item: &Value| item_member(item, &keys);
         let (live_ids, new_ids): (Vec<_>, Vec<_>) =
             (live.iter().map(identity).collect(), new.iter().map(identity).collect());
-        if all_differ(&live_ids) && all_differ(&new_ids) {
-            let earlier = |id: &String| old_items().filter(|old| identity(old) == *id).collect::<Vec<_>>();
+        let present: HashMap<_, _> = live_ids.iter().zip(live).collect();
+        let wanted: HashSet<_> = new_ids.iter().collect();
+        if present.len() == live.len() && wanted.len() == new.len() {
+            let mut earlier = HashMap::<_, Vec<_>>::new();
+            for item in old_items() {
+                earlier.entry(identity(item)).or_default().push(item);
+            }
             let mut result: Vec<Value> = (new.iter().zip(&new_ids))
-                .map(|(item, id)| match live_ids.iter().position(|live| live == id) {
-                    Some(index) => overlay(&live[index], &earlier(id), item, place.step(id)),
+                .map(|(item, id)| match present.get(id) {
+                    Some(live) => overlay(live, earlier.get(id).map_or(&[], Vec::as_slice), item, place.step(id)),
                     None => without_nulls(item),
                 })
                 .collect();
             for (index, id) in live_ids.iter().enumerate() {
-                if !new_ids.contains(id) && earlier(id).is_empty() {
+                if !wanted.contains(id) && !earlier.contains_key(id) {
                     result.insert(index.min(result.len()), live[index].clone());
                 }
             }
@@ -179,10 +187,6 @@ fn item_member(item: &Value, keys: &[String]) -> String {
         value => value.clone(),
     };
     format!("k:{}", Value::Object(keys.iter().map(|key| (key.clone(), value(key))).collect()))
-}
-
-fn all_differ(ids: &[String]) -> bool {
-    ids.iter().collect::<std::collections::HashSet<_>>().len() == ids.len()
 }
 
 /// Removes what the server once added, and would now refuse or read back.

@@ -1,5 +1,6 @@
 //! Whether an object is ready, judged from its status alone.
 
+use Readiness::{Failed, Ready, Waiting};
 use serde_json::Value;
 
 use super::{Fields, is_built_in};
@@ -11,8 +12,6 @@ pub enum Readiness {
     /// It will not become ready by itself.
     Failed(String),
 }
-
-use Readiness::{Failed, Ready, Waiting};
 
 /// Whether an object of this shape can be anything but ready.
 pub fn can_be_unready(object: &Value) -> bool {
@@ -208,7 +207,7 @@ impl std::fmt::Display for Trouble {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "container {}: {}", self.container, self.reason)?;
         if self.restarts > 0 {
-            write!(f, " after {}", crate::text::count(self.restarts as usize, "restart"))?;
+            write!(f, " after {}", crate::base::text::count(self.restarts as usize, "restart"))?;
         }
         if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", self.message) }
     }
@@ -226,6 +225,11 @@ pub fn troubles(pod: &Value) -> impl Iterator<Item = Trouble> {
         let (name, restarts) = (container.text("/name").to_owned(), container.int("/restartCount"));
         Some(Trouble { container: name, reason: reason.to_owned(), message, restarts })
     })
+}
+
+/// A node that is meant to take pods, and cannot.
+pub fn is_node_down(node: &Value) -> bool {
+    !node.holds("Ready") && !node.flag("/spec/unschedulable")
 }
 
 #[cfg(test)]

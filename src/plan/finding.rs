@@ -21,7 +21,7 @@ pub enum Severity {
 }
 
 /// The kind of a finding. Each is described in `docs/findings.md`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
 #[non_exhaustive]
@@ -99,6 +99,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// A finding about many objects names this many.
+    pub(crate) const MOST_NAMED: usize = 200;
+
     pub(crate) fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self {
             code,
@@ -111,14 +114,20 @@ impl Finding {
     }
 
     pub(crate) fn not_checked(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Self {
-        Self::new(Code::NotChecked, format!("not checked: {what}: {}", crate::text::shorten(&why.to_string(), 300)), "")
+        Self::new(
+            Code::NotChecked,
+            format!("not checked: {what}: {}", crate::base::text::shorten(&why.to_string(), 300)),
+            "",
+        )
     }
 
     pub(crate) fn lacks_rights(needs: &Needs, unmet: &[&Need]) -> Self {
         let mut lines = BTreeMap::<_, Vec<_>>::new();
         for (verb, resource, namespace) in unmet {
             let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
-            lines.entry(format!("{}{place}", resource.qualified())).or_default().push(*verb);
+            let (verb, subresource) =
+                verb.split_once(' ').map_or((*verb, String::new()), |(verb, it)| (verb, format!("/{it}")));
+            lines.entry(format!("{}{subresource}{place}", resource.qualified())).or_default().push(verb);
         }
         let lines: Vec<_> = lines.into_iter().map(|(what, verbs)| format!("{} {what}", verbs.join(", "))).collect();
         let objects: BTreeSet<_> = unmet.iter().flat_map(|need| needs.targets(need)).map(|it| it.id()).collect();
@@ -146,6 +155,10 @@ impl Finding {
     pub(crate) fn about<T: ToString>(mut self, objects: impl IntoIterator<Item = T>) -> Self {
         self.objects.extend(objects.into_iter().map(|object| object.to_string()));
         self
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: hint.into(), ..self }
     }
 
     pub(crate) fn at(self, severity: Severity) -> Self {

@@ -2,9 +2,9 @@
 
 use super::{Hook, Operation, Phase, Plan, Step};
 use crate::cluster::{Discovery, Target};
+use crate::helm::Record;
+use crate::helm::manifest::{self, Placed};
 use crate::object::Fields;
-use crate::release::Record;
-use crate::release::manifest::{self, Placed};
 use crate::{Error, Result};
 
 /// Adds the hooks of one event, one after the other, and then the deletion of those that ask for it.

@@ -1,10 +1,10 @@
 //! What a new CRD would do to its objects, as findings.
 
 use super::{Code, Finding};
+use crate::base::text::some_of;
 use crate::crd::Crd;
 use crate::crd::impact::{Affected, Impact};
 use crate::object::ObjectId;
-use crate::text::some_of;
 
 /// `whose` goes ahead of the objects' names.
 pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
@@ -42,8 +42,11 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
         findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
     }
     if impact.defaulted.total > 0 {
-        let defaults =
-            impact.defaulted.fields.iter().map(|(path, value)| format!("{path}: {}", crate::text::shorten(value, 40)));
+        let defaults = impact
+            .defaulted
+            .fields
+            .iter()
+            .map(|(path, value)| format!("{path}: {}", crate::base::text::shorten(value, 40)));
         let message =
             format!("new defaults of {} change {}: {}", crd.name(), named(&impact.defaulted), some_of(defaults, 3));
         findings.push(

@@ -1,17 +1,15 @@
 //! The Leases that keep a run alone with what it changes.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Code, Finding, Plan, Stake};
+use super::{Code, Finding, Plan, RecordAction};
 use crate::cluster::{Resource, Target};
-use crate::release::Release;
+use crate::helm::{History, Release, Status};
 
 /// Where the Leases of work that concerns no release are.
 const CLUSTER_WIDE: &str = "kube-system";
 const LONGEST_NAME: usize = 253;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Lock {
+#[derive(Debug, Clone)]
+pub struct Lock {
     pub lease: Target,
     /// What its holder has to itself, as in `release ns/web`.
     pub subject: String,
@@ -68,7 +66,22 @@ impl Lock {
 impl Plan {
     /// Its own lock, and those of the releases that it writes to.
     pub(crate) fn locks(&self) -> impl Iterator<Item = Lock> {
-        let written = self.claims.iter().filter(|claim| claim.stake != Stake::Watches);
-        self.own_lock.iter().cloned().chain(written.map(|claim| Lock::of_release(&claim.release)))
+        let written = self.releases.iter().filter(|planned| planned.action != RecordAction::Watch);
+        self.own_lock.iter().cloned().chain(written.map(|planned| Lock::of_release(&planned.release)))
     }
+}
+
+/// The blocker for a release that somebody is at work on.
+pub fn busy(history: &History) -> Option<Finding> {
+    let newest =
+        history.newest().filter(|newest| newest.status.is_pending() || newest.status == Status::Uninstalling)?;
+    let (release, writer) =
+        (&history.release, newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}")));
+    let message =
+        format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
+    let hint = match newest.status {
+        Status::Uninstalling => "finish it with `helm uninstall`".into(),
+        _ => format!("wait for it to end; if it has died, run `chartup recover {}`", release.arguments()),
+    };
+    Some(Finding::new(Code::ReleaseLocked, message, hint).about([release.record_target(newest.number)]))
 }

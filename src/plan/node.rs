@@ -4,16 +4,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Step;
-use crate::fleet::KubeVersion;
-use crate::fleet::roll::Way;
-use crate::fleet::topology::Pool;
-use crate::object::ObjectId;
-use crate::text::some_of;
+use super::{Step, Waivers};
+use crate::base::text::some_of;
+use crate::cluster::{Resource, Target};
+use crate::object::{KubeVersion, ObjectId};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "kebab-case")]
-pub(crate) enum NodeStep {
+#[derive(Debug, Clone)]
+pub enum NodeStep {
     /// Passes over a node that has reached `unless_at` meanwhile, and so do the steps that would empty it.
     Cordon {
         node: String,
@@ -72,34 +69,35 @@ pub(crate) enum NodeStep {
     },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct NodeGoal {
+#[derive(Debug, Clone)]
+pub struct NodeGoal {
     pub version: KubeVersion,
     pub pool: Pool,
     pub pool_label: Option<String>,
 }
 
-/// What a drain may do. Pods come and go, so the runner holds each that it meets against this.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct DrainPolicy {
-    pub roll: bool,
-    pub roll_command: Option<String>,
-    /// Roll a Deployment even if it stops pods before it starts others.
-    pub may_leave_gap: bool,
-    pub may_lose_pods: bool,
-    pub may_lose_scratch_data: bool,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NodeRole {
+    ControlPlane,
+    Worker,
 }
 
-impl DrainPolicy {
-    pub fn rolls(&self, way: &Way) -> bool {
-        self.roll
-            && match way {
-                Way::Surge { .. } | Way::OneByOne => true,
-                Way::WithGap(_) => self.may_leave_gap,
-                Way::Command => self.roll_command.is_some(),
-                Way::Impossible(_) => false,
-            }
-    }
+/// Nodes that stand in for each other. The control plane is one pool, and sorts first.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pool {
+    pub role: NodeRole,
+    pub name: String,
+}
+
+/// What a drain may do. Pods come and go, so the runner holds each that it meets against this.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "super::format::StoredDrainPolicy", into = "super::format::StoredDrainPolicy")]
+pub struct DrainPolicy {
+    pub roll: bool,
+    pub roll_command: Option<String>,
+    pub delete_emptydir_data: bool,
+    /// With `pdb-blocks-drain`, a Deployment is rolled even if it stops pods before it starts others.
+    pub waivers: Waivers,
 }
 
 impl From<NodeStep> for Step {
@@ -127,4 +125,9 @@ impl std::fmt::Display for NodeStep {
             Self::VerifyVersion { version } => write!(f, "finish the upgrade to {version}"),
         }
     }
+}
+
+/// Where an unfinished upgrade leaves word for the next run.
+pub fn ledger_target() -> Target {
+    Resource::core("ConfigMap").target("kube-system", "chartup-cluster-upgrade")
 }

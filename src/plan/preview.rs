@@ -1,6 +1,5 @@
 //! The part of a plan that is for people: what will change.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::Target;
@@ -11,9 +10,8 @@ use crate::object::diff::{FieldChange, diff};
 use crate::object::secrets::{HIDDEN, Secrets, is_sensitive_key};
 use crate::object::{ObjectId, intent, take};
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Preview {
+#[derive(Debug, Clone, Default)]
+pub struct Preview {
     pub changes: Vec<Change>,
     pub unchanged: usize,
     /// The chart or the values differ, even if no object does.
@@ -28,15 +26,14 @@ pub(crate) struct Preview {
     pub notes: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct CrdChoice {
+#[derive(Debug, Clone)]
+pub struct CrdChoice {
     pub policy: CrdPolicy,
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Action {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
     Create,
     Change,
     Recreate,
@@ -46,8 +43,8 @@ pub(crate) enum Action {
 }
 
 /// What happens to one object.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Change {
+#[derive(Debug, Clone)]
+pub struct Change {
     pub id: ObjectId,
     pub action: Action,
     /// Its pods will be replaced.
@@ -62,7 +59,7 @@ impl Change {
         Self { id, action, restarts: false, fields: Vec::new(), schema: Vec::new() }
     }
 
-    pub fn of_owners(id: ObjectId, owners: &[super::migration::Succession]) -> Self {
+    pub fn of_owners(id: ObjectId, owners: &[super::migration::OwnerChange]) -> Self {
         let name =
             |owner: &Target| Some(format!("{}.{}/{}", owner.resource.kind, owner.resource.group, owner.name).into());
         let path = || "metadata.ownerReferences".into();
@@ -85,7 +82,7 @@ impl Change {
 }
 
 /// A change to the values that the user has given the release.
-pub(crate) type ValueChange = FieldChange;
+type ValueChange = FieldChange;
 
 impl Preview {
     pub fn hide(&mut self, secrets: &Secrets) {

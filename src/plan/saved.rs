@@ -8,14 +8,15 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Plan;
-use crate::files::{self, sha256};
+use crate::base::files::{self, sha256};
+use crate::base::json;
 use crate::{Error, Result};
 
 const AGAIN: &str = "make it again with `chartup plan --out FILE`";
 const PLAN: Envelope = Envelope { key: "chartup-plan", format: 1 };
 
 /// A kind of file that holds a plan with its checksum, so that what runs is what was reviewed.
-pub(crate) struct Envelope {
+pub struct Envelope {
     /// The first key, whose value is the format.
     pub key: &'static str,
     pub format: u32,
@@ -42,7 +43,8 @@ impl Envelope {
         let is_sealed =
             |plan: &&str| part("sha256").is_some_and(|sum| sum.trim_matches('"') == sha256(plan.as_bytes()));
         let plan = part("plan").filter(is_sealed).ok_or_else(|| unusable(path, "it has changed since it was saved"))?;
-        serde_json::from_str(plan).map(Some).map_err(place)
+        let unknown = |_| unusable(path, "it holds something that this chartup does not know");
+        json::parse(plan.as_bytes()).map(Some).map_err(unknown)
     }
 }
 

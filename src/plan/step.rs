@@ -1,22 +1,20 @@
 //! The things that a run can do. Each is safe to repeat.
 
-use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::migration::MigrationStep;
+use super::node::NodeStep;
+use crate::base::files::sha256;
 use crate::cluster::Target;
 use crate::crd::Crd;
-use crate::files::sha256;
+use crate::helm::{Record, Release, Status};
 use crate::object::diff::{FieldChange, diff};
 use crate::object::preview::preview;
 use crate::object::{Fields, ObjectId, intent};
-use crate::release::{Record, Release, Status};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "kebab-case")]
-pub(crate) enum Step {
+/// The steps that operations share, and then those of each operation.
+#[derive(Debug, Clone)]
+pub enum Step {
     /// Fails if somebody else has taken the revision's number.
     CreateRecord {
         release: Release,
@@ -58,8 +56,7 @@ pub(crate) enum Step {
         patch: Value,
         as_helm: bool,
     },
-    Rebind(Box<Rebind>),
-    Migrate(Box<MigrationStep>),
+
     /// Waits until a workload that was scaled to zero, or deleted, has no pod left.
     AwaitStopped {
         target: Target,
@@ -77,42 +74,53 @@ pub(crate) enum Step {
     Rescue {
         definition: Value,
     },
-    /// Gives custom resources back, from a backup, the fields that `pruned_by` has cost them.
-    Refill {
-        backup: PathBuf,
-        pruned_by: Value,
-    },
-    /// Brings back the custom resources of a backup that have gone.
-    Revive {
-        backup: PathBuf,
-    },
-    /// Points the children of owners that were made anew at these. Each is given with the uid it had.
+
+    /// Points the children of owners that were recreated at these. Each is given with the uid it had.
     Reparent {
         owners: Vec<(Target, String)>,
     },
-    /// Deletes a StatefulSet's broken pods of another revision, which its controller would wait on for ever.
-    Unstick {
-        target: Target,
-    },
+
     /// Takes the owners off the claims that would be collected with these objects, other than those in `except`.
     Detach {
         owners: Vec<Target>,
         except: Vec<Target>,
     },
-    /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
-    Guard {
-        definition: Value,
-        except: Vec<ObjectId>,
-    },
+
     Wait {
         targets: Vec<Target>,
     },
-    Node(Box<super::node::NodeStep>),
+    Release(ReleaseStep),
+    Adopt(AdoptStep),
+    Restore(RestoreStep),
+    Migrate(Box<MigrationStep>),
+    Node(Box<NodeStep>),
+}
+
+#[derive(Debug, Clone)]
+pub enum ReleaseStep {
+    /// Deletes a StatefulSet's broken pods of another revision, which its controller would wait on for ever.
+    Unstick { target: Target },
+    /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
+    Guard { definition: Value, except: Vec<ObjectId> },
+}
+
+#[derive(Debug, Clone)]
+pub enum AdoptStep {
+    Rebind(Box<Rebind>),
+}
+
+/// `backup` is a run's ID, or the path of its folder where that lies outside the store.
+#[derive(Debug, Clone)]
+pub enum RestoreStep {
+    /// Gives custom resources back the fields that `pruned_by` has cost them.
+    Refill { backup: String, pruned_by: Value },
+    /// Brings back the custom resources that have gone.
+    Revive { backup: String },
 }
 
 /// Brings an object in line with its manifest.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Apply {
+#[derive(Debug, Clone)]
+pub struct Apply {
     pub target: Target,
     /// Where it can be read before the run, which differs if its version is new.
     pub current: Target,
@@ -124,6 +132,11 @@ pub(crate) struct Apply {
 }
 
 impl Apply {
+    /// For an object that can be read where it is written.
+    pub fn new(target: Target, object: Value, previous: Vec<Value>) -> Self {
+        Self { current: target.clone(), target, object, previous, recreate: false }
+    }
+
     /// What it would do to `live`.
     pub fn changes(&self, live: &Value) -> Vec<FieldChange> {
         diff(&intent(live), &intent(&preview(live, &self.previous, &self.object)))
@@ -146,11 +159,11 @@ impl Apply {
 
 /// Applies an object that needed no change when the plan was made, should it need one by its turn: a hook may have
 /// deleted it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Ensure {
+#[derive(Debug, Clone)]
+pub struct Ensure {
     pub apply: Apply,
     /// The checksum of the object as the plan found it.
-    found: String,
+    pub(super) found: String,
 }
 
 impl Ensure {
@@ -171,8 +184,8 @@ impl Ensure {
 }
 
 /// Creates a hook's object, and waits for its end.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Hook {
+#[derive(Debug, Clone)]
+pub struct Hook {
     pub target: Target,
     pub object: Value,
     pub event: String,
@@ -185,8 +198,8 @@ pub(crate) struct Hook {
 }
 
 /// Puts an object back as it was `before`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Revert {
+#[derive(Debug, Clone)]
+pub struct Revert {
     pub target: Target,
     pub before: Value,
     /// What the run made of it. Where this is known, what others have changed since then stays.
@@ -195,22 +208,21 @@ pub(crate) struct Revert {
 }
 
 /// What became of the object.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Reversed {
-    /// The run applied it. It is made anew if it has gone, or cannot be changed back.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reversed {
+    /// The run applied it. It is recreated if it has gone, or cannot be changed back.
     Apply,
-    /// The run made it anew, and so does going back.
+    /// The run recreated it, and so does going back.
     Recreation,
-    /// The run patched it. It is left alone if it has gone, or been made anew.
+    /// The run patched it. It is left alone if it has gone, or been recreated.
     Patch,
     /// Whatever has happened since a backup. A custom resource's status goes back too.
     Time,
 }
 
 /// Takes a volume from one claim to another, and leaves its reclaim policy at `policy`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Rebind {
+#[derive(Debug, Clone)]
+pub struct Rebind {
     pub volume: Target,
     pub policy: String,
     /// Each claim with its address.
@@ -230,13 +242,31 @@ impl Rebind {
     }
 }
 
+impl From<Rebind> for Step {
+    fn from(rebind: Rebind) -> Self {
+        Self::Adopt(AdoptStep::Rebind(rebind.into()))
+    }
+}
+
+impl From<Revert> for Step {
+    fn from(revert: Revert) -> Self {
+        Self::Revert(revert.into())
+    }
+}
+
+impl From<Apply> for Step {
+    fn from(apply: Apply) -> Self {
+        Self::Apply(apply.into())
+    }
+}
+
 impl Step {
     /// What the objects of a CRD need when it goes back from `newer` to `older`: their newer fields saved and their
     /// storage moved beforehand, and afterwards their pruned fields put back from `backup`.
     pub fn around_older_crd(
         older: Crd,
         newer: Crd,
-        backup: Option<&Path>,
+        backup: Option<&str>,
     ) -> (Option<Self>, Option<Self>, Option<Self>) {
         if older.0["spec"]["versions"] == newer.0["spec"]["versions"] {
             return (None, None, None);
@@ -247,7 +277,8 @@ impl Step {
         (
             may_hide.then(|| Self::Rescue { definition: older.0.clone() }),
             moves.then(|| Self::MoveStorage { definition: older.0.clone() }),
-            backup.map(|backup| Self::Refill { backup: backup.into(), pruned_by: newer.0.clone() }),
+            backup
+                .map(|backup| Self::Restore(RestoreStep::Refill { backup: backup.into(), pruned_by: newer.0.clone() })),
         )
     }
 
@@ -255,18 +286,8 @@ impl Step {
         Self::SetStatus { release: release.clone(), revision, status, description }
     }
 
-    /// Whether it only vouches for the steps after it, so that a run which is taken up again must repeat it.
-    pub fn goes_stale(&self) -> bool {
-        matches!(self, Self::Migrate(step) if matches!(**step, MigrationStep::Sweep { .. }))
-    }
-
-    /// Whether data depends on it: if it fails, no later stage may run, even when undoing.
-    pub fn guards_data(&self) -> bool {
-        match self {
-            Self::Rebind(_) | Self::Detach { .. } | Self::Migrate(_) => true,
-            Self::Patch { target, .. } => target.id().holds_data(),
-            _ => false,
-        }
+    pub fn rebind(&self) -> Option<&Rebind> {
+        if let Self::Adopt(AdoptStep::Rebind(rebind)) = self { Some(rebind) } else { None }
     }
 
     /// What it applies, surely or only if there is need.
@@ -276,51 +297,6 @@ impl Step {
             Self::Ensure(ensure) => Some(&ensure.apply),
             _ => None,
         }
-    }
-
-    /// The one object that it writes, if it is about one.
-    pub fn target(&self) -> Option<Target> {
-        match self {
-            Self::Apply(apply) => Some(apply.target.clone()),
-            Self::Ensure(ensure) => Some(ensure.apply.target.clone()),
-            Self::Hook(hook) => Some(hook.target.clone()),
-            Self::Revert(revert) => Some(revert.target.clone()),
-            Self::Patch { target, .. } => Some(target.clone()),
-            Self::Rebind(rebind) => Some(rebind.from.0.clone()),
-            Self::Migrate(step) => step.target().cloned(),
-            Self::Delete { target, .. } | Self::DeleteHook { target, .. } | Self::Create { target, .. } => {
-                Some(target.clone())
-            }
-            Self::MoveStorage { definition } => Some(Target::crd(definition.name())),
-            Self::DropCrd { name } => Some(Target::crd(name)),
-            _ => None,
-        }
-    }
-
-    /// Where that object can be read before the run.
-    pub fn source(&self) -> Option<Target> {
-        match self {
-            Self::Apply(apply) => Some(apply.current.clone()),
-            Self::Ensure(ensure) => Some(ensure.apply.current.clone()),
-            // It never writes to an object that was there.
-            Self::Create { .. } => None,
-            Self::Migrate(step) if step.object().is_some() => None,
-            _ => self.target(),
-        }
-    }
-
-    /// The objects that it carries.
-    pub fn objects(&self) -> impl Iterator<Item = &Value> {
-        let (main, others): (_, &[Value]) = match self {
-            Self::Apply(apply) => (Some(&apply.object), &apply.previous),
-            Self::Ensure(ensure) => (Some(&ensure.apply.object), &[]),
-            Self::Hook(hook) => (Some(&hook.object), &[]),
-            Self::Revert(revert) => (Some(&revert.before), revert.after.as_slice()),
-            Self::Create { object, .. } => (Some(object), &[]),
-            Self::Migrate(step) => (step.object(), &[]),
-            _ => (None, &[]),
-        };
-        main.into_iter().chain(others)
     }
 }
 
@@ -343,16 +319,18 @@ impl std::fmt::Display for Step {
             }
             Self::DropCrd { name } => write!(f, "delete CRD {name}"),
             Self::Rescue { definition } => write!(f, "save the newer fields of {}", definition.name()),
-            Self::Refill { pruned_by, .. } => write!(f, "put back the pruned fields of {}", pruned_by.name()),
-            Self::Revive { .. } => f.write_str("bring back vanished custom resources"),
+            Self::Restore(RestoreStep::Refill { pruned_by, .. }) => {
+                write!(f, "put back the pruned fields of {}", pruned_by.name())
+            }
+            Self::Restore(RestoreStep::Revive { .. }) => f.write_str("bring back vanished custom resources"),
             Self::Reparent { .. } => f.write_str("point children at their restored owners"),
-            Self::Unstick { target } => write!(f, "replace the broken pods of {target}"),
+            Self::Release(ReleaseStep::Unstick { target }) => write!(f, "replace the broken pods of {target}"),
             Self::Patch { target, .. } => write!(f, "patch {target}"),
             Self::Migrate(step) => step.fmt(f),
-            Self::Rebind(rebind) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
+            Self::Adopt(AdoptStep::Rebind(rebind)) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
             Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
             Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),
-            Self::Guard { definition, .. } => write!(f, "go on with {}", definition.name()),
+            Self::Release(ReleaseStep::Guard { definition, .. }) => write!(f, "go on with {}", definition.name()),
             Self::Wait { .. } => f.write_str("wait"),
             Self::Node(step) => step.fmt(f),
         }

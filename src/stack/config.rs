@@ -1,21 +1,20 @@
 //! `chartup.yaml`
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use helmchart::semver::Constraint;
 use helmchart::source::ChartRef;
-use helmchart::values::Layer;
+use helmchart::values::{Layer, Overrides};
 use serde_json::Value;
 
-use super::{Requirement, Stride, Subject, order};
-use crate::crd::policy::CrdPolicy;
-use crate::document::{self, Document, Node};
-use crate::plan::Code;
-use crate::release::{Driver, Release};
-use crate::text::{duration, nearest, some_of};
-use crate::upgrade::{HealthGate, has_key};
-use crate::{Error, Result, files};
+use super::{Member, Requirement, Subject, order};
+use crate::base::document::{self, Document, Node};
+use crate::base::files;
+use crate::base::text::{duration, nearest, some_of};
+use crate::helm::{Driver, Release};
+use crate::ops::release::{ChangeOptions, UpgradeRequest, has_key};
+use crate::plan::{Code, HealthGate, Waiver};
+use crate::{Error, Result};
 
 pub const FILE: &str = "chartup.yaml";
 pub const SCHEMA: &str = include_str!("../../schema/chartup.schema.json");
@@ -46,29 +45,7 @@ const CRD_KEYS: [&str; 4] = ["policy", "values", "groups", "migrateStorage"];
 
 pub struct Config {
     pub file: String,
-    pub entries: Vec<Entry>,
-}
-
-#[derive(Clone)]
-pub struct Entry {
-    pub release: Release,
-    /// As in `chartup.yaml:12`.
-    pub place: String,
-    pub chart: ChartRef,
-    pub step: Option<Stride>,
-    pub max_skew: Option<Stride>,
-    pub crd_policy: CrdPolicy,
-    pub crd_groups: Vec<String>,
-    pub migrate_storage: bool,
-    pub needs: Vec<Release>,
-    pub install: bool,
-    pub timeout: Option<Duration>,
-    pub requires: Vec<Requirement>,
-    pub health_gate: Option<HealthGate>,
-    pub values: Vec<Layer>,
-    pub rename: Vec<(String, String)>,
-    pub unset: Vec<String>,
-    pub allow: Vec<Code>,
+    pub entries: Vec<Member>,
 }
 
 struct Reader<'a> {
@@ -120,9 +97,28 @@ impl Config {
         Ok(Self { file, entries })
     }
 
+    /// The entries that `words` mean, or all for none. What the others ask of them, and they of the others, still holds.
+    pub fn choose(&self, words: &[String], namespace: &str) -> Result<Vec<Member>> {
+        let chosen = words.iter().map(|word| Ok(self.find(word, namespace)?.release())).collect::<Result<Vec<_>>>()?;
+        let (entries, others): (Vec<_>, Vec<_>) =
+            self.entries.iter().partition(|it| chosen.is_empty() || chosen.contains(&it.release()));
+        let mut members: Vec<Member> = entries.into_iter().cloned().collect();
+        for member in &mut members {
+            let subject = Subject::Release(member.release().clone());
+            for other in &others {
+                let asked = other.requires.iter().filter(|it| it.subject == subject);
+                member.required_by.extend(asked.map(|it| (other.release().clone(), it.clone())));
+                if member.needs.contains(other.release()) {
+                    member.requires.push(Requirement::any_version_of(other.release().clone()));
+                }
+            }
+        }
+        Ok(members)
+    }
+
     /// The entry that `NAME` or `NAMESPACE/NAME` means. Of several, the one in `namespace`.
-    pub fn find(&self, word: &str, namespace: &str) -> Result<&Entry> {
-        let releases: Vec<_> = self.entries.iter().map(|entry| entry.release.clone()).collect();
+    fn find(&self, word: &str, namespace: &str) -> Result<&Member> {
+        let releases: Vec<_> = self.entries.iter().map(|entry| entry.release().clone()).collect();
         let found = find(&releases, word, namespace)
             .map_err(|(message, hint)| Error::new(format!("{}: {message}", self.file)).with_hint(hint));
         Ok(&self.entries[found?])
@@ -152,7 +148,7 @@ impl Reader<'_> {
         Release::new(namespace, name, self.driver).map_err(|error| error.context(node.place()))
     }
 
-    fn entry(&self, node: Node, release: &Release) -> Result<Entry> {
+    fn entry(&self, node: Node, release: &Release) -> Result<Member> {
         let crds = node.get("crds").with_keys(&CRD_KEYS)?;
         let flag = |node: Node| Ok::<_, Error>(node.optional(Node::flag)?.unwrap_or_default());
         let need = |node: Node| {
@@ -171,24 +167,34 @@ impl Reader<'_> {
         for inline in [node.get("values"), crds.get("values")] {
             values.extend(inline.entries().map(|_| inline.value.as_object().map(Layer::written))?);
         }
-        Ok(Entry {
-            release: release.clone(),
-            place: node.place(),
-            chart: self.chart(node)?,
-            step: node.get("step").optional(|it| it.choice("step"))?,
-            max_skew: node.get("maxSkew").optional(|it| it.choice("step"))?,
+        let options = ChangeOptions::default();
+        let options = ChangeOptions {
             crd_policy: crds.get("policy").optional(|it| it.choice("CRD policy"))?.unwrap_or_default(),
             crd_groups: crds.get("groups").each(|group| Ok(group.text()?.into()))?,
             migrate_storage: flag(crds.get("migrateStorage"))?,
-            needs: node.get("needs").each(need)?,
-            install: flag(node.get("install"))?,
-            timeout: node.get("timeout").optional(timeout)?,
-            requires: node.get("requires").each(|it| self.requirement(it, release))?,
-            health_gate: node.get("healthGate").optional(health_gate)?,
-            values,
+            timeout: node.get("timeout").optional(timeout)?.unwrap_or(options.timeout),
+            health_gate: node.get("healthGate").optional(health_gate)?.unwrap_or_default(),
+            waivers: node.get("allow").each(waiver)?.into_iter().collect(),
+            ..options
+        };
+        let install = flag(node.get("install"))?;
+        let request = UpgradeRequest {
+            install,
+            create_namespace: install,
+            options,
+            chart: self.chart(node)?,
+            overrides: Overrides { below: values, ..Overrides::default() },
             rename: node.get("renameValues").entries()?.into_iter().map(rename).collect::<Result<_>>()?,
             unset: node.get("unsetValues").each(|it| key(it, it.text()?))?,
-            allow: node.get("allow").each(|code| code.choice("finding code"))?,
+            ..UpgradeRequest::new(release.clone(), "")
+        };
+        Ok(Member {
+            place: Some(node.place()),
+            step: node.get("step").optional(|it| it.choice("step"))?,
+            max_skew: node.get("maxSkew").optional(|it| it.choice("step"))?,
+            needs: node.get("needs").each(need)?,
+            requires: node.get("requires").each(|it| self.requirement(it, release))?,
+            ..Member::new(request)
         })
     }
 
@@ -224,6 +230,13 @@ impl Reader<'_> {
         };
         let any = Requirement::any_version_of(release);
         Ok(Requirement { version: version(node)?.unwrap_or(any.version), ..any })
+    }
+}
+
+fn waiver(node: Node) -> Result<Waiver> {
+    match node.text()? {
+        text if text.contains('=') => text.parse().map_err(|why| node.error(why, "write CODE, or CODE=KIND/NAME")),
+        _ => Ok(node.choice::<Code>("finding code")?.into()),
     }
 }
 
@@ -289,15 +302,18 @@ mod tests {
     fn a_file_of_format_1_is_read_whole() {
         let config = parse(include_str!("../../tests/samples/config-format-1.yaml")).unwrap();
         let [first, second] = &config.entries[..] else { panic!("two entries") };
-        assert_eq!((first.chart.chart.as_str(), first.chart.version.as_deref()), ("base", Some("1.15.x")));
+        let (base, web) = (&first.request, &second.request);
+        assert_eq!((base.chart.chart.as_str(), base.chart.version.as_deref()), ("base", Some("1.15.x")));
         assert_eq!(
-            (first.step, first.crd_policy, first.migrate_storage),
-            (Some(Stride::Minor), CrdPolicy::Chart, true)
+            (first.step, base.options.crd_policy, base.options.migrate_storage),
+            (Some(StepSize::Minor), CrdPolicy::Chart, true)
         );
-        assert_eq!((second.chart.chart.as_str(), second.release.to_string()), ("dir/./charts/web", "home/web".into()));
-        assert_eq!((&second.needs, second.timeout), (&vec![first.release.clone()], Some(Duration::from_secs(600))));
-        assert_eq!((second.requires.len(), second.values.len(), second.rename.len()), (2, 2, 1));
-        assert_eq!((&second.allow, second.health_gate), (&vec![Code::VersionDowngrade], Some(HealthGate::Strict)));
+        assert_eq!((web.chart.chart.as_str(), web.release.to_string()), ("dir/./charts/web", "home/web".into()));
+        assert_eq!((&second.needs, web.options.timeout.as_secs()), (&vec![base.release.clone()], 600));
+        assert_eq!((second.requires.len(), web.overrides.below.len(), web.rename.len()), (2, 2, 1));
+        assert!(
+            web.options.waivers.permits_all(Code::VersionDowngrade) && web.options.health_gate == HealthGate::Strict
+        );
     }
 
     #[test]
@@ -311,7 +327,7 @@ mod tests {
             keys.sort();
             assert_eq!(properties.entries("").map(|(key, _)| key).collect::<Vec<_>>(), keys);
         }
-        assert_eq!(*entry.at("/allow/items/enum"), choices::<Code>());
+        assert_eq!(*entry.at("/allow/items/anyOf/0/enum"), choices::<Code>());
         assert_eq!(*entry.at("/crds/properties/policy/enum"), choices::<CrdPolicy>());
         assert_eq!(*entry.at("/healthGate/enum"), choices::<HealthGate>());
     }

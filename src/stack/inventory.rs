@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::config::FORMAT;
 use crate::Result;
-use crate::cluster::{CONCURRENCY, Cluster};
+use crate::base::error::blocking;
+use crate::cluster::{CONCURRENCY, View};
 use crate::crd::policy::{self, CrdPolicy};
-use crate::error::blocking;
+use crate::helm::manifest::{self, crd_names};
+use crate::helm::{Driver, History, Record, Release};
 use crate::object::{Fields, ObjectId, set};
 use crate::plan::Finding;
-use crate::release::{Driver, History, Record, Release, manifest};
-use crate::upgrade::crd_names;
 
 pub struct Installed {
     pub release: Release,
@@ -26,9 +26,9 @@ pub struct Installed {
 }
 
 /// The releases of a namespace, or of all if that is empty, and what could not be read.
-pub async fn installed(cluster: &Cluster, driver: Driver, namespace: &str) -> Result<(Vec<Installed>, Vec<Finding>)> {
-    let histories = driver.histories(cluster, namespace).await?;
-    let reads = histories.iter().map(|history| async move { (history, read(cluster, history).await) });
+pub async fn installed(view: &View, driver: Driver, namespace: &str) -> Result<(Vec<Installed>, Vec<Finding>)> {
+    let histories = driver.histories(view, namespace).await?;
+    let reads = histories.iter().map(|history| async move { (history, read(view, history).await) });
     let (mut all, mut findings) = (Vec::new(), Vec::new());
     for (history, read) in stream::iter(reads).buffered(CONCURRENCY).collect::<Vec<_>>().await {
         match read {
@@ -52,9 +52,9 @@ pub async fn installed(cluster: &Cluster, driver: Driver, namespace: &str) -> Re
     Ok((all, findings))
 }
 
-pub async fn read(cluster: &Cluster, history: &History) -> Result<Option<Installed>> {
+pub async fn read(view: &View, history: &History) -> Result<Option<Installed>> {
     let Some(base) = history.base() else { return Ok(None) };
-    let record = history.release.record(cluster, base.number).await?;
+    let record = history.release.record(view, base.number).await?;
     let (chart, version) = (record.chart_name().into(), record.chart_version().into());
     Ok(Some(Installed { release: history.release.clone(), chart, version, crds: crds(&record), source: None }))
 }

@@ -1,5 +1,7 @@
 //! The order of things that wait for each other, each known by its position.
 
+use crate::Result;
+
 pub fn positions<T: PartialEq>(all: &[T], wanted: &[T]) -> Vec<usize> {
     wanted.iter().filter_map(|one| all.iter().position(|other| other == one)).collect()
 }

@@ -7,15 +7,16 @@ use helmchart::Chart;
 use helmchart::semver::{Constraint, Version};
 use serde_json::Value;
 
-use super::{Course, Later, Leg, Recipe, Requirement, Strategy, Stride, Subject, order, requirement, walk};
-use crate::cluster::Cluster;
-use crate::crd::policy::{self, CrdPolicy};
-use crate::error::blocking;
+use super::{
+    Later, ReleasePlan, Requirement, StackPlan, StepSize, Subject, Upgrade, VersionStep, order, requirement, walk,
+};
+use crate::base::error::blocking;
+use crate::base::text::some_of;
+use crate::cluster::View;
+use crate::helm::{Record, Release, is_kept};
 use crate::object::ObjectId;
+use crate::ops::release::{ReleaseState, UpgradeRequest, fetch, version_step};
 use crate::plan::{Action, Code, Finding, Plan, Severity, Step};
-use crate::release::{Record, Release, is_kept};
-use crate::text::some_of;
-use crate::upgrade::{Foresight, Standing, UpgradeRequest, fetch, version_step};
 use crate::{Error, Result};
 
 const PREPARED_AT_ONCE: usize = 4;
@@ -24,6 +25,7 @@ const LASTING: [Code; 5] =
     [Code::RequirementUnmet, Code::ReleaseTooLarge, Code::RemovedApi, Code::DataDeleted, Code::ForeignOwner];
 
 /// What is asked for one release.
+#[derive(Clone)]
 pub struct Member {
     pub request: UpgradeRequest,
     /// Its entry's, as in `chartup.yaml:12`.
@@ -34,18 +36,27 @@ pub struct Member {
     pub required_by: Vec<(Release, Requirement)>,
     /// With nothing to change, it gets no revision.
     pub may_skip: bool,
-    pub step: Option<Stride>,
-    pub max_skew: Option<Stride>,
+    pub step: Option<StepSize>,
+    pub max_skew: Option<StepSize>,
 }
 
 /// A release with the recipe of each of its steps.
 struct Prepared {
-    standing: Standing,
-    recipes: Vec<Recipe>,
+    state: ReleaseState,
+    upgrades: Vec<Upgrade>,
     findings: Vec<Finding>,
 }
 
 impl Member {
+    pub fn new(request: UpgradeRequest) -> Self {
+        let (place, needs, requires, required_by, may_skip, step, max_skew) = Default::default();
+        Self { request, place, needs, requires, required_by, may_skip, step, max_skew }
+    }
+
+    pub fn release(&self) -> &Release {
+        &self.request.release
+    }
+
     fn blame(&self, error: Error) -> Error {
         match &self.place {
             Some(place) => error.context(format!("{place}: {}", self.request.release)),
@@ -54,26 +65,26 @@ impl Member {
     }
 }
 
-pub async fn plan_stack(cluster: &Cluster, members: &[Member]) -> Result<Strategy> {
+pub async fn plan_stack(view: &View, members: &[Member]) -> Result<StackPlan> {
     let releases: Vec<_> = members.iter().map(|member| member.request.release.clone()).collect();
     let preparations =
-        members.iter().map(|member| async { prepare(cluster, member).await.map_err(|it| member.blame(it)) });
+        members.iter().map(|member| async { prepare(view, member).await.map_err(|it| member.blame(it)) });
     let prepared = all_or_errors(stream::iter(preparations).buffered(PREPARED_AT_ONCE).collect().await)?;
     let (order, waits_for) = arrange(members, &releases, &prepared);
     let mut prepared: Vec<_> = prepared.into_iter().enumerate().collect();
     prepared.sort_by_key(|(at, _)| order.iter().position(|other| other == at));
-    let (mut foresight, mut courses) = (Foresight::default(), Vec::new());
+    let (mut ahead, mut plans) = (view.clone(), Vec::new());
     for (at, prepared) in prepared {
         let after = waits_for[at].iter().map(|other| releases[*other].clone()).collect();
-        let course = course(cluster, &members[at], after, prepared, &mut foresight).await;
-        courses.push(course.map_err(|error| members[at].blame(error))?);
+        let planned = plan_release(&mut ahead, members, &members[at], after, prepared).await;
+        plans.push(planned.map_err(|error| members[at].blame(error))?);
     }
-    let unmet = requirement::unmet(cluster, &courses).await?;
-    for (course, unmet) in courses.iter_mut().zip(unmet) {
-        course.legs[0].plan.findings.splice(0..0, unmet);
-        course.legs[0].plan.allow(&course.allow);
+    let unmet = requirement::unmet(view, &plans).await?;
+    for (planned, unmet) in plans.iter_mut().zip(unmet) {
+        planned.steps[0].plan.findings.splice(0..0, unmet);
+        planned.steps[0].plan.waive(&planned.waivers);
     }
-    Ok(Strategy { courses })
+    Ok(StackPlan { releases: plans })
 }
 
 /// The error names each release that has one, so that a file is not mended one run at a time.
@@ -89,8 +100,7 @@ fn arrange(members: &[Member], releases: &[Release], prepared: &[Prepared]) -> (
     for (at, requirement) in members.iter().enumerate().flat_map(|(at, it)| it.requires.iter().map(move |it| (at, it)))
     {
         if let Some(other) = releases.iter().position(|it| requirement.subject == Subject::Release(it.clone())) {
-            let holds_now =
-                prepared[other].standing.base().is_some_and(|base| requirement.admits(base.chart_version()));
+            let holds_now = prepared[other].state.base().is_some_and(|base| requirement.admits(base.chart_version()));
             edges.push((holds_now, at, other));
         }
     }
@@ -108,12 +118,12 @@ fn arrange(members: &[Member], releases: &[Release], prepared: &[Prepared]) -> (
     (order::sorted(&waits_for).expect("the file's reader refuses a cycle of needs"), waits_for)
 }
 
-async fn prepare(cluster: &Cluster, member: &Member) -> Result<Prepared> {
+async fn prepare(view: &View, member: &Member) -> Result<Prepared> {
     let mut request = member.request.clone();
-    let (standing, target) = futures::try_join!(Standing::read(cluster, &request.release), fetch(&request))?;
-    let base = standing.base();
+    let (state, target) = futures::try_join!(ReleaseState::read(view, &request.release), fetch(&request))?;
+    let base = state.base();
     if base.is_none() && !request.install && member.place.is_some() {
-        return Err(request.release.not_found(cluster, " To install it, add `install: true`.").await);
+        return Err(request.release.not_found(view, " To install it, add `install: true`.").await);
     }
     let (mut charts, mut refuses_jumps) = (Vec::new(), member.max_skew.is_some());
     if let Some(base) = base.filter(|base| member.step.is_some() && base.chart_name() == target.name()) {
@@ -135,23 +145,21 @@ async fn prepare(cluster: &Cluster, member: &Member) -> Result<Prepared> {
     let (dialect, installed) =
         (request.dialect.or(base.map(Record::dialect)).unwrap_or_default(), base.map(Record::defaults));
     let may_skip = member.may_skip;
-    let recipes = blocking(move || {
+    let upgrades = blocking(move || {
         let values = request.overrides.load(dialect)?;
         let mut defaults = vec![Value::from(installed.unwrap_or_default())];
         for chart in charts.iter().filter(|_| charts.len() > 1) {
             defaults.push(helmchart::values::effective(chart, &Default::default(), dialect)?.into());
         }
-        let recipe = |(step, chart): (usize, Arc<Chart>)| {
+        let upgrade = |(step, chart): (usize, Arc<Chart>)| {
             let rename = due(&request.rename, step, |rename| walk::step_of_rename(rename, &defaults))?;
             let unset = due(&request.unset, step, |key| walk::step_of_unset(key, &defaults))?;
-            let mut recipe =
-                Recipe::new(UpgradeRequest { rename, unset, ..request.clone() }, chart, values.clone(), refuses_jumps);
-            recipe.skips_regenerated = may_skip;
-            Ok(recipe)
+            let request = UpgradeRequest { rename, unset, ..request.clone() };
+            Ok(Upgrade { chart, values: values.clone(), request, refuses_jumps, skips_regenerated: may_skip })
         };
-        charts.iter().cloned().enumerate().map(recipe).collect()
+        charts.iter().cloned().enumerate().map(upgrade).collect()
     });
-    Ok(Prepared { recipes: recipes.await?, standing, findings })
+    Ok(Prepared { upgrades: upgrades.await?, state, findings })
 }
 
 /// Those whose step has come.
@@ -169,52 +177,48 @@ fn other_version(request: &UpgradeRequest, chart: &Chart) -> Option<Finding> {
     (!is_it).then(|| finding.at(Severity::Warning))
 }
 
-async fn course(
-    cluster: &Cluster,
+/// Lays each of its plans over `view`.
+async fn plan_release(
+    view: &mut View,
+    members: &[Member],
     member: &Member,
     after: Vec<Release>,
     prepared: Prepared,
-    foresight: &mut Foresight,
-) -> Result<Course> {
-    let Prepared { mut standing, recipes, mut findings } = prepared;
-    let (release, from) = (standing.release().clone(), standing.base().map(|base| base.chart_version().to_owned()));
-    let (requires, allow) = (member.requires.clone(), member.request.options.allow.clone());
-    let mut course = Course { release, from, after, requires, allow, legs: Vec::new() };
-    let (is_walk, mut held) = (recipes.len() > 1, Vec::new());
-    for recipe in recipes {
-        let version = recipe.chart.version().to_owned();
-        standing.foresight = foresight.clone();
-        let planned = recipe.plan(cluster, &standing).await;
-        let mut plan = planned.map_err(|error| if is_walk { error.context(format!("at {version}")) } else { error })?;
+) -> Result<ReleasePlan> {
+    let Prepared { state, upgrades, mut findings } = prepared;
+    let (release, from) = (state.release().clone(), state.base().map(|base| base.chart_version().to_owned()));
+    let (requires, waivers) = (member.requires.clone(), member.request.options.waivers());
+    let mut planned = ReleasePlan { release, from, after, requires, waivers, steps: Vec::new() };
+    let (is_walk, mut held) = (upgrades.len() > 1, Vec::new());
+    for upgrade in upgrades {
+        let version = upgrade.chart.version().to_owned();
+        let mut plan = upgrade
+            .plan(view, &state)
+            .await
+            .map_err(|error| if is_walk { error.context(format!("at {version}")) } else { error })?;
         plan.findings.append(&mut findings);
         let holds = data_made(&plan);
         plan.findings.extend(dropped(&std::mem::replace(&mut held, holds), &plan, &version));
         // Two releases may both make sure of their namespace.
         let touched =
-            plan.steps().filter_map(Step::source).chain(plan.expectations.iter().map(|it| it.target().clone()));
-        touched.for_each(|target| _ = foresight.change_of(&target.id()));
-        let mut reliance = foresight.reliance();
-        reliance.remove(&course.release);
-        foresight.add(&course.release, &plan, operator_groups(&plan, &recipe));
-        let why = match course.legs.last() {
+            plan.steps().flat_map(Step::endangered).chain(plan.expectations.iter().map(|it| it.target().clone()));
+        touched.for_each(|target| _ = view.earlier(&target.id()));
+        let mut reliance = view.reliance();
+        reliance.remove(&planned.release.to_string());
+        *view = view.with(super::layer::of(&planned.release, &plan, &upgrade));
+        let why = match planned.steps.last() {
             Some(previous) => {
-                plan = forecast(plan, &course.legs, &recipe);
+                plan = forecast(plan, &planned.steps, &upgrade);
                 Some(format!("it starts from {}", previous.version))
             }
             None => reliance.iter().next().map(|(other, why)| format!("{other} comes first, and {why}")),
         };
-        let awaited: Vec<_> = reliance.into_keys().filter(|other| !course.after.contains(other)).collect();
-        course.after.extend(awaited);
-        course.legs.push(Leg { version, plan, later: why.map(|why| Later { why, recipe }) });
+        let relied_on = members.iter().map(Member::release).filter(|other| reliance.contains_key(&other.to_string()));
+        let awaited: Vec<_> = relied_on.filter(|other| !planned.after.contains(other)).cloned().collect();
+        planned.after.extend(awaited);
+        planned.steps.push(VersionStep { version, plan, later: why.map(|why| Later { why, upgrade }) });
     }
-    Ok(course)
-}
-
-fn operator_groups(plan: &Plan, recipe: &Recipe) -> Vec<String> {
-    let known =
-        policy::known(recipe.chart.name()).into_iter().flat_map(|known| known.groups).map(|it| (*it).to_owned());
-    let is_operators = plan.preview.crd_policy.as_ref().is_some_and(|choice| choice.policy == CrdPolicy::Operator);
-    known.chain(recipe.options.crd_groups.clone()).filter(|_| is_operators).collect()
+    Ok(planned)
 }
 
 /// The claims, volumes and namespaces that a step makes, and that a later one would prune.
@@ -237,13 +241,13 @@ fn dropped(made_before: &[ObjectId], plan: &Plan, version: &str) -> Option<Findi
 
 /// What a plan made from the installed version says about a later step. The steps before it may clear what stands
 /// in its way now, so only what holds in any case stays a blocker.
-fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
-    let (from, to) = (&earlier[earlier.len() - 1].version, recipe.chart.version());
+fn forecast(mut plan: Plan, earlier: &[VersionStep], upgrade: &Upgrade) -> Plan {
+    let (from, to) = (&earlier[earlier.len() - 1].version, upgrade.chart.version());
     let is_known = |finding: &Finding| {
         let forms = [finding.message.clone(), unless_cleared(finding)];
         earlier
             .iter()
-            .flat_map(|leg| &leg.plan.findings)
+            .flat_map(|step| &step.plan.findings)
             .any(|it| it.code == finding.code && forms.contains(&it.message))
     };
     plan.findings.retain(|finding| finding.code != Code::VersionSkip && !is_known(finding));
@@ -254,8 +258,8 @@ fn forecast(mut plan: Plan, earlier: &[Leg], recipe: &Recipe) -> Plan {
         }
     }
     plan.findings.extend(version_step(from, to));
-    recipe.judge_jumps(&mut plan);
-    let title = format!("{} {from} → {to}", recipe.chart.name());
+    upgrade.judge_jumps(&mut plan);
+    let title = format!("{} {from} → {to}", upgrade.chart.name());
     let mut forecast = Plan::new(plan.operation, title, plan.cluster, plan.settings);
     (forecast.findings, forecast.preview.record_changes) = (plan.findings, true);
     forecast

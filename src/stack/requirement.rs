@@ -3,18 +3,17 @@
 use helmchart::semver::{Constraint, Version};
 use serde::{Deserialize, Serialize};
 
-use super::Course;
+use super::ReleasePlan;
 use super::config::Config;
 use crate::Result;
-use crate::cluster::{Cluster, Request};
-use crate::fleet::KubeVersion;
-use crate::object::Fields;
+use crate::cluster::View;
+use crate::helm::Release;
+use crate::object::KubeVersion;
 use crate::plan::{Code, Finding};
-use crate::release::Release;
 
 const ANY: &str = ">=0.0.0-0";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Requirement {
     pub subject: Subject,
     /// A constraint.
@@ -63,11 +62,11 @@ impl Requirement {
     }
 
     /// Judges the cluster as it is. A version that cannot be read does not meet it.
-    pub async fn check(&self, cluster: &Cluster, of: &Release) -> Result<Option<Finding>> {
+    pub async fn check(&self, view: &View, of: &Release) -> Result<Option<Finding>> {
         let version = match &self.subject {
-            Subject::Kubernetes => Some(cluster.json(Request::get("/version")).await?.text("/gitVersion").to_owned()),
-            Subject::Release(release) => match release.history(cluster).await?.deployed() {
-                Some(deployed) => Some(release.record(cluster, deployed.number).await?.chart_version().to_owned()),
+            Subject::Kubernetes => Some(view.server_version().await?),
+            Subject::Release(release) => match release.history(view).await?.deployed() {
+                Some(deployed) => Some(release.record(view, deployed.number).await?.chart_version().to_owned()),
                 None => None,
             },
         };
@@ -76,18 +75,18 @@ impl Requirement {
 }
 
 /// For each course, the requirements that will not hold when its turn comes, or at the end.
-pub async fn unmet(cluster: &Cluster, courses: &[Course]) -> Result<Vec<Vec<Finding>>> {
+pub async fn unmet(view: &View, releases: &[ReleasePlan]) -> Result<Vec<Vec<Finding>>> {
     let mut all = Vec::new();
-    for course in courses {
+    for planned in releases {
         let mut findings = Vec::new();
-        for requirement in &course.requires {
-            let is_it = |other: &&Course| requirement.subject == Subject::Release(other.release.clone());
-            let member = courses.iter().filter(|other| other.release != course.release).find(is_it);
+        for requirement in &planned.requires {
+            let is_it = |other: &&ReleasePlan| requirement.subject == Subject::Release(other.release.clone());
+            let member = releases.iter().filter(|other| other.release != planned.release).find(is_it);
             let at_end =
-                member.and_then(|other| requirement.judge(&course.release, Some(other.target()), "is to be at"));
+                member.and_then(|other| requirement.judge(&planned.release, Some(other.target()), "is to be at"));
             findings.extend(match member {
-                Some(other) if at_end.is_some() || course.after.contains(&other.release) => at_end,
-                _ => requirement.check(cluster, &course.release).await?,
+                Some(other) if at_end.is_some() || planned.after.contains(&other.release) => at_end,
+                _ => requirement.check(view, &planned.release).await?,
             });
         }
         all.push(findings);
@@ -97,15 +96,15 @@ pub async fn unmet(cluster: &Cluster, courses: &[Course]) -> Result<Vec<Vec<Find
 
 impl Config {
     /// The requirements that would not hold with the releases as they are, and Kubernetes at `target`.
-    pub async fn unmet_at(&self, cluster: &Cluster, target: &KubeVersion) -> Vec<Finding> {
+    pub async fn unmet_at(&self, view: &View, target: &KubeVersion) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (of, requirement) in
-            self.entries.iter().flat_map(|entry| entry.requires.iter().map(|it| (&entry.release, it)))
+            self.entries.iter().flat_map(|entry| entry.requires.iter().map(|it| (entry.release(), it)))
         {
             findings.extend(match requirement.subject {
                 Subject::Kubernetes => requirement.judge(of, Some(&target.to_string()), "is to be at"),
                 Subject::Release(_) => requirement
-                    .check(cluster, of)
+                    .check(view, of)
                     .await
                     .unwrap_or_else(|error| Some(Finding::not_checked(format!("what {of} requires"), error))),
             });

@@ -6,10 +6,10 @@ use helmchart::semver::Version;
 use serde_json::Value;
 
 use crate::Result;
-use crate::upgrade::has_key;
+use crate::ops::release::has_key;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Stride {
+pub enum StepSize {
     /// One minor version at a time
     Minor,
 }

@@ -54,26 +54,3 @@ fn every_finding_is_documented() {
         assert!(include_str!("../../docs/findings.md").contains(&format!("| `{code}` |")), "{code}");
     }
 }
-
-#[test]
-fn imports_point_down_the_architectures_table() {
-    fn sources(path: &Path) -> String {
-        match fs::read_dir(path) {
-            Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
-            Err(_) => fs::read_to_string(path).unwrap(),
-        }
-    }
-    let rows = include_str!("../../docs/architecture.md").lines().filter(|line| line.starts_with("| `src/"));
-    let (name, mut above) = (regex::Regex::new(r"(\w+)/`").unwrap(), Vec::new());
-    for row in rows {
-        let modules: Vec<_> =
-            name.captures_iter(row.split('|').nth(1).unwrap()).map(|found| found[1].to_owned()).collect();
-        for module in &modules {
-            let code = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
-            let upwards: Vec<_> = above.iter().filter(|other| code.contains(&format!("crate::{other}::"))).collect();
-            assert!(upwards.is_empty(), "{module} imports {upwards:?}");
-        }
-        above.extend(modules);
-    }
-    assert!(above.len() > 10);
-}

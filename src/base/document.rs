@@ -1,0 +1,179 @@
+//! A YAML file that a person wrote. Every complaint about it names its line.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::path::Path;
+
+use helmchart::yaml::{self, Numbers, Outline};
+use serde_json::Value;
+
+use super::text::{nearest, some_of};
+use crate::{Error, Result};
+
+const MOST_BYTES: u64 = 8 << 20;
+
+pub struct Document {
+    name: String,
+    value: Value,
+    outline: Outline,
+}
+
+/// A part of a document, which may be absent. An explicit null counts as absent.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    file: &'a str,
+    key: &'a str,
+    line: usize,
+    /// `None` where an alias or a merge brought it in.
+    outline: Option<&'a Outline>,
+    pub value: &'a Value,
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    match read.map_err(|cause| Error::file("read", path, cause))? as u64 {
+        0..=MOST_BYTES => Ok(bytes),
+        _ => Err(Error::file("read", path, format!("it is larger than {} MiB", MOST_BYTES >> 20))),
+    }
+}
+
+impl Document {
+    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
+        let broken = |cause: yaml::Error| {
+            Error::new(format!("{name}:{}: {}", cause.line, cause.message))
+                .with_hint(format!("mend the YAML at column {}; text that starts with {{{{ needs quotes", cause.column))
+        };
+        let mut documents = yaml::parse_all(bytes, Numbers::Exact).map_err(broken)?;
+        if documents.iter().skip(1).any(|document| !document.is_null()) {
+            return Err(Error::new(format!("{name} holds several YAML documents")).with_hint("join them into one"));
+        }
+        documents.truncate(1);
+        let (value, outline) = (documents.pop().unwrap_or_default(), yaml::outline(bytes).map_err(broken)?);
+        if let Some(line) = tagged_line(&outline) {
+            return Err(Error::new(format!("{name}:{line}: YAML drops a leading `!`, taking it for a tag"))
+                .with_hint("put the value in quotes"));
+        }
+        match repeated_key(&outline) {
+            Some((key, first, second)) => Err(Error::new(format!("{name}:{second}: the key {key:?} is repeated"))
+                .with_hint(format!("it stands on line {first} too; keep one"))),
+            None => Ok(Self { name: name.into(), value, outline }),
+        }
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        let Self { name, value, outline } = self;
+        Node { file: name, key: "", line: outline.line, outline: Some(outline), value }
+    }
+}
+
+fn tagged_line(outline: &Outline) -> Option<usize> {
+    outline
+        .has_local_tag
+        .then_some(outline.line)
+        .or_else(|| outline.parts.iter().find_map(|(_, part)| tagged_line(part)))
+}
+
+fn repeated_key(outline: &Outline) -> Option<(&str, usize, usize)> {
+    let mut seen = std::collections::HashMap::new();
+    outline.parts.iter().find_map(|(key, part)| {
+        let first = seen.insert(key, part.line).filter(|_| key != "<<");
+        first.map(|first| (key.as_str(), first, part.line)).or_else(|| repeated_key(part))
+    })
+}
+
+impl<'a> Node<'a> {
+    /// As in `chartup.yaml:12`.
+    pub fn place(self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+
+    pub fn error(self, message: impl Display, hint: impl Into<String>) -> Error {
+        Error::new(format!("{}: {message}", self.place())).with_hint(hint)
+    }
+
+    fn part(self, name: &str, key: &'a str, value: &'a Value) -> Self {
+        let outline = self.outline.and_then(|outline| outline.parts.iter().find(|(other, _)| other == name));
+        let outline = outline.map(|(_, part)| part);
+        Self { key, line: outline.map_or(self.line, |outline| outline.line), outline, value, ..self }
+    }
+
+    pub fn get(self, key: &'a str) -> Self {
+        self.part(key, key, &self.value[key])
+    }
+
+    pub fn present(self) -> Option<Self> {
+        (!self.value.is_null()).then_some(self)
+    }
+
+    pub fn required(self, key: &'a str) -> Result<Self> {
+        self.get(key).present().ok_or_else(|| self.error(format!("`{key}` is missing"), "add it to this entry"))
+    }
+
+    fn is_not(self, what: &str, hint: &str) -> Error {
+        let subject = if self.key.is_empty() { "this".into() } else { format!("`{}`", self.key) };
+        self.error(format!("{subject} must be {what}"), hint)
+    }
+
+    pub fn entries(self) -> Result<Vec<(&'a str, Self)>> {
+        match self.value {
+            Value::Null => Ok(Vec::new()),
+            Value::Object(map) => Ok(map.keys().map(|key| (key.as_str(), self.get(key))).collect()),
+            _ => Err(self.is_not("a map", "write it as `key: value` lines, or as {key: value}")),
+        }
+    }
+
+    /// Refuses all but a map with no other keys than these.
+    pub fn with_keys(self, known: &[&str]) -> Result<Self> {
+        match self.entries()?.into_iter().find(|(key, _)| !known.contains(key)) {
+            Some((key, node)) => Err(node.unknown("key", key, known)),
+            None => Ok(self),
+        }
+    }
+
+    pub fn unknown(self, what: &str, word: &str, known: &[impl AsRef<str>]) -> Error {
+        let known = || known.iter().map(AsRef::as_ref);
+        let hint = match nearest(word, known()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => format!("choose from: {}", some_of(known(), 30)),
+        };
+        self.error(format!("unknown {what} {word:?}"), hint)
+    }
+
+    pub fn items(self) -> Result<Vec<Self>> {
+        let item = |(index, value): (usize, &'a Value)| self.part(&index.to_string(), "", value);
+        match self.value {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
+            _ => Err(self.is_not("a list", "start each item with `- `, or write [a, b]")),
+        }
+    }
+
+    pub fn flag(self) -> Result<bool> {
+        self.value.as_bool().ok_or_else(|| self.is_not("true or false", "write one of the two, without quotes"))
+    }
+
+    /// Reads it if it is there.
+    pub fn optional<T>(self, read: impl FnOnce(Self) -> Result<T>) -> Result<Option<T>> {
+        self.present().map(read).transpose()
+    }
+
+    pub fn each<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+        self.items()?.into_iter().map(read).collect()
+    }
+
+    /// One of an enumeration's values, spelt as on the command line.
+    pub fn choice<T: clap::ValueEnum>(self, what: &str) -> Result<T> {
+        let known = T::value_variants().iter().filter_map(T::to_possible_value).map(|it| it.get_name().to_owned());
+        let word = self.text()?;
+        T::from_str(word, false).map_err(|_| self.unknown(what, word, &known.collect::<Vec<_>>()))
+    }
+
+    pub fn text(self) -> Result<&'a str> {
+        match self.value.as_str() {
+            Some("") => Err(self.is_not("more than empty text", "fill it in, or leave it out")),
+            Some(text) => Ok(text),
+            None => Err(self.is_not("text", "put it in quotes")),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Files that only their owner can read, and that survive a crash.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use aws_lc_rs::digest;
+use data_encoding::HEXLOWER;
+
+use crate::{Error, Result};
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|cause| Error::file("create", path, cause))
+}
+
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+/// Makes a folder's entries durable.
+pub fn sync_folder(path: &Path) -> Result<()> {
+    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+    File::open(path).and_then(|folder| folder.sync_all()).map_err(|cause| Error::file("sync", path, cause))
+}
+
+/// Writes a file so that it is there whole or not at all.
+pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(Error::file("write", path, "it is not a regular file"));
+    }
+    let folder = path.parent().unwrap_or(path);
+    let write = || {
+        let mut file = tempfile::Builder::new().suffix(".partial").tempfile_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        std::io::Result::Ok(file.persist(path)?)
+    };
+    write().map_err(|cause| Error::file("write", path, cause))?;
+    sync_folder(folder)
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    HEXLOWER.encode(digest::digest(&digest::SHA256, bytes).as_ref())
+}
+
+pub fn check_format(path: &Path, found: u32, newest_known: u32) -> Result<()> {
+    if found > newest_known {
+        return Err(Error::new(format!(
+            "{} has format {found}, and this chartup reads up to {newest_known}",
+            path.display()
+        ))
+        .with_hint("use the chartup that wrote it, or a later one"));
+    }
+    Ok(())
+}

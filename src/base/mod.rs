@@ -1,0 +1,8 @@
+//! What all the rest needs, and what knows nothing of Kubernetes: errors, text and files.
+
+pub mod document;
+pub mod error;
+pub mod files;
+pub mod json;
+pub mod keys;
+pub mod text;

@@ -1,0 +1,123 @@
+//! Owners and their children, as the garbage collector sees them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use crate::Error;
+use crate::base::error::Read;
+use crate::cluster::Absent;
+use crate::cluster::{ApiResult, Discovery, Listing, Resource, Target, View};
+use crate::object::{Fields, ObjectId};
+
+/// Objects that are to be deleted, by uid.
+pub type Doomed<'a> = HashMap<&'a str, ObjectId>;
+
+#[derive(Default)]
+pub struct Children {
+    /// The metadata of each.
+    pub found: Vec<(Target, Value)>,
+    /// The kinds, and API groups, that could not be listed.
+    unlisted: BTreeSet<String>,
+}
+
+impl Children {
+    /// Why there may be more.
+    pub fn unlisted_kinds(&self) -> Option<String> {
+        (!self.unlisted.is_empty()).then(|| format!("cannot list {}", crate::base::text::some_of(&self.unlisted, 6)))
+    }
+}
+
+/// Looks through every kind, in `namespace` or in all, and at cluster scope.
+pub async fn children(
+    view: &View,
+    discovery: &Discovery,
+    namespace: &str,
+    is_child: impl Fn(&Value) -> bool,
+) -> Children {
+    let kinds: Vec<_> = discovery.listable().into_iter().filter(|kind| kind.kind != "Event").collect();
+    let list = async |resource: &Resource| {
+        let listing = Listing::of(resource).within(namespace).metadata_only().impatient();
+        view.list_where(&listing, &is_child).await.or_absent()
+    };
+    let lists = join_all(kinds.iter().map(|kind| list(kind)).collect::<Vec<_>>()).await;
+    let mut children = Children { found: Vec::new(), unlisted: discovery.unavailable.clone() };
+    for (resource, listed) in kinds.into_iter().zip(lists) {
+        match listed {
+            Ok(found) => children.found.extend(found.into_iter().flatten().map(|it| (resource.target_of(&it), it))),
+            Err(_) => drop(children.unlisted.insert(resource.qualified())),
+        }
+    }
+    children
+}
+
+#[derive(Default)]
+pub struct DoomedClaims<'a> {
+    /// The metadata of each, with the doomed object that it descends from.
+    pub found: Vec<(Value, &'a ObjectId)>,
+    /// Claims with an owner that cannot be read, and so may descend from one.
+    pub unknown: Vec<(ObjectId, Error)>,
+}
+
+/// The claims that the garbage collector would delete.
+pub async fn doomed_claims<'a>(
+    view: &View,
+    discovery: &Discovery,
+    doomed: &'a Doomed<'_>,
+) -> ApiResult<DoomedClaims<'a>> {
+    // An ephemeral volume is meant to go with its pod.
+    let is_owned = |claim: &Value| claim.owners().iter().any(|owner| owner.kind() != "Pod");
+    let namespaces: BTreeSet<_> = doomed.values().map(|id| id.namespace.as_str()).collect();
+    let mut claims = DoomedClaims::default();
+    for namespace in if namespaces.contains("") { BTreeSet::from([""]) } else { namespaces } {
+        let listing = Listing::of(&Resource::claims()).within(namespace).metadata_only();
+        for claim in view.list_where(&listing, is_owned).await? {
+            match doomed_ancestor(view, discovery, &claim, doomed).await {
+                Read::Known(ancestor) => claims.found.push((claim, ancestor)),
+                Read::Absent => {}
+                Read::Unknown(why) => claims.unknown.push((ObjectId::of(&claim), why)),
+            }
+        }
+    }
+    Ok(claims)
+}
+
+/// An object is collected once all of its owners have gone.
+async fn doomed_ancestor<'a>(
+    view: &View,
+    discovery: &Discovery,
+    child: &Value,
+    doomed: &'a Doomed<'_>,
+) -> Read<&'a ObjectId> {
+    let (mut children, mut seen, mut ancestor) = (vec![child.clone()], HashSet::new(), None);
+    let mut doubt = None;
+    while let Some(child) = children.pop() {
+        if child.owners().is_empty() {
+            return Read::Absent;
+        }
+        for owner in child.owners().iter().filter(|owner| seen.insert(owner.text("/uid").to_owned())) {
+            if let Some(id) = doomed.get(owner.text("/uid")) {
+                ancestor = ancestor.or(Some(id));
+                continue;
+            }
+            let Some(resource) = discovery.nearest(owner.api_version(), owner.kind()) else {
+                if !discovery.unavailable.contains(owner.api_version()) {
+                    // The collector cannot look it up either, and so leaves its children alone.
+                    return Read::Absent;
+                }
+                doubt = Some(Error::new(format!("{} does not answer", owner.api_version())));
+                continue;
+            };
+            match view.read(&resource.target(child.namespace(), owner.text("/name"))).await {
+                Read::Known(live) if live.uid() == owner.text("/uid") => children.push(live),
+                Read::Known(_) | Read::Absent => {}
+                Read::Unknown(why) => doubt = Some(why),
+            }
+        }
+    }
+    match doubt {
+        Some(why) => Read::Unknown(why),
+        None => ancestor.map_or(Read::Absent, Read::Known),
+    }
+}

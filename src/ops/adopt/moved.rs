@@ -1,0 +1,117 @@
+//! The records of a release under its new name: the revision that is wanted, and the history.
+
+use std::sync::Arc;
+
+use helmchart::Chart;
+
+use super::AdoptRequest;
+use super::identity::{self, Relocation};
+use crate::cluster::View;
+use crate::helm::manifest::{self, Placed};
+use crate::helm::{History, Record, Release, Status};
+use crate::object::Fields;
+use crate::ops::release::{self, Goal, ReleaseState, UpgradeRequest};
+use crate::plan::{Finding, Operation, Severity};
+use crate::{Error, Result};
+
+pub fn description(from: &Release) -> String {
+    format!("Moved from {from}")
+}
+
+/// The given chart; or the record's own, if that still renders the record's manifest. It does not if it lacks its
+/// subcharts, or went through a post-renderer.
+pub async fn chart(
+    view: &View,
+    request: &AdoptRequest,
+    donor: &ReleaseState,
+    old: &Record,
+) -> Result<Option<Arc<Chart>>> {
+    if request.has_chart {
+        return release::fetch(&request.upgrade).await.map(Some);
+    }
+    let Ok(chart) = Chart::from_record(old.chart()).map(Arc::new) else { return Ok(None) };
+    let in_place = UpgradeRequest { release: donor.release().clone(), ..request.upgrade.clone() };
+    let render = || release::goal(view, &in_place, donor, chart.clone());
+    let (Ok(first), Ok(again)) = (render().await, render().await) else { return Ok(None) };
+    Ok(identity::reproduces(old.manifest(), first.record.manifest(), again.record.manifest())?.then_some(chart))
+}
+
+/// The old release's objects, each with its counterpart in a new manifest.
+pub fn pairs(state: &ReleaseState, old: &Record, new: &str) -> Result<Vec<(Placed, Placed)>> {
+    let (from, to) = (state.origin(), state.release());
+    let place = |object, release: &Release| manifest::place(object, &release.namespace, &state.discovery).ok();
+    let pairs = identity::pairs(old.manifest(), new, from, to)?.into_iter();
+    Ok(pairs.filter_map(|(old, new)| place(old, from).zip(place(new, to))).collect())
+}
+
+fn relocation<'a>(state: &'a ReleaseState, old: &Record, pairs: &[(Placed, Placed)]) -> Result<Relocation<'a>> {
+    let renamed = pairs.iter().filter(|(old, new)| old.target.name != new.target.name);
+    let services = helmchart::manifest::objects(old.manifest())?.into_iter().filter(|it| it.object.kind() == "Service");
+    Ok(Relocation {
+        from: state.origin(),
+        to: state.release(),
+        names: renamed.map(|(old, new)| (old.target.name.clone(), new.target.name.clone())).collect(),
+        services: services.map(|it| it.object.name().to_owned()).collect(),
+    })
+}
+
+pub async fn goal(
+    view: &View,
+    request: &AdoptRequest,
+    state: &ReleaseState,
+    old: &Record,
+    chart: Option<Arc<Chart>>,
+) -> Result<Goal> {
+    let (from, to) = (state.origin(), state.release());
+    let why = "the record's own chart does not render its manifest, as when it has subcharts";
+    let goal = match chart {
+        Some(chart) => {
+            let goal = release::goal(view, &request.upgrade, state, chart.clone()).await?;
+            let again = release::goal(view, &request.upgrade, state, chart).await?;
+            let pairs = pairs(state, old, goal.record.manifest())?;
+            let source = |object: &serde_json::Value| {
+                let is_it = |new: &Placed| new.object.kind() == object.kind() && new.target.name == object.name();
+                pairs.iter().find(|(_, new)| is_it(new)).map(|(old, _)| old.target.clone())
+            };
+            let manifest =
+                identity::keep_generated(view, goal.record.manifest(), again.record.manifest(), source).await?;
+            Goal { record: goal.record.with_manifest(manifest), ..goal }
+        }
+        None if from.name != to.name => {
+            return Err(Error::new(format!("cannot tell the new names of the objects of {from}: {why}"))
+                .with_hint("name its chart with --chart"));
+        }
+        None => {
+            let relocation = relocation(state, old, &[])?;
+            let record = old.clone().moved(to, |text| relocation.apply(text))?;
+            let record = record.reissued(state.history.next_number(), Status::PendingUpgrade, "Preparing upgrade");
+            let finding = Finding::not_checked(
+                "where else than in `namespace` fields and its Services' names the chart names its namespace",
+                why,
+            );
+            let findings = vec![finding.with_hint("with --chart it is rendered anew").at(Severity::Warning)];
+            Goal { findings, ..Goal::new(Operation::Upgrade, record, Vec::new()) }
+        }
+    };
+    Ok(Goal { create_namespace: true, description: Some(description(from)), ..goal })
+}
+
+/// The old revisions under the new names, so that a rollback to one of them deletes no claim that has been renamed.
+pub async fn history(
+    view: &View,
+    state: &ReleaseState,
+    from: &History,
+    old: &Record,
+    pairs: &[(Placed, Placed)],
+) -> Result<Vec<Record>> {
+    let (relocation, mut copies) = (relocation(state, old, pairs)?, Vec::new());
+    for revision in &from.revisions {
+        let mut copy =
+            from.release.record(view, revision.number).await?.moved(state.release(), |text| relocation.apply(text))?;
+        if copy.status() == Status::Deployed {
+            copy.set_status(Status::Superseded, None);
+        }
+        copies.push(copy);
+    }
+    Ok(copies)
+}

@@ -1,0 +1,268 @@
+//! Turns the facts into stages, in the order that never leaves a child without a live owner.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::lineage::{Lineage, reference, substance};
+use super::pairing::Move;
+use super::{MigrateRequest, Survey};
+use crate::base::text::{count, some_of};
+use crate::cluster::Target;
+use crate::graph::owners_first;
+use crate::object::diff::diff;
+use crate::object::merge::merge_patch;
+use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
+use crate::plan::migration::{MigrationStep, OwnerChange};
+use crate::plan::{Action, Change, Code, Expectation, Lock, OnFailure, Operation, Phase, Plan, Settings, Step};
+use crate::{Error, Result};
+
+/// Labels and annotations by which a tool knows its objects, and prunes those that it no longer deploys.
+const TRACKING_MARKS: [&str; 4] = [
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/instance",
+    "applyset.kubernetes.io/part-of",
+    "kapp.k14s.io/app",
+];
+
+/// An object that the rules make where it is absent.
+pub struct Creation {
+    pub target: Target,
+    object: Value,
+    owner: OwnerChange,
+}
+
+pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<Vec<Creation>> {
+    let (mut all, mut makers) = (Vec::new(), HashMap::new());
+    for each in moves {
+        let (owner, home) = (each.owner(), each.old.namespace());
+        for (place, mut object) in request.rules.creations(each.old, &owner)? {
+            let mistake = |what: String, hint: &str| Error::new(format!("{place}: {what}")).with_hint(hint);
+            let resource = survey.discovery.find(object.api_version(), object.kind()).ok_or_else(|| {
+                let what = format!("the cluster does not serve {} in {}", object.kind(), object.api_version());
+                mistake(what, "`kubectl api-resources` shows what it does")
+            })?;
+            let target =
+                resource.target(Some(object.namespace()).filter(|it| !it.is_empty()).unwrap_or(home), object.name());
+            if resource.namespaced && (target.namespace.is_empty() || (!home.is_empty() && target.namespace != home)) {
+                let hint = "a child is in its owner's namespace; under an owner that has none, name one";
+                return Err(mistake(format!("{target} cannot belong to {}", each.pair.new), hint));
+            }
+            if let Some(other) = makers.insert(target.id(), &each.pair.old) {
+                return Err(mistake(
+                    format!("{target} is made for {other} too"),
+                    "put {{ .owner.metadata.name }} into its name",
+                ));
+            }
+            take(&mut object, &["metadata", "namespace"]);
+            if resource.namespaced {
+                set(&mut object, &["metadata", "namespace"], target.namespace.as_str());
+            }
+            let is_other = |it: &&Value| it["name"] != *owner.name() || it.api_version() != owner.api_version();
+            let mut owners: Vec<_> = object.owners().iter().filter(is_other).cloned().collect();
+            let mut own = reference(&each.pair.new, owner.uid());
+            own["controller"] = (!owners.iter().any(|other| other.flag("/controller"))).into();
+            owners.push(own);
+            set(&mut object, &["metadata", "ownerReferences"], owners);
+            all.push(Creation { target, object, owner: each.pair.owner_change() });
+        }
+    }
+    Ok(all)
+}
+
+pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: &MigrateRequest) -> Result<Plan> {
+    let settings = Settings { on_failure: OnFailure::UndoUntilCommit, timeout: request.timeout, ..Settings::default() };
+    let mut plan = Plan::new(Operation::Migrate, request.title(), survey.identity.clone(), settings);
+    let mut work = plan.clone();
+    copy(&mut work, survey, moves);
+    reparent(&mut work, survey, moves, request)?;
+    let earlier: HashSet<_> = moves.iter().filter(|each| each.pair.earlier).map(|each| &each.pair.new).collect();
+    let again = some_of(creations.iter().filter(|it| earlier.contains(&it.owner.to)).map(|it| &it.target), 3);
+    work.preview.remarks.extend(
+        (!again.is_empty()).then(|| format!("absent, and so made for objects that were migrated earlier: {again}")),
+    );
+    create(&mut work, creations);
+    if !moves.is_empty() && (!work.stages.is_empty() || request.delete_old) {
+        work.stage(Phase::Work, "Verify objects and children", verification(survey, moves, request).map(Step::from));
+    }
+    if request.delete_old {
+        delete_old(&mut work, survey, moves);
+    }
+    match moves.iter().filter(|each| each.pair.earlier).count() {
+        0 if moves.is_empty() => work.preview.remarks.push("there is no object to migrate".into()),
+        earlier => work.preview.unchanged = earlier,
+    }
+    if work.stages.is_empty() && survey.kept_stopped.is_at_rest() {
+        return Ok(work);
+    }
+    if !request.delete_old {
+        work.preview.remarks.push("the old objects and their CRD stay; --delete-old removes them, now or later".into());
+    }
+    survey.controllers.around(&survey.kept_stopped, &mut plan, |plan| {
+        plan.stages.extend(work.stages);
+        plan.preview.changes.extend(work.preview.changes);
+        plan.preview.remarks.extend(work.preview.remarks);
+    });
+    (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
+    (plan.own_lock, plan.selection) = (Some(Lock::of_migration(&request.from)), Some(request.selection()));
+    (plan.preview.record_changes, plan.rules) = (true, Some(request.rules.file().clone()));
+    if request.namespace.is_empty() {
+        plan.backup_crds = vec![request.from.clone(), request.to.clone()];
+    } else {
+        // The user's rights may end at the namespace.
+        plan.backup_objects = moves.iter().flat_map(|each| [each.pair.old.clone(), each.pair.new.clone()]).collect();
+    }
+    for crd in [&survey.old_crd, &survey.new_crd] {
+        plan.expectations.push(Expectation::unchanged(Target::crd(crd.name()), crd));
+    }
+    survey.children.found.iter().for_each(|(_, child)| plan.secrets.learn_object(child));
+    moves.iter().for_each(|each| plan.secrets.learn_object(each.old));
+    Ok(plan)
+}
+
+fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
+    let (status_apart, mut steps) = (survey.has_status_apart(), Vec::new());
+    for each in moves {
+        let (target, before) = (each.pair.new.clone(), without_server_metadata(each.old));
+        if each.present.is_none() {
+            plan.preview
+                .changes
+                .push(Change { fields: diff(&before, &each.stored), ..Change::new(target.id(), Action::Create) });
+            steps.push(MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart });
+        } else if each.gap.needs_status {
+            let fields = diff(&json!({}), &json!({"status": each.stored["status"]}));
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) });
+            steps.push(MigrationStep::Finish { target, status: each.converted["status"].clone() });
+        }
+    }
+    plan.stage(Phase::Work, "Copy objects", steps.into_iter().map(Step::from));
+    let again = some_of(passed_over(moves), 3);
+    let remark = format!("older than the earlier copies, so left out then, or their copies were deleted: {again}");
+    plan.preview.remarks.extend((!again.is_empty()).then_some(remark));
+    let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
+    let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
+    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    let marks = moves.iter().filter(|each| each.present.is_none()).flat_map(|each| {
+        TRACKING_MARKS
+            .into_iter()
+            .filter(|mark| !each.stored.label(mark).is_empty() || !each.stored.annotation(mark).is_empty())
+    });
+    let marks = some_of(marks.collect::<BTreeSet<_>>(), 3);
+    let remark =
+        format!("the copies keep {marks}: let that tool deploy the new kind, lest it prune them with their children");
+    plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
+}
+
+/// The old objects that have no copy, although an earlier migration could have seen them.
+fn passed_over<'a>(moves: &'a [Move]) -> impl Iterator<Item = &'a Target> {
+    let made = |object: &'a Value| object.text("/metadata/creationTimestamp");
+    let latest = moves.iter().filter_map(|each| each.present).map(made).max();
+    moves.iter().filter(move |each| each.present.is_none() && Some(made(each.old)) <= latest).map(|each| &each.pair.old)
+}
+
+fn finalizers<'a>(moves: impl Iterator<Item = &'a Move<'a>>) -> String {
+    let names = moves.flat_map(|each| each.old.items("/metadata/finalizers")).map(|name| name.text(""));
+    some_of(names.collect::<BTreeSet<_>>(), 4)
+}
+
+/// A copy is made under the old object's own owners, and so is a child like any other.
+fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<()> {
+    let by_uid: HashMap<_, _> = moves.iter().map(|each| (each.pair.uid.as_str(), each)).collect();
+    let (mut steps, mut kinds) = (Vec::new(), BTreeMap::<_, usize>::new());
+    for (target, child) in &survey.children.found {
+        let (mut changed, mut owners) = (child.clone(), Vec::new());
+        for each in child.owners().iter().filter_map(|owner| by_uid.get(owner.text("/uid"))) {
+            let is_its_kind = |kind: &str| survey.discovery.is_called(&target.resource, kind);
+            request.rules.change_child(&mut changed, is_its_kind, each.old, &each.owner())?;
+            owners.push(each.pair.owner_change());
+        }
+        let mut change = Change::of_owners(target.id(), &owners);
+        change.fields.extend(diff(child, &changed));
+        plan.preview.changes.push(change);
+        *kinds.entry(&target.resource.kind).or_default() += 1;
+        steps.push(MigrationStep::Repoint {
+            target: target.clone(),
+            owners,
+            patch: merge_patch(child, &changed),
+            before: None,
+        });
+    }
+    let earlier = survey.present.iter().filter_map(|copy| {
+        let lineage = Lineage::of(copy).filter(|lineage| lineage.crd == request.from)?;
+        let (from, to) = (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(copy));
+        Some((lineage.uid.clone(), OwnerChange { from, from_uid: Some(lineage.uid), to }))
+    });
+    let owner_changes: HashMap<_, _> =
+        earlier.chain(moves.iter().map(|it| (it.pair.uid.clone(), it.pair.owner_change()))).collect();
+    for each in moves.iter().filter(|each| each.present.is_none()) {
+        let owners: Vec<_> =
+            each.old.owners().iter().filter_map(|it| owner_changes.get(it.text("/uid"))).cloned().collect();
+        if !owners.is_empty() {
+            steps.push(MigrationStep::Repoint {
+                target: each.pair.new.clone(),
+                owners,
+                patch: json!({}),
+                before: None,
+            });
+        }
+    }
+    plan.stage(Phase::Work, "Re-parent children", steps.into_iter().map(Step::from));
+    let found = some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 12);
+    plan.preview.remarks.extend((!found.is_empty()).then(|| format!("children are re-parented: {found}")));
+    Ok(())
+}
+
+fn create(plan: &mut Plan, creations: Vec<Creation>) {
+    let mut steps = Vec::new();
+    for Creation { target, object, owner } in creations {
+        let fields = diff(&json!({}), &substance(&object));
+        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
+        steps.push(Step::from(MigrationStep::Spawn { target, object, owner }));
+    }
+    let made = || steps.iter().filter_map(Step::target).map(|target| target.id());
+    for (what, is) in
+        [("whatever is done by", ObjectId::runs_once as fn(&_) -> _), ("the creation of", ObjectId::holds_data)]
+    {
+        let names = some_of(made().filter(is), 2);
+        plan.preview.irreversible.extend((!names.is_empty()).then(|| format!("{what} {names}")));
+    }
+    plan.stages_by_kind("Create", steps);
+}
+
+fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> [MigrationStep; 2] {
+    let ruled =
+        survey.discovery.listable().into_iter().filter(|it| request.rules.changes_children_of(it, &survey.discovery));
+    let (extent, pairs) = (survey.extent.clone(), Vec::from_iter(moves.iter().map(|each| each.pair.clone())));
+    let needs_all_kinds = request.delete_old && !request.waivers.permits_all(Code::NotChecked);
+    [
+        MigrationStep::Verify { extent: extent.clone(), pairs: pairs.clone() },
+        MigrationStep::Sweep { extent, pairs, ruled: ruled.cloned().collect(), needs_all_kinds },
+    ]
+}
+
+fn delete_old(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
+    // Children first, so that each still names its owner if it has to be brought back.
+    for generation in owners_first(moves.iter().map(|each| (&each.pair, each.old.clone())).collect()).into_iter().rev()
+    {
+        let steps = generation.into_iter().map(|(pair, _)| MigrationStep::Retire(pair.clone()).into());
+        plan.stage(Phase::Work, "Delete the old objects", steps);
+    }
+    let (extent, name) = (&survey.extent, survey.old_crd.name());
+    if !moves.is_empty() || !survey.leaving.is_empty() {
+        let wait = MigrationStep::AwaitCollected { resource: extent.old.clone(), namespace: extent.namespace.clone() };
+        plan.stage(Phase::Work, "Wait until they have gone", [wait.into()]);
+    }
+    plan.preview.changes.extend(moves.iter().map(|each| Change::new(each.pair.old.id(), Action::Delete)));
+    if !moves.is_empty() {
+        plan.preview.irreversible.push(format!("the uids of {} once deleted", count(moves.len(), "old object")));
+    }
+    let names = finalizers(moves.iter());
+    let remark = format!("the old objects lose their finalizers first, so no clean-up of theirs runs: {names}");
+    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    if survey.is_all {
+        plan.stage(Phase::Work, "Delete the old CRD", [Step::DropCrd { name: name.into() }]);
+        plan.preview.changes.push(Change::new(ObjectId::crd(name), Action::Delete));
+    } else {
+        plan.preview.remarks.push(format!("CRD {name} stays, since it may hold other objects"));
+    }
+}

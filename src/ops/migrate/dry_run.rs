@@ -1,0 +1,67 @@
+//! Asks the server whether it would take a migration's writes.
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+
+use super::{MigrateRequest, Survey};
+use crate::base::text::{shorten, some_of};
+use crate::cluster::{Absent, ApiError, CONCURRENCY, Patch, Target, View};
+use crate::object::Fields;
+use crate::plan::migration::MigrationStep;
+use crate::plan::{Code, Finding, Plan, Step};
+use crate::steps::rights;
+
+pub async fn check(view: &View, plan: &Plan, survey: &Survey, request: &MigrateRequest) -> Option<Finding> {
+    const WHAT: &str = "what the server would refuse";
+    if let Some(finding) = rights::check(view, &plan.needs(|_| true), request.for_review).await {
+        return Some(finding);
+    }
+    if plan.is_blocked() {
+        return None;
+    }
+    let attempts: Vec<_> = plan.steps().map(|step| refusal(view, step, request)).collect();
+    let refusals =
+        stream::iter(attempts).buffered(CONCURRENCY).filter_map(std::future::ready).collect::<Vec<_>>().await;
+    let is_taken_down = |error: &ApiError| {
+        let mut going = survey
+            .controllers
+            .webhooks
+            .iter()
+            .flat_map(|it| it.live.items("/webhooks").iter().filter(|webhook| !it.others.contains(webhook)));
+        going.any(|webhook| error.webhook() == Some(webhook.text("/name")))
+    };
+    let (unknown, refused): (Vec<_>, Vec<_>) = refusals.into_iter().partition(|(_, error)| is_taken_down(error));
+    let Some((_, first)) = refused.first() else {
+        return (!unknown.is_empty())
+            .then(|| Finding::not_checked(WHAT, "a webhook that the run takes down answers first"));
+    };
+    let names = some_of(refused.iter().map(|(target, _)| target), 3);
+    let hint = match first.is_webhook_down() {
+        true => "bring that webhook up, or name its controller with --stop, which takes it down",
+        false if first.already_exists() => "somebody has just made it; run it again",
+        false => "mend the rules, or what refuses it",
+    };
+    let message = format!("the server would refuse {names}: {}", shorten(&first.message, 600));
+    Some(
+        Finding::new(Code::Rejected, message, hint)
+            .about(refused.iter().take(Finding::MOST_NAMED).map(|(target, _)| target)),
+    )
+}
+
+async fn refusal(view: &View, step: &Step, request: &MigrateRequest) -> Option<(Target, ApiError)> {
+    let (Some(target), Step::Migrate(step)) = (&step.target(), step) else { return None };
+    let writer = view.dry_run();
+    let result = match &**step {
+        MigrationStep::Copy { object, .. } if request.waivers.permits(Code::CrFieldLost, target) => {
+            writer.create(target, object).await.map(drop)
+        }
+        MigrationStep::Copy { object, .. } | MigrationStep::Spawn { object, .. } => {
+            writer.strict().create(target, object).await.map(drop)
+        }
+        MigrationStep::Repoint { patch, .. } if *patch != Value::Object(Default::default()) => {
+            writer.strict().patch(target, "", Patch::Merge(patch)).await.or_absent().map(drop)
+        }
+        _ => Ok(()),
+    };
+    Some((target.clone(), result.err()?))
+}

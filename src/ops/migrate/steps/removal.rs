@@ -1,0 +1,111 @@
+//! Deletes owners so that neither the garbage collector nor a controller's clean-up touches their children.
+
+use serde_json::{Value, json};
+
+use super::copies::STOP_THE_WRITER;
+use super::{living, writer};
+use crate::base::text::count;
+use crate::cluster::{Absent, ApiResult, Listing, Propagation, Resource, Target, Writer};
+use crate::object::{Fields, is_built_in, take};
+use crate::ops::migrate::lineage::{Lineage, MADE_BY};
+use crate::plan::migration::{Checksums, Pair};
+use crate::plan::{Code, Finding};
+use crate::runner::{Event, Run};
+use crate::steps::rewrite;
+use crate::{Error, Result};
+
+const EDITED: &str = "somebody has edited it";
+
+/// What `judge` makes of an object that is about to be deleted.
+enum Ruling {
+    Delete,
+    NotOurs,
+    Keep,
+}
+
+/// Deletes just the state that was judged, so that no write gets in between. Tells whether the ruling was to keep it.
+async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Ruling) -> ApiResult<bool> {
+    let (writer, judge) = (&writer(run), &judge);
+    Writer::until_no_conflict(|_| async move {
+        let Some(live) = run.view.get(target).await?.filter(|live| !live.is_terminating()) else { return Ok(false) };
+        match judge(&live) {
+            Ruling::Delete => {}
+            ruling => return Ok(matches!(ruling, Ruling::Keep)),
+        }
+        let mut bare = live.clone();
+        take(&mut bare, &["metadata", "finalizers"]);
+        let Some(bare) = rewrite(writer, target, "", &live, &bare).await.or_absent()? else { return Ok(false) };
+        let unchanged = json!({"uid": bare.uid(), "resourceVersion": bare.resource_version()});
+        writer.delete_if(target, unchanged, Propagation::Orphan).await.map(|()| false)
+    })
+    .await
+}
+
+pub async fn retire(run: &Run, pair: &Pair) -> Result<()> {
+    let copy = living(run, &pair.new).await?.ok_or_else(|| Error::new("its copy has been deleted"))?;
+    let judge =
+        |old: &Value| if old.uid() == pair.uid && pair.is_carried(old, &copy) { Ruling::Delete } else { Ruling::Keep };
+    match remove(run, &pair.old, judge).await? {
+        true => Err(Error::new("it was written to during the run").with_hint(STOP_THE_WRITER)),
+        false => Ok(()),
+    }
+}
+
+pub async fn discard(
+    run: &Run,
+    target: &Target,
+    id: &str,
+    source: Option<&Target>,
+    left: Option<&Checksums>,
+) -> Result<()> {
+    let keep = |why: &str| {
+        let hint = "delete it, with --cascade=orphan, if it is not needed";
+        run.report(
+            Finding::new(Code::ObjectKept, format!("{target} of {} stays: {why}", target.resource.api_version()), hint)
+                .about([target]),
+        );
+    };
+    let Some(source) = source else {
+        // Built-in controllers annotate what they are given, and bind it.
+        let is_edited =
+            |made: &Value| !is_built_in(made.group()) && left.is_some_and(|left| Checksums::of(made).spec != left.spec);
+        match living(run, target).await?.filter(|live| live.annotation(MADE_BY) == id) {
+            Some(made) if is_edited(&made) => keep(EDITED),
+            Some(made) => writer(run).delete(target, made.uid(), Propagation::Background).await?,
+            None => {}
+        }
+        return Ok(());
+    };
+    let has_source = living(run, source).await?.is_some();
+    let judge = |copy: &Value| match Lineage::of(copy).is_some_and(|lineage| lineage.run == id) {
+        true if has_source && !left.is_some_and(|left| Checksums::of(copy).is_edit_of(left)) => Ruling::Delete,
+        true => Ruling::Keep,
+        false => Ruling::NotOurs,
+    };
+    if remove(run, target, judge).await? {
+        keep(if has_source { EDITED } else { "the old object has gone" });
+    }
+    Ok(())
+}
+
+/// The collector works at its own pace, so the timeout counts from the last object that went.
+pub async fn until_collected(run: &Run, resource: &Resource, namespace: &str) -> Result<()> {
+    let listing = Listing::of(resource).within(namespace).metadata_only();
+    let is_held =
+        |object: &Value| object.is_terminating() && object.items("/metadata/finalizers").contains(&json!("orphan"));
+    let mut left = usize::MAX;
+    while left > 0 {
+        let fewer = || async {
+            let held = run.view.list_where(&listing, is_held).await.or_absent()?.unwrap_or_default().len();
+            run.emit(Event::Waiting(vec![format!("the garbage collector has {} to go", count(held, "object"))]));
+            // Each look is a whole list, which must not slow the collector down.
+            tokio::time::sleep(std::time::Duration::from_millis(held.min(2000) as u64)).await;
+            Ok((held < left).then_some(held))
+        };
+        left = run.poll(run.settings.timeout, fewer).await?.ok_or_else(|| {
+            Error::new("the garbage collector has not let them go")
+                .with_hint("check kube-controller-manager, or raise --timeout")
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,230 @@
+//! What stands in the way of a drain, and what it would lose.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::fleet::budget::{Guard, Hold, covers, is_stale};
+use super::fleet::roll::{Roll, Way};
+use super::fleet::{Fleet, pod};
+use crate::base::text::some_of;
+use crate::object::{Fields, ObjectId};
+use crate::plan::node::DrainPolicy;
+use crate::plan::{Code, Finding, Severity};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// The verdict is about this moment, so a budget that is used up counts.
+    Check,
+    Drain,
+    /// Only what is rolled leaves; the rest is for somebody else to evict.
+    Vacate,
+}
+
+#[derive(Default)]
+pub struct Obstacles {
+    pub findings: Vec<Finding>,
+    /// The owners that will be rolled, each with its pods that leave by that.
+    pub rolled: BTreeMap<ObjectId, Vec<ObjectId>>,
+    /// Those of them that stop no pod until a new one is ready.
+    pub surging: BTreeSet<ObjectId>,
+}
+
+/// `pods` are those that must leave their nodes.
+pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Occasion) -> Obstacles {
+    let (guards, mut found) = (fleet.guards(pods), Obstacles::default());
+    let stuck = fleet.stuck_workloads();
+    for roll in fleet.rolls(&guards) {
+        found.findings.extend(strict_budget(&roll, policy));
+        if policy.rolls(&roll.way) {
+            if let Some(why) = stuck.get(&roll.owner) {
+                let message = format!("{} must be rolled, but its rollout would not finish: {why}", roll.owner);
+                let hint = "mend it or roll it back first";
+                found.findings.push(Finding::new(Code::PdbBlocksDrain, message, hint).about([&roll.owner]));
+            }
+            found.surging.extend((roll.way == Way::Surge { down: 0 }).then(|| roll.owner.clone()));
+            found.rolled.insert(roll.owner, roll.pods.into_iter().map(ObjectId::of).collect());
+        }
+    }
+    let passing = guards.iter().filter(|guard| guard.hold != Hold::Always);
+    found.findings.extend(passing.map(|guard| exhausted_budget(fleet, guard, occasion)));
+    let is_unknown = |budget: &&Value| {
+        is_stale(budget)
+            && pods.iter().any(|pod| covers(budget, pod))
+            && !guards.iter().any(|it| it.budgets.contains(budget))
+    };
+    for id in fleet.budgets.iter().filter(is_unknown).map(ObjectId::of) {
+        let why = "its controller has not seen its spec yet, and until then it allows no eviction";
+        found.findings.push(Finding::not_checked(&id, why).about([id]));
+    }
+    let is_rolled = |pod: &Value| found.rolled.get(&fleet.owner(pod)).is_some_and(|it| it.contains(&ObjectId::of(pod)));
+    let losses = losses(fleet, pods, policy, &is_rolled, occasion);
+    found.findings.extend(losses);
+    found
+}
+
+fn placed(pods: &[&Value]) -> String {
+    some_of(pods.iter().map(|pod| format!("{} on {}", ObjectId::of(pod), pod::node(pod))), 3)
+}
+
+fn ids<'a>(objects: &'a [&Value]) -> impl Iterator<Item = ObjectId> + 'a {
+    objects.iter().map(|object| ObjectId::of(object))
+}
+
+fn strict_budget(roll: &Roll, policy: &DrainPolicy) -> Option<Finding> {
+    let (owner, has_owner) = (&roll.owner, !roll.owner.is("", "Pod"));
+    let of = if has_owner { format!(", of {owner}") } else { String::new() };
+    let held =
+        format!("{} allows no eviction of {}{of}: {}", some_of(ids(&roll.budgets), 3), placed(&roll.pods), roll.why);
+    let blocker = |hint: String| Finding::new(Code::PdbBlocksDrain, &held, hint);
+    let warning = |what: String| {
+        let hint = "a rollout does not heed the budget; choose a quiet time";
+        Finding::new(Code::PdbBlocksDrain, format!("{held}. {what}"), hint).at(Severity::Warning)
+    };
+    let finding = match (&roll.way, policy.rolls(&roll.way)) {
+        (Way::Surge { down: 0 } | Way::Command, true) => return None,
+        (Way::Surge { down }, true) => Finding {
+            hint: "to keep every pod up, set its strategy.rollingUpdate.maxUnavailable to 0 first".into(),
+            ..warning(format!(
+                "Its rollout breaks the budget: it stops up to {down} of its pods before new ones are ready, even if none can start"
+            ))
+        },
+        (Way::OneByOne, true) => warning("A StatefulSet cannot surge: each pod stops before the next starts".into()),
+        (Way::Surge { .. }, false) => {
+            blocker("--roll starts new pods elsewhere first, and leaves the budget as it is".into())
+        }
+        (Way::OneByOne, false) => blocker("--roll restarts its pods elsewhere, but a StatefulSet cannot surge".into()),
+        (Way::Command, false) => blocker("--roll --roll-command CMD has a command of yours replace the pods".into()),
+        (Way::WithGap(why), _) => {
+            let hint = "let it surge, or accept the gap with --roll --allow pdb-blocks-drain";
+            Finding::new(Code::PdbBlocksDrain, format!("{held}. It cannot surge, since {why}"), hint)
+        }
+        (Way::Impossible(why), _) => {
+            blocker(format!("it cannot be rolled, since {why}; change that, or move it by hand"))
+        }
+    };
+    Some(finding.about(ids(&roll.budgets).chain(ids(&roll.pods)).chain(has_owner.then(|| owner.clone()))))
+}
+
+fn exhausted_budget(fleet: &Fleet, guard: &Guard, occasion: Occasion) -> Finding {
+    let owners: BTreeSet<_> = guard.pods.iter().map(|pod| fleet.owner(pod)).filter(|id| !id.is("", "Pod")).collect();
+    let of = if owners.is_empty() { String::new() } else { format!(", of {}", some_of(&owners, 3)) };
+    let (budget, pods) = (some_of(ids(&guard.budgets), 1), placed(&guard.pods));
+    let (severity, hint) = match (guard.hold, occasion) {
+        (Hold::Stuck, _) => (Severity::Blocker, "mend the failing pod first"),
+        (_, Occasion::Check) => (Severity::Blocker, "check again once its pods are ready"),
+        _ => (Severity::Warning, "the drain waits for its pods to be ready"),
+    };
+    Finding::new(
+        Code::PdbBlocksDrain,
+        format!("for now {budget} allows no eviction of {pods}{of}: {}", guard.why),
+        hint,
+    )
+    .at(severity)
+    .about(ids(&guard.budgets).chain(ids(&guard.pods)).chain(owners))
+}
+
+fn losses(
+    fleet: &Fleet,
+    pods: &[&Value],
+    policy: &DrainPolicy,
+    is_rolled: &dyn Fn(&Value) -> bool,
+    occasion: Occasion,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut note = |is_lost: &dyn Fn(&Value) -> bool, needs_consent: bool, what: &str, hint: &str| {
+        let lost: Vec<_> = pods.iter().copied().filter(|pod| is_lost(pod)).collect();
+        let is_our_doing = occasion != Occasion::Vacate || lost.iter().any(|pod| is_rolled(pod));
+        let severity = if needs_consent && is_our_doing { Severity::Blocker } else { Severity::Warning };
+        let finding = Finding::new(Code::DataDeleted, format!("{what}: {}", placed(&lost)), hint);
+        findings.extend((!lost.is_empty()).then(|| finding.at(severity).about(ids(&lost))));
+    };
+    note(
+        &|pod| pod::is_bare(pod) && !is_rolled(pod),
+        true,
+        "a drain deletes pods that no controller would make again",
+        "move them by hand; with --allow data-deleted they are left only in the backup",
+    );
+    // With the wider waiver it stays a blocker, so that the run records it as waived.
+    let is_accepted = policy.delete_emptydir_data && !policy.waivers.permits_all(Code::DataDeleted);
+    note(
+        &pod::has_scratch_data,
+        !is_accepted,
+        "a drain loses the local data in emptyDir volumes",
+        if is_accepted { "" } else { "if it is only scratch data, add --delete-emptydir-data" },
+    );
+    note(
+        &|pod| pod::is_alive(pod) && (writes_to_host(pod) || fleet.volumes(pod).any(is_local)),
+        false,
+        "local data in hostPath or local volumes does not move with its pod, and goes if the node is replaced",
+        "copy it first, or upgrade these nodes in place",
+    );
+    findings
+}
+
+fn writes_to_host(pod: &Value) -> bool {
+    let mounts = || pod::containers(pod).flat_map(|container| container.items("/volumeMounts"));
+    let is_host = |volume: &&Value| volume["hostPath"].is_object() && volume.text("/hostPath/type") != "Socket";
+    let is_only_read = |volume: &Value| {
+        let mut own = mounts().filter(|mount| mount["name"] == volume["name"]).peekable();
+        own.peek().is_some() && own.all(|mount| mount.flag("/readOnly"))
+    };
+    !pod.items("/spec/volumes").iter().filter(is_host).all(is_only_read)
+}
+
+fn is_local(volume: &Value) -> bool {
+    let terms = volume.items("/spec/nodeAffinity/required/nodeSelectorTerms");
+    let names_a_node = |it: &Value| it.text("/key").ends_with("/hostname") || it.text("/key").ends_with("/node");
+    ["local", "hostPath"].iter().any(|source| volume["spec"][source].is_object())
+        || terms.iter().flat_map(|term| term.items("/matchExpressions")).any(names_a_node)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ops::nodes::fleet::samples::{budget, fleet, patched, pod, unready, volume, workload};
+
+    #[test]
+    fn only_what_is_gone_for_good_blocks() {
+        let with = |volume: Value| json!({"spec": {"volumes": [volume]}});
+        let read_only = json!({"spec": {
+            "volumes": [{"name": "v", "hostPath": {}}],
+            "containers": [{"volumeMounts": [{"name": "v", "readOnly": true}]}],
+        }});
+        let (disk, claim) = volume(json!({"local": {"path": "/disk"}}));
+        for (patch, expected) in [
+            (json!({}), None),
+            (json!({"metadata": {"ownerReferences": null}}), Some(Severity::Blocker)),
+            (json!({"metadata": {"ownerReferences": null}, "status": {"phase": "Succeeded"}}), None),
+            (json!({"metadata": {"ownerReferences": null, "annotations": {"kubernetes.io/config.mirror": ""}}}), None),
+            (with(json!({"emptyDir": {}})), Some(Severity::Blocker)),
+            (with(json!({"emptyDir": {"medium": "Memory"}})), None),
+            (with(json!({"hostPath": {}})), Some(Severity::Warning)),
+            (read_only, None),
+            (claim, Some(Severity::Warning)),
+        ] {
+            let fleet = fleet([pod("p", "a", patch.clone()), disk.clone()]);
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &DrainPolicy::default(), Occasion::Drain).findings;
+            assert_eq!(found.first().map(|finding| finding.severity), expected, "{patch}");
+        }
+    }
+
+    #[test]
+    fn a_roll_is_blocked_if_it_is_stuck_already_and_warned_of_if_it_stops_pods_first() {
+        let crash = json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
+        let quarter = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "25%"}}}});
+        for (replicas, peer, expected) in [
+            (2, json!({}), None),
+            (2, patched(unready(), crash), Some(Severity::Blocker)),
+            (4, json!({}), Some(Severity::Warning)),
+        ] {
+            let (web, strict) = (workload("Deployment", replicas, quarter.clone()), json!({"maxUnavailable": 0}));
+            let fleet = fleet([web, budget("b", strict), pod("p", "a", json!({})), pod("q", "b", peer)]);
+            let policy = DrainPolicy { roll: true, ..DrainPolicy::default() };
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, Occasion::Check).findings;
+            assert_eq!(found.first().map(|finding| finding.severity), expected, "{found:?}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The rules by which a pod may or may not be on a node, whatever its size.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::object::Fields;
+use crate::object::selector::{admits, has_labels, selects};
+use crate::ops::nodes::fleet::Fleet;
+
+const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+const AFFINITY: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+const ANTI_AFFINITY: &str = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+
+/// Why the node does not suit the pod.
+pub fn mismatch(fleet: &Fleet, pod: &Value, node: &Value) -> Option<&'static str> {
+    let named = fleet.workload(pod).map_or("", |workload| workload.text("/spec/template/spec/nodeName"));
+    // A cordon's taint may linger on a node that will be open by then.
+    let bars =
+        |taint: &&Value| taint["effect"] != "PreferNoSchedule" && taint["key"] != "node.kubernetes.io/unschedulable";
+    let is_tolerated = |taint: &Value| pod.items("/spec/tolerations").iter().any(|it| tolerates(it, taint));
+    Some(match () {
+        () if !named.is_empty() && named != node.name() => "its template names another node",
+        () if !has_labels(node, &pod["spec"]["nodeSelector"]) => "its node selector does not match",
+        () if !admits(pod.at(NODE_AFFINITY), node) => "its node affinity does not match",
+        () if !node.items("/spec/taints").iter().filter(bars).all(is_tolerated) => "a taint keeps it off",
+        () if !fleet.volumes(pod).all(|it| admits(it.at("/spec/nodeAffinity/required"), node)) => {
+            "its volume is out of reach"
+        }
+        () => return None,
+    })
+}
+
+fn tolerates(toleration: &Value, taint: &Value) -> bool {
+    let agrees = |field| ["", taint.text(field)].contains(&toleration.text(field));
+    agrees("/key")
+        && agrees("/effect")
+        && (toleration["operator"] == "Exists" || toleration.text("/value") == taint.text("/value"))
+}
+
+pub fn has_unknown_rules(pod: &Value) -> bool {
+    pod.items("/spec/topologySpreadConstraints").iter().any(|it| it["whenUnsatisfiable"] == "DoNotSchedule")
+        || !pod.items("/spec/resourceClaims").is_empty()
+}
+
+/// A pod on a node.
+#[derive(Clone, Copy)]
+pub struct Resident<'a> {
+    pub pod: &'a Value,
+    pub node: &'a Value,
+    pub node_name: &'a str,
+    shuns: &'a [Value],
+}
+
+impl<'a> Resident<'a> {
+    pub fn shuns_any(&self) -> bool {
+        !self.shuns.is_empty()
+    }
+
+    pub fn new(pod: &'a Value, node: &'a Value) -> Self {
+        Self { pod, node, node_name: node.name(), shuns: pod.items(ANTI_AFFINITY) }
+    }
+}
+
+/// A label of nodes, and its value.
+type Domain<'a> = (&'a str, &'a str);
+
+/// Where other pods let a pod be.
+pub struct Company<'a> {
+    barred: HashSet<Domain<'a>>,
+    /// It needs one of each.
+    sought: Vec<HashSet<Domain<'a>>>,
+}
+
+impl<'a> Company<'a> {
+    /// `shunning` need only hold the residents that have an anti-affinity.
+    pub fn of(
+        pod: &'a Value,
+        residents: impl Iterator<Item = Resident<'a>> + Clone,
+        shunning: impl Iterator<Item = Resident<'a>>,
+    ) -> Self {
+        let domain = |term: &'a Value, node: &'a Value| {
+            let key = term.text("/topologyKey");
+            Some((key, node["metadata"]["labels"][key].as_str()?))
+        };
+        let around = |term: &'a Value| -> HashSet<_> {
+            residents.clone().filter(|it| means(term, pod, it.pod)).filter_map(|it| domain(term, it.node)).collect()
+        };
+        let mut barred: HashSet<_> = pod.items(ANTI_AFFINITY).iter().flat_map(around).collect();
+        for resident in shunning {
+            let terms = resident.shuns.iter().filter(|term| means(term, resident.pod, pod));
+            barred.extend(terms.filter_map(|term| domain(term, resident.node)));
+        }
+        // The first of a group that seeks only itself may go anywhere.
+        let sought = pod.items(AFFINITY).iter().map(|term| (around(term), means(term, pod, pod)));
+        Self {
+            barred,
+            sought: sought.filter(|(found, is_own)| !(found.is_empty() && *is_own)).map(|it| it.0).collect(),
+        }
+    }
+
+    pub fn refusal(&self, node: &Value) -> Option<&'static str> {
+        let is_in = |domains: &HashSet<Domain>| {
+            !domains.is_empty()
+                && node.entries("/metadata/labels").any(|(key, value)| domains.contains(&(key, value.text(""))))
+        };
+        match () {
+            () if is_in(&self.barred) => Some("anti-affinity keeps it off"),
+            () if !self.sought.iter().all(is_in) => Some("its pod affinity does not match"),
+            () => None,
+        }
+    }
+}
+
+/// Whether a term of `author`'s means the other pod. A namespace selector is taken to mean every namespace.
+fn means(term: &Value, author: &Value, other: &Value) -> bool {
+    let is_in_scope = match term.items("/namespaces") {
+        _ if term["namespaceSelector"].is_object() => true,
+        [] => other.namespace() == author.namespace(),
+        listed => listed.iter().any(|namespace| namespace == other.namespace()),
+    };
+    is_in_scope && selects(&term["labelSelector"], other)
+}

@@ -1,0 +1,293 @@
+//! Turns the facts into stages. Nothing here reads the cluster.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde_json::{Value, json};
+
+use super::survey::Item;
+use super::transition::Facts;
+use crate::Result;
+use crate::cluster::{Resource, Target};
+use crate::crd::Crd;
+use crate::crd::diff::may_prune;
+use crate::helm::{History, Record, Status, is_kept, owner};
+use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
+use crate::object::{Fields, ObjectId, is_built_in};
+use crate::plan::{
+    Action, Apply, Change, Code, Ensure, Expectation, HealthGate, OnFailure, Operation, Phase, Plan, PlannedRelease,
+    RecordAction, ReleaseStep, RestoreStep, Stage, Step, hooks,
+};
+
+pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
+    let Facts { state, goal, survey, options, .. } = facts;
+    let (release, revision) = (state.release(), goal.record.revision());
+
+    let is_clean = state.present.len() == 1 && state.history.deployed().is_some();
+    if goal.operation == Operation::Rollback && !is_clean {
+        // There would be only the broken state to go back to.
+        plan.settings.on_failure = OnFailure::Stop;
+    }
+    let planned = match state.is_moving() {
+        // The history is the old name's. Under the new one there is nothing yet, and nothing to go back to.
+        true => PlannedRelease::new(&History::new(release.clone(), Vec::new()), RecordAction::Add),
+        false => PlannedRelease {
+            good: state.good().map(Record::revision),
+            repair: repair(facts),
+            ..PlannedRelease::new(&state.history, RecordAction::Add)
+        },
+    };
+    plan.releases.insert(0, PlannedRelease { revision, ..planned });
+    plan.backup_crds = Vec::from_iter(&survey.crds | &plan.backup_crds.drain(..).collect());
+    plan.expectations.extend(expectations(facts));
+    plan.guarded.extend(guarded(facts));
+    plan.gated =
+        (options.health_gate == HealthGate::Strict).then(|| survey.workloads().map(|(it, _)| it.clone()).collect());
+
+    let namespace = Resource::namespaces().target("", &release.namespace);
+    if goal.create_namespace && !survey.live.contains_key(&namespace.id()) && !survey.is_unreadable(&namespace) {
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": {"name": namespace.name}}});
+        plan.preview.changes.push(Change::new(namespace.id(), Action::Create));
+        plan.stage(Phase::Prepare, "Create the namespace", [Step::Create { target: namespace, object }]);
+    }
+    plan.lock(release, goal.record.clone());
+    let abandoned = state.history.with_status(|status| goal.abandon_pending && status.is_pending());
+    let story = || Some(format!("Upgrade \"{}\" failed: it was left unfinished", release.name));
+    plan.stage(
+        Phase::Lock,
+        "Record the dead run as failed",
+        abandoned.map(|it| Step::set_status(release, it.number, Status::Failed, story())),
+    );
+
+    work(plan, facts, before_wait)?;
+
+    let deployed = state.history.with_status(|status| status == Status::Deployed).map(|revision| revision.number);
+    let story = if goal.operation == Operation::Install { "Install complete" } else { "Upgrade complete" };
+    plan.commit(release, deployed, revision, goal.description.as_deref().unwrap_or(story));
+    super::describe::describe(plan, facts);
+    Ok(())
+}
+
+pub(super) fn title(Facts { state, goal, .. }: Facts) -> String {
+    let (new, release) = (&goal.record, state.release());
+    let chart = |record: &Record| format!("{} {}", record.chart_name(), record.chart_version());
+    let old = if goal.operation == Operation::Rollback { state.present.last() } else { state.base() };
+    let charts = match old {
+        Some(old) if old.chart_name() == new.chart_name() => format!("{} → {}", chart(old), new.chart_version()),
+        Some(old) => format!("{} → {}", chart(old), chart(new)),
+        None => chart(new),
+    };
+    let verb = match goal.operation {
+        Operation::Install => "Install",
+        Operation::Rollback => "Roll back",
+        _ => "Upgrade",
+    };
+    format!("{verb} {release}: {charts}")
+}
+
+fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
+    // An adoption's steps come first. What they do to an object, such as stopping it, is no drift.
+    let touched: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
+    let deleted: HashSet<_> =
+        plan.steps().filter(|step| matches!(step, Step::Delete { .. })).filter_map(Step::target).collect();
+    let Facts { state, goal, survey, .. } = facts;
+    let (release, [before, after]) = (state.release(), goal.events());
+    let goes_back = goal.operation == Operation::Rollback;
+    // A plan that names an API which is not there is blocked; its hooks could not even be addressed.
+    let has_hooks = !survey.findings.iter().any(|finding| finding.code == Code::RemovedApi);
+    let add_hooks =
+        |plan: &mut Plan, event| match hooks::add(plan, &goal.record, &release.namespace, event, &survey.discovery) {
+            Err(error) if has_hooks => Err(error),
+            _ => Ok(()),
+        };
+    let a_hook_needs =
+        |crd: Crd| survey.hooks.iter().any(|hook| crd.defines(&hook.target.resource.group, &hook.target.resource.kind));
+    let is_early = |item: &&Item| item.id().is_crd() && (item.in_folder || a_hook_needs(Crd(&item.apply.object)));
+    let (early, late): (Vec<_>, Vec<_>) = survey.items.iter().filter(|item| item.is_applied()).partition(is_early);
+    let (late_crds, objects): (Vec<_>, Vec<_>) = late.into_iter().partition(|item| item.id().is_crd());
+    let delete = |pruned: &super::survey::Pruned| Step::Delete {
+        target: pruned.target.clone(),
+        uid: Some(pruned.live.uid().into()),
+        owner: Some(state.origin().clone()),
+    };
+
+    crd_stages(plan, &early, facts);
+    add_hooks(plan, before)?;
+    crd_stages(plan, &late_crds, facts);
+    let refills = goal
+        .recall
+        .prunings
+        .iter()
+        .map(|(backup, crd)| Step::Restore(RestoreStep::Refill { backup: backup.clone(), pruned_by: crd.clone() }));
+    for refill in refills {
+        plan.stage(Phase::Work, "Put back pruned fields", [refill]);
+    }
+    let unchanged = survey
+        .items
+        .iter()
+        .filter(|item| !item.is_applied() && !item.in_folder && !may_expire(item) && !touched.contains(&item.id()));
+    let ensure = |item: &Item| Some(Step::Ensure(Ensure::new(&item.apply, survey.live.get(&item.id())?).into()));
+    let applies = objects.iter().map(|item| Step::Apply(item.apply.clone().into()));
+    plan.stages_by_kind("Apply", applies.chain(unchanged.filter_map(ensure)));
+    // What an operator has made for a custom resource goes with it and cannot be put back, so those go last. Unless
+    // a workload goes too, which may be the operator that has to run their finalizers.
+    let may_linger = !goes_back && !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
+    let (last, first): (Vec<_>, Vec<_>) = survey
+        .pruned
+        .iter()
+        .filter(|pruned| !deleted.contains(&pruned.target))
+        .partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
+    // The plan has found no claim that would go with them, but one may have been made since.
+    let owners: Vec<_> = survey.pruned.iter().map(|pruned| pruned.target.clone()).collect();
+    let waivers = facts.waivers();
+    let is_needed = !owners.is_empty() && !state.is_moving() && !waivers.permits_all(Code::DataDeleted);
+    let except = waivers.named(Code::DataDeleted, &Resource::claims());
+    plan.stage(Phase::Work, "Look for claims to keep", is_needed.then_some(Step::Detach { owners, except }));
+    plan.stage(Phase::Work, "Prune", first.into_iter().map(delete));
+    for backup in &goal.recall.failed {
+        plan.stage(
+            Phase::Work,
+            "Look for vanished custom resources",
+            [Step::Restore(RestoreStep::Revive { backup: backup.clone() })],
+        );
+    }
+    let added = survey.dropped_crds.iter().filter(|name| goes_back && may_drop(facts, name));
+    plan.stage(Phase::Work, "Delete CRDs that hold nothing", added.map(|name| Step::DropCrd { name: name.clone() }));
+    let awaited: Vec<_> =
+        survey.items.iter().filter(|item| is_awaited(item)).map(|item| item.apply.target.clone()).collect();
+    if goes_back || state.present.len() > 1 {
+        plan.unstick(&awaited);
+    }
+    before_wait.into_iter().for_each(|stage| plan.stage(stage.phase, stage.title, stage.steps));
+    plan.wait_for(awaited);
+    add_hooks(plan, after)?;
+    plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));
+    // Last, when a conversion webhook that the new chart brings is up.
+    let moves = survey.crd_items().filter(|item| moves_storage_afterwards(item, facts));
+    plan.stage(
+        Phase::Work,
+        "Move stored objects",
+        moves.map(|item| Step::MoveStorage { definition: item.apply.object.clone() }),
+    );
+    Ok(())
+}
+
+/// Whether a rollback deletes a CRD that its target lacks, should that hold nothing.
+pub(super) fn may_drop(Facts { state, goal, survey, .. }: Facts, name: &str) -> bool {
+    let is_its = |live| {
+        state.release().owns(live) || (owner(live).is_none() && goal.recall.added_crds.iter().any(|it| it == name))
+    };
+    goal.operation == Operation::Rollback
+        && survey.live.get(&ObjectId::crd(name)).is_some_and(|live| is_its(live) && !is_kept(live))
+}
+
+fn crd_stages(plan: &mut Plan, items: &[&Item], facts: Facts) {
+    let guard = |item: &&Item| {
+        let (live, new) = (Crd(item.live.as_ref()?), Crd(&item.apply.object));
+        let own =
+            facts.survey.items.iter().map(Item::id).chain(facts.survey.pruned.iter().map(|pruned| pruned.target.id()));
+        let except = own.filter(|id| new.defines(&id.group, &id.kind)).collect();
+        // Where only a webhook can tell, the plan has said so.
+        let can_tell = !live.converts_by_webhook() || live.storage() == new.storage();
+        let prunes = |version| {
+            live.schema(live.storage()).zip(new.schema(version)).is_some_and(|(old, new)| may_prune(old, new))
+        };
+        (can_tell && new.versions_on_write(live.storage()).into_iter().any(prunes))
+            .then(|| Step::Release(ReleaseStep::Guard { definition: new.0.clone(), except }))
+    };
+    plan.stage(Phase::Work, "Look once more for data that would be erased", items.iter().filter_map(guard));
+    let moves = items
+        .iter()
+        .filter(|item| moves_storage(item, facts))
+        .map(|item| Step::MoveStorage { definition: item.apply.object.clone() });
+    plan.stage(Phase::Work, "Move stored objects", moves);
+    plan.stage(Phase::Work, "Apply CRDs", items.iter().map(|item| Step::Apply(item.apply.clone().into())));
+}
+
+/// Stored objects are rewritten only where the new CRD would otherwise be refused, or break later applies.
+pub(super) fn moves_storage(item: &Item, Facts { goal, options, .. }: Facts) -> bool {
+    let (Some(live), new) = (item.live.as_ref().map(Crd), Crd(&item.apply.object)) else { return false };
+    let drops_version = live.versions().any(|version| new.version(version).is_none());
+    drops_version && (options.migrate_storage || goal.operation == Operation::Rollback)
+}
+
+/// Asked for, where the CRD keeps all of its versions for now.
+pub(super) fn moves_storage_afterwards(item: &Item, facts: Facts) -> bool {
+    let has_stragglers = |live| !Crd(live).leaves(Crd(&item.apply.object)).is_empty();
+    facts.options.migrate_storage && !moves_storage(item, facts) && item.live.as_ref().is_some_and(has_stragglers)
+}
+
+/// A Job that is meant to go once it has run must not run again for that.
+fn may_expire(item: &Item) -> bool {
+    item.id().runs_once() && !item.apply.object.at("/spec/ttlSecondsAfterFinished").is_null()
+}
+
+fn is_awaited(item: &Item) -> bool {
+    let is_custom = !is_built_in(&item.apply.target.resource.group);
+    // An operator's verdict on an object that was failing already, or that stays as it is, is not this run's.
+    let was_fine = item.live.as_ref().is_none_or(|live| readiness(live) == Readiness::Ready);
+    can_be_unready(&item.apply.object) && (!is_custom || (was_fine && item.changes_live()))
+}
+
+/// The way from what failed revisions have left to the last good one, which the state before this run is not.
+fn repair(Facts { state, survey, .. }: Facts) -> Vec<Step> {
+    let (Some(_), [good, failed @ ..]) = (state.good(), &survey.earlier[..]) else { return Vec::new() };
+    let mut later = BTreeMap::<_, (&Target, Vec<_>)>::new();
+    for placed in failed.iter().flatten() {
+        later.entry(placed.target.id()).or_insert((&placed.target, Vec::new())).1.push(placed.object.clone());
+    }
+    let is_free = |id: &ObjectId| !id.is_crd() && survey.live.get(id).is_none_or(|live| state.release().owns(live));
+    let wanted: BTreeMap<_, _> = survey.items.iter().map(|item| (item.id(), &item.apply.object)).collect();
+    let mut steps = Vec::new();
+    for placed in good
+        .iter()
+        .filter(|placed| !failed.is_empty() && placed.object.api_version() == placed.target.resource.api_version())
+    {
+        let (id, mut previous) =
+            (placed.target.id(), later.remove(&placed.target.id()).map(|(_, all)| all).unwrap_or_default());
+        if is_free(&id) && (!survey.live.contains_key(&id) || previous.iter().any(|later| *later != placed.object)) {
+            previous.extend(wanted.get(&id).copied().cloned());
+            let (target, object) = (placed.target.clone(), placed.object.clone());
+            steps.push(Step::Apply(Apply::new(target, object, previous).into()));
+        }
+    }
+    let were_good: BTreeSet<_> = good.iter().map(|placed| placed.target.id()).collect();
+    let is_stray = |id: &ObjectId| is_free(id) && !id.holds_data() && !were_good.contains(id);
+    let strays = later.into_iter().filter(|(id, _)| is_stray(id));
+    steps.extend(strays.map(|(_, (target, _))| Step::Delete {
+        target: target.clone(),
+        uid: None,
+        owner: Some(state.release().clone()),
+    }));
+    steps
+}
+
+fn guarded(Facts { survey, .. }: Facts) -> Vec<Target> {
+    let staying = survey.items.iter().filter(|item| item.live.is_some() && !item.apply.recreate);
+    let rendered = staying.filter(|item| item.id().holds_data() || item.id().is_crd()).map(|item| &item.apply.current);
+    rendered.cloned().chain(survey.set_claims.iter().map(claim_target)).collect()
+}
+
+fn claim_target(claim: &Value) -> Target {
+    Resource::claims().target_of(claim)
+}
+
+fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
+    let mut expectations: Vec<_> =
+        survey.set_claims.iter().map(|claim| Expectation::unchanged(claim_target(claim), claim)).collect();
+    for item in survey.items.iter().filter(|item| !survey.is_unreadable(&item.apply.current)) {
+        let target = item.apply.current.clone();
+        if let Some(live) = item.live.as_ref().filter(|_| !item.id().is_crd() && (item.is_applied() || !item.in_folder))
+        {
+            expectations.push(Expectation::Overwrites { target: target.clone(), fields: item.apply.overwrites(live) });
+        }
+        if let Some(live) = item.live.as_ref().filter(|_| item.id().holds_data()) {
+            expectations.push(Expectation::unchanged(target.clone(), live));
+        }
+        expectations.push(match &item.live {
+            None => Expectation::Absent { target },
+            Some(live) if item.id().is_crd() => Expectation::unchanged(target, live),
+            Some(live) => Expectation::OwnedBy { target, owner: owner(live) },
+        });
+    }
+    expectations
+}

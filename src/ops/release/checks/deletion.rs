@@ -1,0 +1,143 @@
+//! Data that would go with what is pruned, recreated or scaled down, directly or through the garbage collector.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use crate::base::text::some_of;
+use crate::cluster::{Listing, View};
+use crate::crd::Crd;
+use crate::graph::{self, Doomed, DoomedClaims};
+use crate::object::workload::scales_claims_away;
+use crate::object::{Fields, ObjectId, is_built_in};
+use crate::ops::release::transition::Facts;
+use crate::plan::{Code, Finding, Severity};
+use crate::{Error, Result};
+
+pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
+    // Owners are known by their uids, which only what exists has.
+    let view = &facts.view.present();
+    let (survey, mut findings) = (facts.survey, Vec::new());
+    let recreated = survey.items.iter().filter(|item| item.apply.recreate).filter_map(|item| item.live.as_ref());
+    let replaced = survey
+        .hooks
+        .iter()
+        .filter(|hook| is_replaced(&hook.object))
+        .filter_map(|hook| survey.live.get(&hook.target.id()));
+    let pruned = survey.pruned.iter().map(|pruned| &pruned.live);
+    for (live, how) in
+        pruned.clone().map(|it| (it, "pruned")).chain(recreated.clone().chain(replaced).map(|it| (it, "made anew")))
+    {
+        let id = ObjectId::of(live);
+        if id.holds_data() {
+            let hint = "to keep it, annotate it with helm.sh/resource-policy=keep; --allow data-deleted deletes it";
+            findings.push(
+                Finding::new(Code::DataDeleted, format!("{id} would be {how}, and its data lost"), hint).about([id]),
+            );
+        }
+    }
+    let shrinking = survey
+        .items
+        .iter()
+        .filter(|item| item.live.as_ref().is_some_and(|live| scales_claims_away(live, &item.planned)));
+    findings.extend(shrinking.map(|item| Finding::scaled_away(&item.id())));
+
+    for hook in survey.hooks.iter().filter_map(|hook| survey.live.get(&hook.target.id())) {
+        if let Some(rival) = facts.state.rival(hook) {
+            let message = format!("a hook would replace {}, which belongs to release {rival}", ObjectId::of(hook));
+            findings.push(
+                Finding::new(Code::ForeignOwner, message, "give the hook another name, or use --no-hooks")
+                    .about([ObjectId::of(hook)]),
+            );
+        }
+    }
+    findings.extend(stranded_claims(facts));
+
+    let cascades = |live: &&Value| live.kind() != "StatefulSet" && is_built_in(live.group());
+    let doomed: Doomed =
+        pruned.chain(recreated.filter(cascades)).map(|live| (live.uid(), ObjectId::of(live))).collect();
+    if doomed.is_empty() {
+        return findings;
+    }
+    let crds = survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd);
+    let (claims, mut results) = futures::join!(
+        graph::doomed_claims(view, &facts.state.discovery, &doomed),
+        join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
+    );
+    match claims {
+        Ok(DoomedClaims { found, unknown }) => {
+            results.push(Ok(found.into_iter().map(|(claim, owner)| (ObjectId::of(&claim), owner)).collect()));
+            findings.extend(unknown.into_iter().filter(|(claim, _)| !facts.state.spares(claim)).map(unknown_owner));
+        }
+        Err(error) => results.push(Err(error.into())),
+    }
+    let (mut lost, mut unchecked) = (BTreeMap::<_, BTreeSet<_>>::new(), None);
+    let doomed: BTreeSet<_> = doomed.values().collect();
+    let goes_anyway = |child: &ObjectId| doomed.contains(child) || facts.state.spares(child);
+    for result in results {
+        match result {
+            Ok(found) => found
+                .into_iter()
+                .filter(|(child, _)| !goes_anyway(child))
+                .for_each(|(child, owner)| _ = lost.entry(owner).or_default().insert(child)),
+            Err(error) => unchecked = Some(Finding::not_checked("what the pruned objects own", error)),
+        }
+    }
+    for (owner, children) in lost {
+        let message = format!("deleting {owner} would make the garbage collector delete {}", some_of(&children, 3));
+        let hint = "remove their ownerReferences, or annotate the owner with helm.sh/resource-policy=keep; --allow data-deleted deletes them";
+        findings.push(Finding::new(Code::DataDeleted, message, hint).about(children));
+    }
+    findings.extend(unchecked);
+    findings
+}
+
+/// A StatefulSet's claims are found by its name, so under another name it starts with empty volumes.
+fn stranded_claims(Facts { survey, state, .. }: Facts) -> Vec<Finding> {
+    let has_claims = |set: &&Value| !set.items("/spec/volumeClaimTemplates").is_empty() && set.kind() == "StatefulSet";
+    let created = survey.items.iter().filter(|item| item.live.is_none()).map(|item| &item.planned);
+    let successors = some_of(created.filter(has_claims).map(ObjectId::of), 3);
+    let outcome =
+        if successors.is_empty() { String::new() } else { format!("; {successors} starts with empty volumes") };
+    let is_retained = |set: &&Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") != "Delete";
+    let pruned = survey
+        .pruned
+        .iter()
+        .map(|pruned| &pruned.live)
+        .filter(has_claims)
+        .filter(is_retained)
+        .filter(|_| !state.is_moving());
+    let finding = |id: ObjectId| {
+        let message = format!("{id} is pruned, and its claims stay unused{outcome}");
+        Finding::new(Code::ObjectKept, message, "if it is only renamed, keep its old name, as with `fullnameOverride`")
+            .about([id])
+    };
+    pruned.map(ObjectId::of).map(finding).collect()
+}
+
+fn is_replaced(hook: &Value) -> bool {
+    let policy = hook.annotation("helm.sh/hook-delete-policy");
+    policy.is_empty() || policy.contains("before-hook-creation") || policy.contains("hook-succeeded")
+}
+
+/// The objects of a CRD whose owners are all doomed, each with the first of those.
+async fn doomed_resources<'a>(
+    view: &View,
+    crd: Crd<'_>,
+    doomed: &'a Doomed<'_>,
+) -> Result<Vec<(ObjectId, &'a ObjectId)>> {
+    let keep = |found: &mut Vec<_>, object: Value| {
+        let owners: Option<Vec<_>> = object.owners().iter().map(|owner| doomed.get(owner.text("/uid"))).collect();
+        found.extend(owners.and_then(|owners| Some((ObjectId::of(&object), *owners.first()?))));
+        Ok(())
+    };
+    crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(Vec::new()), keep).await
+}
+
+fn unknown_owner((claim, why): (ObjectId, Error)) -> Finding {
+    let hint = format!("get the right to read its owners; if it may go, --allow not-checked={claim}");
+    let finding =
+        Finding::not_checked(format!("whether {claim} goes with what is deleted, since an owner cannot be read"), why);
+    finding.with_hint(hint).at(Severity::Blocker).about([claim])
+}

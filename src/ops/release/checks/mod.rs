@@ -1,0 +1,33 @@
+//! The checks of a plan. Each is a function of the [`Facts`] alone, and so runs as well with no cluster behind their view.
+
+mod crds;
+mod data;
+mod deletion;
+mod dry_run;
+mod release;
+mod sharing;
+#[cfg(test)]
+mod tests;
+
+pub(super) use dry_run::dry_run;
+use futures::FutureExt;
+use futures::future::{ready, try_join_all};
+pub use release::version_step;
+pub(super) use release::{drift, failing, versions};
+
+use crate::Result;
+use crate::ops::release::transition::Facts;
+use crate::plan::Finding;
+
+/// The checks that need no dry run, side by side.
+pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
+    let checks = [
+        ready(Ok(release::record(facts))).boxed(),
+        crds::check(facts).map(Ok).boxed(),
+        data::check(facts).boxed(),
+        deletion::check(facts).map(Ok).boxed(),
+        sharing::check(facts).map(Ok).boxed(),
+        release::health(facts).map(Ok).boxed(),
+    ];
+    Ok(try_join_all(checks).await?.concat())
+}

@@ -1,0 +1,156 @@
+//! What a plan tells a person: the changes, and what cannot be undone.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::build::{may_drop, moves_storage, moves_storage_afterwards};
+use super::survey::Item;
+use super::transition::Facts;
+use crate::base::text::{count, some_of};
+use crate::crd::Crd;
+use crate::crd::policy::CrdPolicy;
+use crate::helm::{Record, Status};
+use crate::object::diff::diff;
+use crate::object::ready::is_workload;
+use crate::object::workload::scales_claims_away;
+use crate::object::{Fields, ObjectId, is_built_in, take};
+use crate::plan::{Action, Change, Operation, Plan, Step};
+
+pub(super) fn describe(plan: &mut Plan, facts: Facts) {
+    let Facts { state, goal, survey, .. } = facts;
+    survey.live.values().for_each(|live| plan.secrets.learn_object(live));
+    let hooks: Vec<_> = plan
+        .steps()
+        .filter_map(|step| if let Step::Hook(hook) = step { Some(hook.target.id()) } else { None })
+        .collect();
+    let earlier = std::mem::take(&mut plan.preview.changes);
+    let preview = &mut plan.preview;
+    for item in &survey.items {
+        match change(item) {
+            Some(change) => preview.changes.push(change),
+            None => preview.unchanged += 1,
+        }
+    }
+    preview.changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
+    preview.changes.extend(goal.recall.vanished.iter().map(|id| Change::new(id.clone(), Action::Create)));
+    for hook in survey.hooks.iter().filter(|hook| matches!(hook.object.kind(), "Secret" | "ConfigMap")) {
+        let Some(live) = survey.live.get(&hook.target.id()) else { continue };
+        let fields = diff(&json!({"data": live["data"]}), &json!({"data": hook.object["data"]}));
+        if !fields.is_empty() && !preview.changes.iter().any(|change| change.id == hook.target.id()) {
+            preview.changes.push(Change { fields, ..Change::new(hook.target.id(), Action::Recreate) });
+        }
+    }
+    let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
+    let same_hooks = |base: &Record| base.hooks().ok() == goal.record.hooks().ok();
+    preview.record_changes |= !matches!(&state.present[..], [base] if same_record(base) && same_hooks(base))
+        || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same());
+    let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
+    preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
+    preview.notes = goal.record.notes().into();
+    let [before, after] =
+        [state.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
+    plan.secrets.learn_values(&before);
+    preview.values = diff(&before, &after);
+    preview.record_changes |= before != after;
+    preview.remarks.splice(0..0, goal.remarks.iter().cloned());
+    for item in survey.crd_items().filter(|item| moves_storage(item, facts) || moves_storage_afterwards(item, facts)) {
+        preview.record_changes = true;
+        preview.remarks.push(format!(
+            "every object of {} is rewritten as {}",
+            item.id().name,
+            Crd(&item.apply.object).storage()
+        ));
+    }
+    let dropped = survey.dropped_crds.iter().filter(|name| may_drop(facts, name));
+    preview.remarks.extend(dropped.map(|name| format!("CRD {name} is deleted if it holds no objects")));
+    preview.irreversible = irreversible(facts, &preview.changes, &hooks);
+
+    // Where an adoption has named an object already, what the upgrade does to it says more.
+    let adopted: HashSet<_> = earlier.iter().filter(|it| it.action == Action::Adopt).map(|it| &it.id).collect();
+    for change in &mut preview.changes {
+        if change.action == Action::Change && (state.is_moving() || adopted.contains(&change.id)) {
+            change.action = Action::Adopt;
+        }
+    }
+    let own: HashSet<_> = preview.changes.iter().map(|change| change.id.clone()).collect();
+    preview.changes.extend(earlier.into_iter().filter(|change| !own.contains(&change.id)));
+}
+
+fn change(item: &Item) -> Option<Change> {
+    let id = item.id();
+    let Some(live) = &item.live else {
+        let mut change = Change::new(id, Action::Create);
+        if !change.id.is_crd() {
+            let mut object = item.apply.object.clone();
+            for key in ["apiVersion", "kind", "metadata"] {
+                take(&mut object, &[key]);
+            }
+            change.fields = diff(&json!({}), &object);
+        }
+        return Some(change);
+    };
+    item.changes_live().then_some(())?;
+    let mut change = Change::between(id, live, &item.planned);
+    if item.apply.recreate {
+        change.action = Action::Recreate;
+    }
+    let schemas_differ = live["spec"]["versions"] != item.planned["spec"]["versions"];
+    change.fields.retain(|field| {
+        (item.confirmed || !field.adds_nothing()) && !field.path.contains("deprecated.daemonset.template")
+    });
+    let is_lazy = item.planned.text("/spec/updateStrategy/type") == "OnDelete" || item.planned.flag("/spec/paused");
+    let new_template = change.fields.iter().any(|field| field.path.starts_with("spec.template"));
+    let keeps_pods = !item.apply.recreate || change.id.kind == "StatefulSet";
+    let rolls = matches!(&*change.id.kind, "Deployment" | "StatefulSet" | "DaemonSet") && change.id.group == "apps";
+    change.restarts = (rolls && new_template && !is_lazy) || (is_workload(live) && !keeps_pods);
+    (item.apply.recreate || !change.fields.is_empty() || (change.id.is_crd() && schemas_differ)).then_some(change)
+}
+
+fn irreversible(Facts { survey, state, .. }: Facts, changes: &[Change], hooks: &[ObjectId]) -> Vec<String> {
+    let mut all = Vec::new();
+    let mut add = |ids: Vec<&ObjectId>, what: &str| {
+        let mut seen = HashSet::new();
+        let names: Vec<_> =
+            ids.into_iter().filter(|id| seen.insert(*id)).map(|id| format!("{}/{}", id.kind, id.name)).collect();
+        all.extend((!names.is_empty()).then(|| format!("{what} {}", some_of(names, 3))));
+    };
+    let matching = |wanted: &dyn Fn(&Change) -> bool| {
+        changes.iter().filter(|change| wanted(change)).map(|change| &change.id).collect()
+    };
+    let removes = |change: &Change| matches!(change.action, Action::Delete | Action::Recreate);
+    let jobs: Vec<_> =
+        matching(&|change| change.id.runs_once() && change.action != Action::Delete && change.action != Action::Change);
+    add(hooks.iter().filter(|id| id.runs_once()).chain(jobs).collect(), "whatever is done by");
+    add(matching(&|change| change.id.holds_data() && removes(change)), "the loss of the data in");
+    let is_rebound = |id: &ObjectId| state.donor.as_ref().is_some_and(|donor| donor.rebound.contains(id));
+    let makes_storage = |change: &Change| change.id.holds_data() && change.action == Action::Create;
+    add(matching(&|change| makes_storage(change) && !is_rebound(&change.id)), "the creation of");
+    let grows = |change: &Change| change.fields.iter().any(|field| field.path == "spec.resources.requests.storage");
+    add(matching(&|change| change.id.kind == "PersistentVolumeClaim" && grows(change)), "the growth of");
+    add(
+        matching(&|change| change.restarts && change.id.kind == "StatefulSet"),
+        "what new pods write to the volumes of",
+    );
+    add(
+        matching(&|change| !is_built_in(&change.id.group) && removes(change)),
+        "the loss of what an operator has made for",
+    );
+    let grown = survey
+        .items
+        .iter()
+        .filter(|item| item.live.as_ref().is_some_and(|live| scales_claims_away(&item.planned, live)));
+    add(grown.map(Item::id).collect::<Vec<_>>().iter().collect(), "the loss of the new replicas' claims in");
+    let rollback_hooks = state.good().and_then(|good| good.hooks().ok()).unwrap_or_default();
+    let rollback_hooks =
+        rollback_hooks.iter().filter(|hook| hook.events.iter().any(|event| event.ends_with("-rollback")));
+    let names = some_of(rollback_hooks.map(|hook| format!("{}/{}", hook.kind, hook.name)), 3);
+    all.extend((!names.is_empty()).then(|| format!("whatever is done by the rollback hooks {names}")));
+    if survey.policy.policy == CrdPolicy::Operator {
+        all.push(format!("the operator's changes to its CRDs ({} in the backup)", count(survey.crds.len(), "CRD")));
+    }
+    if state.base().is_some() && state.good().is_none() {
+        all.push("the earlier failure: the release has no good revision, so it goes back to how it is now".into());
+    }
+    all
+}

@@ -1,0 +1,104 @@
+//! Plans that take a release to another revision: upgrades, installs and rollbacks.
+
+mod build;
+mod checks;
+mod describe;
+mod recheck;
+mod regenerated;
+mod render;
+mod request;
+pub mod rollback;
+pub mod steps;
+mod survey;
+mod transition;
+pub mod undo;
+mod values;
+
+use std::sync::Arc;
+
+pub use checks::version_step;
+use futures::future::try_join_all;
+use helmchart::Chart;
+use helmchart::source::ChartRef;
+pub use recheck::recheck;
+pub use regenerated::only_regenerates;
+pub use request::{ChangeOptions, UpgradeRequest};
+pub use survey::Survey;
+pub use transition::{Donor, Goal, ReleaseState, Transition};
+pub use values::{comparable, has_key};
+
+use crate::Result;
+use crate::base::error::blocking;
+use crate::cluster::{Discovery, Identity, View};
+use crate::helm::{History, Record, Release, Status};
+use crate::plan::{Operation, Plan};
+use crate::runner::Event;
+
+pub async fn plan_upgrade(view: &View, request: &UpgradeRequest) -> Result<Plan> {
+    let (state, chart) = futures::try_join!(ReleaseState::read(view, &request.release), fetch(request))?;
+    plan_from(view, request, &state, chart).await
+}
+
+pub async fn plan_from(view: &View, request: &UpgradeRequest, state: &ReleaseState, chart: Arc<Chart>) -> Result<Plan> {
+    if !state.history.is_installed() && !request.install {
+        return Err(request.release.not_found(view, " To install it, add --install.").await);
+    }
+    let goal = goal(view, request, state, chart).await?;
+    Transition::plan(view, state, &goal, &request.options).await
+}
+
+/// Renders the chart into the revision that is wanted.
+pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, chart: Arc<Chart>) -> Result<Goal> {
+    let base = state.base();
+    let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
+    let values = values::resolve(view, request, state, dialect).await?;
+    let mut findings = checks::versions(base, &chart, &state.discovery);
+    let rendering = render::render(view, request, state, chart, &values, dialect).await?;
+    findings.extend(values::findings(&values, &rendering.config, &rendering.rendered));
+
+    let (operation, status, story) = match base {
+        Some(_) => (Operation::Upgrade, Status::PendingUpgrade, "Preparing upgrade"),
+        None => (Operation::Install, Status::PendingInstall, "Initial install underway"),
+    };
+    let mut record = Record::new(&request.release, &rendering.rendered, rendering.config, dialect, base);
+    record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
+    record.labels.extend(request.labels.clone());
+    record.labels.retain(|_, value| value != "null");
+    let record = record.reissued(state.history.next_number(), status, story);
+
+    Ok(Goal {
+        description: request.description.clone(),
+        create_namespace: request.create_namespace,
+        charts: rendering.rendered.charts,
+        findings,
+        remarks: values.remarks,
+        ..Goal::new(operation, record, rendering.crds)
+    })
+}
+
+pub async fn fetch(request: &UpgradeRequest) -> Result<Arc<Chart>> {
+    use helmchart::source::Progress;
+    let (reference, on_event): (ChartRef, _) = (request.chart.clone(), request.on_event.clone());
+    let report = move |progress| match progress {
+        Progress::Downloading { url, received, .. } => {
+            on_event(Event::Waiting(vec![format!("{url}: {} KiB", received >> 10)]))
+        }
+        Progress::Retrying { url, reason } => on_event(Event::Warning(format!("trying {url} again: {reason}"))),
+    };
+    blocking(move || Ok(helmchart::source::fetch(&reference, &report)?.into())).await
+}
+
+impl ReleaseState {
+    pub async fn read(view: &View, release: &Release) -> Result<Self> {
+        let records = async {
+            let history: History = release.history(view).await?;
+            let present =
+                try_join_all(history.present().iter().map(|revision| release.record(view, revision.number))).await?;
+            Ok((history, present))
+        };
+        let discovery = async { Result::<Discovery>::Ok(view.discover().await?) };
+        let (discovery, identity, (history, present)): (_, Identity, _) =
+            futures::try_join!(discovery, view.identity(), records)?;
+        Ok(Self { identity, discovery, history, present, donor: None })
+    }
+}

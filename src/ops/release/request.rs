@@ -1,0 +1,162 @@
+//! What the user asks of an upgrade or a rollback.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use helmchart::Dialect;
+use helmchart::render::PostRenderer;
+use helmchart::source::ChartRef;
+use helmchart::values::Overrides;
+use serde::{Deserialize, Serialize};
+
+use crate::crd::policy::CrdPolicy;
+use crate::helm::Release;
+use crate::object::ObjectRef;
+use crate::plan::{Code, HealthGate, OnFailure, Settings, Waivers};
+use crate::runner::Event;
+
+/// How a release is taken to another revision.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ChangeOptions {
+    /// For each hook, and for the release to become ready.
+    pub timeout: Duration,
+    /// Wait until the release is ready.
+    pub wait: bool,
+    /// Run the chart's hooks.
+    pub hooks: bool,
+    /// Undo the run if it fails.
+    pub rollback: bool,
+    /// Who updates the CRDs.
+    pub crd_policy: CrdPolicy,
+    /// API groups whose CRDs are backed up as well.
+    pub crd_groups: Vec<String>,
+    /// Rewrite stored objects, so that a CRD can drop their version.
+    pub migrate_storage: bool,
+    /// Kinds of blockers to waive.
+    pub allow: Vec<Code>,
+    /// Leave secret values in the plan's diff and findings.
+    pub show_secrets: bool,
+    /// Those of `allow` aside.
+    pub(crate) waivers: Waivers,
+    pub(crate) max_restarts: u32,
+    pub(crate) history_max: usize,
+    pub(crate) recreate: Vec<ObjectRef>,
+    pub(crate) health_gate: HealthGate,
+    /// The plan is only for reading, perhaps by somebody who may not write.
+    pub(crate) for_review: bool,
+}
+
+impl Default for ChangeOptions {
+    fn default() -> Self {
+        let Settings { timeout, wait, hooks, max_restarts, history_max, .. } = Settings::default();
+        Self {
+            timeout,
+            wait,
+            hooks,
+            rollback: true,
+            crd_policy: CrdPolicy::Auto,
+            crd_groups: Vec::new(),
+            migrate_storage: false,
+            allow: Vec::new(),
+            waivers: Waivers::default(),
+            show_secrets: false,
+            max_restarts,
+            history_max,
+            recreate: Vec::new(),
+            health_gate: HealthGate::Relaxed,
+            for_review: false,
+        }
+    }
+}
+
+impl ChangeOptions {
+    /// Has an object deleted and recreated, to change an immutable field.
+    ///
+    /// # Errors
+    /// Unless it is named as `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    pub fn recreate(&mut self, object: &str) -> crate::Result<()> {
+        self.recreate.push(object.parse::<ObjectRef>().map_err(crate::Error::new)?);
+        Ok(())
+    }
+
+    pub(crate) fn waivers(&self) -> Waivers {
+        let mut waivers = self.waivers.clone();
+        waivers.extend(self.allow.iter().copied());
+        waivers
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let Self { timeout, wait, hooks, max_restarts, history_max, .. } = *self;
+        let on_failure = if self.rollback { OnFailure::Undo } else { OnFailure::Stop };
+        Settings { on_failure, hooks, wait, timeout, max_restarts, history_max, ..Settings::default() }
+    }
+}
+
+/// An upgrade of one release to one chart. Flags and entries of `chartup.yaml` are both read into this.
+#[derive(Clone)]
+pub struct UpgradeRequest {
+    /// Install the release if it is absent.
+    pub install: bool,
+    /// With `install`, create its namespace if that is absent.
+    pub create_namespace: bool,
+    /// How the upgrade is carried out.
+    pub options: ChangeOptions,
+    pub(crate) release: Release,
+    pub(crate) chart: ChartRef,
+    pub(crate) overrides: Overrides,
+    pub(crate) reset_values: bool,
+    pub(crate) unset: Vec<String>,
+    pub(crate) rename: Vec<(String, String)>,
+    pub(crate) follow_defaults: bool,
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) post_renderer: Option<PostRenderer>,
+    pub(crate) skip_schema_validation: bool,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) description: Option<String>,
+    pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
+}
+
+impl UpgradeRequest {
+    /// `chart` is a folder, an archive, a URL, `repo/name` or `oci://…`.
+    pub fn new(release: Release, chart: &str) -> Self {
+        Self {
+            install: false,
+            create_namespace: false,
+            options: ChangeOptions::default(),
+            release,
+            chart: ChartRef { chart: chart.into(), ..Default::default() },
+            overrides: Overrides::default(),
+            reset_values: false,
+            unset: Vec::new(),
+            rename: Vec::new(),
+            follow_defaults: false,
+            dialect: None,
+            post_renderer: None,
+            skip_schema_validation: false,
+            labels: BTreeMap::new(),
+            description: None,
+            on_event: Arc::new(drop),
+        }
+    }
+
+    /// Chooses the chart's version by a constraint, as `--version` does.
+    pub fn version(mut self, constraint: &str) -> Self {
+        self.chart.version = Some(constraint.into());
+        self
+    }
+
+    /// Adds a values file, as `-f` does.
+    pub fn values_file(mut self, path: &str) -> Self {
+        self.overrides.files.push(path.into());
+        self
+    }
+
+    /// Sets values, as `--set` does.
+    pub fn set(mut self, assignments: &str) -> Self {
+        self.overrides.set.push(assignments.into());
+        self
+    }
+}

@@ -1,0 +1,174 @@
+//! Sets each object of the old and the new manifests beside its live state.
+
+mod claims;
+mod crds;
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use futures::future::try_join_all;
+use serde_json::Value;
+
+use super::{ChangeOptions, Goal, ReleaseState};
+use crate::cluster::{Discovery, Fate, Resource, Target, View};
+use crate::crd::Crd;
+use crate::helm::manifest::{self, Placed, placed_objects};
+use crate::object::{ObjectId, intent};
+use crate::plan::{Apply, CrdChoice, Finding};
+use crate::{Error, Result};
+
+/// An object that the new revision has.
+pub struct Item {
+    pub apply: Apply,
+    /// From `crds/`, and so nobody's.
+    pub in_folder: bool,
+    pub live: Option<Value>,
+    /// What `live` becomes.
+    pub planned: Value,
+    /// The server has said so, in a dry run.
+    pub confirmed: bool,
+}
+
+impl Item {
+    pub fn id(&self) -> ObjectId {
+        self.apply.target.id()
+    }
+
+    pub fn changes_live(&self) -> bool {
+        let differs = |live: &Value| *live != self.planned && intent(live) != intent(&self.planned);
+        self.apply.recreate || self.live.as_ref().is_none_or(differs)
+    }
+
+    /// An apply that changes no value may still change which fields are Helm's.
+    pub fn is_applied(&self) -> bool {
+        self.changes_live() || (!self.in_folder && !self.manifest_is_same())
+    }
+
+    pub fn manifest_is_same(&self) -> bool {
+        !self.apply.previous.is_empty() && self.apply.previous.iter().all(|previous| *previous == self.apply.object)
+    }
+}
+
+/// A live object that the new revision no longer has, and that goes.
+pub struct Pruned {
+    pub target: Target,
+    pub live: Value,
+}
+
+pub struct Survey {
+    pub items: Vec<Item>,
+    pub pruned: Vec<Pruned>,
+    /// The objects of each present revision.
+    pub earlier: Vec<Vec<Placed>>,
+    /// The objects of the hooks that will run.
+    pub hooks: Vec<Placed>,
+    /// Everything that was read and exists.
+    pub live: HashMap<ObjectId, Value>,
+    /// Kinds that the user may not read, with the namespace.
+    pub unreadable: BTreeSet<(Resource, String)>,
+    /// The metadata of the claims that the release's StatefulSets have made.
+    pub set_claims: Vec<Value>,
+    /// The release's live CRDs.
+    pub crds: BTreeSet<String>,
+    /// Those of them that the old chart had and the new one lacks.
+    pub dropped_crds: Vec<String>,
+    /// The kinds as they will be served.
+    pub discovery: Discovery,
+    pub policy: CrdChoice,
+    pub findings: Vec<Finding>,
+}
+
+impl Survey {
+    pub async fn take(view: &View, state: &ReleaseState, goal: &Goal, options: &ChangeOptions) -> Result<Self> {
+        let rendered = manifest::parse(goal.record.manifest(), "the rendered chart")?;
+        let mut hooks = Vec::new();
+        for hook in goal.record.hooks()? {
+            if options.hooks && hook.events.iter().any(|event| goal.events().contains(&event.as_str())) {
+                hooks.extend(manifest::parse(&hook.manifest, &hook.path)?);
+            }
+        }
+        let earlier = state.present.iter().map(|record| placed_objects(record, state.origin(), &state.discovery));
+        let (items, pruned, live, unreadable, crds, dropped_crds, findings) = Default::default();
+        let mut survey = Self {
+            earlier: earlier.collect::<Result<_>>()?,
+            discovery: state.discovery.clone(),
+            policy: crds::policy(goal, &rendered, options),
+            hooks: Vec::new(),
+            set_claims: Vec::new(),
+            items,
+            pruned,
+            live,
+            unreadable,
+            crds,
+            dropped_crds,
+            findings,
+        };
+        view.announce(&mut survey.discovery);
+        // A plan expects the objects as they are now. Where an earlier plan changes one, this one is made again at its turn.
+        let present = &view.present();
+        let folder = survey.read_crds(present, state, goal, options, rendered.iter().chain(&hooks)).await?;
+        survey.hooks = survey.place(view, hooks, state);
+        let wanted = survey.wanted(view, state, folder, rendered);
+        survey.read(present, survey.to_read(state, goal, &wanted)).await?;
+        let is_pruned_first = |id: &ObjectId| matches!(view.earlier(id), Some((Fate::Deleted, _)));
+        survey.live.retain(|id, _| !(wanted.contains_key(id) && is_pruned_first(id)));
+        survey.find_pruned(view, state, |id| wanted.contains_key(id));
+        survey.add_all(view, wanted, state, goal, options);
+        survey.check_recreations(options, &state.release().namespace)?;
+        survey.read_set_claims(present, state).await?;
+        Ok(survey)
+    }
+
+    async fn read(&mut self, view: &View, targets: Vec<Target>) -> Result<()> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        targets.iter().for_each(|target| {
+            groups.entry((target.resource.clone(), target.namespace.clone())).or_default().push(target)
+        });
+        let read = groups.into_iter().map(|(group, targets)| async move {
+            match view.get_many(targets).await {
+                Err(error) if !error.is_denied() => {
+                    Err(Error::from(error).context(format!("cannot read {}", group.0.qualified())))
+                }
+                found => Ok((group, found.ok())),
+            }
+        });
+        for (group, found) in try_join_all(read.collect::<Vec<_>>()).await? {
+            match found {
+                Some(found) => self.live.extend(found),
+                None => drop(self.unreadable.insert(group)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_unreadable(&self, target: &Target) -> bool {
+        self.unreadable
+            .iter()
+            .any(|(resource, namespace)| *resource == target.resource && *namespace == target.namespace)
+    }
+
+    /// Takes the server's word for what the items become, by their position.
+    pub fn learn(&mut self, results: Vec<(usize, Value)>) {
+        for (position, result) in results {
+            (self.items[position].planned, self.items[position].confirmed) = (result, true);
+        }
+    }
+
+    /// The new revision's workloads that are there already.
+    pub fn workloads(&self) -> impl Iterator<Item = (&Target, &Value)> {
+        let live = self.items.iter().filter_map(|item| Some((&item.apply.current, self.live.get(&item.id())?)));
+        live.filter(|(_, live)| crate::object::ready::is_workload(live))
+    }
+
+    pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.apply.target.resource.kind == crate::object::CRD_KIND)
+    }
+
+    /// The CRD of this kind, if the run creates it or changes its versions.
+    pub fn changing_crd(&self, resource: &Resource) -> Option<&Item> {
+        let changes = |item: &&Item| {
+            item.live.as_ref().is_none_or(|live| live["spec"]["versions"] != item.planned["spec"]["versions"])
+        };
+        self.crd_items().find(|item| Crd(&item.planned).defines(&resource.group, &resource.kind)).filter(changes)
+    }
+}

@@ -1,0 +1,238 @@
+//! From the revision that is there to the one that is wanted: survey, check, build.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::survey::Survey;
+use super::{ChangeOptions, build, checks};
+use crate::Result;
+use crate::cluster::{Discovery, Identity, Resource, View};
+use crate::crd::Crd;
+use crate::helm::manifest::Placed;
+use crate::helm::{History, Record, Release, owner};
+use crate::object::ObjectId;
+use crate::plan::{Finding, Operation, Plan, Stage, Waivers};
+use crate::steps::rights;
+
+/// The cluster and the release as they are.
+#[derive(Clone)]
+pub struct ReleaseState {
+    pub identity: Identity,
+    pub discovery: Discovery,
+    pub history: History,
+    /// The records of [`History::present`].
+    pub present: Vec<Record>,
+    pub donor: Option<Donor>,
+}
+
+/// Whom the release may take objects from.
+#[derive(Clone, Default)]
+pub struct Donor {
+    /// `None` for objects that belong to no release.
+    pub release: Option<Release>,
+    /// What it renders them as.
+    pub objects: Vec<Placed>,
+    /// The release is the donor itself under a new name: the history and the present records are the donor's.
+    pub moves: bool,
+    /// Objects that are not pruned, because other steps deal with them.
+    pub spared: HashSet<ObjectId>,
+    /// New claims for volumes that exist, which undoing gives back.
+    pub rebound: HashSet<ObjectId>,
+}
+
+impl Donor {
+    /// A CRD from a `crds/` is nobody's, so any donor may give it.
+    pub fn gives(&self, live: &Value) -> bool {
+        match (&self.release, owner(live)) {
+            (Some(release), Some(_)) => release.owns(live),
+            (Some(_), None) => ObjectId::of(live).is_crd(),
+            (None, owner) => owner.is_none(),
+        }
+    }
+}
+
+impl ReleaseState {
+    pub fn release(&self) -> &Release {
+        &self.history.release
+    }
+
+    /// The release whose objects the present records describe.
+    pub fn origin(&self) -> &Release {
+        self.donor.iter().filter(|donor| donor.moves).find_map(|donor| donor.release.as_ref()).unwrap_or(self.release())
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.origin() != self.release()
+    }
+
+    pub fn spares(&self, id: &ObjectId) -> bool {
+        self.donor.as_ref().is_some_and(|donor| donor.spared.contains(id))
+    }
+
+    /// Whether an object is the release's, or is given to it.
+    pub fn holds(&self, live: &Value) -> bool {
+        self.release().owns(live) || self.donor.as_ref().is_some_and(|donor| donor.gives(live))
+    }
+
+    /// The third release that an object belongs to.
+    pub fn rival(&self, live: &Value) -> Option<String> {
+        owner(live).filter(|_| !self.holds(live))
+    }
+
+    pub fn base(&self) -> Option<&Record> {
+        let base = self.history.base()?.number;
+        self.present.iter().find(|record| record.revision() == base)
+    }
+
+    /// The revision that undoing goes back to.
+    pub fn good(&self) -> Option<&Record> {
+        self.present.first().filter(|record| record.was_good())
+    }
+}
+
+/// The revision that is wanted.
+pub struct Goal {
+    pub operation: Operation,
+    /// Pending.
+    pub record: Record,
+    /// The CRDs that are no part of the manifest.
+    pub folder_crds: Vec<Value>,
+    /// For the record once it is deployed.
+    pub description: Option<String>,
+    pub create_namespace: bool,
+    /// The names of the chart and its enabled subcharts.
+    pub charts: Vec<String>,
+    /// Pending revisions of dead runs, to be marked as failed.
+    pub abandon_pending: bool,
+    pub recall: FromBackups,
+    /// By the CRD's name and the object's uid, each custom resource that gets fields back: as it was pruned, and whole.
+    pub refills: Refills,
+    pub findings: Vec<Finding>,
+    pub remarks: Vec<String>,
+}
+
+pub type Refills = HashMap<String, HashMap<String, Vec<(Value, Value)>>>;
+
+/// What a rollback takes from the backups of the runs that it reverses.
+#[derive(Default)]
+pub struct FromBackups {
+    /// Each backup with a CRD that its run applied, newest first.
+    pub prunings: Vec<(String, Value)>,
+    /// CRDs that those runs added.
+    pub added_crds: Vec<String>,
+    /// The backups of those that failed, with no success since.
+    pub failed: Vec<String>,
+    /// The custom resources in these that have gone.
+    pub vanished: Vec<ObjectId>,
+}
+
+impl Goal {
+    pub fn new(operation: Operation, record: Record, folder_crds: Vec<Value>) -> Self {
+        let charts = vec![record.chart_name().to_owned()];
+        let (description, create_namespace, abandon_pending, recall, refills, findings, remarks) = Default::default();
+        Self {
+            operation,
+            record,
+            folder_crds,
+            description,
+            create_namespace,
+            charts,
+            abandon_pending,
+            recall,
+            refills,
+            findings,
+            remarks,
+        }
+    }
+
+    /// The hook events before and after the objects are applied.
+    pub fn events(&self) -> [&'static str; 2] {
+        match self.operation {
+            Operation::Install => ["pre-install", "post-install"],
+            Operation::Rollback => ["pre-rollback", "post-rollback"],
+            _ => ["pre-upgrade", "post-upgrade"],
+        }
+    }
+}
+
+/// All that a check or the builder may look at.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub view: &'a View,
+    pub state: &'a ReleaseState,
+    pub goal: &'a Goal,
+    pub survey: &'a Survey,
+    pub options: &'a ChangeOptions,
+}
+
+impl Facts<'_> {
+    pub fn waivers(self) -> Waivers {
+        self.options.waivers().within(&self.state.release().namespace)
+    }
+}
+
+/// A release's way to another revision, observed and checked. It can be a plan of its own, or part of a larger one.
+pub struct Transition<'a> {
+    view: &'a View,
+    state: &'a ReleaseState,
+    goal: &'a Goal,
+    options: &'a ChangeOptions,
+    pub survey: Survey,
+    pub findings: Vec<Finding>,
+}
+
+impl<'a> Transition<'a> {
+    pub async fn plan(view: &View, state: &ReleaseState, goal: &Goal, options: &ChangeOptions) -> Result<Plan> {
+        let transition = Transition::examine(view, state, goal, options).await?;
+        let mut plan = Plan::new(goal.operation, transition.title(), state.identity.clone(), options.settings());
+        transition.add_to(&mut plan, Vec::new())?;
+        Ok(transition.conclude(plan).await.finish(options.show_secrets))
+    }
+
+    pub async fn examine(
+        view: &'a View,
+        state: &'a ReleaseState,
+        goal: &'a Goal,
+        options: &'a ChangeOptions,
+    ) -> Result<Self> {
+        let mut survey = Survey::take(view, state, goal, options).await?;
+        let facts = Facts { view, state, goal, survey: &survey, options };
+        let (dry_run, found) = futures::try_join!(checks::dry_run(facts), checks::all(facts))?;
+        survey.learn(dry_run.results);
+        let drift = checks::drift(Facts { view, state, goal, survey: &survey, options });
+        let findings = [goal.findings.clone(), survey.findings.clone(), dry_run.findings, found, drift].concat();
+        Ok(Self { view, state, goal, options, survey, findings })
+    }
+
+    fn facts(&self) -> Facts<'_> {
+        Facts { view: self.view, state: self.state, goal: self.goal, survey: &self.survey, options: self.options }
+    }
+
+    pub fn title(&self) -> String {
+        build::title(self.facts())
+    }
+
+    /// Adds its stages after those that the plan has, with `before_wait` once its objects are applied.
+    pub fn add_to(&self, plan: &mut Plan, before_wait: Vec<Stage>) -> Result<()> {
+        plan.findings.splice(0..0, self.findings.iter().cloned());
+        build::add(plan, self.facts(), before_wait)
+    }
+
+    /// Checks the rights for all of the plan's steps, and waives what the user has allowed.
+    pub async fn conclude(&self, mut plan: Plan) -> Plan {
+        let survey = &self.survey;
+        let mut needs = plan.needs(|id| survey.live.contains_key(id));
+        for (resource, namespace) in
+            survey.unreadable.iter().filter(|(resource, _)| *resource != Resource::namespaces())
+        {
+            needs.add(&["get"], &resource.target(namespace, ""));
+        }
+        for crd in survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd) {
+            needs.add(&["list"], &crd.resource(crd.storage()).target("", ""));
+        }
+        plan.findings.extend(rights::check(self.view, &needs, self.options.for_review).await);
+        plan.waive(&self.options.waivers());
+        plan
+    }
+}

@@ -1,0 +1,135 @@
+//! Plans the way back from a run that has changed releases, out of its journal and its backup.
+
+mod bystanders;
+mod records;
+
+use records::Revised;
+
+use crate::cluster::{Discovery, View};
+use crate::helm::{History, Status};
+use crate::object::ObjectId;
+use crate::plan::{Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Step, hooks};
+use crate::runner::{Run, Undo};
+use crate::steps::undo::{Damage, Past, UndoSteps};
+use crate::{Error, Result};
+
+/// When the objects that the run has made are deleted: before or after the old ones are back.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NewObjects {
+    GoFirst,
+    GoLast,
+}
+
+pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewObjects) -> Result<Undo> {
+    let histories = run.still_newest(forward).await?;
+    let revised = Revised::read(&run.view, forward, &histories, &run.id).await?;
+    let (discovery, journal) = (run.discovery(|_| false).await?, run.journal.progress().clone());
+    let (damage, doubt) = match bystanders::observe(run, forward).await {
+        Ok(damage) => (damage, None),
+        Err(error) => (Damage::default(), Some(run.hide(error))),
+    };
+    let mut undo = reverse(&Past::failed(run, forward, &journal, reason), &revised, damage, &discovery, order);
+    undo.lasting.extend(doubt.map(|why| format!("cannot tell what else has become of the objects: {why}")));
+    Ok(undo)
+}
+
+/// For a stack that takes its finished upgrades back.
+pub async fn after_upgrade(view: &View, past: &Past<'_>) -> Result<Plan> {
+    let histories = past.plan.histories(view).await?;
+    for (planned, history) in past.plan.releases.iter().zip(&histories) {
+        if !history.newest().is_some_and(|newest| newest.is_by(past.id))
+            && !is_back_at(view, history, planned.revision).await?
+        {
+            let error = Error::new(format!("release {} has changed since", planned.release));
+            return Err(error.with_hint("`chartup rollback` goes back to any revision"));
+        }
+    }
+    after_success(view, past, &histories, NewObjects::GoLast).await
+}
+
+/// The caller has made sure that the releases are as the run left them.
+pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], order: NewObjects) -> Result<Plan> {
+    let revised = Revised::read(view, past.plan, histories, past.id).await?;
+    let mut plan = reverse(past, &revised, Damage::default(), &view.discover().await?, order).plan;
+    for (planned, history) in plan.releases.iter_mut().zip(histories) {
+        // Either way the records come or go as a whole.
+        let action = if planned.good.is_none() && planned.action != RecordAction::Watch {
+            RecordAction::Delete
+        } else {
+            planned.action
+        };
+        *planned = PlannedRelease {
+            revision: history.next_number().max(planned.revision),
+            ..PlannedRelease::new(history, action)
+        };
+    }
+    plan.preview.changes = plan.steps().flat_map(crate::steps::undo::changes).collect();
+    Ok(plan)
+}
+
+/// Whether all that came after `revision` has been rolled back.
+async fn is_back_at(view: &View, history: &History, revision: u32) -> Result<bool> {
+    let Some(newest) = history.newest().filter(|newest| newest.status == Status::Deployed) else { return Ok(false) };
+    Ok(history.release.record(view, newest.number).await?.description() == format!("Rollback to {revision}"))
+}
+
+fn reverse(past: &Past, revised: &[Revised], damage: Damage, discovery: &Discovery, order: NewObjects) -> Undo {
+    let mut plan = past.plan.way_back();
+    plan.releases = past.plan.releases.clone();
+    let repairs = revised.iter().flat_map(|it| it.planned.repair.clone()).collect();
+    let mut back = UndoSteps::back_from(past, &damage, repairs);
+    let on_failure = records::lock(&mut plan, past, revised);
+    plan.stage(Phase::Work, "Clear away hooks", back.hooks);
+    add_hooks(&mut plan, revised, "pre-rollback", discovery);
+    plan.stage(Phase::Work, "Hold volumes", back.rebinds.iter().map(|rebind| rebind.hold()));
+    let owners: Vec<_> = back.new_resources.iter().chain(&back.new_objects).filter_map(Step::target).collect();
+    let except = back.rebinds.iter().map(|rebind| rebind.from.0.clone()).collect();
+    plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
+    // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
+    plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
+    plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
+    plan.stage(Phase::Work, "Look for data that the old CRDs would hide", back.rescues);
+    plan.stage(Phase::Work, "Move stored objects back", back.storage);
+    plan.stage(Phase::Work, "Put back CRDs", back.crds);
+    // Before the old operator returns, so that it never sees an object without its fields.
+    plan.stage(Phase::Work, "Put back pruned fields", back.refills);
+    if order == NewObjects::GoFirst {
+        plan.stage(Phase::Work, "Delete new objects", std::mem::take(&mut back.new_objects));
+    }
+    plan.stage(Phase::Work, "Bind volumes back", back.rebinds.into_iter().map(Step::from));
+    plan.stages_by_kind("Put back", back.objects);
+    plan.stage(Phase::Work, "Delete new objects", back.new_objects);
+    plan.stage(
+        Phase::Work,
+        "Reconnect children",
+        (!back.owners.is_empty()).then_some(Step::Reparent { owners: back.owners }),
+    );
+    // After a success, what has gone was deleted on purpose.
+    let may_have_lost = past.failure.is_some()
+        && past.before.keys().any(ObjectId::is_crd)
+        && past.begun.iter().any(|(step, _)| step.target().is_some());
+    plan.stage(
+        Phase::Work,
+        "Look for vanished custom resources",
+        may_have_lost.then(|| Step::Restore(RestoreStep::Revive { backup: past.backup.into() })),
+    );
+    plan.stage(Phase::Work, "Delete new CRDs", back.new_crds);
+    plan.unstick(&back.waits);
+    plan.wait_for(back.waits);
+    add_hooks(&mut plan, revised, "post-rollback", discovery);
+    records::commit(&mut plan, past, revised);
+    plan.findings.extend(back.findings);
+    let (lost, lasting) = damage.losses.into_iter().unzip();
+    Undo { on_failure, lasting, lost, ..Undo::new(plan) }
+}
+
+/// A hook that cannot be planned must not keep the objects from going back.
+fn add_hooks(plan: &mut Plan, revised: &[Revised], event: &str, discovery: &Discovery) {
+    for Revised { planned, good, .. } in revised.iter().filter(|it| it.planned.action == RecordAction::Add) {
+        if let Some(Err(error)) =
+            good.as_ref().map(|good| hooks::add(plan, good, &planned.release.namespace, event, discovery))
+        {
+            plan.findings.push(Finding::new(Code::NotRestored, format!("not all {event} hooks were run: {error}"), ""));
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! A stack's plan, and the table that closes its run.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::markdown::{fenced, plan_markdown};
+use super::plan::{findings, plan_json, plan_text};
+use super::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
+use super::{Detail, Exit, Report};
+use crate::base::text::{count, some_of};
+use crate::object::Fields;
+use crate::plan::Finding;
+use crate::runner::Verdict;
+use crate::stack::{ReleasePlan, ReleaseResult, ReleaseRun, StackPlan, VersionStep};
+
+fn is_shown(step: &VersionStep) -> bool {
+    step.plan.has_changes() || !step.plan.findings.is_empty()
+}
+
+fn later(step: &VersionStep) -> Option<String> {
+    step.later.as_ref().map(|later| format!("this step can only be planned when its turn comes: {}", later.why))
+}
+
+fn steps(planned: &ReleasePlan, detail: Detail) -> Text {
+    let mut text = Text::default();
+    for (number, step) in planned.steps.iter().enumerate().filter(|(_, step)| is_shown(step)) {
+        text.gap();
+        if number == 0 {
+            text.append(plan_text(&step.plan, detail));
+        } else {
+            text.styled(BOLD, format!("Then {}: {}", planned.release, step.plan.title));
+            text.append(findings(&step.plan.findings));
+        }
+        let caveat = if number == 0 { "; the above is a forecast" } else { "" };
+        later(step).into_iter().for_each(|why| text.labelled(CYAN, "Later   ", 8, &format!("{why}{caveat}")));
+    }
+    text
+}
+
+fn action(planned: &ReleasePlan) -> &'static str {
+    match &planned.from {
+        _ if planned.is_blocked() => "blocked",
+        _ if !planned.has_changes() => "skip",
+        Some(_) => "upgrade",
+        None => "install",
+    }
+}
+
+fn overview(stack: &StackPlan) -> Text {
+    let row = |planned: &ReleasePlan| {
+        let versions: Vec<_> =
+            planned.from.iter().chain(planned.steps.iter().map(|step| &step.version)).cloned().collect();
+        let versions = if planned.has_changes() { versions.join(" → ") } else { planned.target().into() };
+        let after = some_of(planned.after.iter().map(|release| &release.name), 5);
+        vec![planned.release.to_string(), versions, action(planned).into(), after]
+    };
+    let mut text = Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], stack.releases.iter().map(row).collect());
+    let all_steps = || stack.releases.iter().flat_map(|planned| &planned.steps);
+    let steps = all_steps().filter(|step| step.plan.has_changes()).count();
+    let mut tally = match stack.releases.iter().filter(|planned| planned.has_changes()).count() {
+        0 => "Stack: no changes".into(),
+        changing => format!("Stack: {} in {}", count(steps, "step"), count(changing, "release")),
+    };
+    match all_steps().filter(|step| step.later.is_some()).count() {
+        0 => tally.push('.'),
+        later => tally += &format!("; {later} planned only later, when a blocker can still come up."),
+    }
+    match stack.findings().filter(|finding| finding.blocks()).count() {
+        0 => text.styled(BOLD, tally),
+        blockers => {
+            text.styled(RED.bold(), format!("{tally} Stopped by {}; nothing was changed.", count(blockers, "blocker")))
+        }
+    }
+    text
+}
+
+fn release_json(planned: &ReleasePlan) -> Value {
+    let step = |step: &VersionStep| {
+        let mut json = plan_json(&step.plan);
+        json["version"] = json!(step.version);
+        json["planned_later"] = json!(step.later.as_ref().map(|later| &later.why));
+        json
+    };
+    json!({
+        "name": planned.release.name, "namespace": planned.release.namespace, "from": planned.from, "to": planned.target(),
+        "action": action(planned), "after": planned.after.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "steps": planned.steps.iter().map(step).collect::<Vec<_>>(),
+    })
+}
+
+fn of_release<'a>(planned: &'a ReleasePlan, found: impl Iterator<Item = &'a Finding>) -> impl Iterator<Item = Value> {
+    found.map(|finding| {
+        let mut finding = json!(finding);
+        finding["release"] = planned.release.to_string().into();
+        finding
+    })
+}
+
+impl Report {
+    pub fn of_stack(stack: &StackPlan, detail: Detail) -> Self {
+        let (mut text, mut markdown) = (Text::default(), fenced("text", &overview(stack).render(false)));
+        let mut found = Vec::new();
+        for planned in &stack.releases {
+            text.append(steps(planned, detail));
+            text.gap();
+            found.extend(of_release(planned, planned.steps.iter().flat_map(|step| &step.plan.findings)));
+            for step in planned.steps.iter().filter(|step| is_shown(step)) {
+                markdown += &format!("\n{}", plan_markdown(&step.plan, detail));
+                markdown.extend(later(step).map(|why| format!("\n{}", fenced("text", &Text::of(why).render(false)))));
+            }
+        }
+        text.append(overview(stack));
+        let releases: Vec<_> = stack.releases.iter().map(release_json).collect();
+        let json = json!({"releases": releases, "has_changes": stack.has_changes(), "findings": found});
+        let exit = if stack.is_blocked() { Exit::Blocked } else { Exit::Done };
+        Self { exit, markdown: Some(markdown), ..Self::new(text, json) }
+    }
+
+    pub fn of_stack_run(stack: &StackPlan, records: &[ReleaseRun], time: Duration) -> Self {
+        let mut report =
+            Self { exit: exit(records), ..Self::new(Text::of(""), Self::of_stack(stack, Detail::Short).json) };
+        let (mut rows, mut found) = (Vec::new(), report.json.items("/findings").to_vec());
+        for (at, (planned, record)) in stack.releases.iter().zip(records).enumerate() {
+            let runs: Vec<_> = record.all_runs().map(|run| Self::of_outcome(run).document()).collect();
+            let ids: Vec<_> = record.all_runs().filter_map(|run| run.id.as_deref()).collect();
+            let patch = json!({"result": record.result, "version": record.version, "runs": runs, "id": ids.last()});
+            json_patch::merge(&mut report.json["releases"][at], &patch);
+            found.extend(of_release(
+                planned,
+                record.findings.iter().chain(record.all_runs().flat_map(|run| &run.findings)),
+            ));
+            let version = |version: &Option<String>| version.clone().unwrap_or_else(|| "-".into());
+            let (result, backup) = (json!(record.result).text("").replace('-', " "), ids.first().unwrap_or(&"-"));
+            rows.push(vec![
+                planned.release.to_string(),
+                version(&planned.from),
+                planned.target().into(),
+                version(&record.version),
+                result,
+                (*backup).into(),
+            ]);
+            for (what, runs) in [("", record.runs.get(1..).unwrap_or_default()), ("(reversal)", &record.reversals)] {
+                let ids = runs.iter().filter_map(|run| run.id.as_deref());
+                rows.extend(ids.map(|id| ["", "", "", "", what, id].map(String::from).to_vec()));
+            }
+        }
+        report.json["findings"] = found.into();
+        report.text.append(Text::table(&["RELEASE", "FROM", "TO", "NOW", "RESULT", "BACKUP"], rows));
+        if let Some(folder) =
+            records.iter().flat_map(ReleaseRun::all_runs).find_map(|run| run.backup.as_ref()?.parent())
+        {
+            report.text.line(format!("Backups: {}", folder.display()));
+            report.json["backup"] = folder.to_string_lossy().into();
+        }
+        report.conclude(stack, records, time);
+        report
+    }
+
+    fn conclude(&mut self, stack: &StackPlan, records: &[ReleaseRun], time: Duration) {
+        let all = || stack.releases.iter().zip(records);
+        if let Some((planned, error)) =
+            all().find_map(|(planned, it)| Some((planned, it.all_runs().find_map(|run| run.error.as_ref())?)))
+        {
+            self.json["error"] = json!({"message": format!("{}: {error}", planned.release), "hint": error.hint()});
+        }
+        let state = |(planned, record): (&ReleasePlan, &ReleaseRun)| match record.result {
+            ReleaseResult::Incomplete => format!("{} is between two versions", planned.release),
+            _ => format!("{} is at {}", planned.release, record.version.as_deref().unwrap_or_default()),
+        };
+        let remains: Vec<_> = all().filter(|(_, record)| record.has_moved()).map(state).collect();
+        match self.exit {
+            Exit::Done => {
+                let what = format!("{} changed", count(remains.len(), "release"));
+                self.text.parts([
+                    (GREEN.bold(), "Done: "),
+                    (BOLD, &what),
+                    (DIM, &format!("  {:.1}s", time.as_secs_f32())),
+                ]);
+            }
+            Exit::Incomplete => {
+                let mut commands = records.iter().flat_map(ReleaseRun::all_runs).filter_map(|run| run.next.clone());
+                let next = commands.next();
+                let first = next.as_ref().map(|next| format!("run `{next}`, ")).unwrap_or_default();
+                self.text.labelled(RED.bold(), "Failed, and changes remain: ", 2, &some_of(&remains, 20));
+                let advice = format!(
+                    "mend the cause, {first}then run the same command again, or plan afresh if the plan was saved; it skips what is done"
+                );
+                let has_lost_data = records.iter().flat_map(ReleaseRun::all_runs).any(|run| run.has_lost_data);
+                self.text.labelled(BOLD, "Next: ", 6, if has_lost_data { super::run::AFTER_A_LOSS } else { &advice });
+                (self.json["remains"], self.json["next"]) = (json!(remains), json!(next));
+            }
+            Exit::RolledBack => {
+                let left = records.iter().flat_map(ReleaseRun::all_runs).flat_map(|run| &run.findings).count();
+                let caveat =
+                    if left > 0 { format!(", but see the {} above", count(left, "finding")) } else { String::new() };
+                self.text.parts([
+                    (YELLOW.bold(), "Failed, and rolled back: "),
+                    (PLAIN, &format!("every release is as it was{caveat}")),
+                ]);
+            }
+            _ => self.text.styled(RED.bold(), "Stopped; nothing was changed."),
+        }
+    }
+}
+
+fn exit(records: &[ReleaseRun]) -> Exit {
+    let any =
+        |verdicts: &[Verdict]| records.iter().flat_map(ReleaseRun::all_runs).any(|run| verdicts.contains(&run.verdict));
+    match () {
+        () if records.iter().all(ReleaseRun::has_arrived) => Exit::Done,
+        () if records.iter().any(ReleaseRun::has_moved) => Exit::Incomplete,
+        () if any(&[Verdict::Done, Verdict::RolledBack]) => Exit::RolledBack,
+        () if any(&[Verdict::Blocked]) => Exit::Blocked,
+        () => Exit::Error,
+    }
+}

@@ -1,0 +1,114 @@
+//! Lines of styled text. Whatever a chart or a cluster has put into them reaches the terminal as plain characters.
+
+use anstyle::{AnsiColor, Style};
+use textwrap::{Options, WordSplitter};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+#[derive(Debug, Default, Clone)]
+pub struct Text(Vec<Vec<(Style, String)>>);
+
+impl Text {
+    pub fn of(line: impl Into<String>) -> Self {
+        Self(vec![vec![(PLAIN, line.into())]])
+    }
+
+    pub fn heading(line: impl Into<String>) -> Self {
+        Self(vec![vec![(BOLD, line.into())]])
+    }
+
+    pub fn table(headings: &[impl AsRef<str>], rows: Vec<Vec<String>>) -> Self {
+        let headings: Vec<_> = headings.iter().map(|heading| heading.as_ref().to_owned()).collect();
+        let all = || std::iter::once(&headings).chain(&rows);
+        let widths: Vec<_> =
+            (0..headings.len()).map(|column| all().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
+        let mut text = Self::default();
+        for (number, row) in all().enumerate() {
+            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            text.styled(if number == 0 { BOLD } else { PLAIN }, cells.join("  ").trim_end());
+        }
+        text
+    }
+
+    pub fn line(&mut self, line: impl Into<String>) {
+        self.styled(PLAIN, line);
+    }
+
+    pub fn styled(&mut self, style: Style, line: impl Into<String>) {
+        self.0.push(vec![(style, line.into())]);
+    }
+
+    pub fn parts<const N: usize>(&mut self, parts: [(Style, &str); N]) {
+        self.0.push(parts.map(|(style, part)| (style, part.to_owned())).into());
+    }
+
+    /// A label, and text of any number of lines, wrapped and indented under it.
+    pub fn labelled(&mut self, style: Style, label: &str, indent: usize, text: &str) {
+        let (indent, mut label) = (" ".repeat(indent), label);
+        for paragraph in text.trim_end().split('\n') {
+            let options = Options::new(width()).initial_indent(label).subsequent_indent(&indent);
+            // A name or a path stays whole, so that it can be copied.
+            for line in textwrap::wrap(paragraph, options.break_words(false).word_splitter(WordSplitter::NoHyphenation))
+            {
+                self.parts([(style, label), (PLAIN, line.strip_prefix(label).unwrap_or_default())]);
+                label = &indent;
+            }
+        }
+    }
+
+    /// An empty line, unless there is one already or nothing to set apart.
+    pub fn gap(&mut self) {
+        if self.0.last().is_some_and(|line| !line.is_empty()) {
+            self.0.push(Vec::new());
+        }
+    }
+
+    /// With `label` at the start of each line.
+    pub fn behind(mut self, label: &str) -> Self {
+        self.0.iter_mut().for_each(|line| line.insert(0, (CYAN, label.into())));
+        self
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn render(&self, colour: bool) -> String {
+        let part = |(style, text): &(Style, String)| {
+            if colour { format!("{style}{}{style:#}", clean(text)) } else { clean(text) }
+        };
+        self.0.iter().map(|line| line.iter().map(part).collect::<String>() + "\n").collect()
+    }
+}
+
+/// Spells out the characters that would move the cursor, or reorder the line.
+pub fn clean(text: &str) -> String {
+    let is_unsafe =
+        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().flat_map(|c| if is_unsafe(c) { c.escape_default().collect() } else { vec![c] }).collect()
+}
+
+/// Logs are searched by line, so only a terminal gets its lines wrapped.
+fn width() -> usize {
+    terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| usize::from(width.0).max(40))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_are_shown_and_not_obeyed() {
+        assert_eq!(Text::of("a\x1b[2J\rb").render(false), "a\\u{1b}[2J\\rb\n");
+    }
+}

@@ -1,0 +1,119 @@
+//! Notices data that goes during a run by other hands than its own, which mostly are a hook's.
+
+use std::collections::HashSet;
+
+use futures::future::{join_all, try_join_all};
+use serde_json::Value;
+
+use super::Run;
+use crate::base::text::{count, some_of};
+use crate::cluster::Target;
+use crate::crd::Crd;
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Code, Conduct, Finding, Plan, Severity, Step};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// An apply may still bring back what is absent.
+    BeforeApplying,
+    AtTheEnd,
+}
+
+/// Whether `live` holds what `before` did: it is the same object, or a claim for the same volume.
+pub fn has_lasted(before: &Value, live: &Value) -> bool {
+    let volume = before.text("/spec/volumeName");
+    let is_rebound = !volume.is_empty() && live["spec"]["volumeName"] == volume && live["status"]["phase"] == "Bound";
+    !live.is_terminating() && (live.uid() == before.uid() || is_rebound)
+}
+
+pub fn is_unbound_claim(object: &Value) -> bool {
+    object.kind() == "PersistentVolumeClaim" && object["status"]["phase"] == "Pending"
+}
+
+impl Run {
+    /// Fails if one of the plan's guarded objects has gone, or has been recreated without its data.
+    pub async fn check_guarded(&self, plan: &Plan, moment: Moment) -> Result<()> {
+        let guarded = self.guarded(plan);
+        let (crds, others): (Vec<_>, Vec<_>) = guarded.iter().map(|it| it.0).partition(|target| target.id().is_crd());
+        let read_crds = try_join_all(crds.iter().map(|target| self.view.get_metadata(target)));
+        let (crds, mut live) = futures::try_join!(read_crds, self.view.get_many(others))
+            .map_err(|error| Error::from(error).context("cannot tell whether the release's data is still there"))?;
+        live.extend(crds.into_iter().flatten().map(|crd| (ObjectId::crd(crd.name()), crd)));
+
+        let mut lost = Vec::new();
+        for (target, before) in guarded {
+            let id = target.id();
+            let is_missed = moment == Moment::AtTheEnd && id.is_crd() && !live.contains_key(&id);
+            if !live.get(&id).is_some_and(|live| has_lasted(before, live)) && (is_missed || !self.was_empty(before)) {
+                lost.push(id);
+            }
+        }
+        let (waived, lost): (Vec<_>, Vec<_>) =
+            lost.into_iter().partition(|id| self.waivers.permits(Code::DataDeleted, id));
+        if !lost.is_empty() {
+            let message = format!("the release would go on without its data: {} deleted during the run", were(&lost));
+            return Err(Error::new(message).with_hint("if the chart means that, pass --allow data-deleted"));
+        }
+        for id in waived {
+            let message = format!("{id} was deleted during the run");
+            self.report(Finding::new(Code::DataDeleted, message, "").at(Severity::Warning).about([id]));
+        }
+        Ok(())
+    }
+
+    /// Each as it was at the start. A claim that the run has given a volume counts from then on.
+    fn guarded<'a>(&'a self, plan: &'a Plan) -> Vec<(&'a Target, &'a Value)> {
+        let kept = plan.guarded.iter().filter_map(|target| Some((target, self.before.get(&target.id())?)));
+        let rebound = plan.positioned_steps().filter_map(|(at, step)| {
+            let (target, claim) = &step.rebind().filter(|_| self.journal.progress().is_done(at))?.to;
+            Some((target, claim))
+        });
+        kept.filter(|(_, before)| !before.is_terminating()).chain(rebound).collect()
+    }
+
+    fn was_empty(&self, before: &Value) -> bool {
+        if !ObjectId::of(before).is_crd() {
+            return is_unbound_claim(before);
+        }
+        self.backup.resources_of(before.name()).is_some_and(|entry| entry.count == 0)
+    }
+
+    /// Only a warning, since operators and people delete custom resources all the time.
+    pub async fn report_vanished(&self, plan: &Plan) {
+        if plan.backup_crds.is_empty() || !plan.steps().any(|step| step.effects().conduct == Conduct::Hook) {
+            return;
+        }
+        let own: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
+        let searches = plan.backup_crds.iter().map(|name| self.vanished_from(name));
+        let mut gone = Vec::new();
+        for result in join_all(searches).await {
+            match result {
+                Ok(ids) => gone.extend(ids.into_iter().filter(|id| !own.contains(id))),
+                Err(error) => self.report(Finding::not_checked("whether custom resources have gone", error)),
+            }
+        }
+        if !gone.is_empty() {
+            let message =
+                format!("{} went during the run: {}", count(gone.len(), "custom resource"), some_of(&gone, 3));
+            let hint = format!("the backup holds them: `chartup restore {} --dry-run`", self.id);
+            self.report(
+                Finding::new(Code::DataDeleted, message, hint)
+                    .at(Severity::Warning)
+                    .about(gone.iter().take(Finding::MOST_NAMED)),
+            );
+        }
+    }
+
+    async fn vanished_from(&self, crd: &str) -> Result<Vec<ObjectId>> {
+        let id = ObjectId::crd(crd);
+        let applied = self.journal.progress().objects().filter(|object| ObjectId::of(object) == id).last().cloned();
+        let Some(definition) = applied.as_ref().or(self.before.get(&id)) else { return Ok(Vec::new()) };
+        let (gone, doomed) = self.backup.vanished(&self.view, Crd(definition)).await?;
+        Ok(gone.iter().map(|(target, _)| target.id()).chain(doomed).collect())
+    }
+}
+
+fn were(ids: &[ObjectId]) -> String {
+    format!("{} {}", some_of(ids, 3), if ids.len() == 1 { "was" } else { "were" })
+}

@@ -1,0 +1,195 @@
+//! The one runner: backup first, a journal entry ahead of each write, and undoing on failure.
+
+mod context;
+mod course;
+mod data_guard;
+mod lease;
+mod lock;
+mod prepare;
+mod stages;
+mod start;
+mod state;
+mod trace;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use context::{Run, interrupted};
+pub use data_guard::{has_lasted, is_unbound_claim};
+use futures::future::BoxFuture;
+pub use prepare::{Objects, preflight};
+use serde_json::Value;
+pub use start::{execute, take_over};
+pub use state::{Evidence, Next, Recovery, RunState};
+use tokio_util::sync::CancellationToken;
+
+use crate::cluster::Target;
+use crate::plan::{Finding, Plan, Step};
+use crate::store::Ending;
+use crate::{Error, Result};
+
+/// All that the runner asks of the operations. It knows none of them.
+pub trait Operations: Sync {
+    /// Gives the object as the step left it, where undoing has a use for that. `repeated` says that a run which then died
+    /// had begun the step.
+    fn perform<'a>(
+        &self,
+        run: &'a Run,
+        plan: &'a Plan,
+        step: &'a Step,
+        repeated: bool,
+    ) -> BoxFuture<'a, Result<Option<Value>>>;
+
+    /// The way back from what the run's journal shows of `plan`.
+    fn plan_undo<'a>(&self, run: &'a Run, plan: &'a Plan, reason: &'a str) -> BoxFuture<'a, Result<Undo>>;
+
+    /// How things stand once that has run, each as a line.
+    fn describe<'a>(&self, run: &'a Run, plan: &'a Plan) -> BoxFuture<'a, Vec<String>>;
+}
+
+pub struct Undo {
+    pub plan: Plan,
+    /// What leaves the records truthful, and unlocked, if the plan cannot be completed.
+    pub on_failure: Vec<Step>,
+    /// What the plan cannot take back, each as a line.
+    pub lasting: Vec<String>,
+    /// The objects whose data has gone.
+    pub lost: Vec<Target>,
+    /// How the run has ended once the plan is done.
+    pub ending: Ending,
+}
+
+impl Undo {
+    pub fn new(plan: Plan) -> Self {
+        Self { plan, on_failure: Vec::new(), lasting: Vec::new(), lost: Vec::new(), ending: Ending::Undone }
+    }
+}
+
+/// How a plan is run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Where the run's folder, with its backup and journal, is made.
+    pub backup_dir: PathBuf,
+    /// Let secret values show in errors.
+    pub show_secrets: bool,
+    /// Called as the run goes on.
+    pub on_event: Arc<dyn Fn(Event) + Send + Sync>,
+    pub(crate) interrupt: CancellationToken,
+}
+
+impl RunOptions {
+    /// Options for a run that reports no events.
+    pub fn new(backup_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            backup_dir: backup_dir.into(),
+            show_secrets: false,
+            on_event: Arc::new(drop),
+            interrupt: Default::default(),
+        }
+    }
+
+    /// Makes runs with these options, or a clone of them, stop and undo their work.
+    pub fn interrupt(&self) {
+        self.interrupt.cancel();
+    }
+
+    pub(crate) fn emit(&self, event: Event) {
+        (self.on_event)(event);
+    }
+}
+
+/// Something that happens during a run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// A stage begins.
+    Started {
+        /// What it does.
+        title: String,
+        /// How many steps it has.
+        steps: usize,
+    },
+    /// One of its steps has ended.
+    Advanced,
+    /// What it is waiting for, each with its reason.
+    Waiting(Vec<String>),
+    /// The stage has ended.
+    Ended {
+        /// Whether all of its steps succeeded.
+        ok: bool,
+        /// More about it, or nothing.
+        detail: String,
+    },
+    /// The run has failed, and is being undone.
+    Undoing(String),
+    /// Something to know that does not stop the run.
+    Warning(String),
+    /// A line from a command that the user has given.
+    Output(String),
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The plan was carried out.
+    Done,
+    /// An error came before the first change.
+    Error,
+    /// A blocker came before the first change.
+    Blocked,
+    /// It failed, and was undone.
+    RolledBack,
+    /// It failed, and changes remain.
+    Incomplete,
+}
+
+/// What became of a run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    pub verdict: Verdict,
+    /// The run's ID, if it left a folder.
+    pub id: Option<String>,
+    /// That folder.
+    pub backup: Option<PathBuf>,
+    /// Why it failed.
+    pub error: Option<Error>,
+    /// The changes that are still in place, or the steps that were not done, each as a line.
+    pub remains: Vec<String>,
+    /// The command that deals with what remains.
+    pub next: Option<String>,
+    /// What was found while it ran.
+    pub findings: Vec<Finding>,
+    /// `None` if the run is still to be recovered.
+    pub(crate) ending: Option<Ending>,
+    /// Data has gone, which no command of ours brings back.
+    pub(crate) has_lost_data: bool,
+}
+
+impl Outcome {
+    pub(crate) fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            id: None,
+            backup: None,
+            error: None,
+            remains: Vec::new(),
+            next: None,
+            findings: Vec::new(),
+            ending: None,
+            has_lost_data: false,
+        }
+    }
+
+    pub(crate) fn error(error: Error) -> Self {
+        Self { error: Some(error), ..Self::new(Verdict::Error) }
+    }
+
+    pub(crate) fn blocked(findings: Vec<Finding>) -> Self {
+        Self { findings, ..Self::new(Verdict::Blocked) }
+    }
+}

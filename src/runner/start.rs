@@ -1,0 +1,155 @@
+//! Starts a run with its backup, or takes an earlier one up again.
+
+use super::context::interrupted;
+use super::stages::Mode;
+use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, prepare};
+use crate::cluster::Cluster;
+use crate::plan::{Code, Finding, Phase, Plan};
+use crate::store::{Backup, Journal, PastRun, Store};
+use crate::{Error, Result};
+
+pub async fn execute(
+    cluster: &Cluster,
+    plan: &Plan,
+    options: &RunOptions,
+    operations: &'static dyn Operations,
+) -> Outcome {
+    if plan.is_blocked() {
+        return Outcome::blocked(Vec::new());
+    }
+    let mut run = match start(cluster, plan, options, operations).await {
+        Ok(run) => run,
+        Err(outcome) => return *outcome,
+    };
+    let outcome = match run.phase(plan, Phase::Prepare, Mode::Strict).await.into_iter().next() {
+        Some(failure) => Outcome::error(failure.error),
+        None => run.locked(plan, None).await,
+    };
+    if matches!(outcome.verdict, Verdict::Error | Verdict::Blocked) && !run.has_begun(plan, Phase::Prepare) {
+        let _ = Store::delete(&run.backup.folder);
+        return outcome;
+    }
+    run.conclude(outcome)
+}
+
+pub async fn take_over(
+    cluster: &Cluster,
+    past: &PastRun,
+    plan: &Plan,
+    recovery: Recovery,
+    options: &RunOptions,
+    operations: &'static dyn Operations,
+) -> Outcome {
+    let reopen = async {
+        past.backup.verify()?;
+        let Some(journal) = Journal::open(&past.backup.folder).await? else { return Ok(None) };
+        let run =
+            Run::new(cluster, plan, options, operations, past.backup.clone(), journal, past.backup.state_before()?);
+        Ok(Some(Run { is_taken_over: true, superseded: run.store().superseded(past, plan)?, ..run }))
+    };
+    match reopen.await {
+        Ok(Some(mut run)) => {
+            let outcome = run.locked(plan, Some(recovery)).await;
+            run.conclude(outcome)
+        }
+        Ok(None) => {
+            let message = format!("run {} is still going on", past.backup.index.id);
+            Outcome::blocked(vec![Finding::new(Code::ReleaseLocked, message, "wait for it to end")])
+        }
+        Err(error) => Outcome::error(error),
+    }
+}
+
+async fn start(
+    cluster: &Cluster,
+    plan: &Plan,
+    options: &RunOptions,
+    operations: &'static dyn Operations,
+) -> Result<Run, Box<Outcome>> {
+    let view = &cluster.view();
+    let (identity, state) =
+        futures::try_join!(view.identity(), prepare::observe(view, plan)).map_err(Outcome::error)?;
+    let outdated = plan.elsewhere(&identity).map_or_else(|| plan.outdated(&state), |it| vec![it]);
+    if !outdated.is_empty() {
+        return Err(Outcome::blocked(outdated).into());
+    }
+    let unusable = |error: Error| match error.hint() {
+        Some(_) => error,
+        None => error.with_hint("free some space, or choose a folder that can be written with --backup-dir"),
+    };
+    let failed = |error: Error| Outcome::error(unusable(error).context("the backup failed, so nothing was changed"));
+
+    let (id, folder) = Store(options.backup_dir.clone()).create(&plan.label()).map_err(failed)?;
+    options.emit(Event::Started { title: "Back up".into(), steps: 1 });
+    let write = async {
+        let backup =
+            Backup { index: prepare::back_up(view, plan, &state, &id, &folder).await?, folder: folder.clone() };
+        backup.save_plan(plan)?;
+        let journal =
+            Journal::open(&folder).await?.ok_or_else(|| Error::file("lock", &folder, "another process has it"))?;
+        journal.sign().await?;
+        Ok((backup, journal))
+    };
+    let written = tokio::select! {
+        written = write => written.map_err(failed),
+        () = options.interrupt.cancelled() => Err(Outcome::error(interrupted().with_hint("nothing was changed"))),
+    };
+    let detail = written.as_ref().map(|(backup, _)| backup.index.contents()).unwrap_or_default();
+    options.emit(Event::Ended { ok: written.is_ok(), detail });
+    let (backup, journal) = written.inspect_err(|_| drop(Store::delete(&folder)))?;
+    Ok(Run::new(cluster, plan, options, operations, backup, journal, state))
+}
+
+impl Run {
+    fn new(
+        cluster: &Cluster,
+        plan: &Plan,
+        options: &RunOptions,
+        operations: &'static dyn Operations,
+        backup: Backup,
+        journal: Journal,
+        before: Objects,
+    ) -> Self {
+        let mut secrets = Default::default();
+        if !options.show_secrets {
+            secrets = plan.known_secrets();
+            before
+                .values()
+                .filter(|object| object["type"] != "helm.sh/release.v1")
+                .for_each(|object| secrets.learn_object(object));
+        }
+
+        Self {
+            id: backup.index.id.clone(),
+            backup,
+            operations,
+            view: cluster.view(),
+            warnings: Default::default(),
+            superseded: Default::default(),
+            cluster: cluster.clone(),
+            fence: Default::default(),
+            journal,
+            settings: plan.settings.clone(),
+            releases: plan.releases.iter().map(|planned| planned.release.clone()).collect(),
+            waivers: plan.waivers(),
+            options: options.clone(),
+            before,
+            is_taken_over: false,
+            since: cluster.now(),
+            interrupt: options.interrupt.clone(),
+            secrets,
+            notes: Default::default(),
+            discovery: Default::default(),
+        }
+    }
+
+    fn conclude(&self, mut outcome: Outcome) -> Outcome {
+        outcome.findings.append(&mut self.notes().findings);
+        let ending = self.journal.progress().ending;
+        Outcome { id: Some(self.id.clone()), backup: Some(self.backup.folder.clone()), ending, ..outcome }
+    }
+
+    pub(super) fn has_begun(&self, plan: &Plan, phase: Phase) -> bool {
+        self.journal.progress().has_begun(plan, phase)
+    }
+}

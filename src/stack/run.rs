@@ -1,0 +1,266 @@
+//! Takes the releases through the runner in their order, and back if that is asked for.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use super::{ReleasePlan, StackPlan, VersionStep};
+use crate::cluster::Cluster;
+use crate::helm::Release;
+use crate::ops::recover::plan_undo;
+use crate::ops::release::ReleaseState;
+use crate::plan::{Finding, Operation, Plan};
+use crate::runner::{Outcome, RunOptions, Verdict};
+use crate::store::Store;
+use crate::{Result, ops};
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum OnFailure {
+    /// Roll the failed release back; those that do not wait for it go on
+    Rollback,
+    /// Start no more, and reverse those that are done as well
+    RollbackAll,
+}
+
+/// What became of a release.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReleaseResult {
+    NotStarted,
+    Unchanged,
+    Done,
+    /// An error or a blocker came at its turn, before the step's first change.
+    Stopped,
+    RolledBack,
+    /// It was done, and then reversed for another's failure.
+    Reversed,
+    /// It was done, and could not be reversed.
+    NotReversed,
+    Incomplete,
+}
+
+pub struct ReleaseRun {
+    pub result: ReleaseResult,
+    /// The chart's version that it is left at, as far as its last whole step goes.
+    pub version: Option<String>,
+    /// Those of its steps.
+    pub runs: Vec<Outcome>,
+    pub reversals: Vec<Outcome>,
+    /// Those of the steps that were planned at their turn.
+    pub findings: Vec<Finding>,
+    /// The steps that stand, each with when it ended and its run's ID.
+    done: Vec<(usize, String)>,
+}
+
+impl ReleaseRun {
+    /// Whether the release differs from how it was found.
+    pub fn has_moved(&self) -> bool {
+        !self.done.is_empty() || self.result == ReleaseResult::Incomplete
+    }
+
+    pub fn all_runs(&self) -> impl Iterator<Item = &Outcome> {
+        self.runs.iter().chain(&self.reversals)
+    }
+
+    pub fn has_arrived(&self) -> bool {
+        matches!(self.result, ReleaseResult::Done | ReleaseResult::Unchanged)
+    }
+}
+
+pub trait Observer {
+    /// A plan is about to run, with the options that this gives. `is_new` says that it was made just now.
+    fn begin(&self, planned: &ReleasePlan, plan: &Plan, is_new: bool) -> RunOptions;
+    fn end(&self, planned: &ReleasePlan, outcome: &Outcome);
+}
+
+pub struct StackRunner<'a> {
+    pub cluster: &'a Cluster,
+    /// For the interruption, the backup folder and secrets.
+    pub options: RunOptions,
+    pub observer: &'a dyn Observer,
+    pub parallel: usize,
+    pub on_failure: OnFailure,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// No further step may start.
+    halted: AtomicBool,
+    steps_done: AtomicUsize,
+}
+
+impl StackRunner<'_> {
+    /// Gives a record for each release.
+    pub async fn run(&self, stack: &StackPlan) -> Vec<ReleaseRun> {
+        let (releases, shared) = (&stack.releases, &Shared::default());
+        let mut records: Vec<ReleaseRun> = releases.iter().map(untouched).collect();
+        let (mut waiting, mut running) = (Vec::<usize>::from_iter(0..releases.len()), FuturesUnordered::new());
+        loop {
+            let has_arrived = |release: &Release| {
+                releases.iter().zip(&records).all(|(it, record)| it.release != *release || record.has_arrived())
+            };
+            let next = waiting.iter().position(|at| releases[*at].after.iter().all(has_arrived));
+            if let Some(next) = next.filter(|_| running.len() < self.parallel && !self.is_halted(shared)) {
+                let at = waiting.remove(next);
+                running.push(async move { (at, self.release(&releases[at], shared).await) });
+                continue;
+            }
+            let Some((at, record)) = running.next().await else { break };
+            if !record.has_arrived() && self.on_failure == OnFailure::RollbackAll {
+                shared.halted.store(true, Ordering::SeqCst);
+            }
+            records[at] = record;
+        }
+        if self.on_failure == OnFailure::RollbackAll && !records.iter().all(ReleaseRun::has_arrived) {
+            self.reverse(releases, &mut records).await;
+        }
+        records
+    }
+
+    fn is_halted(&self, shared: &Shared) -> bool {
+        shared.halted.load(Ordering::SeqCst) || self.options.interrupt.is_cancelled()
+    }
+
+    async fn release(&self, planned: &ReleasePlan, shared: &Shared) -> ReleaseRun {
+        let mut record = untouched(planned);
+        for step in &planned.steps {
+            if self.is_halted(shared) {
+                record.result = if record.has_moved() { ReleaseResult::Stopped } else { ReleaseResult::NotStarted };
+                break;
+            }
+            let plan = tokio::select! {
+                plan = self.at_its_turn(planned, step) => plan,
+                () = self.options.interrupt.cancelled() => Err(crate::Error::new("interrupted")),
+            };
+            let found = plan.iter().flat_map(|plan| &plan.findings);
+            record.findings.extend(found.filter(|it| !it.blocks() && !step.plan.findings.contains(it)).cloned());
+            let outcome = match &plan {
+                Ok(plan) if plan.is_blocked() => {
+                    Outcome::blocked(plan.findings.iter().filter(|it| it.blocks()).cloned().collect())
+                }
+                Ok(plan) if !plan.has_changes() => {
+                    record.result = if record.has_moved() { ReleaseResult::Done } else { ReleaseResult::Unchanged };
+                    continue;
+                }
+                Ok(plan) => {
+                    ops::execute(self.cluster, plan, &self.observer.begin(planned, plan, step.later.is_some())).await
+                }
+                Err(error) => Outcome::error(error.clone()),
+            };
+            self.observer.end(planned, &outcome);
+            record.result = match outcome.verdict {
+                Verdict::Done => ReleaseResult::Done,
+                Verdict::Error | Verdict::Blocked => ReleaseResult::Stopped,
+                Verdict::RolledBack => ReleaseResult::RolledBack,
+                Verdict::Incomplete => ReleaseResult::Incomplete,
+            };
+            let id = outcome.id.clone();
+            record.runs.push(outcome);
+            let (ReleaseResult::Done, Some(id)) = (record.result, id) else { break };
+            record.version = Some(step.version.clone());
+            record.done.push((shared.steps_done.fetch_add(1, Ordering::SeqCst), id));
+        }
+        record
+    }
+
+    /// The steps before it may have taken long, so the gates are looked at again.
+    async fn at_its_turn(&self, planned: &ReleasePlan, step: &VersionStep) -> Result<Plan> {
+        let view = &self.cluster.view();
+        let mut plan = match &step.later {
+            Some(later) => {
+                let mut upgrade = later.upgrade.clone();
+                upgrade.request.options.for_review = false;
+                upgrade.request.options.show_secrets = self.options.show_secrets;
+                upgrade.plan(view, &ReleaseState::read(view, &planned.release).await?).await?
+            }
+            None if !step.plan.has_changes() => return Ok(step.plan.clone()),
+            None => {
+                let mut plan = step.plan.clone();
+                ops::recheck(self.cluster, &mut plan).await?;
+                plan
+            }
+        };
+        for requirement in &planned.requires {
+            plan.add_new(requirement.check(view, &planned.release).await?);
+        }
+        if self.on_failure == OnFailure::RollbackAll && plan.settings.history_max > 0 {
+            // Going all the way back takes a revision for each step, and the first must still be there.
+            plan.settings.history_max = plan.settings.history_max.max(2 * planned.steps.len() + 2);
+        }
+        plan.waive(&planned.waivers);
+        Ok(plan.finish(self.options.show_secrets))
+    }
+
+    /// Newest first. A release stays while one that waits for it could not be put back.
+    async fn reverse(&self, releases: &[ReleasePlan], records: &mut [ReleaseRun]) {
+        let mut steps: Vec<_> =
+            (0..records.len()).flat_map(|at| records[at].done.iter().map(move |it| (it.clone(), at))).collect();
+        steps.sort();
+        for ((_, id), at) in steps.into_iter().rev() {
+            let planned = &releases[at];
+            if is_needed(releases, records, at)
+                || matches!(records[at].result, ReleaseResult::Incomplete | ReleaseResult::NotReversed)
+            {
+                records[at].result = if records[at].result == ReleaseResult::Done {
+                    ReleaseResult::NotReversed
+                } else {
+                    records[at].result
+                };
+                continue;
+            }
+            let store = Store(self.options.backup_dir.clone());
+            let plan = plan_undo(&self.cluster.view(), &store, &id, &[Operation::Install, Operation::Upgrade]).await;
+            let plan = plan.map(|plan| plan.finish(self.options.show_secrets));
+            let mut outcome = match &plan {
+                Ok(plan) => {
+                    // The interruption may be the very reason for going back.
+                    let options =
+                        RunOptions { interrupt: Default::default(), ..self.observer.begin(planned, plan, false) };
+                    ops::execute(self.cluster, plan, &options).await
+                }
+                Err(error) => Outcome::error(error.clone()),
+            };
+            outcome.findings.extend(plan.into_iter().flat_map(|plan| plan.findings));
+            self.observer.end(planned, &outcome);
+            let record = &mut records[at];
+            if outcome.verdict == Verdict::Done {
+                record.done.pop();
+                let previous = record.done.len().checked_sub(1).map(|step| planned.steps[step].version.clone());
+                record.version = previous.or(planned.from.clone());
+                record.result =
+                    if record.result == ReleaseResult::Done { ReleaseResult::Reversed } else { record.result };
+            } else {
+                record.result = if outcome.verdict == Verdict::Incomplete {
+                    ReleaseResult::Incomplete
+                } else {
+                    ReleaseResult::NotReversed
+                };
+            }
+            record.reversals.push(outcome);
+        }
+    }
+}
+
+/// Whether a release that waits for this one, directly or through others, is still not as it was found.
+fn is_needed(releases: &[ReleasePlan], records: &[ReleaseRun], at: usize) -> bool {
+    let mut awaited = vec![&releases[at].release];
+    releases.iter().zip(records).skip(at + 1).any(|(planned, record)| {
+        let waits = planned.after.iter().any(|release| awaited.contains(&release));
+        awaited.extend(waits.then_some(&planned.release));
+        waits && record.has_moved()
+    })
+}
+
+fn untouched(planned: &ReleasePlan) -> ReleaseRun {
+    let is_idle = !planned.has_changes() && planned.steps.iter().all(|step| step.later.is_none());
+    let result = if is_idle && planned.after.is_empty() { ReleaseResult::Unchanged } else { ReleaseResult::NotStarted };
+    ReleaseRun {
+        result,
+        version: planned.from.clone(),
+        runs: Vec::new(),
+        reversals: Vec::new(),
+        findings: Vec::new(),
+        done: Vec::new(),
+    }
+}

@@ -1,0 +1,81 @@
+//! Deletes objects, after a last look at each.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::base::text::{count, some_of};
+use crate::cluster::{Propagation, Target};
+use crate::crd::Crd;
+use crate::helm::{Release, is_kept};
+use crate::object::ready::{Readiness, completion};
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Code, Finding};
+use crate::runner::{Event, Run};
+use crate::{Error, Result};
+
+pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option<&Release>) -> Result<()> {
+    let Some(live) = run.view.get(target).await? else { return Ok(()) };
+    let why_kept = match owner {
+        _ if uid.is_some_and(|uid| uid != live.uid()) => "somebody has made it anew",
+        Some(owner) if !owner.owns(&live) => "it is no longer this release's",
+        Some(_) if is_kept(&live) => "it is marked `helm.sh/resource-policy: keep`",
+        _ => return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?),
+    };
+    run.report(Finding::new(Code::ObjectKept, format!("{target} stays: {why_kept}"), "").about([target]));
+    Ok(())
+}
+
+pub async fn delete_hook(run: &Run, target: &Target, spare_failed: bool) -> Result<()> {
+    match run.view.get(target).await? {
+        Some(live) if !(spare_failed && matches!(completion(&live), Readiness::Failed(_))) => {
+            run.writer().delete(target, live.uid(), Propagation::Background).await?;
+            until_gone(run, target, live.uid()).await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A StatefulSet leaves its pods and their volumes for its successor, and a custom resource whatever it owns.
+pub async fn for_recreation(run: &Run, target: &Target, uid: &str) -> Result<()> {
+    let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
+    let propagation = if keeps_children { Propagation::Orphan } else { Propagation::Background };
+    run.writer().delete(target, uid, propagation).await?;
+    until_gone(run, target, uid).await
+}
+
+pub async fn until_gone(run: &Run, target: &Target, uid: &str) -> Result<()> {
+    let is_gone = || async {
+        let Some(live) = run.view.get(target).await?.filter(|live| live.uid() == uid) else { return Ok(Some(())) };
+        let finalizers = some_of(live.items("/metadata/finalizers").iter().map(|name| name.text("")), 3);
+        run.emit(Event::Waiting(vec![format!("{target}: being deleted; finalizers: {finalizers}")]));
+        Ok(None)
+    };
+    let gone = run.poll(run.settings.timeout, is_gone).await?;
+    gone.ok_or_else(|| Error::new(format!("{target} is still being deleted")).with_hint("see to its finalizers"))
+}
+
+pub async fn drop_crd(run: &Run, name: &str) -> Result<()> {
+    let target = Target::crd(name);
+    let Some(live) = run.view.get(&target).await?.filter(|live| run.taker(live).is_none()) else { return Ok(()) };
+    // Those that were just deleted get a moment for their finalizers.
+    let settled = || async {
+        let objects = Crd(&live).list_metadata(&run.view).await?;
+        Ok((objects.is_empty() || !objects.iter().all(Value::is_terminating)).then_some(objects))
+    };
+    let why_kept = match run.poll(Duration::from_secs(10), settled).await {
+        Ok(Some(objects)) if objects.is_empty() => {
+            run.writer().delete(&target, live.uid(), Propagation::Background).await?;
+            return until_gone(run, &target, live.uid()).await;
+        }
+        Ok(Some(objects)) => {
+            format!("it holds {}: {}", count(objects.len(), "object"), some_of(objects.iter().map(ObjectId::of), 3))
+        }
+        Ok(None) => "its objects are still being deleted".into(),
+        Err(error) => format!("it may hold objects ({error})"),
+    };
+    let finding =
+        Finding::new(Code::CrdKept, format!("CRD {name} stays: {why_kept}"), "delete it by hand once it is not needed");
+    run.report(finding.about([target]));
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Runs one hook.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{apply, crd, delete, wait};
+use crate::Result;
+use crate::helm::HookRun;
+use crate::object::Fields;
+use crate::plan::{Apply, Hook};
+use crate::runner::{Event, Run};
+
+pub async fn run_hook(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
+    let started = Timestamp::now();
+    let result = create_and_await(run, hook, repeated).await;
+    let (path, name) = (hook.path.clone(), hook.name.clone());
+    run.notes().hook_runs.push(HookRun { path, name, started, ended: Timestamp::now(), succeeded: result.is_ok() });
+    if result.is_err() {
+        for target in &hook.delete_on_failure {
+            if let Err(error) = delete::delete_hook(run, target, false).await {
+                run.emit(Event::Warning(format!("cannot delete hook {target}: {}", run.hide(error))));
+            }
+        }
+    }
+    result
+}
+
+async fn create_and_await(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
+    let (target, before) = (&hook.target, run.before.get(&hook.target.id()));
+    // A Job that the dead run had started is awaited, not run twice.
+    let is_new = |live: &Value| {
+        let from_earlier_step = run.journal.progress().objects().any(|object| object.uid() == live.uid());
+        before.is_none_or(|before| before.uid() != live.uid()) && !from_earlier_step && !live.is_terminating()
+    };
+    let started = if repeated { run.view.get(target).await?.filter(is_new) } else { None };
+    let object = match started {
+        Some(object) => object,
+        None => {
+            if hook.replace {
+                delete::delete_hook(run, target, false).await?;
+            }
+            apply::apply_or_patch(run, &Apply::new(target.clone(), hook.object.clone(), Vec::new())).await?
+        }
+    };
+    crd::settle(run, before, &object).await?;
+    if target.id().runs_once() {
+        wait::until_complete(run, target, &object).await?;
+    }
+    Ok(object)
+}

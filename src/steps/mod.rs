@@ -1,0 +1,71 @@
+//! The steps that several operations use, and the way back from them.
+
+pub mod apply;
+mod crd;
+pub mod delete;
+mod diagnose;
+pub mod hook;
+pub mod owners;
+pub mod record;
+pub mod rescue;
+pub mod revert;
+pub mod rights;
+pub mod stop;
+pub mod storage;
+pub mod undo;
+pub mod wait;
+
+use serde_json::Value;
+
+use crate::cluster::{ApiResult, Patch, Target, Writer};
+use crate::object::merge::merge_patch;
+use crate::object::{Fields, set};
+use crate::runner::Run;
+
+/// Turns `live` into `wanted`, unless somebody has written to it since it was read.
+pub async fn rewrite(
+    writer: &Writer,
+    target: &Target,
+    subresource: &str,
+    live: &Value,
+    wanted: &Value,
+) -> ApiResult<Value> {
+    if live == wanted {
+        return Ok(live.clone());
+    }
+    let mut patch = merge_patch(live, wanted);
+    let mut patched = live.clone();
+    json_patch::merge(&mut patched, &patch);
+    if patched != *wanted {
+        // A merge patch cannot say null.
+        return writer.replace(target, subresource, wanted).await;
+    }
+    set(&mut patch, &["metadata", "resourceVersion"], live.resource_version());
+    writer.patch(target, subresource, Patch::Merge(&patch)).await
+}
+
+/// Reads an object, lets `change` say what it should be, and writes that, until nobody gets in between. `known` saves
+/// the first read. Gives `None` if the object is not there.
+pub async fn edit(
+    run: &Run,
+    writer: &Writer,
+    (target, subresource): (&Target, &str),
+    known: Option<&Value>,
+    change: impl Fn(&mut Value),
+) -> ApiResult<Option<Value>> {
+    use crate::cluster::Absent;
+    let change = &change;
+    Writer::until_no_conflict(|conflicts| async move {
+        let live = match known.filter(|known| conflicts == 0 && !known.resource_version().is_empty()) {
+            Some(known) => known.clone(),
+            None => match run.view.get(target).await? {
+                Some(live) => live,
+                None => return Ok(None),
+            },
+        };
+        let mut wanted = live.clone();
+        change(&mut wanted);
+        rewrite(writer, target, subresource, &live, &wanted).await.or_absent()
+    })
+    .await
+}

@@ -1,0 +1,54 @@
+//! Saves the custom resources whose fields a CRD is about to hide.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::Result;
+use crate::base::text::{count, some_of};
+use crate::cluster::{Resource, Target};
+use crate::crd::Crd;
+use crate::object::{Fields, ObjectId};
+use crate::plan::{Code, Finding, Severity};
+use crate::runner::Run;
+use crate::store::{Role, YamlFile};
+
+/// Others may have written fields during the run that only the newer schema has.
+pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
+    let name = definition.name();
+    match save_losers(run, definition, &[]).await {
+        Ok((ids, _)) if ids.is_empty() => {}
+        Ok((ids, file)) => {
+            let message =
+                format!("{} had fields that the old {name} lacks: {}", count(ids.len(), "object"), some_of(&ids, 3));
+            let hint = format!("they are saved whole in {}", file.display());
+            run.report(
+                Finding::new(Code::CrFieldLost, message, hint)
+                    .at(Severity::Warning)
+                    .about(ids.iter().take(Finding::MOST_NAMED)),
+            );
+        }
+        Err(error) => run.report(Finding::not_checked(format!("whether the old {name} hides newer fields"), error)),
+    }
+    Ok(())
+}
+
+/// Saves the objects that `definition` would cost data, and gives them with the file.
+pub async fn save_losers(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<(Vec<ObjectId>, PathBuf)> {
+    let Some(live) = run.view.get(&Target::crd(definition.name())).await? else { return Ok(Default::default()) };
+    let (coming, present) = (Crd(definition), Crd(&live));
+    let folder = run.backup.rescue_folder();
+    let start =
+        |resource: &Resource| Ok((YamlFile::new(&folder, Role::CustomResources, coming.name(), resource), Vec::new()));
+    let visit = |(file, ids): &mut (YamlFile, Vec<ObjectId>), object: Value| {
+        if !coming.loses(present, &object).is_empty() && !except.contains(&ObjectId::of(&object)) {
+            ids.push(ObjectId::of(&object));
+            file.add(object)?;
+        }
+        Ok(())
+    };
+    // Without a webhook every version holds the same fields, and the one in storage shows them all.
+    let version = if present.converts_by_webhook() { coming.storage() } else { present.storage() };
+    let (file, ids) = present.fold(&run.view, version, |listing| listing, start, visit).await?;
+    Ok((ids, folder.join(file.finish()?.path)))
+}

@@ -1,0 +1,215 @@
+//! Puts single objects back as a backup holds them.
+
+use serde_json::Value;
+
+use super::{crd, delete, edit, owners};
+use crate::cluster::{ApiResult, ErrorKind, Target};
+use crate::object::managed::{self, CHARTUP, HELM};
+use crate::object::merge::{Winner, three_way};
+use crate::object::{Fields, intent, is_built_in, set, take, without_server_metadata};
+use crate::plan::{Code, Finding, Reversed, Revert};
+use crate::runner::Run;
+use crate::{Error, Result};
+
+/// Gives the object, and whether this made it.
+pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value, bool)> {
+    let mut object = as_new(saved);
+    owners::resolve(run, &mut object).await?;
+    let writer = run.writer().as_manager(CHARTUP);
+    let mut result = writer.create(target, &object).await;
+    if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Allocated) && release_addresses(&mut object) {
+        result = writer.create(target, &object).await;
+    }
+    let created = match result {
+        Err(error) if error.already_exists() => match run.view.get(target).await? {
+            Some(live) if live.is_terminating() => {
+                delete::until_gone(run, target, live.uid()).await?;
+                return Box::pin(create(run, target, saved)).await;
+            }
+            Some(live) if is_half_restored(&live, saved) || (error.repeated && is_only_ours(&live)) => live,
+            Some(live) => return Ok((live, false)),
+            None => return Box::pin(create(run, target, saved)).await,
+        },
+        result => result?,
+    };
+    crd::settle(run, None, &created).await?;
+    let created = restore_status(run, target, saved, created).await?;
+    Ok((restore_managers(run, target, saved, created).await?, true))
+}
+
+/// Whether we made the object, and were cut short before we gave its fields back to their managers, which is last.
+pub fn is_half_restored(live: &Value, saved: &Value) -> bool {
+    live.uid() != saved.uid() && is_only_ours(live) && !managed::entries(saved).is_empty() && !is_only_ours(saved)
+}
+
+fn is_only_ours(live: &Value) -> bool {
+    let mut writers = managed::entries(live).iter().filter(|entry| !managed::is_subresource(entry)).peekable();
+    writers.peek().is_some() && writers.all(|entry| entry["manager"] == CHARTUP)
+}
+
+/// Without what the server gave the old object, and would refuse on a new one.
+fn as_new(saved: &Value) -> Value {
+    let mut object = without_server_metadata(saved);
+    if is_built_in(saved.group()) {
+        take(&mut object, &["status"]);
+    }
+    if let Some(finalizers) = object.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
+        let of_a_deletion = ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
+        finalizers.retain(|name| !of_a_deletion.contains(&name.text("")));
+    }
+    match (saved.group(), saved.kind()) {
+        ("batch", "Job") if !saved.flag("/spec/manualSelector") => {
+            take(&mut object, &["spec", "selector"]);
+            for label in ["controller-uid", "batch.kubernetes.io/controller-uid"] {
+                take(&mut object, &["metadata", "labels", label]);
+                take(&mut object, &["spec", "template", "metadata", "labels", label]);
+            }
+        }
+        ("", "PersistentVolume") => {
+            for key in ["uid", "resourceVersion"] {
+                take(&mut object, &["spec", "claimRef", key]);
+            }
+        }
+        ("", "PersistentVolumeClaim") => {
+            drop(take(&mut object, &["metadata", "annotations", "pv.kubernetes.io/bind-completed"]))
+        }
+        ("", "Secret") if saved["type"] == "kubernetes.io/service-account-token" => {
+            take(&mut object, &["data"]);
+            take(&mut object, &["metadata", "annotations", "kubernetes.io/service-account.uid"]);
+        }
+        _ => {}
+    }
+    object
+}
+
+/// Lets the server choose a Service's addresses, since others have the old ones now.
+fn release_addresses(service: &mut Value) -> bool {
+    let before = service.clone();
+    for key in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
+        take(service, &["spec", key]);
+    }
+    for port in service.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+        take(port, &["nodePort"]);
+    }
+    *service != before
+}
+
+/// Built-in controllers work a status out again. An operator may have kept in it what it cannot.
+async fn restore_status(run: &Run, target: &Target, saved: &Value, live: Value) -> ApiResult<Value> {
+    if is_built_in(saved.group()) || saved["status"].is_null() {
+        return Ok(live);
+    }
+    let (writer, put) = (run.writer().as_manager(CHARTUP), |live: &mut Value| live["status"] = saved["status"].clone());
+    match edit(run, &writer, (target, "status"), Some(&live), put).await? {
+        Some(written) => Ok(written),
+        // Its CRD has no status subresource.
+        None => Ok(edit(run, &writer, (target, ""), None, put).await?.unwrap_or(live)),
+    }
+}
+
+/// Gives the fields back to their managers, which would otherwise conflict with us on their next apply.
+pub async fn restore_managers(run: &Run, target: &Target, saved: &Value, live: Value) -> ApiResult<Value> {
+    let owners = |entries: &[Value]| {
+        let keys = ["manager", "operation", "subresource", "fieldsV1"];
+        let mut owners: Vec<_> = entries.iter().map(|entry| keys.map(|key| entry[key].to_string())).collect();
+        owners.sort();
+        owners
+    };
+    let put = |live: &mut Value| {
+        let entries = managed::restored(saved, live, &[HELM, CHARTUP]);
+        if !managed::entries(saved).is_empty()
+            && !entries.is_empty()
+            && owners(&entries) != owners(managed::entries(live))
+        {
+            set(live, &["metadata", "managedFields"], entries);
+        }
+    };
+    Ok(edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put).await?.unwrap_or(live))
+}
+
+pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
+    let Revert { target, before, after, reverses } = step;
+    let live = run.view.get(target).await?.filter(|live| !live.is_terminating());
+    if *reverses == Reversed::Patch && live.as_ref().is_none_or(|live| live.uid() != before.uid()) {
+        return Ok(Value::Null);
+    }
+    let Some(live) = live else {
+        return Ok(create(run, target, before).await?.0);
+    };
+    if *reverses == Reversed::Time && run.is_taken_over && is_written_since(run, step, &live) {
+        let hint = "no backup holds what it has now; run the restore again to overwrite it";
+        return Err(Error::new("somebody has written to it since the run died").with_hint(hint));
+    }
+    if let Some(release) = run.taker(&live).filter(|_| *reverses != Reversed::Time) {
+        run.report(
+            Finding::new(
+                Code::NotRestored,
+                format!("{target} is left as it is: it belongs to release {release} now"),
+                "",
+            )
+            .about([target]),
+        );
+        return Ok(live);
+    }
+    let is_anew = live.uid() != before.uid();
+    if *reverses == Reversed::Recreation && is_anew && after.as_ref().is_none_or(|after| after.uid() == live.uid()) {
+        return recreate(run, step, &live).await;
+    }
+    let mut wanted = if is_anew { intent(&as_new(before)) } else { intent(before) };
+    if wanted.owners() != live.owners() {
+        owners::resolve(run, &mut wanted).await?;
+    }
+    let put_back = |live: &mut Value| {
+        let present = intent(live);
+        let base =
+            after.as_ref().filter(|after| after.uid() == live.uid()).map(intent).unwrap_or_else(|| present.clone());
+        let mut merged = three_way(&base, &wanted, &present, Winner::Wanted);
+        for (key, value) in live.entries("/metadata").filter(|(key, _)| present["metadata"].get(key).is_none()) {
+            merged["metadata"][key] = value.clone();
+        }
+        if let Some(status) = live.get("status") {
+            merged["status"] = status.clone();
+        }
+        *live = merged;
+    };
+    let id = target.id();
+    let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
+        Ok(Some(written)) => written,
+        Ok(None) => return Ok(create(run, target, before).await?.0),
+        Err(error)
+            if error.kind == ErrorKind::Immutable
+                && *reverses != Reversed::Time
+                && is_built_in(&id.group)
+                && !id.holds_data()
+                && !id.is_crd() =>
+        {
+            return recreate(run, step, &live).await;
+        }
+        Err(error) => return Err(Error::from(error)),
+    };
+    crd::settle(run, Some(&live), &written).await?;
+    let written =
+        if *reverses == Reversed::Time { restore_status(run, target, before, written).await? } else { written };
+    Ok(restore_managers(run, target, before, written).await?)
+}
+
+async fn recreate(run: &Run, step: &Revert, live: &Value) -> Result<Value> {
+    // Validation refuses an update before any policy has seen it, and a policy may refuse the new object for good.
+    if let Err(error) = run.view.dry_run().create(&step.target, &as_new(&step.before)).await
+        && matches!(error.kind, ErrorKind::PolicyRefusal | ErrorKind::Denied | ErrorKind::Invalid)
+    {
+        return Err(Error::from(error).context("it could be deleted, but not recreated"));
+    }
+    delete::for_recreation(run, &step.target, live.uid()).await?;
+    Ok(create(run, &step.target, &step.before).await?.0)
+}
+
+/// Whether it is neither as the run's backup has it, nor as the step would leave it.
+fn is_written_since(run: &Run, step: &Revert, live: &Value) -> bool {
+    let own = |object: &Value| {
+        let mut own = intent(object);
+        take(&mut own, &["metadata", "ownerReferences"]);
+        own
+    };
+    run.before.get(&step.target.id()).into_iter().chain([&step.before]).all(|known| own(known) != own(live))
+}

@@ -1,0 +1,298 @@
+//! What undoing does to each object that a run has written.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+
+use crate::cluster::{Resource, Target};
+use crate::crd::Crd;
+use crate::object::ready::{Readiness, is_workload, readiness};
+use crate::object::{Fields, is_built_in, split_api_version};
+use crate::plan::{Action, Change, Effect, Finding, Operation, Plan, Rebind, Reversed, Revert, Step, Verb};
+use crate::runner::{Objects, Run};
+use crate::store::Progress;
+
+/// All that is known of the run that is to be undone.
+pub struct Past<'a> {
+    pub id: &'a str,
+    pub plan: &'a Plan,
+    /// The steps that may have had an effect, each with the object that it is known to have left.
+    pub begun: Vec<(&'a Step, Option<&'a Value>)>,
+    pub before: &'a Objects,
+    /// As a step names it.
+    pub backup: &'a str,
+    /// `None` if it succeeded.
+    pub failure: Option<&'a str>,
+}
+
+impl<'a> Past<'a> {
+    pub fn failed(run: &'a Run, plan: &'a Plan, journal: &'a Progress, reason: &'a str) -> Self {
+        let begun = journal.begun(plan).collect();
+        Self { id: &run.id, plan, begun, before: &run.before, backup: &run.id, failure: Some(reason) }
+    }
+}
+
+impl Plan {
+    /// The start of the plan that undoes this one.
+    pub(crate) fn way_back(&self) -> Self {
+        Self::new(Operation::Undo, format!("Undo: {}", self.title), self.cluster.clone(), self.settings.clone())
+    }
+}
+
+/// What has happened to the objects during a run, other than by its steps. Mostly that is a hook's doing.
+#[derive(Default)]
+pub struct Damage {
+    /// Each brings an object back, or its rendered fields.
+    pub remedies: Vec<Step>,
+    /// For claims that have gone, and whose volumes are still there.
+    pub rebinds: Vec<Rebind>,
+    /// Objects that have gone with their data, each with what the user must know.
+    pub losses: Vec<(Target, String)>,
+}
+
+/// What a step of the way back shows in the preview.
+pub fn changes(step: &Step) -> Vec<Change> {
+    let effects = step.effects();
+    let Some(id) = effects.subject.as_ref().map(Target::id) else { return Vec::new() };
+    let change = |effect: &Effect| match effect.verb {
+        Verb::Create if effect.is_sure => Some(Change::new(effect.target.id(), Action::Create)),
+        Verb::Delete if effect.is_sure => Some(Change::new(effect.target.id(), Action::Delete)),
+        _ => None,
+    };
+    match step {
+        Step::Revert(it) => vec![Change::between(id, it.after.as_ref().unwrap_or(&it.before), &it.before)],
+        Step::Hook(_) | Step::DeleteHook { .. } => Vec::new(),
+        _ => effects.named().filter_map(change).collect(),
+    }
+}
+
+/// An object that the run has, or may have, written.
+struct Touched<'a> {
+    target: Target,
+    /// In order.
+    steps: Vec<&'a Step>,
+    /// As the last of them left it, if that is known.
+    after: Option<&'a Value>,
+}
+
+impl Touched<'_> {
+    fn any(&self, is: impl Fn(&Step) -> bool) -> bool {
+        self.steps.iter().any(|step| is(step))
+    }
+
+    /// What the run has made of it. Patches alone tell that even if their replies were lost.
+    fn result(&self, before: &Value) -> Option<Value> {
+        let patched = self.steps.iter().try_fold(before.clone(), |mut object, step| {
+            let Step::Patch { patch, .. } = step else { return None };
+            json_patch::merge(&mut object, patch);
+            Some(object)
+        });
+        patched.or_else(|| self.after.filter(|after| after.api_version() == before.api_version()).cloned())
+    }
+}
+
+/// The steps back, sorted by when they must run.
+#[derive(Default)]
+pub struct UndoSteps {
+    pub hooks: Vec<Step>,
+    pub new_webhooks: Vec<Step>,
+    pub new_resources: Vec<Step>,
+    pub rescues: Vec<Step>,
+    pub storage: Vec<Step>,
+    pub crds: Vec<Step>,
+    pub refills: Vec<Step>,
+    pub rebinds: Vec<Rebind>,
+    pub objects: Vec<Step>,
+    pub new_objects: Vec<Step>,
+    pub new_crds: Vec<Step>,
+    pub owners: Vec<(Target, String)>,
+    pub waits: Vec<Target>,
+    pub findings: Vec<Finding>,
+}
+
+impl UndoSteps {
+    /// `repairs` take back what failed revisions had changed before the run.
+    pub fn back_from(past: &Past, damage: &Damage, repairs: Vec<Step>) -> Self {
+        let mut all = BTreeMap::<_, Touched>::new();
+        for (step, after) in past.begun.iter().copied() {
+            let Some(target) = step.target() else { continue };
+            let touched = all.entry(target.id()).or_insert(Touched { target, steps: Vec::new(), after });
+            touched.steps.push(step);
+            touched.after = after;
+        }
+        let mut back = Self::default();
+        // Once a volume is held its claim may go with its workload, before the volume's own step has begun.
+        let is_held = |rebind: &&Rebind| all.contains_key(&rebind.volume.id()) || all.contains_key(&rebind.from.0.id());
+        back.rebinds.extend(past.plan.steps().filter_map(Step::rebind).filter(is_held).map(Rebind::reversed));
+        let rebound: HashSet<_> = back.rebinds.iter().map(|rebind| rebind.volume.id()).collect();
+        back.rebinds.extend(damage.rebinds.iter().filter(|it| !rebound.contains(&it.volume.id())).cloned());
+
+        let rebound =
+            back.rebinds.iter().flat_map(|rebind| [&rebind.volume, &rebind.from.0, &rebind.to.0].map(Target::id));
+        let covered: HashSet<_> = repairs
+            .iter()
+            .filter_map(Step::target)
+            .map(|target| target.id())
+            .chain(rebound)
+            .chain(damage.losses.iter().map(|(target, _)| target.id()))
+            .collect();
+        for (id, touched) in all.iter().filter(|(id, _)| !covered.contains(id)) {
+            match past.before.get(id) {
+                Some(before) => back.put_back(touched, before, past),
+                None => back.take_away(touched, past),
+            }
+        }
+        for step in &damage.remedies {
+            let Some(target) = step.target().filter(|target| !covered.contains(&target.id())) else { continue };
+            back.remedy(step.clone(), &past.before[&target.id()], target);
+        }
+        repairs.into_iter().for_each(|step| back.repair(step));
+        back
+    }
+
+    fn take_away(&mut self, touched: &Touched, past: &Past) {
+        let (id, target) = (touched.target.id(), touched.target.clone());
+        let written: Vec<_> = touched.steps.iter().flat_map(|step| step.effects().objects).collect();
+        let mut releases = past.plan.releases.iter().map(|claim| &claim.release);
+        let owner = releases.find(|release| written.first().is_some_and(|object| release.owns(object))).cloned();
+        // Undoing a later upgrade may have made the release's object anew.
+        let may_be_recreated = owner.is_some() && past.failure.is_none() && past.plan.operation == Operation::Upgrade;
+        let uid = touched.after.filter(|_| !may_be_recreated).map(|after| after.uid().to_owned());
+        match () {
+            () if written.is_empty() => {}
+            () if id.holds_data() => self.findings.push(Finding::may_hold_data(id)),
+            () if id.is_crd() => self.new_crds.push(Step::DropCrd { name: id.name }),
+            () if matches!(touched.steps[0], Step::Hook(_)) => {
+                self.hooks.push(Step::DeleteHook { target, spare_failed: true })
+            }
+            () if owner.is_some() || uid.is_some() => self.delete(Step::Delete { target, uid, owner }),
+            () => {}
+        }
+    }
+
+    fn put_back(&mut self, touched: &Touched, before: &Value, past: &Past) {
+        let (id, is_hook) = (touched.target.id(), matches!(touched.steps[0], Step::Hook(_)));
+        if is_hook && id.runs_once() {
+            return;
+        }
+        let version = split_api_version(before.api_version()).1.to_owned();
+        let target =
+            Target { resource: Resource { version, ..touched.target.resource.clone() }, ..touched.target.clone() };
+        let was_deleted = touched.any(|step| matches!(step, Step::Delete { .. } | Step::DropCrd { .. }));
+        let recreate = touched.any(|step| matches!(step, Step::Apply(apply) if apply.recreate));
+        if was_deleted && matches!(touched.steps.last(), Some(Step::Apply(_))) {
+            self.take_away(touched, past);
+        }
+        let revert = match was_deleted {
+            // If somebody has recreated it since, theirs stays.
+            true => Step::Create { target: target.clone(), object: before.clone() },
+            false => {
+                let reverses = match touched.any(|step| !matches!(step, Step::Patch { .. })) {
+                    true if recreate => Reversed::Recreation,
+                    true => Reversed::Apply,
+                    false => Reversed::Patch,
+                };
+                let after = touched.result(before).filter(|_| !is_hook);
+                Step::from(Revert { target: target.clone(), before: before.clone(), after, reverses })
+            }
+        };
+        if id.is_crd() {
+            self.crd(touched, before, past);
+            self.crds.push(revert);
+        } else if is_hook {
+            self.hooks.push(revert);
+        } else {
+            self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
+            self.owners.extend((recreate || was_deleted).then(|| (target, before.uid().to_owned())));
+            self.objects.push(revert);
+        }
+    }
+
+    fn remedy(&mut self, step: Step, before: &Value, target: Target) {
+        self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
+        self.owners.extend(matches!(step, Step::Create { .. }).then(|| (target.clone(), before.uid().to_owned())));
+        if target.id().is_crd() { self.crds.push(step) } else { self.objects.push(step) }
+    }
+
+    fn crd(&mut self, touched: &Touched, before: &Value, past: &Past) {
+        let mut definitions = touched.steps.iter().filter_map(|step| match step {
+            Step::MoveStorage { definition } => Some(definition),
+            step => step.effects().objects.first().copied(),
+        });
+        let Some(newer) = definitions.next_back() else { return };
+        let (rescue, storage, refill) = Step::around_older_crd(Crd(before), Crd(newer), Some(past.backup));
+        self.rescues.extend(rescue);
+        self.storage.extend(storage);
+        self.refills.extend(refill);
+    }
+
+    fn delete(&mut self, step: Step) {
+        match step.target().map(|target| target.resource.group).as_deref() {
+            Some("admissionregistration.k8s.io") => self.new_webhooks.push(step),
+            Some(group) if !is_built_in(group) => self.new_resources.push(step),
+            _ => self.new_objects.push(step),
+        }
+    }
+
+    fn repair(&mut self, step: Step) {
+        match &step {
+            Step::Apply(apply) => {
+                self.waits.extend(is_workload(&apply.object).then(|| apply.target.clone()));
+                self.objects.push(step);
+            }
+            _ => self.delete(step),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::samples::*;
+
+    fn way_back(step: Step, before: &[&Value], damage: &Damage) -> Vec<String> {
+        let plan = &mut plan(Operation::Upgrade, [step.clone()]);
+        plan.releases.push(crate::plan::PlannedRelease::new(&history(&[]), crate::plan::RecordAction::Add));
+        let past =
+            Past { id: RUN, plan, begun: vec![(&step, None)], before: &by_id(before), backup: RUN, failure: Some("") };
+        let it = UndoSteps::back_from(&past, damage, Vec::new());
+        let steps =
+            [it.new_resources, it.rescues, it.storage, it.crds, it.refills, it.objects, it.new_objects, it.new_crds];
+        steps.iter().flatten().map(Step::to_string).chain(it.findings.iter().map(|it| it.code.to_string())).collect()
+    }
+
+    #[test]
+    fn each_write_has_its_way_back_and_none_deletes_data() {
+        let (map, data, cart) = (config_map("a", "1"), claim("data"), widget("cart", json!({})));
+        let (old_crd, new_crd) = (widget_crd(&["old"]), widget_crd(&["new"]));
+        let mut unmarked = map.clone();
+        unmarked["metadata"]["annotations"].take();
+        let around_crd = [
+            "save the newer fields of widgets.example.io",
+            "put back CustomResourceDefinition/widgets.example.io",
+            "put back the pruned fields of widgets.example.io",
+        ];
+        for (step, before, expected) in [
+            (apply(&config_map("a", "2")), &[&map][..], &["put back ConfigMap/shop/a"][..]),
+            (apply(&map), &[], &["delete ConfigMap/shop/a"]),
+            (apply(&cart), &[], &["delete Widget/shop/cart"]),
+            (apply(&unmarked), &[], &[]),
+            (apply(&data), &[], &["object-kept"]),
+            (delete(&map), &[&map], &["create ConfigMap/shop/a"]),
+            (delete(&map), &[], &[]),
+            (apply(&new_crd), &[], &["delete CRD widgets.example.io"]),
+            (apply(&new_crd), &[&old_crd], &around_crd),
+        ] {
+            assert_eq!(way_back(step.clone(), before, &Damage::default()), expected, "{step}");
+        }
+    }
+
+    #[test]
+    fn a_claim_that_has_lost_its_data_does_not_come_back_empty() {
+        let data = claim("data");
+        let damage = Damage { losses: vec![(target(&data), String::new())], ..Damage::default() };
+        assert!(way_back(apply(&data), &[&data], &damage).is_empty());
+    }
+}
