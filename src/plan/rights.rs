@@ -41,6 +41,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::Operation;
     use crate::plan::samples::*;
 
     #[test]

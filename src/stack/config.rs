@@ -261,7 +261,9 @@ fn constraint(node: Node) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::crd::policy::CrdPolicy;
     use crate::object::Fields;
+    use crate::stack::StepSize;
 
     fn parse(text: &str) -> Result<Config> {
         Config::parse("dir/c.yaml".as_ref(), text.as_bytes(), "home", Driver::Secret)

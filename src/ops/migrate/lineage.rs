@@ -100,6 +100,7 @@ impl Pair {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::Resource;
 
     #[test]
     fn a_reference_is_replaced_in_its_place_and_never_doubled() {

@@ -130,7 +130,7 @@ fn a_second_run_finishes_one_that_was_killed_with_or_without_its_journal() {
         let all = Datasets::of(&["S3"]);
         let (site, line) = (&all.site, format!("{MIGRATE} --rules rules.yaml {STOP}"));
         all.site.killed(&line, |request| request.path().ends_with("/status"));
-        for other in [MIGRATE.into(), format!("{line} --name s3"), format!("{line} --to-version v9")] {
+        for other in [MIGRATE.into(), format!("{line} s3"), format!("{line} --to-version v9")] {
             assert_eq!(codes(&site.json(&other, 3)), ["release-locked"]);
         }
         if !has_journal {
