@@ -64,7 +64,7 @@ fn dig(arguments: &[Value]) -> Outcome {
 
 fn select(source: &Map, keys: &[Value], keeps_named: bool) -> Outcome {
     let selected = Map::new();
-    for (key, entry) in source.entries_to_move() {
+    for (key, entry) in source.unread_entries() {
         if keys.iter().any(|named| named.bytes() == &*key) == keeps_named {
             selected.put(key, entry);
         }
@@ -74,7 +74,7 @@ fn select(source: &Map, keys: &[Value], keeps_named: bool) -> Outcome {
 
 fn deep_copy(value: &Value, walk: &mut Walk) -> Outcome {
     match value {
-        Value::Map(map) => ok(walk.descend(map.unread_len(), |walk| map.copy_with(|item| deep_copy(item, walk)))?),
+        Value::Map(map) => ok(walk.descend(map.len(), |walk| map.copy_with(|item| deep_copy(item, walk)))?),
         Value::List(list) if !list.is_nil() => {
             let items = walk.descend(list.len(), |walk| list.iter().map(|item| deep_copy(item, walk)).collect())?;
             ok(List::new(list.go_type(), items))
@@ -99,7 +99,7 @@ fn merge(target: &Map, source: &Map, overwrites: bool, walk: &mut Walk) -> Resul
     if target.is_same(source) {
         return Ok(());
     }
-    let entries = source.entries_to_move();
+    let entries = source.unread_entries();
     walk.descend(entries.len(), |walk| {
         for (key, new) in entries {
             let old = target.unread_entry(&key);
@@ -108,7 +108,7 @@ fn merge(target: &Map, source: &Map, overwrites: bool, walk: &mut Walk) -> Resul
                 (None, _) => true,
                 (Some(Value::Map(old)), Value::Map(new)) if !old.is_nil() => {
                     merge(old, new, overwrites, walk)?;
-                    old.unread_len() == 0
+                    old.is_empty()
                 }
                 (Some(old), _) => overwrites || !old.is_true(),
             };

@@ -100,8 +100,10 @@ impl Map {
     /// The value under `key`, which counts as read.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         let found = self.shared.entries().borrow().get(key.as_ref()).map(|entry| entry.read().clone());
-        if found.is_none() {
-            self.mark(|marks| marks.note_absent(key.as_ref()));
+        if found.is_none()
+            && let Some(marks) = &*self.shared.marks.borrow()
+        {
+            marks.note_absent(key.as_ref());
         }
         found
     }
@@ -118,7 +120,6 @@ impl Map {
 
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.mark(|marks| marks.measured.set(true));
         self.shared.entries().borrow().len()
     }
 
@@ -129,7 +130,6 @@ impl Map {
 
     /// The entries in key order. All count as read.
     pub fn entries(&self) -> Vec<(Str, Value)> {
-        self.mark(|marks| marks.listed.set(true));
         self.shared.entries().borrow().iter().map(|(key, entry)| (key.clone(), entry.read().clone())).collect()
     }
 
@@ -159,12 +159,6 @@ impl Map {
         })
     }
 
-    fn mark(&self, change: impl FnOnce(&Marks)) {
-        if let Some(marks) = &*self.shared.marks.borrow() {
-            change(marks);
-        }
-    }
-
     pub(crate) fn is_nil(&self) -> bool {
         self.shared.is_nil
     }
@@ -181,13 +175,8 @@ impl Map {
         self.shared.marks.borrow().is_some()
     }
 
-    /// The entries, for putting into another map. They are not read yet, but their number may come to matter.
-    pub(crate) fn entries_to_move(&self) -> Vec<(Str, Entry)> {
-        self.mark(|marks| marks.measured.set(true));
-        self.unread_entries()
-    }
-
-    fn unread_entries(&self) -> Vec<(Str, Entry)> {
+    /// The entries, for putting into another map. They do not count as read.
+    pub(crate) fn unread_entries(&self) -> Vec<(Str, Entry)> {
         self.shared.entries().borrow().iter().map(|(key, entry)| (key.clone(), entry.clone())).collect()
     }
 
@@ -204,10 +193,6 @@ impl Map {
         let mut shared = Shared::new(self.shared.is_nil);
         (shared.entries, shared.marks) = (entries.into(), self.shared.marks.clone());
         Ok(Self { shared: Rc::new(shared), go_type: self.go_type })
-    }
-
-    pub(crate) fn unread_len(&self) -> usize {
-        self.shared.entries().borrow().len()
     }
 }
 

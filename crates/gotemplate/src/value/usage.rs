@@ -8,8 +8,6 @@ use super::Str;
 #[derive(Debug, Default)]
 pub(super) struct Marks {
     pub read: Cell<bool>,
-    pub listed: Cell<bool>,
-    pub measured: Cell<bool>,
     absent: RefCell<BTreeSet<Str>>,
 }
 
@@ -41,16 +39,6 @@ impl Usage {
     /// Whether the key was looked up, or the map that holds it was listed.
     pub fn was_read(&self) -> bool {
         self.key.read.get()
-    }
-
-    /// Whether the map under the key was gone through whole, as by `range`, `keys` or `toYaml`.
-    pub fn was_listed(&self) -> bool {
-        self.map.listed.get()
-    }
-
-    /// Whether the size of the map under the key mattered, as to `if`, `empty` or `len`.
-    pub fn was_measured(&self) -> bool {
-        self.map.measured.get()
     }
 
     /// Keys that were looked for in the map under the key, and were not there.

@@ -39,11 +39,9 @@ fn reads_are_recorded_through_functions_and_copies() {
 }
 
 #[test]
-fn sizes_listings_and_absent_keys_are_recorded() {
-    let usage = usage("{{ if .a }}{{ .a.wanted }}{{ end }}{{ keys .b }}");
-    let (a, b) = (&usage.children()["a"], &usage.children()["b"]);
-    assert!(a.was_measured() && !a.was_listed() && b.was_listed());
-    assert_eq!(a.absent_keys(), ["wanted"]);
+fn absent_keys_are_recorded() {
+    let usage = usage("{{ if .a }}{{ .a.wanted }}{{ .a.x }}{{ end }}");
+    assert_eq!(usage.children()["a"].absent_keys(), ["wanted"]);
 }
 
 #[test]

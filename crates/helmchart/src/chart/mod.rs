@@ -107,11 +107,6 @@ impl Chart {
         self.kube_version().is_none_or(|constraint| satisfies(version, constraint))
     }
 
-    /// `deprecated` in Chart.yaml.
-    pub fn is_deprecated(&self) -> bool {
-        self.metadata.deprecated
-    }
-
     fn assemble(files: Vec<File>, budget: &mut Budget, depth: usize) -> Result<Chart> {
         if depth > limits::CHART_DEPTH {
             return Err(Error::new(format!("subcharts are nested more than {} deep", limits::CHART_DEPTH)));
