@@ -29,5 +29,6 @@ pub use engine::{Compiled, Compiler, Engine};
 pub use error::{Error, ErrorKind, Location};
 pub use exec::Context;
 pub use function::{Method, Param, Signature};
+pub use go::duration::parse_duration;
 pub use syntax::Mentions;
 pub use value::{Element, List, Map, Object, Str, Type, Usage, Value};

@@ -1,5 +1,6 @@
 //! Dates, times and durations. All results are in nanoseconds; instants count from 1970.
 
+use gotemplate::parse_duration;
 use jiff::civil::{Date, DateTime};
 
 use crate::pattern::is_match;
@@ -33,42 +34,12 @@ pub fn instant(text: &str) -> Option<i128> {
     };
     let (seconds, zone) = text[17..].split_at(text[17..].find(['Z', '+', '-'])?);
     let offset = if zone == "Z" { 0 } else { clock(&zone[1..])? * if zone.starts_with('-') { -1 } else { 1 } };
-    Some(date(&text[..10])? + i128::from(clock(&text[11..])? - offset) + scaled(&seconds.replace(',', "."), SECOND)?)
+    Some(date(&text[..10])? + i128::from(clock(&text[11..])? - offset) + decimal_seconds(seconds)?)
 }
 
-fn scaled(decimal: &str, unit: i64) -> Option<i128> {
-    let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
-    let fraction = &fraction[..fraction.len().min(18)];
-    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    Some(digits.checked_mul(unit.into())? / 10_i128.pow(fraction.len() as u32))
-}
-
-/// A duration as Go writes it, such as `1h30m`.
-pub fn duration(text: &str) -> Option<i64> {
-    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    if rest == "0" {
-        return Some(0);
-    }
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut total: i128 = 0;
-    loop {
-        let (amount, after) = rest.split_at(rest.find(|c| !is_numeric(c))?);
-        let unit;
-        (unit, rest) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-        let unit = match unit {
-            "ns" => 1,
-            "us" | "µs" | "μs" => 1000,
-            "ms" => 1_000_000,
-            "s" => SECOND,
-            "m" => MINUTE,
-            "h" => HOUR,
-            _ => return None,
-        };
-        total = total.checked_add(scaled(amount, unit)?)?;
-        if rest.is_empty() {
-            return (if text.starts_with('-') { -total } else { total }).try_into().ok();
-        }
-    }
+fn decimal_seconds(decimal: &str) -> Option<i128> {
+    let (whole, fraction) = decimal.split_once(['.', ',']).unwrap_or((decimal, ""));
+    format!("{whole}{fraction:0<9.9}").parse().ok()
 }
 
 /// The format `duration`, which also takes any text that has something like `3 days` in it.
@@ -83,7 +54,7 @@ pub fn lenient_duration(text: &str) -> Option<i64> {
         (&["d"], "day", 24 * HOUR),
         (&["w", "wk"], "week", 7 * 24 * HOUR),
     ];
-    if let Some(exact) = duration(text) {
+    if let Some(exact) = parse_duration(text) {
         return Some(exact);
     }
     let (mut rest, mut total) = (text, None::<i64>);

@@ -2,7 +2,7 @@
 
 use super::{Library, Outcome, numbers, ok};
 use crate::Param::{Any, Str};
-use crate::go::duration::{Duration, HOUR, MINUTE, SECOND};
+use crate::go::duration::{Duration, HOUR, MINUTE, SECOND, parse_duration};
 use crate::go::layout;
 use crate::go::time::{self, Time, Zone};
 use crate::{Error, Value};
@@ -45,8 +45,9 @@ fn parse(arguments: &[Value]) -> Outcome {
 }
 
 fn modify(arguments: &[Value]) -> Outcome {
-    let change =
-        Duration::parse(&arguments[0].text()).ok_or_else(|| Error::new("expected a duration such as -1h30m"))?;
+    let change = parse_duration(&arguments[0].text())
+        .map(Duration)
+        .ok_or_else(|| Error::new("expected a duration such as -1h30m"))?;
     Ok(Value::object(Time::of(&arguments[1]).add(change.0)))
 }
 
@@ -55,7 +56,7 @@ fn largest_unit(value: &Value) -> String {
     let nanoseconds = match (value, value.downcast()) {
         (Value::Int64(nanoseconds), _) => *nanoseconds,
         (_, Some(time)) => Time::now().since(time).0,
-        _ => Duration::parse(&value.text()).map_or(0, |duration| duration.0),
+        _ => parse_duration(&value.text()).unwrap_or(0),
     };
     let size = nanoseconds.saturating_abs();
     let units = [(365 * DAY, "y"), (30 * DAY, "mo"), (DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];

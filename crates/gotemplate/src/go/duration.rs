@@ -12,26 +12,26 @@ pub const PARAM: Param = Param::Named("time.Duration");
 #[derive(Clone, Copy)]
 pub struct Duration(pub i64);
 
-impl Duration {
-    /// Reads a text such as `-1h30.5m`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-        if rest == "0" {
-            return Some(Self(0));
-        }
-        let mut total = 0i128;
-        loop {
-            let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-            let (amount, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
-            let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-            total += nanoseconds(amount, unit)?;
-            rest = after;
-            if rest.is_empty() {
-                return i64::try_from(if text.starts_with('-') { -total } else { total }).ok().map(Self);
-            }
+/// The nanoseconds of a duration such as `-1h30.5m`, as Go's `time.ParseDuration` reads it.
+pub fn parse_duration(text: &str) -> Option<i64> {
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    if rest == "0" {
+        return Some(0);
+    }
+    let mut total = 0i128;
+    loop {
+        let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
+        let (amount, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
+        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        total = total.checked_add(nanoseconds(amount, unit)?)?;
+        rest = after;
+        if rest.is_empty() {
+            return i64::try_from(if text.starts_with('-') { -total } else { total }).ok();
         }
     }
+}
 
+impl Duration {
     /// The nearest multiple of `step`; halves go away from zero.
     pub fn round(self, step: i64) -> Self {
         if step <= 0 {

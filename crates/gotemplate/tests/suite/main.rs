@@ -2,6 +2,7 @@
 
 mod cases;
 mod certificates;
+mod durations;
 mod errors;
 mod limits;
 mod oracle;

@@ -1,5 +1,6 @@
 //! Timestamps and durations.
 
+use gotemplate::parse_duration;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
@@ -25,7 +26,7 @@ pub fn call<'a>(name: &str, args: &[Val<'a>]) -> Outcome<Val<'a>> {
         ("timestamp", [value @ Timestamp(_)]) | ("duration", [value @ Duration(_)]) => value.clone(),
         ("timestamp", [Text(text)]) => timestamp(time::instant(text).ok_or(Fault::Error("a text is no timestamp"))?)?,
         ("timestamp", [Int(seconds)]) => timestamp(i128::from(*seconds) * i128::from(SECOND))?,
-        ("duration", [Text(text)]) => Duration(time::duration(text).ok_or(Fault::Error("a text is no duration"))?),
+        ("duration", [Text(text)]) => Duration(parse_duration(text).ok_or(Fault::Error("a text is no duration"))?),
         ("duration", [Int(_)]) => return Err(Fault::Unsupported("it makes a duration of an integer")),
         ("getHours", [Duration(nanos)]) => Int(nanos / HOUR),
         ("getMinutes", [Duration(nanos)]) => Int(nanos / MINUTE),
@@ -57,7 +58,7 @@ fn part<'a>(name: &str, nanos: i128, zone: &str) -> Outcome<Val<'a>> {
 fn local(nanos: i128, zone: &str) -> Option<DateTime> {
     let offset = match zone {
         "UTC" => 0,
-        _ if is_match!(r"^[+-]?\d\d:\d\d$", zone) => time::duration(&format!("{}m", zone.replace(':', "h")))?,
+        _ if is_match!(r"^[+-]?\d\d:\d\d$", zone) => parse_duration(&format!("{}m", zone.replace(':', "h")))?,
         _ => return Some(jiff::Timestamp::from_nanosecond(nanos).ok()?.in_tz(zone).ok()?.datetime()),
     };
     EPOCH.checked_add(SignedDuration::from_nanos_i128(nanos + i128::from(offset))).ok()
