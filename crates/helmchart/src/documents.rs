@@ -1,7 +1,5 @@
 //! Streams of YAML documents, cut apart line by line as Kubernetes' tools do.
 
-use std::borrow::Cow;
-
 use serde_json::Value as Json;
 
 use crate::limits::{self, Tally};
@@ -45,18 +43,4 @@ pub(crate) fn split(stream: &[u8]) -> Result<Vec<Part>> {
     parts.push(part);
     parts.retain(|part| !part.text.is_empty());
     Ok(parts)
-}
-
-/// Recodes text that has a UTF-16 byte order mark. Anything else, broken UTF-16 too, stays for the parser to judge.
-pub(crate) fn as_utf8(text: &[u8]) -> Cow<'_, [u8]> {
-    let (unit, rest): (fn([u8; 2]) -> u16, _) = match text {
-        [0xFF, 0xFE, rest @ ..] => (u16::from_le_bytes, rest),
-        [0xFE, 0xFF, rest @ ..] => (u16::from_be_bytes, rest),
-        _ => return text.into(),
-    };
-    let (pairs, odd_byte) = rest.as_chunks();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
-        Ok(decoded) if odd_byte.is_empty() => decoded.into_bytes().into(),
-        _ => text.into(),
-    }
 }

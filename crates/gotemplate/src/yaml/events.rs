@@ -179,26 +179,14 @@ pub(super) fn is_allowed(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='~' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..)
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Failure> {
-    let (units, unit): (_, fn([u8; 2]) -> u16) = match bytes {
-        [0xff, 0xfe, units @ ..] => (units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => (units, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            return str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-                Failure::after(
-                    "invalid UTF-8; save the file as UTF-8",
-                    &String::from_utf8_lossy(&bytes[..error.valid_up_to()]),
-                )
-            });
+pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Failure> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, encoding, true) => {
+            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            Err(Failure::after(&format!("invalid {}; save the file as UTF-8", encoding.name()), before))
         }
-    };
-    let (pairs, left_over) = units.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| Failure::after("invalid UTF-16 surrogate pair", &text))?);
     }
-    if left_over.is_empty() { Ok(text.into()) } else { Err(Failure::after("incomplete UTF-16 character", &text)) }
 }
 
 thread_local! {

@@ -7,6 +7,8 @@ mod read;
 mod scalar;
 mod write;
 
+use std::borrow::Cow;
+
 use serde_json::Value as Json;
 
 pub use self::outline::{Outline, outline};
@@ -35,10 +37,14 @@ pub struct Error {
     pub column: usize,
 }
 
+/// The text of a file in UTF-8 or, with a byte order mark, UTF-16. The mark is left out.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    events::decode(bytes).map_err(|failure| failure.error)
+}
+
 /// Reads the first document, and ignores the rest. No document gives null.
 ///
-/// The text may be UTF-8 or, with a byte order mark, UTF-16. Keys become strings, `<<` merges, and the last of
-/// duplicate keys wins.
+/// The bytes go through [`decode`]. Keys become strings, `<<` merges, and the last of duplicate keys wins.
 pub fn parse(text: &[u8], numbers: Numbers) -> Result<Json, Error> {
     first_document(text, numbers).map_err(|failure| failure.error)
 }

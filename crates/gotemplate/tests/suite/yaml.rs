@@ -28,6 +28,14 @@ fn utf16_is_read_in_both_byte_orders() {
 }
 
 #[test]
+fn decoding_drops_the_mark_and_refuses_broken_text() {
+    assert_eq!(yaml::decode("\u{feff}é\u{fffd}\r\n".as_bytes()).unwrap(), "é\u{fffd}\r\n");
+    let error = |bytes: &[u8]| yaml::decode(bytes).unwrap_err().to_string();
+    assert_eq!(error(b"\xff\xfea\0\n\0b"), "line 2, column 1: invalid UTF-16LE; save the file as UTF-8");
+    assert_eq!(error(b"\xfe\xff\0a\xd8\0\0b"), "line 1, column 2: invalid UTF-16BE; save the file as UTF-8");
+}
+
+#[test]
 fn errors_point_to_the_cause() {
     let error = |text: &[u8]| yaml::parse(text, Numbers::Exact).unwrap_err().to_string();
     assert_eq!(error(b"a: 1\nb: c: d\n"), "line 2, column 5: mapping values are not allowed in this context");

@@ -220,6 +220,7 @@ impl Budget {
     fn read(&mut self, name: String, content: impl Read, size: u64, modified: Option<Timestamp>) -> Result<File> {
         let mut data = limits::read_expecting(content, size, limits::CHART_FILE_BYTES).context(&name)?;
         self.count_bytes((data.len() + name.len()) as u64)?;
+        // Helm cuts this mark off every file, binary ones too, and decodes none.
         if data.starts_with(b"\xEF\xBB\xBF") {
             data.drain(..3);
         }

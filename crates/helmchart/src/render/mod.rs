@@ -27,7 +27,7 @@ pub use self::template::{TemplateOptions, template};
 pub use crate::manifest::sort::Hook;
 use crate::manifest::sort::{self, Files, Heads};
 use crate::values::tree::Node;
-use crate::{Chart, Dialect, Error, Result, Values, documents, values};
+use crate::{Chart, Dialect, Error, Result, Values, values, yaml};
 
 /// The release to render a chart for.
 #[derive(Clone, Copy)]
@@ -187,8 +187,8 @@ fn crds<'a>(root: &Node<'a>) -> Vec<(String, Cow<'a, str>)> {
     let mut crds = Vec::new();
     for (_, node) in root.descendants() {
         for file in node.chart.files.iter().filter(|file| file.name.starts_with("crds/") && is_manifest(&file.name)) {
-            let recoded = |_| String::from_utf8_lossy(&documents::as_utf8(&file.data)).into_owned().into();
-            let text = std::str::from_utf8(&file.data).map_or_else(recoded, Cow::Borrowed);
+            // Helm renders and upgrades a chart whatever bytes its `crds/` hold.
+            let text = yaml::decode(&file.data).unwrap_or_else(|_| String::from_utf8_lossy(&file.data));
             crds.push((format!("{}/{}", node.folder, file.name), text));
         }
     }

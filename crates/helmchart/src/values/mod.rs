@@ -56,7 +56,7 @@ pub fn parse(text: &[u8], dialect: Dialect) -> Result<Values> {
         return as_values(yaml::parse(text, Numbers::Float).map_err(Error::new)?);
     }
     let (mut values, mut tally) = (Values::new(), limits::Tally::default());
-    for part in documents::split(&documents::as_utf8(text))? {
+    for part in documents::split(yaml::decode(text).map_err(Error::new)?.as_bytes())? {
         merge(&mut values, as_values(part.parse(Numbers::Float, &mut tally)?)?);
     }
     Ok(values)

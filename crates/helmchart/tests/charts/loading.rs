@@ -128,3 +128,14 @@ fn many_small_expansions_add_up() {
     fixture.dumping_chart("charts/db/", "db", "", &document);
     assert_mentions(&fixture.error(&[]), &["app: it expands to more than the limit"]);
 }
+
+#[test]
+fn crds_are_read_however_they_were_saved() {
+    let (fixture, text) = (Fixture::new(&[]), "kind: é\r\n");
+    let marked = format!("\u{FEFF}{text}");
+    fixture.write("crds/a.yaml", &marked);
+    fixture.write("crds/b.yaml", Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes)));
+    fixture.write("crds/c.yaml", b"kind: \xe9\r\n");
+    let crds = fixture.render(helmchart::Dialect::Helm4, &[]).unwrap().crds;
+    assert_eq!(Vec::from_iter(crds.iter().map(|file| &file.text)), [text, text, "kind: \u{FFFD}\r\n"]);
+}

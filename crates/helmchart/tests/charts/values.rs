@@ -50,6 +50,14 @@ fn utf16_gives_the_values_of_the_same_text_in_utf8() {
 }
 
 #[test]
+fn a_file_in_another_encoding_is_refused_with_its_place() {
+    for dialect in [Dialect::Helm3, Dialect::Helm4] {
+        let error = values::parse(b"---\r\na: 1\r\nb: caf\xe9\r\n", dialect).unwrap_err();
+        assert_eq!(error.to_string(), "line 3, column 7: invalid UTF-8; save the file as UTF-8");
+    }
+}
+
+#[test]
 fn flags_apply_in_helms_order() {
     let fixture = dumping("");
     let file = fixture.write("../given.yaml", "a: file\nb: file\nc: file\nd: file\ne: file\nlist: [{x: 1}, 2]");
