@@ -1,7 +1,9 @@
 //! Base64 and base32. Decoding bad input gives Go's complaint as the result, so its wording and offset matter.
 
+use std::sync::LazyLock;
+
 use bstr::ByteSlice;
-use data_encoding::{BASE32, BASE64};
+use data_encoding::{BASE32, BASE32_NOPAD, BASE64, BASE64_NOPAD, Encoding};
 
 use super::{Library, Outcome, ok};
 use crate::Param::Str;
@@ -17,27 +19,22 @@ fn decoded(name: &str, result: Result<Vec<u8>, usize>) -> Outcome {
     ok(result.unwrap_or_else(|offset| format!("illegal {name} data at input byte {offset}").into_bytes()))
 }
 
-const BASE64_DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-const BASE32_DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+static LAX_BASE64: LazyLock<Encoding> = LazyLock::new(|| lax(&BASE64_NOPAD));
+static LAX_BASE32: LazyLock<Encoding> = LazyLock::new(|| lax(&BASE32_NOPAD));
 
-/// Packs digits of `alphabet` into bytes, dropping the bits left over.
-fn pack(digits: impl Iterator<Item = u8>, alphabet: &[u8]) -> Vec<u8> {
-    let width = alphabet.len().ilog2();
-    let (mut bytes, mut pending, mut count) = (Vec::new(), 0, 0);
-    for digit in digits.filter_map(|digit| alphabet.find_byte(digit)) {
-        (pending, count) = (pending << width | digit, count + width);
-        if count >= 8 {
-            count -= 8;
-            bytes.push((pending >> count) as u8);
-        }
-    }
-    bytes
+/// Go drops the bits that are left over. Padding is checked beforehand, since Go finds its faults at other offsets.
+fn lax(encoding: &Encoding) -> Encoding {
+    let mut specification = encoding.specification();
+    specification.check_trailing_bits = false;
+    specification.ignore.push_str("\r\n=");
+    specification.encoding().expect("the ignored characters are no digits")
 }
 
 /// Skips line breaks. The error is the offset of the fault.
 pub(super) fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
     let mut rest = text.iter().enumerate().filter(|(_, byte)| !matches!(byte, b'\r' | b'\n')).peekable();
-    let digits = std::iter::from_fn(|| rest.next_if(|(_, byte)| BASE64_DIGITS.contains(byte))).count();
+    let digits =
+        std::iter::from_fn(|| rest.next_if(|(_, byte)| byte.is_ascii_alphanumeric() || b"+/".contains(byte))).count();
     match (digits % 4, rest.next()) {
         (0, None) => {}
         (partial, None) => return Err(text.len() - partial),
@@ -49,12 +46,12 @@ pub(super) fn decode_base64(text: &[u8]) -> Result<Vec<u8>, usize> {
         },
         (_, Some((at, _))) => return Err(at),
     }
-    rest.next().map_or_else(|| Ok(pack(text.iter().copied(), BASE64_DIGITS)), |(at, _)| Err(at))
+    rest.next().map_or_else(|| LAX_BASE64.decode(text).map_err(|error| error.position), |(at, _)| Err(at))
 }
 
 fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
     let text = text.replace("\r", "").replace("\n", "");
-    let digits = text.iter().take_while(|byte| BASE32_DIGITS.contains(byte)).count();
+    let digits = text.iter().take_while(|byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7')).count();
     let partial = digits % 8;
     match &text[digits..] {
         [] if partial == 0 => {}
@@ -70,5 +67,5 @@ fn decode_base32(text: &[u8]) -> Result<Vec<u8>, usize> {
         }
         _ => return Err(digits),
     }
-    Ok(pack(text[..digits].iter().copied(), BASE32_DIGITS))
+    LAX_BASE32.decode(&text[..digits]).map_err(|error| error.position)
 }

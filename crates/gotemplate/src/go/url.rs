@@ -1,8 +1,7 @@
 //! `net/url`: splitting, joining and escaping.
 
 use bstr::ByteSlice;
-
-use super::number;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 /// The parts of a URL. The host, path and fragment are unescaped.
 #[derive(Default)]
@@ -16,38 +15,45 @@ pub struct Url {
     pub fragment: Vec<u8>,
 }
 
-// What each part may hold unescaped, besides letters, digits and `-_.~`.
-const IN_HOST: &[u8] = b"!$&'()*+,;=:[]<>\"";
-const IN_PATH: &[u8] = b"$&+,/:;=@";
-const IN_USERINFO: &[u8] = b"$&+,;=";
-const IN_FRAGMENT: &[u8] = b"$&+,/:;=?@!()*";
+const HOST_MARKS: &[u8] = b"!$&'()*+,;=:[]<>\"";
+
+const IN_HOST: &AsciiSet = &escaping_all_but(HOST_MARKS);
+const IN_PATH: &AsciiSet = &escaping_all_but(b"$&+,/:;=@");
+const IN_USERINFO: &AsciiSet = &escaping_all_but(b"$&+,;=");
+const IN_QUERY: &AsciiSet = &escaping_all_but(b" ");
+const IN_FRAGMENT: &AsciiSet = &escaping_all_but(b"$&+,/:;=?@!()*");
 
 type Failure = &'static str;
+
+/// No part escapes letters, digits or `-_.~`.
+const fn escaping_all_but(mut marks: &[u8]) -> AsciiSet {
+    let mut set = NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    while let [mark, rest @ ..] = marks {
+        (set, marks) = (set.remove(*mark), rest);
+    }
+    set
+}
 
 fn is_kept(byte: u8, allowed: &[u8]) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) || allowed.contains(&byte)
 }
 
-fn escape(text: &[u8], allowed: &[u8]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(text.len());
-    for &byte in text {
-        if is_kept(byte, allowed) { out.push(byte) } else { out.extend(format!("%{byte:02X}").bytes()) }
-    }
-    out
+fn escape(text: &[u8], set: &'static AsciiSet) -> Vec<u8> {
+    percent_encode(text, set).to_string().into()
 }
 
 pub fn escape_query(text: &[u8]) -> Vec<u8> {
-    escape(text, b" ").replace(" ", "+")
+    escape(text, IN_QUERY).replace(" ", "+")
 }
 
+/// Go refuses a stray `%`, which browsers keep.
 fn unescape(text: &[u8]) -> Result<Vec<u8>, Failure> {
-    let mut pieces = text.split_str("%");
-    let mut out = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        out.push(piece.get(..2).and_then(|digits| number::from_digits(digits, 16)).ok_or("invalid URL escape")? as u8);
-        out.extend_from_slice(&piece[2..]);
+    let is_escape = |piece: &[u8]| piece.get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+    if text.split_str("%").skip(1).all(is_escape) {
+        Ok(percent_decode(text).collect())
+    } else {
+        Err("invalid URL escape")
     }
-    Ok(out)
 }
 
 fn cut<'a>(text: &'a [u8], separator: &str) -> (&'a [u8], &'a [u8]) {
@@ -75,7 +81,7 @@ fn parse_host(host: &[u8]) -> Result<Vec<u8>, Failure> {
     if !after_name.is_empty() && !after_name.strip_prefix(b":").is_some_and(is_port) {
         return Err("invalid port after host");
     }
-    if !host.iter().all(|&byte| !byte.is_ascii() || byte == b'%' || is_kept(byte, IN_HOST)) {
+    if !host.iter().all(|&byte| !byte.is_ascii() || byte == b'%' || is_kept(byte, HOST_MARKS)) {
         return Err("invalid character in host name");
     }
     if host.split_str("%").skip(1).any(|piece| matches!(piece, [b'0'..=b'7', ..]) && !piece.starts_with(b"25")) {

@@ -176,6 +176,12 @@ fn words_change_case_and_wrap_as_in_helm() {
 }
 
 #[test]
+fn encoded_texts_are_read_and_written_as_in_helm() {
+    const PIECES: &[&str] = &["MF", "R", "7", "GGZD", "=", "==", "====", "+/", "\\n", "~", " ", "é"];
+    compare_texts(300, PIECES, 5, r#"{{ b32dec "TEXT" }} {{ b64dec "TEXT" }} {{ urlquery "TEXT" }}"#);
+}
+
+#[test]
 fn any_json_value_survives_writing_and_reading() {
     fn whole_floats_as_integers(json: &mut Json) {
         match json {

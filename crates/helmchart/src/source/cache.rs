@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::HEXLOWER;
 
 use crate::{Error, Result};
 
@@ -70,5 +71,5 @@ fn file_name(key: &str) -> String {
 }
 
 pub(super) fn sha256(content: &[u8]) -> String {
-    digest(&SHA256, content).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(digest(&SHA256, content).as_ref())
 }

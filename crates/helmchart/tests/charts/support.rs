@@ -195,5 +195,5 @@ pub fn packaged(version: &str) -> Vec<u8> {
 
 pub fn sha256(content: &[u8]) -> String {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, content);
-    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    data_encoding::HEXLOWER.encode(digest.as_ref())
 }
