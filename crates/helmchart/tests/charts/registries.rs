@@ -1,12 +1,15 @@
 //! OCI registries.
 
+use std::env;
+use std::process::Command;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use helmchart::source::{self, ChartRef};
 use serde_json::json;
 
 use crate::repositories::fetched;
 use crate::server::{Seen, Server, reference, reply};
-use crate::support::{Fixture, assert_mentions, packaged, sha256};
+use crate::support::{Fixture, assert_mentions, output_of, packaged, sha256};
 
 const VERSIONS: [&str; 4] = ["1.0.0", "1.1.0+build", "2.0.0", "3.0.0-rc.1"];
 
@@ -104,10 +107,65 @@ fn saved_logins() {
         (json!({"auths": {&host: auth("user:hunter2")}}), "2.0.0"),
         (json!({"auths": {format!("https://{host}/v1/"): auth("user:hunter2")}}), "2.0.0"),
         (json!({"auths": {&host: {"identitytoken": "identity"}}}), "2.0.0"),
+        (json!({"auths": {&host: {"registrytoken": "granted"}}}), "2.0.0"),
+        (json!({"auths": {&host: {"auth": "", "username": "user", "password": "hunter2"}}}), "2.0.0"),
+        (json!({"auths": {&host: {}}, "credsStore": ""}), "401 Unauthorized"),
+        (json!({"auths": {&host: auth("hunter2")}}), "config.json: the saved login is malformed"),
+        (json!({"auths": "hunter2"}), "config.json: the saved login is malformed"),
         (json!({"auths": {&host: auth("user:wrong")}}), "401 Unauthorized"),
         (json!({"credHelpers": {&host: "absent"}}), "cannot run docker-credential-absent"),
     ] {
         fixture.write("../helm/config/registry/config.json", config.to_string());
         assert_mentions(&fetched(&web), &[expected]);
     }
+
+    let marked = format!("\u{FEFF}{}\r\n", json!({"auths": {&host: auth("user:hunter2")}}));
+    for (content, expected) in [
+        (marked.clone().into_bytes(), "2.0.0"),
+        (marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), "2.0.0"),
+        (b"{\n\"auths\": hunter2}".to_vec(), "config.json: not JSON: expected value at line 2"),
+    ] {
+        fixture.write("../helm/config/registry/config.json", content);
+        assert_mentions(&fetched(&web), &[expected]);
+    }
+}
+
+#[test]
+fn credential_helpers_and_dockers_file() {
+    let (storage, fixture) = (storage(), Fixture::new(&[]));
+    // Both are found through the environment, which only a new process can be given.
+    let Some(folder) = env::var_os("HELPER_FOLDER") else {
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.args(["--exact", "registries::credential_helpers_and_dockers_file", "--nocapture"]);
+        again.env("PATH", format!("{}:{}", fixture.home().display(), env::var("PATH").unwrap()));
+        again.env("HELPER_FOLDER", fixture.home()).env("DOCKER_CONFIG", fixture.home());
+        return assert_mentions(&output_of(&mut again).unwrap(), &["1 passed"]);
+    };
+    let folder = std::path::PathBuf::from(folder);
+    let host = registry(&storage).address;
+    let web = ChartRef { plain_http: true, ..reference(&fixture, &format!("oci://{host}/team/web")) };
+    fixture.write("../helm/config/registry/config.json", r#"{"credsStore": "test"}"#);
+    let fetched_with = |answer: &str| {
+        let script = fixture.script("../helper", &format!("[ \"$1 $(cat)\" = 'get {host}' ] || exit 9\n{answer}"));
+        std::fs::rename(script, folder.join("docker-credential-test")).unwrap();
+        fetched(&web)
+    };
+    let unknown = "echo credentials not found in native keychain; exit 1";
+    for (answer, expected) in [
+        (r#"echo '{"Username": "user", "Secret": "hunter2"}'"#, "2.0.0"),
+        (r#"echo '{"Username": "<token>", "Secret": "identity"}'"#, "2.0.0"),
+        (unknown, "401 Unauthorized"),
+        ("echo hunter2", "answer is malformed"),
+        ("echo hunter2; echo the keychain is locked >&2; exit 1", "the keychain is locked"),
+    ] {
+        let outcome = fetched_with(answer);
+        assert!(outcome.contains(expected) && !outcome.contains("hunter2"), "{answer}: {outcome}");
+    }
+
+    let docker = json!({"auths": {&host: {"auth": BASE64_STANDARD.encode("user:hunter2")}}});
+    std::fs::write(folder.join("config.json"), docker.to_string()).unwrap();
+    for answer in [unknown, r#"echo '{"Username": "", "Secret": ""}'"#] {
+        assert_eq!(fetched_with(answer), "2.0.0");
+    }
+    assert_mentions(&fetched_with(r#"echo '{"Username": "user", "Secret": "wrong"}'"#), &["401 Unauthorized"]);
 }
