@@ -60,10 +60,13 @@ fn nanoseconds(amount: &str, unit: &str) -> Option<i128> {
     if fraction.contains('.') || (whole.is_empty() && fraction.is_empty()) {
         return None;
     }
-    let digits = |digits: &str| if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok() };
-    let fraction = &fraction[..fraction.len().min(18)];
-    let part = digits(fraction)? as f64 * (unit as f64 / 10f64.powi(fraction.len() as i32));
-    Some(i128::from(digits(whole)?) * i128::from(unit) + part as i128)
+    let whole = if whole.is_empty() { 0 } else { whole.parse::<u64>().ok()? };
+    // Go rounds through a float, from as many digits as fit in 63 bits.
+    let prefixes = fraction.bytes().scan((0i64, 1f64), |(digits, scale), digit| {
+        (*digits, *scale) = (digits.checked_mul(10)?.checked_add((digit - b'0').into())?, *scale * 10.0);
+        Some(*digits as f64 * (unit as f64 / *scale))
+    });
+    Some(i128::from(whole) * i128::from(unit) + prefixes.last().unwrap_or(0.0) as i128)
 }
 
 impl std::fmt::Display for Duration {
