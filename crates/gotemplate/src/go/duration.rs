@@ -12,26 +12,26 @@ pub const PARAM: Param = Param::Named("time.Duration");
 #[derive(Clone, Copy)]
 pub struct Duration(pub i64);
 
-impl Duration {
-    /// Reads a text such as `-1h30.5m`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-        if rest == "0" {
-            return Some(Self(0));
-        }
-        let mut total = 0i128;
-        loop {
-            let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-            let (amount, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
-            let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-            total += nanoseconds(amount, unit)?;
-            rest = after;
-            if rest.is_empty() {
-                return i64::try_from(if text.starts_with('-') { -total } else { total }).ok().map(Self);
-            }
+/// The nanoseconds of a duration such as `-1h30.5m`, as Go's `time.ParseDuration` reads it.
+pub fn parse_duration(text: &str) -> Option<i64> {
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    if rest == "0" {
+        return Some(0);
+    }
+    let mut total = 0i128;
+    loop {
+        let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
+        let (amount, after) = rest.split_at(rest.find(|character| !is_numeric(character))?);
+        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        total = total.checked_add(nanoseconds(amount, unit)?)?;
+        rest = after;
+        if rest.is_empty() {
+            return i64::try_from(if text.starts_with('-') { -total } else { total }).ok();
         }
     }
+}
 
+impl Duration {
     /// The nearest multiple of `step`; halves go away from zero.
     pub fn round(self, step: i64) -> Self {
         if step <= 0 {
@@ -60,10 +60,13 @@ fn nanoseconds(amount: &str, unit: &str) -> Option<i128> {
     if fraction.contains('.') || (whole.is_empty() && fraction.is_empty()) {
         return None;
     }
-    let digits = |digits: &str| if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok() };
-    let fraction = &fraction[..fraction.len().min(18)];
-    let part = digits(fraction)? as f64 * (unit as f64 / 10f64.powi(fraction.len() as i32));
-    Some(i128::from(digits(whole)?) * i128::from(unit) + part as i128)
+    let whole = if whole.is_empty() { 0 } else { whole.parse::<u64>().ok()? };
+    // Go rounds through a float, from as many digits as fit in 63 bits.
+    let prefixes = fraction.bytes().scan((0i64, 1f64), |(digits, scale), digit| {
+        (*digits, *scale) = (digits.checked_mul(10)?.checked_add((digit - b'0').into())?, *scale * 10.0);
+        Some(*digits as f64 * (unit as f64 / *scale))
+    });
+    Some(i128::from(whole) * i128::from(unit) + prefixes.last().unwrap_or(0.0) as i128)
 }
 
 impl std::fmt::Display for Duration {
