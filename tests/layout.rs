@@ -19,6 +19,7 @@ fn imports(file: &Path, src: &Path) -> BTreeSet<String> {
     let module: Vec<_> = module.iter().map(|it| it.to_str().unwrap()).filter(|it| *it != "mod").collect();
     let paths = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\{[^}]*\}|\w+)").unwrap();
     let (text, mut found) = (fs::read_to_string(file).unwrap(), BTreeSet::new());
+    let text: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
     let (code, tests) = text.split_once("\nmod tests {").unwrap_or((&text, ""));
     for (depth, text) in [(module.len(), code), (module.len() + 1, tests)] {
         for path in paths.captures_iter(text) {

@@ -50,8 +50,9 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 }
 
 pub fn duration(text: &str) -> Result<std::time::Duration, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    parsed
-        .filter(|duration: &std::time::Duration| !duration.is_zero())
+    let nanoseconds = gotemplate::parse_duration(text).and_then(|nanoseconds| u64::try_from(nanoseconds).ok());
+    nanoseconds
+        .filter(|nanoseconds| *nanoseconds > 0)
+        .map(std::time::Duration::from_nanos)
         .ok_or_else(|| "a duration is positive and has a unit, as in 90s, 5m or 1h30m".into())
 }

@@ -35,6 +35,10 @@ fn find_in(file: &[u8], server: &str) -> Result<Option<Saved>> {
     }
     let mut config: Json = serde_json::from_str(&text).context("not JSON")?;
     drop_empty_texts(&mut config);
+    // To Helm a helper comes before a login in the file, which may be stale. The library would take that first.
+    if config["credsStore"].is_string() || config["credHelpers"][server].is_string() {
+        config["auths"].take();
+    }
     // Helm reads this field, and the library does not.
     if let Some(token) = config["auths"][server]["registrytoken"].as_str() {
         return Ok(Some(Saved::Login(Login::Bearer(token.to_owned()))));

@@ -113,6 +113,10 @@ fn saved_logins() {
         (json!({"auths": {&host: auth("hunter2")}}), "config.json: the saved login is malformed"),
         (json!({"auths": "hunter2"}), "config.json: the saved login is malformed"),
         (json!({"auths": {&host: auth("user:wrong")}}), "401 Unauthorized"),
+        (
+            json!({"auths": {&host: auth("user:hunter2")}, "credsStore": "absent"}),
+            "cannot run docker-credential-absent",
+        ),
         (json!({"credHelpers": {&host: "absent"}}), "cannot run docker-credential-absent"),
     ] {
         fixture.write("../helm/config/registry/config.json", config.to_string());
