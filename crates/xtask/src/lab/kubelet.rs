@@ -21,7 +21,7 @@ type Handler = fn(&Api, &Value);
 impl Simulation {
     pub fn start(api: &Api) -> Result<Simulation> {
         for node in NODES {
-            register_node(api, node, &format!("v{KUBERNETES_VERSION}"), &json!({}))?;
+            register_node(api, node, &format!("v{KUBERNETES_VERSION}"), &json!({}), &Value::Null)?;
         }
         let stopped = Arc::new(AtomicBool::new(false));
         let handlers: [(&str, Handler); 3] =
@@ -47,7 +47,7 @@ impl Drop for Simulation {
     }
 }
 
-pub(super) fn register_node(api: &Api, name: &str, version: &str, labels: &Value) -> Result<()> {
+pub(super) fn register_node(api: &Api, name: &str, version: &str, labels: &Value, taints: &Value) -> Result<()> {
     let room = json!({"cpu": "1000", "memory": "4000Gi", "pods": "1000", "ephemeral-storage": "4000Gi"});
     let node = json!({
         "metadata": {
@@ -64,7 +64,7 @@ pub(super) fn register_node(api: &Api, name: &str, version: &str, labels: &Value
     let (status, reply) = api.request("POST", "/api/v1/nodes", Some(&node));
     ensure!(status == 201, "cannot create {name}: {reply}");
     // Admission taints a new node as not ready, and the controller that would lift that is off.
-    let patch = json!({"metadata": {"labels": labels}, "spec": {"taints": null}});
+    let patch = json!({"metadata": {"labels": labels}, "spec": {"taints": taints}});
     let (status, reply) = api.request("PATCH", &format!("/api/v1/nodes/{name}"), Some(&patch));
     ensure!(status == 200, "cannot untaint {name}: {reply}");
     Ok(())

@@ -8,6 +8,7 @@
 
 mod api;
 mod credentials;
+mod etcd;
 mod kubelet;
 mod supervisor;
 
@@ -20,6 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use serde_json::{Value, json};
 
 pub use self::api::Api;
 pub use self::credentials::PLAIN_USERS;
@@ -27,7 +29,7 @@ use self::credentials::{ADMIN, Credentials, SYSTEM};
 use self::kubelet::Simulation;
 use self::supervisor::Supervisor;
 pub use crate::tools::Helm;
-use crate::tools::Tools;
+use crate::tools::{KUBERNETES_VERSION, Tools};
 
 /// The names of the lab's nodes.
 pub const NODES: [&str; 3] = ["node-a", "node-b", "node-c"];
@@ -61,6 +63,11 @@ pub struct Lab {
 impl Lab {
     /// Returns once pods can be created and scheduled.
     pub fn start(options: Options) -> Result<Lab> {
+        Lab::start_with(options, &[])
+    }
+
+    /// Starts a cluster that has these objects already, uids included, each under its key in etcd.
+    pub fn start_with(options: Options, objects: &[(String, Value)]) -> Result<Lab> {
         let tools = Tools::get()?;
         let private = fs::Permissions::from_mode(0o700);
         let dir = tempfile::Builder::new().prefix("chartup-lab-").permissions(private).tempdir()?;
@@ -76,6 +83,7 @@ impl Lab {
         }
 
         lab.start_etcd()?;
+        etcd::put(&lab.dir.join("etcd:0"), objects)?;
         lab.start_api_server()?;
         lab.start_controllers()?;
         lab.simulation = Some(Simulation::start(&lab.api)?);
@@ -145,8 +153,14 @@ impl Lab {
     }
 
     /// Adds a simulated node that is ready, with a kubelet of this version.
-    pub fn add_node(&self, name: &str, version: &str, labels: &serde_json::Value) -> Result<()> {
-        kubelet::register_node(&self.api, name, version, labels)
+    pub fn add_node(&self, name: &str, version: &str, labels: &Value) -> Result<()> {
+        kubelet::register_node(&self.api, name, version, labels, &Value::Null)
+    }
+
+    /// Adds a node with the label `pool`, which takes only pods that tolerate a taint of that key and value.
+    pub fn add_reserved_node(&self, name: &str, pool: &str) -> Result<()> {
+        let taints = json!([{"key": "pool", "value": pool, "effect": "NoSchedule"}]);
+        kubelet::register_node(&self.api, name, &format!("v{KUBERNETES_VERSION}"), &json!({"pool": pool}), &taints)
     }
 
     /// Kills the API server, and returns once a new one is ready on the same port.
