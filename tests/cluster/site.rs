@@ -36,12 +36,17 @@ impl Site<'static> {
 
 impl<'a> Site<'a> {
     pub fn on(lab: &'a Lab) -> Self {
-        let namespace = format!("site{}", NUMBER.fetch_add(1, Ordering::SeqCst));
-        let site = Self { lab, group: format!("{namespace}.test"), dir: lab.dir().join(&namespace), namespace };
-        fs::create_dir(&site.dir).unwrap();
+        let site = Self::named(lab, &format!("site{}", NUMBER.fetch_add(1, Ordering::SeqCst)));
         site.request("POST", "/api/v1/namespaces", &json!({"metadata": {"name": site.namespace}}));
         site.until("the default account", || site.find("ServiceAccount/default").is_some());
         site
+    }
+
+    /// The site of a namespace that the cluster has already.
+    pub fn named(lab: &'a Lab, namespace: &str) -> Self {
+        let dir = lab.dir().join(namespace);
+        fs::create_dir(&dir).unwrap();
+        Self { lab, group: format!("{namespace}.test"), dir, namespace: namespace.into() }
     }
 
     pub fn localise(&self, text: &str) -> String {
@@ -116,7 +121,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = self.words(Command::new(env!("CARGO_BIN_EXE_chartup")), line);
+        let binary = std::env::var_os("CHARTUP_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_chartup").into());
+        let mut command = self.words(Command::new(std::path::absolute(binary).unwrap()), line);
         command
             .env_clear()
             .env("HOME", &self.dir)

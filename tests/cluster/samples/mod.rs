@@ -1,5 +1,8 @@
 //! What earlier releases have stored still opens whole. The files in `tests/samples/` are frozen.
 
+mod plans;
+mod runs;
+
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::digest;
@@ -12,13 +15,25 @@ fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(name)
 }
 
+/// What a folder holds, in order.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    entries.sort();
+    entries
+}
+
+/// The files under a folder, at any depth.
+fn files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() { entries(path).iter().flat_map(|entry| files(entry)).collect() } else { vec![path.into()] }
+}
+
 #[test]
 fn all_of_format_1_is_read_and_used() {
     // On a cluster of its own, since the samples' names are fixed.
     let lab = Lab::start(Options::default()).unwrap();
     let mut site = Site::on(&lab);
     (site.namespace, site.group) = ("default".into(), "example.io".into());
-    let marks: Value = serde_json::from_str(include_str!("../samples/marks-format-1.json")).unwrap();
+    let marks: Value = serde_json::from_str(include_str!("../../samples/marks-format-1.json")).unwrap();
     an_upgrade_is_restored(&site);
     a_stack_is_run(&site);
     a_migrated_copy_is_known(&site, &marks["migrated-from"]);
