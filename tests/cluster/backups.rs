@@ -3,7 +3,6 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use xtask::lab::Helm;
@@ -69,13 +68,7 @@ fn a_thousand_objects_come_back_with_owners_and_status_and_stay() {
 
     site.chartup(&format!("restore {}", made["backup"].as_str().unwrap())).exits(0).says("1001 to create");
     assert_eq!((before.len(), widgets(&site) == before), (1000, true));
-    // That an orphan goes shows that the collector knows the kind.
-    site.create(owned_by(
-        widget("orphan", json!({})),
-        &with(widget("gone", json!({})), json!({"metadata": {"uid": "0"}})),
-    ));
-    std::thread::sleep(Duration::from_secs(40));
-    site.until("the collector", || site.find("Widget/orphan").is_none());
+    site.await_collector(&widget("orphan", json!({})));
     assert!(widgets(&site) == before);
 }
 

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use xtask::lab::{Helm, Lab, Options};
 use xtask::proxy::{Fault, Proxy, Request};
 
+use crate::charts::{owned_by, with};
+
 static LAB: LazyLock<Lab> =
     LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
 static NUMBER: AtomicUsize = AtomicUsize::new(100);
@@ -272,6 +274,20 @@ impl<'a> Site<'a> {
         while !holds() {
             assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
             std::thread::sleep(Duration::from_millis(40));
+        }
+    }
+
+    /// Returns once the garbage collector has dealt with every object there is of the kind of `canary`.
+    pub fn await_collector(&self, canary: &Value) {
+        // That the first orphan goes shows that it watches the kind. The second then queues behind all the others.
+        for number in 0..2 {
+            let gone = with(
+                canary.clone(),
+                json!({"metadata": {"name": "gone", "uid": format!("{}-{number}", self.namespace)}}),
+            );
+            self.create(owned_by(canary.clone(), &gone));
+            let reference = format!("{}/{}", canary["kind"].as_str().unwrap(), name(canary));
+            self.until("the collector", || self.lab.api().request("GET", &self.path(&reference), None).0 == 404);
         }
     }
 
