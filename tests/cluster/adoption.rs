@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use xtask::lab::Helm;
 
 use crate::charts::*;
-use crate::faults::{Scenario, State, survives_at_every_write};
+use crate::faults::{Part, Scenario, State, sweep};
 use crate::site::{Site, codes, finding, name, uid};
 
 /// The namespace that things go to.
@@ -318,12 +318,32 @@ fn a_rename_keeps_the_objects_whose_names_and_selectors_allow() {
 
 #[test]
 fn faults_in_a_handover() {
-    survives_at_every_write::<Handover>(false);
+    sweep::<Handover>(Part::Run, 4);
+}
+
+#[test]
+fn faults_in_undoing_a_failed_handover() {
+    sweep::<Handover>(Part::Undoing, 1);
+}
+
+#[test]
+fn faults_in_the_undo_of_a_handover() {
+    sweep::<Handover>(Part::WayBack, 1);
 }
 
 #[test]
 fn faults_in_a_move() {
-    survives_at_every_write::<Move>(false);
+    sweep::<Move>(Part::Run, 4);
+}
+
+#[test]
+fn faults_in_undoing_a_failed_move() {
+    sweep::<Move>(Part::Undoing, 1);
+}
+
+#[test]
+fn faults_in_the_undo_of_a_move() {
+    sweep::<Move>(Part::WayBack, 1);
 }
 
 #[test]

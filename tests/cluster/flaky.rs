@@ -29,7 +29,7 @@ fn upgrades_and_rollbacks_succeed_with_a_fifth_of_all_requests_failing() {
         };
         let proxy = Proxy::start(scenario.site().lab, flake).unwrap();
         let before = scenario.state();
-        Ran::of(scenario.command(image, &proxy)).exits(exit);
+        Ran::of(scenario.command(&scenario.line(image), &proxy)).exits(exit);
         scenario.assert_data_is_whole();
         assert_eq!(scenario.state() == before, exit == 4);
     }

@@ -16,8 +16,11 @@ enum Task {
     Bench(bench::Args),
     /// Run a good upgrade and a failing one on a local control plane
     Demo,
-    /// Kill chartup before and after every write of an upgrade, a rollback, two adoptions and a migration, and fail each write for good
-    Faults,
+    /// Kill chartup before and after every write of each kind of run, and refuse each write for good
+    Faults {
+        /// Only the sweeps whose names go on like this after `faults_in_`, such as `a_drain`
+        sweep: Option<String>,
+    },
     /// Keep a local control plane up, until Ctrl-C
     Lab {
         /// Let the API server call admission webhooks
@@ -35,19 +38,11 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(args),
         Task::Demo => demo::run(),
-        Task::Faults => {
-            let arguments = [
-                "test",
-                "--package",
-                "chartup",
-                "--test",
-                "cluster",
-                "faults_in_",
-                "--",
-                "--nocapture",
-                "--test-threads=1",
-            ];
-            let status = project::cargo().args(arguments).env("CHARTUP_FAULTS", "all").status()?;
+        Task::Faults { sweep } => {
+            let filter = format!("faults_in_{}", sweep.unwrap_or_default());
+            let mut cargo = project::cargo();
+            cargo.args(["test", "--package", "chartup", "--test", "cluster", &filter]);
+            let status = cargo.args(["--", "--nocapture", "--test-threads=1"]).env("CHARTUP_FAULTS", "all").status()?;
             anyhow::ensure!(status.success(), "a fault was not survived");
             Ok(())
         }

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use xtask::lab::{Helm, Lab, Options};
+use xtask::proxy::Request;
 
 use crate::charts::*;
-use crate::faults::{Scenario, State, survives_at_every_write};
+use crate::faults::{Part, Scenario, State, sweep};
 use crate::site::{Site, name, uid};
 
 /// A migration lists every kind, and waits for the garbage collector. Other tests break both with their CRDs.
@@ -131,6 +132,11 @@ impl Scenario for Datasets {
         format!("{MIGRATE} --rules rules.yaml {STOP} --delete-old")
     }
 
+    /// Its last step, so that there is the most to undo.
+    fn is_its_downfall(request: &Request) -> bool {
+        request.method == "DELETE" && request.path().contains("/customresourcedefinitions/")
+    }
+
     fn recovery(&self) -> &'static str {
         "recover"
     }
@@ -171,5 +177,15 @@ impl Scenario for Datasets {
 
 #[test]
 fn faults_in_a_migration() {
-    survives_at_every_write::<Datasets>(false);
+    sweep::<Datasets>(Part::Run, 4);
+}
+
+#[test]
+fn faults_in_undoing_a_failed_migration() {
+    sweep::<Datasets>(Part::Undoing, 1);
+}
+
+#[test]
+fn faults_in_the_undo_of_a_migration() {
+    sweep::<Datasets>(Part::WayBack, 1);
 }

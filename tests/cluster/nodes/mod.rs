@@ -2,6 +2,7 @@
 
 mod check;
 mod drain;
+mod faults;
 mod upgrade;
 
 use std::ops::Deref;

@@ -1,6 +1,7 @@
 //! `chartup.yaml`, and walks through versions.
 
 mod failures;
+mod faults;
 mod gates;
 mod order;
 mod walks;
