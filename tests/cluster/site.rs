@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use xtask::lab::{Helm, Lab, Options};
 use xtask::proxy::{Fault, Proxy, Request};
 
+use crate::charts::{owned_by, with};
+
 static LAB: LazyLock<Lab> =
     LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
 static NUMBER: AtomicUsize = AtomicUsize::new(100);
@@ -36,12 +38,17 @@ impl Site<'static> {
 
 impl<'a> Site<'a> {
     pub fn on(lab: &'a Lab) -> Self {
-        let namespace = format!("site{}", NUMBER.fetch_add(1, Ordering::SeqCst));
-        let site = Self { lab, group: format!("{namespace}.test"), dir: lab.dir().join(&namespace), namespace };
-        fs::create_dir(&site.dir).unwrap();
+        let site = Self::named(lab, &format!("site{}", NUMBER.fetch_add(1, Ordering::SeqCst)));
         site.request("POST", "/api/v1/namespaces", &json!({"metadata": {"name": site.namespace}}));
         site.until("the default account", || site.find("ServiceAccount/default").is_some());
         site
+    }
+
+    /// The site of a namespace that the cluster has already.
+    pub fn named(lab: &'a Lab, namespace: &str) -> Self {
+        let dir = lab.dir().join(namespace);
+        fs::create_dir(&dir).unwrap();
+        Self { lab, group: format!("{namespace}.test"), dir, namespace: namespace.into() }
     }
 
     pub fn localise(&self, text: &str) -> String {
@@ -116,7 +123,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = self.words(Command::new(env!("CARGO_BIN_EXE_chartup")), line);
+        let binary = std::env::var_os("CHARTUP_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_chartup").into());
+        let mut command = self.words(Command::new(std::path::absolute(binary).unwrap()), line);
         command
             .env_clear()
             .env("HOME", &self.dir)
@@ -266,6 +274,20 @@ impl<'a> Site<'a> {
         while !holds() {
             assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
             std::thread::sleep(Duration::from_millis(40));
+        }
+    }
+
+    /// Returns once the garbage collector has dealt with every object there is of the kind of `canary`.
+    pub fn await_collector(&self, canary: &Value) {
+        // That the first orphan goes shows that it watches the kind. The second then queues behind all the others.
+        for number in 0..2 {
+            let gone = with(
+                canary.clone(),
+                json!({"metadata": {"name": "gone", "uid": format!("{}-{number}", self.namespace)}}),
+            );
+            self.create(owned_by(canary.clone(), &gone));
+            let reference = format!("{}/{}", canary["kind"].as_str().unwrap(), name(canary));
+            self.until("the collector", || self.lab.api().request("GET", &self.path(&reference), None).0 == 404);
         }
     }
 
