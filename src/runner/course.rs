@@ -157,13 +157,13 @@ impl Run {
         let mut remains = lasting;
         remains.extend(failures.iter().map(|failure| failure.error.to_string()));
         remains.extend(self.operations.describe(self, plan).await);
-        if failures.is_empty() {
+        if let Some(ending) = ending.filter(|_| failures.is_empty()) {
             self.trim_histories(plan).await;
             let has_lost_data = !lost.is_empty();
             self.end_with(ending, lost).await;
             return Outcome { error: Some(error), remains, has_lost_data, ..Outcome::new(verdict) };
         }
-        if self.still_newest(plan).await.is_ok() {
+        if !failures.is_empty() && self.still_newest(plan).await.is_ok() {
             self.tidy(plan, on_failure).await;
         }
         self.incomplete(plan, error, remains, "recover")

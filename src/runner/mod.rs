@@ -55,13 +55,13 @@ pub struct Undo {
     pub lasting: Vec<String>,
     /// The objects whose data has gone.
     pub lost: Vec<Target>,
-    /// How the run has ended once the plan is done.
-    pub ending: Ending,
+    /// How the run has ended once the plan is done. `None` leaves it for `recover` to look at again.
+    pub ending: Option<Ending>,
 }
 
 impl Undo {
     pub fn new(plan: Plan) -> Self {
-        Self { plan, on_failure: Vec::new(), lasting: Vec::new(), lost: Vec::new(), ending: Ending::Undone }
+        Self { plan, on_failure: Vec::new(), lasting: Vec::new(), lost: Vec::new(), ending: Some(Ending::Undone) }
     }
 }
 

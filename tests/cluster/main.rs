@@ -17,6 +17,8 @@ mod locking;
 mod migration;
 mod nodes;
 mod plans;
+mod policies;
+mod recovery;
 mod reference;
 mod samples;
 mod site;

@@ -38,7 +38,7 @@ pub async fn after_failure(run: &Run, forward: &Plan) -> Undo {
     let ledger = if upgrades(forward) { within_limit(Ledger::read(&run.view)).await } else { Read::Absent };
     if matches!(ledger, Read::Absent) && is_overtaken(run, forward).await {
         run.emit(Event::Warning("a later run has finished this upgrade".into()));
-        return Undo { ending: Ending::Overtaken, ..undo };
+        return Undo { ending: Some(Ending::Overtaken), ..undo };
     }
     let journal = run.journal.progress().clone();
     let mut states = states(forward, &journal);
@@ -67,7 +67,7 @@ pub async fn after_failure(run: &Run, forward: &Plan) -> Undo {
         begun().any(|(step, _)| matches!(step, NodeStep::AwaitNodes { .. } | NodeStep::AwaitHealth { .. }));
     if has_awaited || states.iter().any(is_doubtful) {
         undo.lasting.push("an upgraded node is not rolled back; a second run skips the nodes that are done".into());
-        undo.ending = Ending::Failed;
+        undo.ending = Some(Ending::Failed);
     }
     undo
 }

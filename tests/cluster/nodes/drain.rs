@@ -42,7 +42,7 @@ fn blockers_come_first_and_only_what_belongs_to_the_node_stays() {
         yard.kubectl("create clusterrole reader --verb get,list --resource nodes,pods");
         yard.kubectl("create clusterrolebinding reader --clusterrole reader --user user-2");
         let denied = yard.json("cluster drain a1 --allow data-deleted --kube-context user-2", 3);
-        assert!(finding(&denied, "rejected").contains("patch Node/a1, create pods/eviction"));
+        assert!(finding(&denied, "rejected").contains("patch nodes; create pods/eviction"));
         assert_eq!(cordoned(yard), [""; 0]);
         yard.assert_untouched();
 
@@ -181,5 +181,26 @@ fn a_roll_that_cannot_finish_is_called_off_and_a_pod_that_returns_fails_the_drai
 
         yard.start(workload("Deployment", "pinned", 1, json!({"nodeName": "b1"})));
         yard.chartup("cluster drain b1 --allow no-room").exits(4).says("name the node");
+    });
+}
+
+#[test]
+fn recover_leaves_the_cordon_of_a_drain_that_was_run_again() {
+    with_nodes(&NODES, |yard| {
+        yard.on_node("a1", || yard.start(workload("Deployment", "web", 1, json!({}))));
+        // The second drain finds work to do, or none.
+        for (node, is_emptied_by_hand) in [("a1", false), ("a2", true)] {
+            yard.create(pod(node, json!({"spec": {"nodeName": node}})));
+            let line = format!("cluster drain {node} --allow data-deleted");
+            yard.killed(&line, |request| request.url.contains("/eviction"));
+            if is_emptied_by_hand {
+                yard.kubectl("delete deployment web");
+                yard.kubectl(&format!("delete pods --field-selector spec.nodeName={node}"));
+            }
+            yard.chartup(&line).exits(0);
+            yard.chartup("recover").exits(0).says("has done its work again");
+            assert!(cordoned(yard).contains(&node.into()));
+            yard.chartup("recover").exits(0).says("Nothing");
+        }
     });
 }

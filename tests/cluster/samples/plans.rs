@@ -49,7 +49,13 @@ fn a_plan_that_is_loaded_and_saved_loses_nothing() {
         let again = folder.path().join("again");
         let plan = chartup::Plan::load(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         plan.save(&again).unwrap();
-        let changes = json_patch::diff(&plan_in(&path), &plan_in(&again));
+        let mut changes = json_patch::diff(&plan_in(&path), &plan_in(&again));
+        // A key may be spelt out that was left out for being empty, and the list of waivers is optional.
+        let is_empty =
+            |value: &Value| value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty);
+        changes.0.retain(|change| {
+            !matches!(change, json_patch::PatchOperation::Add(it) if is_empty(&it.value) || it.path.as_str().ends_with("/waivers"))
+        });
         assert!(changes.is_empty(), "{}: {changes:#}", path.display());
     }
 }

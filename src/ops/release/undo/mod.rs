@@ -29,7 +29,10 @@ pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewOb
         Err(error) => (Damage::default(), Some(run.hide(error))),
     };
     let mut undo = reverse(&Past::failed(run, forward, &journal, reason), &revised, damage, &discovery, order);
-    undo.lasting.extend(doubt.map(|why| format!("cannot tell what else has become of the objects: {why}")));
+    if let Some(why) = doubt {
+        undo.lasting.push(format!("cannot tell what else has become of the objects: {why}"));
+        undo.ending = None;
+    }
     Ok(undo)
 }
 
