@@ -1,5 +1,6 @@
 //! The flags that `execute` and `plan` share, and how they combine with `chartup.yaml`.
 
+use crate::object::ObjectRef;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -46,7 +47,10 @@ pub struct UpgradeArgs {
     /// Rewrite stored custom resources in the new storage version, so that a CRD can drop an old one
     #[arg(long)]
     migrate_storage: bool,
-    /// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
+    /// Let the chart draw this Secret's generated passwords, keys and certificates anew
+#[arg(long, value_name = "KIND/NAME")]
+regenerate: Vec<ObjectRef>,
+/// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
     #[arg(long)]
     take_ownership: bool,
     /// What workloads and nodes that are failing already mean for the run [default: relaxed]
@@ -153,7 +157,7 @@ impl UpgradeArgs {
         self.values.are_given()
             || [&source.repo, &source.version, &source.username].iter().any(|given| given.is_some())
             || !(carried.unset.is_empty()
-                && carried.rename_value.is_empty()
+                && carried.rename_value.is_empty() && self.regenerate.is_empty()
                 && self.change.options(false).recreate.is_empty())
             || carried.reset_values
     }
@@ -228,7 +232,8 @@ impl UpgradeArgs {
         self.change.apply(options, session.global.show_secrets);
         options.crd_policy =
             if self.skip_crds { CrdPolicy::None } else { self.crd_policy.unwrap_or(options.crd_policy) };
-        options.migrate_storage |= self.migrate_storage;
+        options.regenerate.extend(self.regenerate.iter().cloned());
+options.migrate_storage |= self.migrate_storage;
         options.health_gate = self.health_gate.unwrap_or(options.health_gate);
         options.waivers.extend(self.waivers().iter().cloned());
         options.for_review = for_review;

@@ -1,9 +1,21 @@
-//! How objects depend on each other: what owns what, and which Services serve which webhooks.
+//! What else a change touches: what owns, mounts, reads, selects, serves and scales what.
+//!
+//! A [`Graph`] is pure, over any set of objects, live or planned. The functions that take a view extend it outwards from what
+//! a plan touches, and say what they could not read.
 
+mod claims;
+mod edges;
+pub mod mounts;
+mod neighbours;
 mod order;
 mod owners;
+mod releases;
 mod serves;
 
+pub use claims::{Set, claims_of, makes_claims};
+pub use edges::{Graph, can_be_needed, pod_references, reads_key, scale_target};
+pub use neighbours::{Neighbours, dependents};
 pub use order::owners_first;
-pub use owners::{Children, Doomed, DoomedClaims, children, doomed_claims};
+pub use owners::{Children, Descendants, Doomed, children, doomed_claims, doomed_among};
+pub use releases::{Interest, interests};
 pub use serves::{CallingWebhooks, services_selecting, webhooks_calling};

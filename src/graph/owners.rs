@@ -53,34 +53,46 @@ pub async fn children(
 }
 
 #[derive(Default)]
-pub struct DoomedClaims<'a> {
-    /// The metadata of each, with the doomed object that it descends from.
+pub struct Descendants<'a> {
+    /// Each with the doomed object that it descends from.
     pub found: Vec<(Value, &'a ObjectId)>,
-    /// Claims with an owner that cannot be read, and so may descend from one.
+    /// Those with an owner that cannot be read, which so may descend from one.
     pub unknown: Vec<(ObjectId, Error)>,
 }
 
-/// The claims that the garbage collector would delete.
-pub async fn doomed_claims<'a>(
+/// The metadata of the claims that the garbage collector would delete.
+pub async fn doomed_claims<'a>(view: &View, discovery: &Discovery, doomed: &'a Doomed<'_>) -> ApiResult<Descendants<'a>> {
+    // An ephemeral volume is meant to go with its pod, after which it is named.
+    let is_ephemeral = |claim: &Value, owner: &Value| owner.kind() == "Pod" && owner["controller"] == true && claim.name().starts_with(owner.text("/name"));
+    let is_lasting = |claim: &Value| claim.owners().iter().any(|owner| !is_ephemeral(claim, owner));
+    doomed_among(view, discovery, doomed, Listing::of(&Resource::claims()).metadata_only(), is_lasting).await
+}
+
+/// The objects of one kind that the garbage collector would delete, of those that are wanted.
+pub async fn doomed_among<'a>(
     view: &View,
     discovery: &Discovery,
     doomed: &'a Doomed<'_>,
-) -> ApiResult<DoomedClaims<'a>> {
-    // An ephemeral volume is meant to go with its pod.
-    let is_owned = |claim: &Value| claim.owners().iter().any(|owner| owner.kind() != "Pod");
-    let namespaces: BTreeSet<_> = doomed.values().map(|id| id.namespace.as_str()).collect();
-    let mut claims = DoomedClaims::default();
-    for namespace in if namespaces.contains("") { BTreeSet::from([""]) } else { namespaces } {
-        let listing = Listing::of(&Resource::claims()).within(namespace).metadata_only();
-        for claim in view.list_where(&listing, is_owned).await? {
-            match doomed_ancestor(view, discovery, &claim, doomed).await {
-                Read::Known(ancestor) => claims.found.push((claim, ancestor)),
+    listing: Listing,
+    is_wanted: impl Fn(&Value) -> bool,
+) -> ApiResult<Descendants<'a>> {
+    let mut namespaces: BTreeSet<_> = doomed.values().map(|id| id.namespace.as_str()).collect();
+    // Only an owner of cluster scope can have children there, or in any namespace.
+    if namespaces.contains("") || !listing.resource.namespaced {
+        namespaces.retain(|namespace| namespace.is_empty());
+    }
+    let mut all = Descendants::default();
+    for namespace in namespaces {
+        let is_candidate = |object: &Value| !object.owners().is_empty() && is_wanted(object);
+        for object in view.list_where(&listing.clone().within(namespace), is_candidate).await? {
+            match doomed_ancestor(view, discovery, &object, doomed).await {
+                Read::Known(ancestor) => all.found.push((object, ancestor)),
                 Read::Absent => {}
-                Read::Unknown(why) => claims.unknown.push((ObjectId::of(&claim), why)),
+                Read::Unknown(why) => all.unknown.push((ObjectId::of(&object), why)),
             }
         }
     }
-    Ok(claims)
+    Ok(all)
 }
 
 /// An object is collected once all of its owners have gone.

@@ -1,5 +1,6 @@
 //! From a manifest's text to objects with addresses.
 
+use helmchart::render::Hook;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -131,4 +132,15 @@ pub fn crd_names(record: &Record) -> BTreeSet<String> {
         names.extend(objects.filter(|object| ObjectId::of(object).is_crd()).map(|crd| crd.name().to_owned()));
     }
     names
+}
+
+
+pub fn is_test(hook: &Hook) -> bool {
+    hook.events.iter().all(|event| event == "test")
+}
+
+/// The objects of the hooks, tests aside, and then those of the manifest, as one text.
+pub fn with_hooks(manifest: &str, hooks: &[Hook]) -> String {
+    let hooks = hooks.iter().filter(|hook| !is_test(hook));
+    hooks.map(|hook| format!("---\n# Source: {}\n{}\n", hook.path, hook.manifest)).chain([format!("---\n{manifest}")]).collect()
 }

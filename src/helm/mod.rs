@@ -3,10 +3,12 @@
 mod history;
 pub mod lock;
 pub mod manifest;
+mod pairing;
 mod record;
 mod store;
 
 pub use history::{History, Revision};
+pub use pairing::pairs;
 pub use record::{HookRun, Record, Status};
 use serde_json::Value;
 pub use store::{Driver, MAX_RECORD_BYTES};

@@ -182,7 +182,16 @@ impl Record {
         }
     }
 
-    pub fn crd_names(&self) -> impl Iterator<Item = &str> {
+    pub fn set_post_rendered(&mut self, is: bool) {
+set(&mut self.body, &["chartup", "post_rendered"], is);
+}
+
+/// `None` if the record does not tell, as Helm's do not.
+pub fn was_post_rendered(&self) -> Option<bool> {
+self.body["chartup"]["post_rendered"].as_bool()
+}
+
+pub fn crd_names(&self) -> impl Iterator<Item = &str> {
         self.body.items("/chartup/crds").iter().filter_map(Value::as_str)
     }
 
@@ -206,16 +215,22 @@ impl Record {
         }
     }
 
-    pub fn hooks(&self) -> Result<Vec<Hook>> {
+    /// The objects of its hooks, tests aside, and then of its manifest, as one text.
+pub fn documents(&self) -> Result<String> {
+Ok(super::manifest::with_hooks(self.manifest(), &self.hooks()?))
+}
+
+pub fn hooks(&self) -> Result<Vec<Hook>> {
         let hooks = self.body.items("/hooks").iter().map(Hook::deserialize);
         hooks.collect::<Result<_, _>>().map_err(|cause| {
             Error::new(format!("revision {} of the release has a hook that cannot be read: {cause}", self.revision()))
         })
     }
 
-    /// Whether it was once deployed in full. Helm marks failed revisions as superseded too, but keeps their story.
+    /// Whether it was once deployed in full. Helm marks failed and pending revisions as superseded too, but keeps their story.
     pub fn was_good(&self) -> bool {
-        let failed = self.description().contains("\" failed") || self.description().ends_with("underway");
+        let story = self.description();
+let failed = story.contains("\" failed") || story.ends_with("underway") || story == "Preparing upgrade";
         self.status() == Status::Deployed || (self.status() == Status::Superseded && !failed)
     }
 

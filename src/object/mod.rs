@@ -1,6 +1,8 @@
 //! Kubernetes objects as JSON, and pure functions over them.
 
+pub mod claim;
 pub mod diff;
+pub mod leaves;
 pub mod managed;
 pub mod merge;
 pub mod normalise;

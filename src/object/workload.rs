@@ -1,10 +1,10 @@
-//! Workloads: their pods, what those refer to, and their claims.
+//! Workloads: their pods and their claims.
 
-use std::collections::BTreeSet;
+
 
 use serde_json::Value;
 
-use super::{Fields, ObjectId};
+use super::Fields;
 
 /// Whether a StatefulSet that goes from one state to the other deletes the claims of the replicas that it loses.
 pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
@@ -36,30 +36,29 @@ pub fn pod_template_path(object: &Value) -> Option<&'static str> {
     }
 }
 
-/// The Secrets, ConfigMaps and claims that a workload's pods cannot start without.
-pub fn pod_references(workload: &Value) -> BTreeSet<ObjectId> {
-    fn visit(value: &Value, found: &mut Vec<(&'static str, String)>) {
-        const REFERENCES: [(&str, &str, &str); 8] = [
-            ("secret", "secretName", "Secret"),
-            ("secret", "name", "Secret"),
-            ("secretRef", "name", "Secret"),
-            ("secretKeyRef", "name", "Secret"),
-            ("configMap", "name", "ConfigMap"),
-            ("configMapRef", "name", "ConfigMap"),
-            ("configMapKeyRef", "name", "ConfigMap"),
-            ("persistentVolumeClaim", "claimName", "PersistentVolumeClaim"),
-        ];
-        let required = REFERENCES.iter().filter(|(key, ..)| value[key]["optional"] != true);
-        found.extend(required.filter_map(|(key, field, kind)| Some((*kind, value[key][field].as_str()?.to_owned()))));
-        value.entries("").map(|(_, child)| child).chain(value.items("")).for_each(|child| visit(child, found));
-    }
-    let mut found = Vec::new();
-    visit(pod_template_path(workload).map_or(&Value::Null, |path| workload.at(path)), &mut found);
-    let id = |(kind, name): (&str, String)| ObjectId {
-        kind: kind.into(),
-        group: String::new(),
-        namespace: workload.namespace().into(),
-        name,
-    };
-    found.into_iter().map(id).collect()
+
+
+
+/// The template of a workload's pods. A bare pod is its own.
+pub fn pod_template(object: &Value) -> Option<&Value> {
+    let is_pod = object.kind() == "Pod" && object.group().is_empty();
+    pod_template_path(object).map(|path| object.at(path)).or(is_pod.then_some(object))
+}
+
+/// Whether it is meant to have pods, now or on its schedule.
+pub fn wants_pods(workload: &Value) -> bool {
+    workload["spec"]["replicas"] != 0 && !workload.flag("/spec/suspend")
+}
+
+/// Whether some of its pods stay as they are when its template changes.
+pub fn keeps_old_pods(workload: &Value) -> bool {
+    workload.text("/spec/updateStrategy/type") == "OnDelete"
+        || workload.flag("/spec/paused")
+        || workload.int("/spec/updateStrategy/rollingUpdate/partition") > 0
+}
+
+/// An image's name without its registry and folders, and its tag.
+pub fn split_image(image: &str) -> (&str, &str) {
+    let last = image.split('@').next().and_then(|named| named.rsplit('/').next()).unwrap_or_default();
+    last.split_once(':').unwrap_or((last, ""))
 }

@@ -21,7 +21,7 @@ use crate::ops::release::undo::NewObjects;
 use crate::ops::release::{ChangeOptions, UpgradeRequest};
 use crate::plan::{Operation, Plan, Step};
 use crate::runner::{self, Operations, Outcome, Recovery, Run, RunOptions, Undo};
-use crate::steps::{apply, delete, hook, owners, record, rescue, revert, stop, storage, wait};
+use crate::steps::{apply, delete, detach, hook, owners, record, rescue, revert, stop, storage, wait};
 use crate::store::{PastRun, Store};
 use crate::{Error, Result};
 
@@ -110,7 +110,7 @@ async fn perform(run: &Run, plan: &Plan, step: &Step, repeated: bool) -> Result<
         Step::Hook(_) if !run.settings.hooks => Ok(()),
         Step::Wait { .. } if !run.settings.wait => Ok(()),
         Step::Apply(step) => return apply::apply(run, step, repeated).await.map(Some),
-        Step::Ensure(step) => return apply::again(run, &step.apply, repeated).await.map(Some),
+        Step::Ensure(step) => return apply::apply(run, &step.apply, repeated).await.map(Some),
         Step::Hook(step) => return hook::run_hook(run, step, repeated).await.map(Some),
         Step::Revert(step) => return revert::revert(run, step).await.map(Some),
         Step::Patch { target, patch, as_helm } => return apply::merge_patch(run, target, patch, *as_helm).await,
@@ -133,7 +133,7 @@ async fn perform(run: &Run, plan: &Plan, step: &Step, repeated: bool) -> Result<
         Step::MoveStorage { definition } => storage::move_storage(run, definition).await,
         Step::Rescue { definition } => rescue::rescue(run, definition).await,
         Step::Reparent { owners } => owners::reparent(run, owners).await,
-        Step::Detach { owners, except } => owners::detach_claims(run, owners, except).await,
+        Step::Detach { owners, except } => detach::detach(run, owners, except, plan.operation == Operation::Undo).await,
         Step::Wait { targets } => wait::until_ready(run, targets).await,
         Step::Release(step) => release::steps::perform(run, step).await,
         Step::Adopt(step) => adopt::steps::perform(run, step).await,

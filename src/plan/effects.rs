@@ -83,7 +83,12 @@ impl<'a> Effects<'a> {
         self.with(verbs, target, false)
     }
 
-    fn open_ended(self) -> Self {
+    /// It takes the owner off the claims of what it deletes.
+fn sparing_claims(self) -> Self {
+self.perhaps(&[Verb::Patch], &any(&Resource::claims()))
+}
+
+fn open_ended(self) -> Self {
         Self { is_open_ended: true, ..self }
     }
 
@@ -143,15 +148,16 @@ impl Step {
                     true => &[Delete, Apply],
                     false => &[Apply],
                 };
-                let own = Effects::on(&hook.target, verbs).carrying([&hook.object]).conduct(Conduct::Hook);
+                let own = Effects::on(&hook.target, verbs).sparing_claims().carrying([&hook.object]).conduct(Conduct::Hook);
                 hook.delete_on_failure.iter().fold(own, |effects, other| effects.perhaps(&[Delete], other))
             }
-            Self::Delete { target, .. } | Self::DeleteHook { target, .. } => Effects::on(target, &[Delete]),
+            Self::Delete { target, .. } => Effects::on(target, &[Delete]),
+Self::DeleteHook { target, .. } => Effects::on(target, &[Delete]).sparing_claims(),
             Self::Create { target, object } => {
                 Effects::on(target, &[Create]).perhaps(&[Patch, PatchStatus], target).carrying([object])
             }
             Self::Revert(revert) => Effects::on(&revert.target, &[Patch])
-                .perhaps(&[PatchStatus, Delete, Create], &revert.target)
+                .perhaps(&[PatchStatus, Delete, Create], &revert.target).sparing_claims()
                 .carrying([&revert.before])
                 .carrying(&revert.after),
             Self::Patch { target, .. } if target.id().holds_data() => {
@@ -162,7 +168,7 @@ impl Step {
                 .sure(&[Patch], &objects_of(definition)),
             Self::DropCrd { name } => Effects::on(&Target::crd(name), &[Delete]),
             Self::Reparent { .. } => none.open_ended(),
-            Self::Detach { .. } => none.perhaps(&[Patch], &any(&Resource::claims())).conduct(Conduct::GuardsData),
+            Self::Detach { .. } => none.open_ended().conduct(Conduct::GuardsData),
             Self::Wait { targets } => {
                 targets.iter().fold(none, |effects, target| effects.sure(&[Watch], target)).conduct(Conduct::Wait)
             }

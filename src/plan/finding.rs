@@ -59,15 +59,23 @@ pub enum Code {
     StillRendered,
     CrDefaulted,
     CrdSkipped,
+DataDetached,
+StillInUse,
+SecretRegenerated,
+AddressLost,
+SelectorUnmatched,
+PodRejected,
+DataVersionChange,
+FieldKept,
 }
 
 impl Code {
     fn severity(self) -> Severity {
         use Code::*;
         match self {
-            CrdSchemaChange | NotChecked => Severity::Note,
+            CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped => Severity::Warning,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => Severity::Warning,
             _ => Severity::Blocker,
         }
     }
@@ -147,9 +155,10 @@ impl Finding {
         Self::new(
             Code::DataDeleted,
             message,
-            "keep its replicas, or set that policy to Retain; --allow data-deleted deletes them",
+               "keep its replicas, or set that policy to Retain",
         )
         .about([set])
+        .or_waive("deletes them", &set.namespace)
     }
 
     pub(crate) fn about<T: ToString>(mut self, objects: impl IntoIterator<Item = T>) -> Self {
@@ -157,7 +166,27 @@ impl Finding {
         self
     }
 
-    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+    /// Ends the hint with the waiver for just its objects, and what that does. `namespace` needs no naming there.
+pub(crate) fn or_waive(self, effect: &str, namespace: &str) -> Self {
+let waiver = |object: &String| match object.split('/').collect::<Vec<_>>()[..] {
+[kind, within, name] if within == namespace => format!("{}={kind}/{name}", self.code),
+_ => format!("{}={object}", self.code),
+};
+let waivers = match self.objects.len() {
+1..=4 => self.objects.iter().map(waiver).collect::<Vec<_>>().join(","),
+_ => self.code.to_string(),
+};
+let hint = format!("{}; --allow {waivers} {effect}", self.hint);
+self.with_hint(hint)
+}
+
+pub(crate) fn still_in_use(id: &crate::object::ObjectId, users: &BTreeSet<crate::object::ObjectId>, fate: &str) -> Self {
+let verb = if users.len() == 1 { "needs" } else { "need" };
+let message = format!("{id} {fate}: {} still {verb} it", crate::base::text::some_of(users, 3));
+Self::new(Code::StillInUse, message, "delete it by hand once nothing needs it").about([id])
+}
+
+pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 

@@ -229,12 +229,12 @@ impl Plan {
         }
     }
 
-    /// For going back: the StatefulSets among the targets may be stuck on a pod of the revision that is given up.
+    /// The StatefulSets among the targets may be stuck on a pod of the revision that is given up.
     pub(crate) fn unstick(&mut self, targets: &[Target]) {
         let sets = targets.iter().filter(|target| target.id().is("apps", "StatefulSet"));
         self.stage(
             Phase::Work,
-            "Replace broken pods",
+            "Replace stuck pods",
             sets.map(|target| Step::Release(ReleaseStep::Unstick { target: target.clone() })),
         );
     }

@@ -127,7 +127,7 @@ impl Run {
     async fn may_commit(&self, plan: &Plan, mode: Mode) -> Result<()> {
         if mode == Mode::Strict && !self.has_begun(plan, Phase::Commit) {
             self.check_guarded(plan, Moment::AtTheEnd).await.map_err(|error| self.hide(error))?;
-            self.report_vanished(plan).await;
+            self.check_resources(plan).await.map_err(|error| self.hide(error))?;
         }
         self.still_newest(plan).await.map(drop)
     }

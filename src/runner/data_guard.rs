@@ -1,16 +1,17 @@
 //! Notices data that goes during a run by other hands than its own, which mostly are a hook's.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use serde_json::Value;
 
-use super::Run;
-use crate::base::text::{count, some_of};
-use crate::cluster::Target;
-use crate::crd::Crd;
+use super::{Objects, Run};
+use crate::base::text::some_of;
+use crate::cluster::{Resource, Target, View};
+use crate::graph::{self, Set};
+use crate::object::workload::claim_ordinal;
 use crate::object::{Fields, ObjectId};
-use crate::plan::{Code, Conduct, Finding, Plan, Severity, Step};
+use crate::plan::{Code, Finding, OnFailure, Plan, RecordAction, Severity, Step};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,30 @@ pub fn has_lasted(before: &Value, live: &Value) -> bool {
 
 pub fn is_unbound_claim(object: &Value) -> bool {
     object.kind() == "PersistentVolumeClaim" && object["status"]["phase"] == "Pending"
+}
+
+/// The claims that the releases' workloads have by now, beyond those that the plan guards, which may be days old.
+pub async fn further_claims(view: &View, plan: &Plan, state: &Objects) -> Result<HashMap<Target, Value>> {
+if plan.settings.on_failure == OnFailure::GoOn || plan.releases.iter().all(|it| it.action != RecordAction::Add) {
+return Ok(HashMap::new());
+}
+let applies = plan.steps().filter_map(Step::manifest).filter_map(|apply| Some((apply, state.get(&apply.target.id())?)));
+let (mut sets, mut ids) = (Vec::new(), BTreeSet::new());
+for (apply, live) in applies {
+sets.extend(graph::makes_claims(live).then(|| Set::new(live, &Vec::from_iter(apply.previous.iter().chain([&apply.object])))));
+ids.extend(graph::pod_references(live).into_iter().filter(ObjectId::holds_data));
+}
+let found = async {
+ids.extend(graph::claims_of(view, &sets).await?.iter().map(ObjectId::of));
+let known: HashSet<_> = plan.guarded.iter().map(Target::id).chain(plan.steps().flat_map(Step::written)).collect();
+let targets = ids.iter().filter(|id| !known.contains(id)).map(|id| Resource::claims().target(&id.namespace, &id.name));
+view.get_many(&targets.collect::<Vec<_>>()).await
+};
+match found.await {
+// The plan has said that it cannot see them.
+Err(error) if error.is_denied() => Ok(HashMap::new()),
+found => Ok(found?.into_values().map(|claim| (Resource::claims().target_of(&claim), claim)).collect()),
+}
 }
 
 impl Run {
@@ -50,7 +75,7 @@ impl Run {
             }
         }
         let (waived, lost): (Vec<_>, Vec<_>) =
-            lost.into_iter().partition(|id| self.waivers.permits(Code::DataDeleted, id));
+            lost.into_iter().partition(|id| self.may_lose(id));
         if !lost.is_empty() {
             let message = format!("the release would go on without its data: {} deleted during the run", were(&lost));
             return Err(Error::new(message).with_hint("if the chart means that, pass --allow data-deleted"));
@@ -62,7 +87,16 @@ impl Run {
         Ok(())
     }
 
-    /// Each as it was at the start. A claim that the run has given a volume counts from then on.
+    /// A waiver for a StatefulSet or a namespace covers the claims that go with it.
+pub(super) fn may_lose(&self, id: &ObjectId) -> bool {
+let permits = |id: &ObjectId| self.waivers.permits(Code::DataDeleted, id);
+let makes_it = |set: &Value| self.before.get(id).is_some_and(|claim| set.items("/spec/volumeClaimTemplates").iter().any(|it| claim_ordinal(set, it, claim).is_some()));
+permits(id)
+|| (!id.namespace.is_empty() && permits(&Resource::namespaces().target("", &id.namespace).id()))
+|| self.before.iter().any(|(owner, set)| owner.namespace == id.namespace && makes_it(set) && permits(owner))
+}
+
+/// Each as it was at the start. A claim that the run has given a volume counts from then on.
     fn guarded<'a>(&'a self, plan: &'a Plan) -> Vec<(&'a Target, &'a Value)> {
         let kept = plan.guarded.iter().filter_map(|target| Some((target, self.before.get(&target.id())?)));
         let rebound = plan.positioned_steps().filter_map(|(at, step)| {
@@ -79,39 +113,9 @@ impl Run {
         self.backup.resources_of(before.name()).is_some_and(|entry| entry.count == 0)
     }
 
-    /// Only a warning, since operators and people delete custom resources all the time.
-    pub async fn report_vanished(&self, plan: &Plan) {
-        if plan.backup_crds.is_empty() || !plan.steps().any(|step| step.effects().conduct == Conduct::Hook) {
-            return;
-        }
-        let own: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
-        let searches = plan.backup_crds.iter().map(|name| self.vanished_from(name));
-        let mut gone = Vec::new();
-        for result in join_all(searches).await {
-            match result {
-                Ok(ids) => gone.extend(ids.into_iter().filter(|id| !own.contains(id))),
-                Err(error) => self.report(Finding::not_checked("whether custom resources have gone", error)),
-            }
-        }
-        if !gone.is_empty() {
-            let message =
-                format!("{} went during the run: {}", count(gone.len(), "custom resource"), some_of(&gone, 3));
-            let hint = format!("the backup holds them: `chartup restore {} --dry-run`", self.id);
-            self.report(
-                Finding::new(Code::DataDeleted, message, hint)
-                    .at(Severity::Warning)
-                    .about(gone.iter().take(Finding::MOST_NAMED)),
-            );
-        }
-    }
 
-    async fn vanished_from(&self, crd: &str) -> Result<Vec<ObjectId>> {
-        let id = ObjectId::crd(crd);
-        let applied = self.journal.progress().objects().filter(|object| ObjectId::of(object) == id).last().cloned();
-        let Some(definition) = applied.as_ref().or(self.before.get(&id)) else { return Ok(Vec::new()) };
-        let (gone, doomed) = self.backup.vanished(&self.view, Crd(definition)).await?;
-        Ok(gone.iter().map(|(target, _)| target.id()).chain(doomed).collect())
-    }
+
+
 }
 
 fn were(ids: &[ObjectId]) -> String {

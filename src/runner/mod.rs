@@ -10,6 +10,7 @@ mod stages;
 mod start;
 mod state;
 mod trace;
+mod vanished;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Starts a run with its backup, or takes an earlier one up again.
 
+use std::borrow::Cow;
 use super::context::interrupted;
 use super::stages::Mode;
-use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, prepare};
+use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, prepare};
 use crate::cluster::Cluster;
 use crate::plan::{Code, Finding, Phase, Plan};
 use crate::store::{Backup, Journal, PastRun, Store};
@@ -17,10 +18,11 @@ pub async fn execute(
     if plan.is_blocked() {
         return Outcome::blocked(Vec::new());
     }
-    let mut run = match start(cluster, plan, options, operations).await {
-        Ok(run) => run,
-        Err(outcome) => return *outcome,
-    };
+    let (mut run, plan) = match start(cluster, plan, options, operations).await {
+Ok(started) => started,
+Err(outcome) => return *outcome,
+};
+let plan = &*plan;
     let outcome = match run.phase(plan, Phase::Prepare, Mode::Strict).await.into_iter().next() {
         Some(failure) => Outcome::error(failure.error),
         None => run.locked(plan, None).await,
@@ -60,20 +62,25 @@ pub async fn take_over(
     }
 }
 
-async fn start(
-    cluster: &Cluster,
-    plan: &Plan,
+/// Gives the run, and its plan with all that is to be guarded.
+async fn start<'a>(cluster: &Cluster, plan: &'a Plan,
     options: &RunOptions,
     operations: &'static dyn Operations,
-) -> Result<Run, Box<Outcome>> {
+) -> Result<(Run, Cow<'a, Plan>), Box<Outcome>> {
     let view = &cluster.view();
-    let (identity, state) =
+    let (identity, mut state) =
         futures::try_join!(view.identity(), prepare::observe(view, plan)).map_err(Outcome::error)?;
     let outdated = plan.elsewhere(&identity).map_or_else(|| plan.outdated(&state), |it| vec![it]);
     if !outdated.is_empty() {
         return Err(Outcome::blocked(outdated).into());
     }
-    let unusable = |error: Error| match error.hint() {
+    let mut guarding = Cow::Borrowed(plan);
+for (target, claim) in data_guard::further_claims(view, plan, &state).await.map_err(Outcome::error)? {
+state.insert(target.id(), claim);
+guarding.to_mut().guarded.push(target);
+}
+let plan = &*guarding;
+let unusable = |error: Error| match error.hint() {
         Some(_) => error,
         None => error.with_hint("free some space, or choose a folder that can be written with --backup-dir"),
     };
@@ -97,7 +104,7 @@ async fn start(
     let detail = written.as_ref().map(|(backup, _)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
     let (backup, journal) = written.inspect_err(|_| drop(Store::delete(&folder)))?;
-    Ok(Run::new(cluster, plan, options, operations, backup, journal, state))
+    Ok((Run::new(cluster, plan, options, operations, backup, journal, state), guarding))
 }
 
 impl Run {

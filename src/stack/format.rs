@@ -43,7 +43,8 @@ pub(super) struct StoredUpgrade {
     options: ChangeOptions,
     rename: Vec<(String, String)>,
     refuses_jumps: bool,
-    skips_regenerated: bool,
+    #[serde(rename = "skips_regenerated")]
+skips_restart: bool,
     values: Values,
     install: bool,
     create_namespace: bool,
@@ -66,12 +67,12 @@ fn read_chart<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Chart>, 
 }
 
 impl From<Upgrade> for StoredUpgrade {
-    fn from(Upgrade { chart, values, request, refuses_jumps, skips_regenerated }: Upgrade) -> Self {
+    fn from(Upgrade { chart, values, request, refuses_jumps, skips_restart }: Upgrade) -> Self {
         Self {
             chart,
             values,
             refuses_jumps,
-            skips_regenerated,
+            skips_restart,
             options: request.options,
             rename: request.rename,
             install: request.install,
@@ -110,7 +111,7 @@ impl From<StoredUpgrade> for Upgrade {
             overrides: Default::default(),
             on_event: Arc::new(drop),
         };
-        let StoredUpgrade { chart, values, refuses_jumps, skips_regenerated, .. } = it;
-        Self { chart, values, request, refuses_jumps, skips_regenerated }
+        let StoredUpgrade { chart, values, refuses_jumps, skips_restart, .. } = it;
+        Self { chart, values, request, refuses_jumps, skips_restart }
     }
 }

@@ -155,7 +155,7 @@ async fn prepare(view: &View, member: &Member) -> Result<Prepared> {
             let rename = due(&request.rename, step, |rename| walk::step_of_rename(rename, &defaults))?;
             let unset = due(&request.unset, step, |key| walk::step_of_unset(key, &defaults))?;
             let request = UpgradeRequest { rename, unset, ..request.clone() };
-            Ok(Upgrade { chart, values: values.clone(), request, refuses_jumps, skips_regenerated: may_skip })
+            Ok(Upgrade { chart, values: values.clone(), request, refuses_jumps, skips_restart: may_skip })
         };
         charts.iter().cloned().enumerate().map(upgrade).collect()
     });

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::cluster::View;
-use crate::ops::release::{ReleaseState, UpgradeRequest, only_regenerates, plan_from};
+use crate::ops::release::{ReleaseState, UpgradeRequest, only_restarts, plan_from};
 use crate::plan::{Code, Plan, Severity};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,8 +20,8 @@ pub struct Upgrade {
     pub request: UpgradeRequest,
     /// More than one minor step is a blocker.
     pub refuses_jumps: bool,
-    /// Made-up certificates and passwords alone are no reason for a revision.
-    pub skips_regenerated: bool,
+    /// A restart that the chart asks for at each render is no reason for a revision.
+    pub skips_restart: bool,
 }
 
 impl Upgrade {
@@ -29,9 +29,9 @@ impl Upgrade {
         let overrides = Overrides { below: vec![Layer::Values(self.values.clone())], ..Default::default() };
         let request = UpgradeRequest { release: state.release().clone(), overrides, ..self.request.clone() };
         let mut plan = plan_from(view, &request, state, self.chart.clone()).await?;
-        if self.skips_regenerated
+        if self.skips_restart
             && plan.has_changes()
-            && only_regenerates(view, &request, state, self.chart.clone(), &plan).await?
+            && only_restarts(view, &request, state, self.chart.clone(), &plan).await?
         {
             plan.preview.unchanged += std::mem::take(&mut plan.preview.changes).len();
             (plan.preview.record_changes, plan.stages, plan.expectations) = (false, Vec::new(), Vec::new());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{crd, delete, edit};
+use super::{crd, delete, displaced, edit};
 use crate::cluster::{Absent, ApiResult, Patch, Target};
 use crate::crd::Crd;
 use crate::crd::diff::diff;
@@ -21,33 +21,25 @@ const SCRATCH_MANAGER: &str = "chartup-probe";
 const WEBHOOK_START: Duration = Duration::from_secs(90);
 
 pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
-    // What was read at the start is still good, unless a hook has taken its time since.
-    let is_fresh = !step.recreate && !run.is_taken_over && run.notes().hook_runs.is_empty();
-    apply_from(run, step, is_fresh, repeated).await
+let (id, before) = (step.target.id(), run.before.get(&step.target.id()));
+if let Some(before) = before.filter(|_| step.recreate) {
+delete::for_recreation(run, &step.target, before.uid()).await?;
 }
-
-/// For an object that is known to have changed since the start.
-pub async fn again(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
-    apply_from(run, step, false, repeated).await
-}
-
-async fn apply_from(run: &Run, step: &Apply, is_fresh: bool, repeated: bool) -> Result<Value> {
-    let before = run.before.get(&step.target.id());
-    if let Some(before) = before.filter(|_| step.recreate) {
-        delete::for_recreation(run, &step.target, before.uid()).await?;
-    }
-    let known = before.filter(|before| is_fresh && before.api_version() == step.object.api_version());
+let seen = run.notes().seen.remove(&id).filter(|seen| !step.recreate && seen.api_version() == step.object.api_version());
     let down = std::sync::Mutex::new(None);
     let attempt = || async {
-        let converged = match known {
-            Some(known) => converge(run, step, Some(known.clone())).await,
-            None => match run.view.get(&step.target).await {
-                Ok(live) => {
-                    converge(run, step, live.map(|live| still_ours(run, step, live, repeated)).transpose()?).await
-                }
-                Err(error) => Err(error),
-            },
-        };
+        let live = if seen.is_some() { Ok(seen.clone()) } else { run.view.get(&step.target).await };
+let converged = match live {
+Ok(Some(live)) => {
+let live = still_ours(run, step, live, repeated)?;
+if before != Some(&live) {
+displaced::keep(run, &live, Some(&preview(&live, &step.previous, &step.object)))?;
+}
+converge(run, step, Some(live)).await
+}
+Ok(None) => converge(run, step, None).await,
+Err(error) => Err(error),
+};
         match converged {
             Err(error) if error.is_webhook_down() => {
                 run.emit(Event::Waiting(vec![format!("{}: its webhook does not answer", step.target)]));

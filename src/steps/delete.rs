@@ -1,5 +1,6 @@
 //! Deletes objects, after a last look at each.
 
+use super::{detach, displaced};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -20,7 +21,10 @@ pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option
         _ if uid.is_some_and(|uid| uid != live.uid()) => "somebody has made it anew",
         Some(owner) if !owner.owns(&live) => "it is no longer this release's",
         Some(_) if is_kept(&live) => "it is marked `helm.sh/resource-policy: keep`",
-        _ => return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?),
+        _ => {
+displaced::keep(run, &live, None)?;
+return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?);
+}
     };
     run.report(Finding::new(Code::ObjectKept, format!("{target} stays: {why_kept}"), "").about([target]));
     Ok(())
@@ -29,6 +33,8 @@ pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option
 pub async fn delete_hook(run: &Run, target: &Target, spare_failed: bool) -> Result<()> {
     match run.view.get(target).await? {
         Some(live) if !(spare_failed && matches!(completion(&live), Readiness::Failed(_))) => {
+displaced::keep(run, &live, None)?;
+detach::claims_of(run, &live).await?;
             run.writer().delete(target, live.uid(), Propagation::Background).await?;
             until_gone(run, target, live.uid()).await
         }
@@ -38,7 +44,10 @@ pub async fn delete_hook(run: &Run, target: &Target, spare_failed: bool) -> Resu
 
 /// A StatefulSet leaves its pods and their volumes for its successor, and a custom resource whatever it owns.
 pub async fn for_recreation(run: &Run, target: &Target, uid: &str) -> Result<()> {
-    let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
+    if let Some(live) = run.view.get(target).await?.filter(|live| live.uid() == uid) {
+displaced::keep(run, &live, None)?;
+}
+let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
     let propagation = if keeps_children { Propagation::Orphan } else { Propagation::Background };
     run.writer().delete(target, uid, propagation).await?;
     until_gone(run, target, uid).await

@@ -3,7 +3,9 @@
 pub mod apply;
 mod crd;
 pub mod delete;
+pub mod detach;
 mod diagnose;
+mod displaced;
 pub mod hook;
 pub mod owners;
 pub mod record;

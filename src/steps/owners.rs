@@ -6,10 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::edit;
-use crate::cluster::{CONCURRENCY, Resource, Target};
+use crate::cluster::{CONCURRENCY, Target};
 use crate::object::managed::CHARTUP;
 use crate::object::{Fields, ObjectId, set, take};
-use crate::plan::{Code, Finding, Severity};
+use crate::plan::{Code, Finding};
 use crate::runner::Run;
 use crate::{Result, graph};
 
@@ -94,36 +94,4 @@ pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
     Ok(())
 }
 
-/// An operator may have made claims for an object that is now undone, and they may hold data already.
-pub async fn detach_claims(run: &Run, owners: &[Target], except: &[Target]) -> Result<()> {
-    let (live, discovery) = (run.view.get_many(owners).await?, run.discovery(|_| true).await?);
-    let doomed = live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect();
-    let claims = match graph::doomed_claims(&run.view, &discovery, &doomed).await {
-        Err(error) if error.is_denied() => {
-            run.report(Finding::not_checked("whether the deleted objects own claims", error));
-            return Ok(());
-        }
-        claims => claims?,
-    };
-    for (claim, why) in claims.unknown {
-        run.report(
-            Finding::not_checked(format!("whether {claim} goes with the deleted objects"), why)
-                .at(Severity::Warning)
-                .about([claim]),
-        );
-    }
-    for (claim, owner) in claims.found {
-        let target = Resource::core(claim.kind()).target_of(&claim);
-        if !except.contains(&target) {
-            edit(run, &run.writer().as_manager(CHARTUP), (&target, ""), None, |live| {
-                drop(take(live, &["metadata", "ownerReferences"]))
-            })
-            .await?;
-            let message = format!("{target} stays without its owner {owner}: it may hold data by now");
-            run.report(
-                Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([target]),
-            );
-        }
-    }
-    Ok(())
-}
+

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{crd, delete, edit, owners};
+use super::{crd, delete, detach, displaced, edit, owners};
 use crate::cluster::{ApiResult, ErrorKind, Target};
 use crate::object::managed::{self, CHARTUP, HELM};
 use crate::object::merge::{Winner, three_way};
-use crate::object::{Fields, intent, is_built_in, set, take, without_server_metadata};
+use crate::object::{Fields, claim, intent, is_built_in, set, take, without_server_metadata};
 use crate::plan::{Code, Finding, Reversed, Revert};
 use crate::runner::Run;
 use crate::{Error, Result};
@@ -159,7 +159,14 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
     if wanted.owners() != live.owners() {
         owners::resolve(run, &mut wanted).await?;
     }
-    let put_back = |live: &mut Value| {
+    if claim::is_claim(&live) {
+claim::keep_binding(&mut wanted, &live, &live);
+if claim::keep_size(&mut wanted, &live) {
+let message = format!("{target} keeps its size of {}: a claim cannot shrink", live.text(claim::SIZE));
+run.report(Finding::new(Code::NotRestored, message, "").about([target]));
+}
+}
+let put_back = |live: &mut Value| {
         let present = intent(live);
         let base =
             after.as_ref().filter(|after| after.uid() == live.uid()).map(intent).unwrap_or_else(|| present.clone());
@@ -172,8 +179,10 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
         }
         *live = merged;
     };
-    let id = target.id();
-    let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
+    let (id, mut result) = (target.id(), live.clone());
+put_back(&mut result);
+displaced::keep(run, &live, Some(&result))?;
+let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
         Ok(Some(written)) => written,
         Ok(None) => return Ok(create(run, target, before).await?.0),
         Err(error)
@@ -200,7 +209,10 @@ async fn recreate(run: &Run, step: &Revert, live: &Value) -> Result<Value> {
     {
         return Err(Error::from(error).context("it could be deleted, but not recreated"));
     }
-    delete::for_recreation(run, &step.target, live.uid()).await?;
+    if !step.target.id().is("apps", "StatefulSet") && is_built_in(live.group()) {
+detach::claims_of(run, live).await?;
+}
+delete::for_recreation(run, &step.target, live.uid()).await?;
     Ok(create(run, &step.target, &step.before).await?.0)
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::ready::{Readiness, is_workload, readiness};
-use crate::object::{Fields, is_built_in, split_api_version};
+use crate::object::{Fields, ObjectId, is_built_in, split_api_version};
 use crate::plan::{Action, Change, Effect, Finding, Operation, Plan, Rebind, Reversed, Revert, Step, Verb};
 use crate::runner::{Objects, Run};
 use crate::store::Progress;
@@ -48,6 +48,9 @@ pub struct Damage {
     pub rebinds: Vec<Rebind>,
     /// Objects that have gone with their data, each with what the user must know.
     pub losses: Vec<(Target, String)>,
+/// Objects that others need by now, just as the run has left them.
+pub spared: Vec<ObjectId>,
+pub findings: Vec<Finding>,
 }
 
 /// What a step of the way back shows in the preview.
@@ -134,7 +137,7 @@ impl UndoSteps {
             .filter_map(Step::target)
             .map(|target| target.id())
             .chain(rebound)
-            .chain(damage.losses.iter().map(|(target, _)| target.id()))
+            .chain(damage.losses.iter().map(|(target, _)| target.id())).chain(damage.spared.iter().cloned())
             .collect();
         for (id, touched) in all.iter().filter(|(id, _)| !covered.contains(id)) {
             match past.before.get(id) {

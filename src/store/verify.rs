@@ -8,13 +8,16 @@ use helmchart::yaml::{self, Numbers};
 use super::backup::damaged;
 use super::run::PLAN_FILE;
 use super::{Backup, PastRun, Role, index, journal};
+use serde_json::Value;
 use crate::base::files;
+use crate::base::text::random_suffix;
 use crate::plan::Plan;
 use crate::{Error, Result};
 
 /// As `sha256sum` writes it. It lists the files that the index does not, once the run has ended.
 pub(super) const CHECKSUMS: &str = "SHA256SUMS";
 const RESCUED: &str = "rescued-";
+const DISPLACED: &str = "displaced";
 
 impl Backup {
     /// A new folder for objects that are saved during the run.
@@ -22,11 +25,20 @@ impl Backup {
         self.folder.join(format!("{RESCUED}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")))
     }
 
-    pub fn verify_run(&self) -> Result<()> {
+    /// Saves objects that are about to be overwritten or deleted, and gives their file.
+pub fn keep_displaced(&self, objects: &[Value]) -> Result<PathBuf> {
+let name = format!("{}-{}.yaml", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_suffix(6));
+let (folder, text) = (self.folder.join(DISPLACED), objects.iter().flat_map(|it| ["---\n".into(), yaml::to_string(it)]));
+files::create_folder(&folder)?;
+files::write_whole(&folder.join(&name), text.collect::<String>().as_bytes())?;
+files::sync_folder(&self.folder).map(|()| folder.join(name))
+}
+
+pub fn verify_run(&self) -> Result<()> {
         self.verify()?;
         self.verify_checksums()?;
         // A run that has not ended has no checksums, so its files are read as well.
-        for path in rescued(&self.folder)?.iter().map(|path| self.folder.join(path)) {
+        for path in saved_meanwhile(&self.folder)?.iter().map(|path| self.folder.join(path)) {
             yaml::parse_all(&read(&path)?, Numbers::Exact)
                 .map_err(|cause| damaged(&path, format!("line {}", cause.line)))?;
         }
@@ -65,7 +77,7 @@ pub(super) fn write_checksums(folder: &Path) -> Result<()> {
 }
 
 fn checksums(folder: &Path) -> Result<String> {
-    let paths = [index::FILE, PLAN_FILE, journal::FILE].map(PathBuf::from).into_iter().chain(rescued(folder)?);
+    let paths = [index::FILE, PLAN_FILE, journal::FILE].map(PathBuf::from).into_iter().chain(saved_meanwhile(folder)?);
     paths.map(|path| Ok(format!("{}  {}\n", files::sha256(&read(&folder.join(&path))?), path.display()))).collect()
 }
 
@@ -75,13 +87,21 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// The files of rescued objects, from the run's folder.
 pub(super) fn rescued(folder: &Path) -> Result<Vec<PathBuf>> {
+yaml_files(folder, |name| name.starts_with(RESCUED).then(|| Path::new(name).join(Role::CustomResources.folder())))
+}
+
+fn saved_meanwhile(folder: &Path) -> Result<Vec<PathBuf>> {
+Ok([rescued(folder)?, yaml_files(folder, |name| (name == DISPLACED).then(|| name.into()))?].concat())
+}
+
+/// `within` gives, for an entry of the run's folder, the folder to look into.
+fn yaml_files(folder: &Path, within: impl Fn(&str) -> Option<PathBuf>) -> Result<Vec<PathBuf>> {
     let names = |path: PathBuf| {
         let names = std::fs::read_dir(&path).and_then(|entries| entries.map(|it| Ok(it?.file_name())).collect());
         names.map_err(|cause| Error::file("read", &path, cause))
     };
     let (mut found, all): (_, Vec<_>) = (Vec::new(), names(folder.into())?);
-    for name in all.iter().filter(|name| name.to_string_lossy().starts_with(RESCUED)) {
-        let inner = Path::new(name).join(Role::CustomResources.folder());
+    for inner in all.iter().filter_map(|name| within(&name.to_string_lossy())) {
         found.extend(names(folder.join(&inner))?.iter().map(|name| inner.join(name)));
     }
     found.retain(|path| path.extension().is_some_and(|ending| ending == "yaml"));

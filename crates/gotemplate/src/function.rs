@@ -1,6 +1,6 @@
 //! The Go signatures of functions and methods.
 
-use crate::{Context, Error, Value};
+use crate::{Context, DrawKind, Error, Value};
 
 /// A parameter's Go type. The engine refuses arguments of other types, as Go does, before the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,8 @@ pub(crate) struct Function {
 
 pub(crate) enum Body {
     Pure(Pure),
+/// Its result differs from call to call.
+Drawing(DrawKind, Pure),
     Hosted(Box<Hosted>),
     /// `and` and `or`, which stop at the first argument of this truth.
     StopAt(bool),

@@ -13,6 +13,7 @@
 //! Values and engines are single-threaded; errors can be sent between threads.
 #![warn(missing_docs)]
 
+mod draws;
 mod engine;
 mod error;
 mod exec;
@@ -25,6 +26,7 @@ mod syntax;
 mod value;
 pub mod yaml;
 
+pub use draws::{Draw, DrawKind};
 pub use engine::{Compiled, Compiler, Engine};
 pub use error::{Error, ErrorKind, Location};
 pub use exec::Context;

@@ -66,7 +66,7 @@ pub(super) async fn plan(
     let facts = Facts { donor, receiver: &receiver, controllers: &controllers, title: &title };
 
     let mut plan = if request.has_chart {
-        let goal = goal(view, request, &receiver).await?;
+        let goal = release::goal(view, &request.upgrade, &receiver, release::fetch(&request.upgrade).await?).await?;
         let upgrade = Transition::examine(view, &receiver, &goal, options).await?;
         let needed = upgrade.survey.items.iter().filter_map(|item| Some((item, item.live.clone()?)));
         let needed = needed.filter(|(item, live)| receiver.holds(live) && !(item.in_folder && owner(live).is_none()));
@@ -101,28 +101,7 @@ pub(super) async fn plan(
     Ok(plan)
 }
 
-/// The receiver's new revision, in which the objects that exist keep their generated passwords and certificates.
-async fn goal(view: &View, request: &AdoptRequest, receiver: &ReleaseState) -> Result<release::Goal> {
-    let chart = release::fetch(&request.upgrade).await?;
-    let render = || release::goal(view, &request.upgrade, receiver, chart.clone());
-    let (goal, again) = (render().await?, render().await?);
-    let source = |object: &Value| {
-        manifest::place(object.clone(), &receiver.release().namespace, &receiver.discovery).ok().map(|it| it.target)
-    };
-    // A certificate is of use only with the Secret that holds its key, so all are kept or none.
-    let secrets =
-        helmchart::manifest::objects(goal.record.manifest())?.into_iter().filter(|it| it.object.kind() == "Secret");
-    let (secrets, repeated) =
-        (secrets.map(|it| it.object).collect::<Vec<_>>(), helmchart::manifest::objects(again.record.manifest())?);
-    let generated: Vec<_> =
-        secrets.iter().filter(|secret| !repeated.iter().any(|it| it.object == **secret)).filter_map(source).collect();
-    if !generated.is_empty() && view.get_many(&generated).await?.is_empty() {
-        return Ok(goal);
-    }
-    let manifest =
-        super::identity::keep_generated(view, goal.record.manifest(), again.record.manifest(), source).await?;
-    Ok(release::Goal { record: goal.record.with_manifest(manifest), ..goal })
-}
+
 
 fn foreign(live: &Value, what: &str) -> Finding {
     let (id, whose) = (ObjectId::of(live), owner(live).map_or("no release".into(), |owner| format!("release {owner}")));

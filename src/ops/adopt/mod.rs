@@ -1,8 +1,9 @@
 //! Plans that hand objects, or a whole release, to another release.
 
 mod handover;
-mod identity;
+
 mod moved;
+mod relocation;
 mod selection;
 pub mod steps;
 pub mod undo;

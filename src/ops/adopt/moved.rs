@@ -5,12 +5,12 @@ use std::sync::Arc;
 use helmchart::Chart;
 
 use super::AdoptRequest;
-use super::identity::{self, Relocation};
+use super::relocation::Relocation;
 use crate::cluster::View;
 use crate::helm::manifest::{self, Placed};
 use crate::helm::{History, Record, Release, Status};
 use crate::object::Fields;
-use crate::ops::release::{self, Goal, ReleaseState, UpgradeRequest};
+use crate::ops::release::{self, Goal, ReleaseState};
 use crate::plan::{Finding, Operation, Severity};
 use crate::{Error, Result};
 
@@ -30,17 +30,15 @@ pub async fn chart(
         return release::fetch(&request.upgrade).await.map(Some);
     }
     let Ok(chart) = Chart::from_record(old.chart()).map(Arc::new) else { return Ok(None) };
-    let in_place = UpgradeRequest { release: donor.release().clone(), ..request.upgrade.clone() };
-    let render = || release::goal(view, &in_place, donor, chart.clone());
-    let (Ok(first), Ok(again)) = (render().await, render().await) else { return Ok(None) };
-    Ok(identity::reproduces(old.manifest(), first.record.manifest(), again.record.manifest())?.then_some(chart))
+    let patches = release::patches(view, donor, old, chart.clone(), request.upgrade.post_renderer.clone()).await;
+Ok(patches.is_ok_and(|patches| patches.is_empty()).then_some(chart))
 }
 
 /// The old release's objects, each with its counterpart in a new manifest.
 pub fn pairs(state: &ReleaseState, old: &Record, new: &str) -> Result<Vec<(Placed, Placed)>> {
     let (from, to) = (state.origin(), state.release());
     let place = |object, release: &Release| manifest::place(object, &release.namespace, &state.discovery).ok();
-    let pairs = identity::pairs(old.manifest(), new, from, to)?.into_iter();
+    let pairs = crate::helm::pairs(old.manifest(), new, from, to)?.into_iter();
     Ok(pairs.filter_map(|(old, new)| place(old, from).zip(place(new, to))).collect())
 }
 
@@ -65,18 +63,7 @@ pub async fn goal(
     let (from, to) = (state.origin(), state.release());
     let why = "the record's own chart does not render its manifest, as when it has subcharts";
     let goal = match chart {
-        Some(chart) => {
-            let goal = release::goal(view, &request.upgrade, state, chart.clone()).await?;
-            let again = release::goal(view, &request.upgrade, state, chart).await?;
-            let pairs = pairs(state, old, goal.record.manifest())?;
-            let source = |object: &serde_json::Value| {
-                let is_it = |new: &Placed| new.object.kind() == object.kind() && new.target.name == object.name();
-                pairs.iter().find(|(_, new)| is_it(new)).map(|(old, _)| old.target.clone())
-            };
-            let manifest =
-                identity::keep_generated(view, goal.record.manifest(), again.record.manifest(), source).await?;
-            Goal { record: goal.record.with_manifest(manifest), ..goal }
-        }
+        Some(chart) => release::goal(view, &request.upgrade, state, chart).await?,
         None if from.name != to.name => {
             return Err(Error::new(format!("cannot tell the new names of the objects of {from}: {why}"))
                 .with_hint("name its chart with --chart"));

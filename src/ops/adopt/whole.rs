@@ -10,7 +10,8 @@ use crate::cluster::{Resource, Target, View};
 use crate::helm::manifest::Placed;
 use crate::helm::{History, Record, Release, Status};
 use crate::object::diff::diff;
-use crate::object::workload::{pod_references, pod_template_path};
+use crate::graph::pod_references;
+use crate::object::workload::pod_template_path;
 use crate::object::{Fields, ObjectId, ObjectRef, is_built_in, managed, set, take};
 use crate::ops::release::{Donor, ReleaseState, Survey, Transition};
 use crate::plan::{

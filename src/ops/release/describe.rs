@@ -1,5 +1,6 @@
 //! What a plan tells a person: the changes, and what cannot be undone.
 
+use crate::helm::manifest::is_test;
 use std::collections::HashSet;
 
 use serde_json::json;
@@ -42,9 +43,11 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
         }
     }
     let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
-    let same_hooks = |base: &Record| base.hooks().ok() == goal.record.hooks().ok();
+    // A test often has a random name.
+let hooks_of = |record: &Record| record.hooks().ok().map(|all| Vec::from_iter(all.into_iter().filter(|hook| !is_test(hook))));
+let same_hooks = |base: &Record| hooks_of(base) == hooks_of(&goal.record);
     preview.record_changes |= !matches!(&state.present[..], [base] if same_record(base) && same_hooks(base))
-        || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same());
+        || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same);
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();

@@ -3,8 +3,11 @@
 mod build;
 mod checks;
 mod describe;
+mod generated;
+mod hints;
+mod patches;
 mod recheck;
-mod regenerated;
+mod restarts;
 mod render;
 mod request;
 pub mod rollback;
@@ -20,8 +23,10 @@ pub use checks::version_step;
 use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
+pub use patches::patches;
 pub use recheck::recheck;
-pub use regenerated::only_regenerates;
+use render::Renderer;
+pub use restarts::only_restarts;
 pub use request::{ChangeOptions, UpgradeRequest};
 pub use survey::Survey;
 pub use transition::{Donor, Goal, ReleaseState, Transition};
@@ -53,14 +58,18 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
     let values = values::resolve(view, request, state, dialect).await?;
     let mut findings = checks::versions(base, &chart, &state.discovery);
-    let rendering = render::render(view, request, state, chart, &values, dialect).await?;
-    findings.extend(values::findings(&values, &rendering.config, &rendering.rendered));
+    let renderer = Renderer::new(view, request.clone(), state, chart, values.config.clone(), dialect);
+    let mut rendering = renderer.render(values.old_defaults.clone().unwrap_or_default()).await?;
+    findings.extend(values::findings(&values, &rendering.renderer.config, &rendering.rendered));
+    let kept = generated::keep(view, state, &mut rendering).await?;
+    findings.extend(kept.findings);
 
     let (operation, status, story) = match base {
         Some(_) => (Operation::Upgrade, Status::PendingUpgrade, "Preparing upgrade"),
         None => (Operation::Install, Status::PendingInstall, "Initial install underway"),
     };
-    let mut record = Record::new(&request.release, &rendering.rendered, rendering.config, dialect, base);
+    let mut record = Record::new(&request.release, &rendering.rendered, rendering.renderer.config.clone(), dialect, base);
+    record.set_post_rendered(request.post_renderer.is_some());
     record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
     record.labels.extend(request.labels.clone());
     record.labels.retain(|_, value| value != "null");
@@ -72,6 +81,8 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         charts: rendering.rendered.charts,
         findings,
         remarks: values.remarks,
+redrawn: kept.redrawn,
+renderer: Some(rendering.renderer),
         ..Goal::new(operation, record, rendering.crds)
     })
 }

@@ -1,6 +1,9 @@
 //! Renders the new chart against the live cluster.
 
-use helmchart::render::{Capabilities, Rendered, Request};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use helmchart::render::{Capabilities, Draw, Rendered, Request};
 use helmchart::{Chart, Dialect, Values};
 use serde_json::{Value, json};
 
@@ -14,61 +17,78 @@ use crate::object::secrets::Secrets;
 use crate::object::{CRD_KIND, ObjectId, set};
 use crate::{Error, Result};
 
+const OLD_KUBERNETES: &str = "v1.24.0";
+
 pub(super) struct Rendering {
     pub rendered: Rendered,
-    /// The user's values, with those that the CRD policy adds.
-    pub config: Values,
     /// From `crds/` of the chart and its enabled subcharts.
     pub crds: Vec<Value>,
+    /// It gives the same again.
+    pub renderer: Renderer,
 }
 
-struct Renderer {
+/// All that goes into a render. A changed copy tells what the chart would make of something else.
+#[derive(Clone)]
+pub struct Renderer {
+    pub chart: Arc<Chart>,
+    /// The user's values, with those that the CRD policy adds.
+    pub config: Values,
+    pub dialect: Dialect,
+    pub revision: u32,
+    pub is_upgrade: bool,
+    pub draws: Vec<Draw>,
+    /// Whether it sees the cluster. Otherwise it sees an old one that has nothing.
+    pub sees_cluster: bool,
+    pub request: UpgradeRequest,
     view: View,
     runtime: tokio::runtime::Handle,
-    request: UpgradeRequest,
-    chart: std::sync::Arc<Chart>,
     discovery: Discovery,
-    dialect: Dialect,
-    revision: u32,
-    is_upgrade: bool,
     /// Where the release is moving from.
     origin: Option<Release>,
-}
-
-pub(super) async fn render(
-    view: &View,
-    request: &UpgradeRequest,
-    state: &ReleaseState,
-    chart: std::sync::Arc<Chart>,
-    values: &values::Resolved,
-    dialect: Dialect,
-) -> Result<Rendering> {
-    let mut renderer = Renderer {
-        view: view.clone(),
-        runtime: tokio::runtime::Handle::current(),
-        request: request.clone(),
-        chart,
-        discovery: state.discovery.clone(),
-        dialect,
-        revision: state.history.next_number(),
-        is_upgrade: state.base().is_some(),
-        origin: state.is_moving().then(|| state.origin().clone()),
-    };
-    view.announce(&mut renderer.discovery);
-    let (config, old_defaults) = (values.config.clone(), values.old_defaults.clone().unwrap_or_default());
-    blocking(move || renderer.settle(config.clone()).map_err(|error| renderer.explain(error, config, &old_defaults)))
-        .await
+    /// So that all renders see the same, and none asks twice.
+    answers: Arc<Mutex<HashMap<[String; 4], Option<Value>>>>,
 }
 
 impl Renderer {
+    pub fn new(view: &View, request: UpgradeRequest, state: &ReleaseState, chart: Arc<Chart>, config: Values, dialect: Dialect) -> Self {
+        let mut discovery = state.discovery.clone();
+        view.announce(&mut discovery);
+        Self {
+            chart,
+            config,
+            dialect,
+            revision: state.history.next_number(),
+            is_upgrade: state.base().is_some(),
+            draws: Vec::new(),
+            sees_cluster: true,
+            request,
+            view: view.clone(),
+            runtime: tokio::runtime::Handle::current(),
+            discovery,
+            origin: state.is_moving().then(|| state.origin().clone()),
+            answers: Arc::default(),
+        }
+    }
+
+    pub(super) async fn render(self, old_defaults: Value) -> Result<Rendering> {
+        blocking(move || self.clone().settle().map_err(|error| self.explain(error, &old_defaults))).await
+    }
+
+    /// Renders once, with something changed.
+    pub async fn with(&self, change: impl FnOnce(&mut Self)) -> Result<Rendered> {
+        let mut other = self.clone();
+        change(&mut other);
+        blocking(move || other.once().map_err(|error| other.explain(error, &Value::Null))).await
+    }
+
     /// A render can show that its own inputs were not final. Only the last one is used.
-    fn settle(&mut self, mut config: Values) -> Result<Rendering> {
-        let mut rendered = self.once(&config)?;
+    fn settle(mut self) -> Result<Rendering> {
+        let mut rendered = self.once()?;
         if let Some(switch) = self.crd_switch(&rendered) {
-            let mut values = Value::from(config);
+            let mut values = Value::from(self.config);
             set(&mut values, &switch, true);
-            config = values.as_object().cloned().unwrap_or_default();
-            rendered = self.once(&config)?;
+            self.config = values.as_object().cloned().unwrap_or_default();
+            rendered = self.once()?;
         }
         let mut crds = Vec::new();
         for file in &rendered.crds {
@@ -80,9 +100,9 @@ impl Renderer {
             crds.iter().filter(|crd| ObjectId::of(crd).is_crd()).for_each(|crd| Crd(crd).announce(&mut self.discovery));
         }
         if self.discovery.api_versions() != known {
-            rendered = self.once(&config)?;
+            rendered = self.once()?;
         }
-        Ok(Rendering { rendered, config, crds })
+        Ok(Rendering { rendered, crds, renderer: self })
     }
 
     /// The value that makes a well-known chart render its CRDs, if the policy asks for that and it renders none.
@@ -94,27 +114,39 @@ impl Renderer {
         paths.find(|path| values::get(&rendered.stored_chart["values"], path).is_some())
     }
 
-    fn once(&self, config: &Values) -> Result<Rendered> {
-        let capabilities = Capabilities {
-            kube_version: self.discovery.server_version.clone(),
-            kube_minor: Some(self.discovery.server_minor.clone()),
-            api_versions: self.discovery.api_versions(),
+    fn once(&mut self) -> Result<Rendered> {
+        let capabilities = match self.sees_cluster {
+            true => Capabilities {
+                kube_version: self.discovery.server_version.clone(),
+                kube_minor: Some(self.discovery.server_minor.clone()),
+                api_versions: self.discovery.api_versions(),
+            },
+            false => Capabilities { kube_version: OLD_KUBERNETES.into(), ..Capabilities::offline(self.dialect) },
         };
         let lookup = |api_version: &str, kind: &str, namespace: &str, name: &str| {
-            self.runtime.block_on(self.lookup(api_version, kind, namespace, name)).map_err(|error| error.to_string())
+            let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let question = [api_version, kind, namespace, name].map(str::to_owned);
+            if !answers.contains_key(&question) {
+                let answer = self.runtime.block_on(self.lookup(api_version, kind, namespace, name));
+                answers.insert(question.clone(), answer.map_err(|error| error.to_string())?);
+            }
+            Ok(answers[&question].clone())
         };
-        let release = &self.request.release;
+        let (release, config) = (&self.request.release, &self.config);
         let request = Request {
             revision: self.revision,
             is_upgrade: self.is_upgrade,
-            lookup: Some(&lookup),
+            lookup: if self.sees_cluster { Some(&lookup) } else { None },
+draws: &self.draws,
             post_renderer: self.request.post_renderer.as_ref(),
             check_kube_version: false,
             skip_schema_validation: self.request.skip_schema_validation,
             trace_values: !config.is_empty(),
             ..Request::new(&release.name, &release.namespace, config, self.dialect, &capabilities)
         };
-        Ok(helmchart::render::render(&self.chart, &request)?)
+        let rendered = helmchart::render::render(&self.chart, &request)?;
+self.draws.clone_from(&rendered.draws);
+Ok(rendered)
     }
 
     async fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>> {
@@ -139,10 +171,10 @@ impl Renderer {
     }
 
     /// A carried value whose shape no longer fits is the usual reason why a new chart fails to render.
-    fn explain(&self, mut error: Error, config: Values, old_defaults: &Value) -> Error {
+    fn explain(&self, mut error: Error, old_defaults: &Value) -> Error {
         let new_defaults = helmchart::values::effective(&self.chart, &Values::new(), self.dialect).unwrap_or_default();
-        let config = Value::from(config);
-        if let Some(finding) = values::type_changes(&config, old_defaults, &new_defaults.into()).first() {
+        let config = Value::from(self.config.clone());
+if let Some(finding) = values::type_changes(&config, old_defaults, &new_defaults.into()).first() {
             error = error.with_hint(format!("{}: {}", finding.message, finding.hint));
         }
         let mut secrets = Secrets::default();

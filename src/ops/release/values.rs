@@ -261,7 +261,7 @@ fn repeats(defaults: &Value, path: &[&str], value: &Value) -> bool {
 }
 
 /// Every value that is not a map. A list is one value: it replaces its default whole.
-fn leaves(values: &Value) -> Vec<(Path<'_>, &Value)> {
+pub(super) fn leaves(values: &Value) -> Vec<(Path<'_>, &Value)> {
     let mut found = Vec::new();
     for (key, child) in values.entries("") {
         match child.is_object() {
@@ -299,7 +299,7 @@ fn borrow(path: &[String]) -> Path<'_> {
 }
 
 /// A key as `--set` spells it.
-fn spell(path: &[&str]) -> String {
+pub(super) fn spell(path: &[&str]) -> String {
     path.iter()
         .map(|key| key.replace('\\', "\\\\").replace('.', "\\.").replace('[', "\\["))
         .collect::<Vec<_>>()

@@ -11,7 +11,7 @@ use crate::object::managed::CHARTUP;
 use crate::object::merge::{Winner, three_way};
 use crate::object::{Fields, take};
 use crate::plan::{Code, Finding, RestoreStep};
-use crate::runner::{Event, Run};
+use crate::runner::Run;
 use crate::steps::{edit, owners, revert};
 use crate::store::{Backup, Role};
 use crate::{Error, Result};
@@ -69,10 +69,9 @@ async fn revive(run: &Run, backup: Backup) -> Result<()> {
     }
     if !gone.is_empty() {
         let names = some_of(gone.iter().map(|(target, _)| target), 3);
-        run.emit(Event::Warning(format!(
-            "bringing back {} from the backup: {names}",
-            count(gone.len(), "custom resource")
-        )));
+        let message = format!("{} had gone, and the backup brings back {names}", count(gone.len(), "custom resource"));
+let ids = gone.iter().take(Finding::MOST_NAMED).map(|(target, _)| target);
+run.report(Finding::new(Code::Drift, message, "delete again what was deleted on purpose").about(ids));
     }
     let old_uids: Vec<_> = gone.iter().map(|(target, object)| (target.clone(), object.uid().to_owned())).collect();
     for generation in owners_first(gone) {

@@ -5,11 +5,13 @@ use rcgen::{
     KeyUsagePurpose, RsaKeySize, SanType,
 };
 
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+
 use super::keys::{self, failure};
 use super::{Library, Outcome, encoding, random};
 use crate::Param::{Int, List, Named, Str};
 use crate::go::time::Time;
-use crate::{Error, Object, Param, Value};
+use crate::{Draw, Error, Object, Param, Value};
 
 const TYPE_NAME: &str = "sprig.certificate";
 const SIGNER: Param = Named(TYPE_NAME);
@@ -117,4 +119,55 @@ fn leaf_params(arguments: &[Value]) -> Result<CertificateParams, Error> {
     add(&arguments[2], "a DNS name", |text| text.try_into().ok().map(SanType::DnsName))?;
     add(&arguments[1], "an IP address", |text| text.parse().ok().map(SanType::IpAddress))?;
     Ok(params)
+}
+
+
+/// A certificate and its key; nothing for any other value.
+pub(crate) fn parts(value: &Value) -> Vec<String> {
+    let pair = value.downcast::<Pair>();
+    pair.iter().flat_map(|pair| [&pair.certificate, &pair.key]).map(|part| part.text().into_owned()).collect()
+}
+
+/// An earlier certificate, if it can stand for the one that this call would make.
+pub(crate) fn replay(function: &str, arguments: &[Value], offer: &Draw) -> Option<Value> {
+    let [text, key] = &offer.parts[..] else { return None };
+    let block = pem::parse(text).ok()?;
+    let (_, certificate) = X509Certificate::from_der(block.contents()).ok()?;
+    let is_signed_by = |signer: &Pair| {
+        let block = pem::parse(signer.certificate.bytes()).ok()?;
+        certificate.verify_signature(Some(X509Certificate::from_der(block.contents()).ok()?.1.public_key())).ok()
+    };
+    if let Some(signer) = arguments.iter().find_map(Value::downcast::<Pair>).filter(|_| offer.signer.is_some()) {
+        is_signed_by(signer)?;
+    }
+    let key = match arguments.last().filter(|_| function.ends_with("WithKey")) {
+        Some(given) => {
+            let given = keys::from_pem(given.bytes()).ok()?;
+            (given.public_key_raw() == &*certificate.public_key().subject_public_key.data).then(|| keys::to_pem(&given))?.ok()?
+        }
+        None => key.clone(),
+    };
+    let covers = function.starts_with("genCA") || covers(&certificate, arguments);
+    (covers && has_time_left(&certificate)).then(|| Value::object(Pair { certificate: text.as_str().into(), key: key.into() }))
+}
+
+/// One that is kept to its last day would expire between two upgrades.
+fn has_time_left(certificate: &X509Certificate) -> bool {
+    let (from, until) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
+    until - Time::now().unix() > ((until - from) / 3).clamp(0, 30 * 24 * 3600)
+}
+
+/// Whether it is for the name, the IP addresses and the DNS names that are the first three arguments.
+fn covers(certificate: &X509Certificate, arguments: &[Value]) -> bool {
+    let alternatives = certificate.subject_alternative_name().ok().flatten();
+    let names = alternatives.as_ref().map_or(&[][..], |extension| &extension.value.general_names);
+    let has = |wanted: &SanType| match wanted {
+        SanType::DnsName(name) => names.contains(&GeneralName::DNSName(name.as_str())),
+        SanType::IpAddress(std::net::IpAddr::V4(address)) => names.contains(&GeneralName::IPAddress(&address.octets())),
+        SanType::IpAddress(std::net::IpAddr::V6(address)) => names.contains(&GeneralName::IPAddress(&address.octets())),
+        _ => false,
+    };
+    let common_name = certificate.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+    common_name.unwrap_or_default() == arguments[0].text()
+        && leaf_params(arguments).is_ok_and(|params| params.subject_alt_names.iter().all(has))
 }

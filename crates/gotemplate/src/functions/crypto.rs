@@ -130,3 +130,20 @@ fn password_characters(class: char) -> String {
         _ => password_characters('a') + "0123456789!@#$%^&*()",
     }
 }
+
+
+/// Whether a function that salts its result could have given `text` for these arguments.
+pub(crate) fn is_result_of(function: &str, arguments: &[Value], text: &str) -> bool {
+    let is_hash = |password: &Value, hash| bcrypt::verify(password.bytes(), hash).unwrap_or(false);
+    match (function, arguments) {
+        ("bcrypt", [password]) => is_hash(password, text),
+        ("htpasswd", [user, password]) => {
+            text.split_once(':').is_some_and(|(name, hash)| name == user.text() && is_hash(password, hash))
+        }
+        (_, [password, plain]) => {
+            let opened = encoding::decode_base64(text.as_bytes()).map(|sealed| decrypt(password.bytes(), sealed));
+            matches!(opened, Ok(Ok(opened)) if opened == plain.bytes())
+        }
+        _ => false,
+    }
+}

@@ -4,9 +4,9 @@
 
 mod builtins;
 mod case;
-mod certificates;
+pub(crate) mod certificates;
 mod convert;
-mod crypto;
+pub(crate) mod crypto;
 mod dates;
 mod decimal;
 mod dicts;
@@ -26,7 +26,7 @@ use foldhash::HashMap;
 
 pub(crate) use self::convert::use_helm3;
 use crate::function::{Body, Function, Pure};
-use crate::{Error, ErrorKind, Param, Signature, Value};
+use crate::{DrawKind, Error, ErrorKind, Param, Signature, Value};
 
 type Outcome = Result<Value, Error>;
 
@@ -98,7 +98,10 @@ impl Library {
 
     /// Adds a function under each of the space-separated `names`.
     fn add(&mut self, names: &'static str, params: &'static [Param], body: Pure) {
-        names.split(' ').for_each(|name| self.insert(name, Signature::new(params), Body::Pure(body)));
+        for name in names.split(' ') {
+ let body = DrawKind::of(name).map_or(Body::Pure(body), |kind| Body::Drawing(kind, body));
+ self.insert(name, Signature::new(params), body);
+ }
     }
 
     fn add_variadic(&mut self, names: &'static str, params: &'static [Param], rest: Param, body: Pure) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gotemplate::{Engine, Error as TemplateError, Map, Method, Param, Signature, Value};
+use gotemplate::{Draw, Engine, Error as TemplateError, Map, Method, Param, Signature, Value};
 
 use super::compile::Workshop;
 use super::{Request, chart_object, diagnosis, files};
@@ -42,7 +42,8 @@ pub(super) fn run(
     capabilities: Value,
     mut workshop: Workshop,
     on_file: &dyn Fn(&str, &str),
-) -> Result<Files> {
+) -> Result<(Files, Vec<Draw>)> {
+workshop.engine.replay(request.draws);
     let release = Map::from_iter([
         ("Name", request.name.into()),
         ("Namespace", request.namespace.into()),
@@ -86,7 +87,7 @@ pub(super) fn run(
         on_file(path, &text);
         files.insert(path.clone(), text);
     }
-    Ok(files)
+    Ok((files, workshop.engine.draws()))
 }
 
 struct Scopes<'a> {

@@ -1,5 +1,6 @@
 //! Whether the release's CRDs can be applied, and used afterwards.
 
+use crate::helm::is_kept;
 use serde_json::Value;
 
 use crate::base::error::Read;
@@ -47,7 +48,9 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         }
         findings.extend(webhook_service(item, facts).await);
     }
-    let kept: Vec<_> = survey.dropped_crds.iter().filter(|name| !may_drop(facts, name)).collect();
+    let shared = |(name, why): (&String, &String)| Finding::new(Code::CrdKept, format!("CRD {name} stays: {why}"), "").about([ObjectId::crd(name)]);
+findings.extend(survey.shared_crds.iter().map(shared));
+let kept: Vec<_> = survey.dropped_crds.iter().filter(|name| !may_drop(facts, name) && !survey.shared_crds.contains_key(*name)).collect();
     if !kept.is_empty() {
         let message = format!(
             "the chart no longer has {}, which stay with their objects: {}",
@@ -84,7 +87,9 @@ async fn webhook_service(item: &Item, Facts { view, survey, .. }: Facts<'_>) -> 
     {
         return None;
     }
-    let is_pruned = survey.pruned.iter().any(|pruned| pruned.target == target);
+    // One that stays only for this webhook is of no use without pods.
+let is_stranded = |left: &Value| ObjectId::of(left) == target.id() && !is_kept(left) && survey.after().selected_by(left).is_empty();
+let is_pruned = survey.is_pruned(&target.id()) || survey.left.iter().any(is_stranded);
     match view.read(&target).await {
         Read::Known(_) if !is_pruned => None,
         Read::Known(_) | Read::Absent => {

@@ -6,9 +6,9 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use crate::base::text::some_of;
-use crate::cluster::{Listing, View};
+use crate::cluster::{Listing, Resource, View};
 use crate::crd::Crd;
-use crate::graph::{self, Doomed, DoomedClaims};
+use crate::graph::{self, Doomed, Descendants};
 use crate::object::workload::scales_claims_away;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::transition::Facts;
@@ -31,9 +31,9 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     {
         let id = ObjectId::of(live);
         if id.holds_data() {
-            let hint = "to keep it, annotate it with helm.sh/resource-policy=keep; --allow data-deleted deletes it";
+            let hint = "to keep it, annotate it with helm.sh/resource-policy=keep";
             findings.push(
-                Finding::new(Code::DataDeleted, format!("{id} would be {how}, and its data lost"), hint).about([id]),
+                Finding::new(Code::DataDeleted, format!("{id} would be {how}, and its data lost"), hint).about([id]).or_waive("deletes it", facts.namespace()),
             );
         }
     }
@@ -52,7 +52,7 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
             );
         }
     }
-    findings.extend(stranded_claims(facts));
+    
 
     let cascades = |live: &&Value| live.kind() != "StatefulSet" && is_built_in(live.group());
     let doomed: Doomed =
@@ -61,17 +61,26 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         return findings;
     }
     let crds = survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd);
-    let (claims, mut results) = futures::join!(
-        graph::doomed_claims(view, &facts.state.discovery, &doomed),
-        join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
-    );
-    match claims {
-        Ok(DoomedClaims { found, unknown }) => {
-            results.push(Ok(found.into_iter().map(|(claim, owner)| (ObjectId::of(&claim), owner)).collect()));
-            findings.extend(unknown.into_iter().filter(|(claim, _)| !facts.state.spares(claim)).map(unknown_owner));
-        }
-        Err(error) => results.push(Err(error.into())),
-    }
+    let discovery = &facts.state.discovery;
+let holders = [Resource::namespaces(), Resource::volumes(), Resource::crds()].map(|kind| Listing::of(&kind).metadata_only());
+// An operator deletes a database's claims by its finalizer, whoever owns them.
+let of_operators: Doomed = doomed.iter().filter(|(_, id)| !is_built_in(&id.group)).map(|(uid, id)| (*uid, id.clone())).collect();
+let (claims, databases, others, mut results) = futures::join!(
+graph::doomed_claims(view, discovery, &doomed),
+graph::doomed_among(view, discovery, &of_operators, Listing::of(&Resource::apps("StatefulSet")), graph::makes_claims),
+join_all(holders.map(|listing| graph::doomed_among(view, discovery, &doomed, listing, |_| true))),
+join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
+);
+// A move takes a database's claims along.
+for descendants in [claims].into_iter().chain((!facts.state.is_moving()).then_some(databases)).chain(others) {
+match descendants {
+Ok(Descendants { found, unknown }) => {
+results.push(Ok(found.into_iter().map(|(child, owner)| (ObjectId::of(&child), owner)).collect()));
+findings.extend(unknown.into_iter().filter(|(child, _)| !facts.state.spares(child)).map(unknown_owner));
+}
+Err(error) => results.push(Err(error.into())),
+}
+}
     let (mut lost, mut unchecked) = (BTreeMap::<_, BTreeSet<_>>::new(), None);
     let doomed: BTreeSet<_> = doomed.values().collect();
     let goes_anyway = |child: &ObjectId| doomed.contains(child) || facts.state.spares(child);
@@ -86,35 +95,14 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     }
     for (owner, children) in lost {
         let message = format!("deleting {owner} would make the garbage collector delete {}", some_of(&children, 3));
-        let hint = "remove their ownerReferences, or annotate the owner with helm.sh/resource-policy=keep; --allow data-deleted deletes them";
-        findings.push(Finding::new(Code::DataDeleted, message, hint).about(children));
+        let hint = "remove their ownerReferences, or annotate the owner with helm.sh/resource-policy=keep";
+        findings.push(Finding::new(Code::DataDeleted, message, hint).about(children).or_waive("deletes them", facts.namespace()));
     }
     findings.extend(unchecked);
     findings
 }
 
-/// A StatefulSet's claims are found by its name, so under another name it starts with empty volumes.
-fn stranded_claims(Facts { survey, state, .. }: Facts) -> Vec<Finding> {
-    let has_claims = |set: &&Value| !set.items("/spec/volumeClaimTemplates").is_empty() && set.kind() == "StatefulSet";
-    let created = survey.items.iter().filter(|item| item.live.is_none()).map(|item| &item.planned);
-    let successors = some_of(created.filter(has_claims).map(ObjectId::of), 3);
-    let outcome =
-        if successors.is_empty() { String::new() } else { format!("; {successors} starts with empty volumes") };
-    let is_retained = |set: &&Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") != "Delete";
-    let pruned = survey
-        .pruned
-        .iter()
-        .map(|pruned| &pruned.live)
-        .filter(has_claims)
-        .filter(is_retained)
-        .filter(|_| !state.is_moving());
-    let finding = |id: ObjectId| {
-        let message = format!("{id} is pruned, and its claims stay unused{outcome}");
-        Finding::new(Code::ObjectKept, message, "if it is only renamed, keep its old name, as with `fullnameOverride`")
-            .about([id])
-    };
-    pruned.map(ObjectId::of).map(finding).collect()
-}
+
 
 fn is_replaced(hook: &Value) -> bool {
     let policy = hook.annotation("helm.sh/hook-delete-policy");
@@ -136,8 +124,8 @@ async fn doomed_resources<'a>(
 }
 
 fn unknown_owner((claim, why): (ObjectId, Error)) -> Finding {
-    let hint = format!("get the right to read its owners; if it may go, --allow not-checked={claim}");
+    
     let finding =
         Finding::not_checked(format!("whether {claim} goes with what is deleted, since an owner cannot be read"), why);
-    finding.with_hint(hint).at(Severity::Blocker).about([claim])
+    finding.with_hint("get the right to read its owners").at(Severity::Blocker).about([&claim]).or_waive("lets it go", &claim.namespace)
 }

@@ -179,7 +179,7 @@ fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectI
             if id.namespace == state.release().namespace { format!("{}/{}", id.kind, id.name) } else { id.to_string() };
         let hint = match &*id.kind {
             _ if id.is_crd() || id.holds_data() => "keep the old value; making it anew would delete its data".into(),
-            "StatefulSet" => format!("--recreate {name} makes it anew, and keeps its pods and volumes"),
+            "StatefulSet" => format!("--recreate {name} makes it anew, and keeps its pods and claims"),
             _ => format!("--recreate {name} deletes it and makes it anew"),
         };
         Judgement::Refused(Finding::new(

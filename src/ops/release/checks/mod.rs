@@ -4,15 +4,21 @@ mod crds;
 mod data;
 mod deletion;
 mod dry_run;
+mod pods;
+mod post_renderer;
 mod release;
+mod restarts;
+mod services;
 mod sharing;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub(super) use dry_run::dry_run;
 use futures::FutureExt;
 use futures::future::{ready, try_join_all};
 pub use release::version_step;
+pub(super) use services::holds_own_address;
 pub(super) use release::{drift, failing, versions};
 
 use crate::Result;
@@ -26,7 +32,12 @@ pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
         crds::check(facts).map(Ok).boxed(),
         data::check(facts).boxed(),
         deletion::check(facts).map(Ok).boxed(),
-        sharing::check(facts).map(Ok).boxed(),
+        volumes::check(facts).map(Ok).boxed(),
+services::check(facts).boxed(),
+pods::check(facts).boxed(),
+ready(Ok(restarts::check(facts))).boxed(),
+post_renderer::check(facts).map(Ok).boxed(),
+sharing::check(facts).map(Ok).boxed(),
         release::health(facts).map(Ok).boxed(),
     ];
     Ok(try_join_all(checks).await?.concat())

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+
 
 use crate::base::text::some_of;
-use crate::cluster::{ApiError, Listing};
+
 use crate::crd::Crd;
 use crate::crd::diff::{Effect, diff};
 use crate::crd::policy::is_older;
-use crate::helm::Record;
-use crate::helm::manifest::{self, crd_names};
-use crate::object::{Fields, ObjectId};
+use crate::graph;
+
+use crate::object::ObjectId;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Operation};
 
@@ -25,25 +25,14 @@ pub async fn check(Facts { view, state, survey, goal, .. }: Facts<'_>) -> Vec<Fi
     if changing.is_empty() {
         return Vec::new();
     }
-    let release = state.release();
-    let donor = state.donor.iter().find_map(|donor| donor.release.as_ref()).map(ToString::to_string);
-    let listing = Listing::of(&release.driver.resource()).labelled("owner=helm,status=deployed").page_size(25);
-    let visit = |interests: &mut Interests, holder: Value| {
-        let other = format!("{}/{}", holder.namespace(), holder.label("name"));
-        if let Some(Ok(record)) =
-            (other != release.to_string() && Some(&other) != donor.as_ref()).then(|| Record::decode(&holder))
-        {
-            for (verb, name) in interests_of(&record, changing.iter().map(|(live, ..)| *live)) {
-                interests.entry((other.clone(), verb)).or_default().insert(name);
-            }
-        }
-        Ok::<_, ApiError>(())
-    };
-    let mut findings = Vec::new();
-    let interests = view.fold(&listing, || Ok(Interests::new()), visit).await.unwrap_or_else(|error| {
-        findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", error));
-        Interests::new()
-    });
+    let (own, crds): (_, Vec<_>) = (state.own_releases(), changing.iter().map(|(live, ..)| *live).collect());
+let (mut findings, mut interests) = (Vec::new(), Interests::new());
+match graph::interests(view, state.release().driver, &crds, &own).await {
+Ok(found) => for it in found {
+interests.entry((it.release, if it.ships { "ships" } else { "uses" })).or_default().insert(it.crd);
+},
+Err(error) => findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", error)),
+}
     for ((other, verb), names) in &interests {
         let hint = match *verb {
             "ships" => {
@@ -74,21 +63,4 @@ pub async fn check(Facts { view, state, survey, goal, .. }: Facts<'_>) -> Vec<Fi
     findings
 }
 
-fn interests_of<'a>(record: &Record, crds: impl Iterator<Item = Crd<'a>> + Clone) -> Vec<(&'static str, String)> {
-    // Parsing is the slow part, and most releases never mention the group.
-    let mentions = |text: &str| crds.clone().any(|crd| text.contains(crd.group()));
-    let objects = if mentions(record.manifest()) {
-        manifest::parse(record.manifest(), "").unwrap_or_default()
-    } else {
-        Vec::new()
-    };
-    let may_ship = record.crd_names().next().is_some() || record.crd_files().any(|(_, text)| mentions(&text));
-    let in_folder = if may_ship { crd_names(record) } else { BTreeSet::new() };
-    let interest = |crd: Crd| {
-        let ships = in_folder.contains(crd.name())
-            || objects.iter().any(|object| ObjectId::of(object) == ObjectId::crd(crd.name()));
-        let uses = objects.iter().any(|object| crd.defines(object.group(), object.kind()));
-        (ships || uses).then(|| (if ships { "ships" } else { "uses" }, crd.name().to_owned()))
-    };
-    crds.clone().filter_map(interest).collect()
-}
+

@@ -2,8 +2,11 @@
 
 mod claims;
 mod crds;
+mod filled;
+mod in_use;
 mod objects;
 
+use crate::graph::Graph;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::future::try_join_all;
@@ -27,6 +30,8 @@ pub struct Item {
     pub planned: Value,
     /// The server has said so, in a dry run.
     pub confirmed: bool,
+/// Every present revision renders it just so.
+pub manifest_is_same: bool,
 }
 
 impl Item {
@@ -41,12 +46,10 @@ impl Item {
 
     /// An apply that changes no value may still change which fields are Helm's.
     pub fn is_applied(&self) -> bool {
-        self.changes_live() || (!self.in_folder && !self.manifest_is_same())
+        self.changes_live() || (!self.in_folder && !self.manifest_is_same)
     }
 
-    pub fn manifest_is_same(&self) -> bool {
-        !self.apply.previous.is_empty() && self.apply.previous.iter().all(|previous| *previous == self.apply.object)
-    }
+
 }
 
 /// A live object that the new revision no longer has, and that goes.
@@ -58,7 +61,9 @@ pub struct Pruned {
 pub struct Survey {
     pub items: Vec<Item>,
     pub pruned: Vec<Pruned>,
-    /// The objects of each present revision.
+    /// The live objects that leave the release, and stay in the cluster.
+pub left: Vec<Value>,
+/// The objects of each present revision.
     pub earlier: Vec<Vec<Placed>>,
     /// The objects of the hooks that will run.
     pub hooks: Vec<Placed>,
@@ -72,7 +77,9 @@ pub struct Survey {
     pub crds: BTreeSet<String>,
     /// Those of them that the old chart had and the new one lacks.
     pub dropped_crds: Vec<String>,
-    /// The kinds as they will be served.
+    /// For a rollback, those of these that must stay all the same, each with the reason.
+pub shared_crds: BTreeMap<String, String>,
+/// The kinds as they will be served.
     pub discovery: Discovery,
     pub policy: CrdChoice,
     pub findings: Vec<Finding>,
@@ -94,6 +101,8 @@ impl Survey {
             discovery: state.discovery.clone(),
             policy: crds::policy(goal, &rendered, options),
             hooks: Vec::new(),
+left: Vec::new(),
+shared_crds: BTreeMap::new(),
             set_claims: Vec::new(),
             items,
             pruned,
@@ -115,7 +124,10 @@ impl Survey {
         survey.find_pruned(view, state, |id| wanted.contains_key(id));
         survey.add_all(view, wanted, state, goal, options);
         survey.check_recreations(options, &state.release().namespace)?;
-        survey.read_set_claims(present, state).await?;
+        survey.keep_filled(view, goal).await?;
+survey.keep_needed(view, state).await?;
+survey.find_shared_crds(present, state, goal).await;
+survey.read_set_claims(present, state).await?;
         Ok(survey)
     }
 
@@ -160,7 +172,22 @@ impl Survey {
         live.filter(|(_, live)| crate::object::ready::is_workload(live))
     }
 
-    pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
+    /// The release's live objects.
+pub fn before(&self) -> Graph<'_> {
+let pruned = self.pruned.iter().map(|pruned| &pruned.live);
+self.items.iter().filter_map(|item| item.live.as_ref()).chain(pruned).chain(&self.left).collect()
+}
+
+/// The new revision's objects, as they will be.
+pub fn after(&self) -> Graph<'_> {
+self.items.iter().map(|item| &item.planned).collect()
+}
+
+pub fn is_pruned(&self, id: &ObjectId) -> bool {
+self.pruned.iter().any(|pruned| pruned.target.name == id.name && pruned.target.id() == *id)
+}
+
+pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.apply.target.resource.kind == crate::object::CRD_KIND)
     }
 

@@ -166,7 +166,8 @@ impl Survey {
         apply.recreate &= live.is_some();
         let planned =
             live.as_ref().map_or_else(|| apply.object.clone(), |live| preview(live, &apply.previous, &apply.object));
-        self.items.push(Item { apply, in_folder, live, planned, confirmed: false });
+        let manifest_is_same = !apply.previous.is_empty() && apply.previous.iter().all(|previous| *previous == apply.object);
+self.items.push(Item { apply, in_folder, live, planned, confirmed: false, manifest_is_same });
     }
 
     pub(super) fn find_pruned(&mut self, view: &View, state: &ReleaseState, is_wanted: impl Fn(&ObjectId) -> bool) {
@@ -190,7 +191,8 @@ impl Survey {
                     continue;
                 }
             };
-            let message = format!("{id} leaves the release and stays: {why}");
+            self.left.push(live.clone());
+let message = format!("{id} leaves the release and stays: {why}");
             self.findings.push(Finding::new(Code::ObjectKept, message, "").at(severity).about([id]));
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Result;
 use crate::cluster::{Resource, Target};
 use crate::object::{Fields, take};
-use crate::plan::{Apply, Ensure, Plan, Rebind, Step};
+use crate::plan::{Apply, Code, Ensure, Finding, Plan, Rebind, Step};
 use crate::runner::{Run, has_lasted, is_unbound_claim};
 use crate::steps::undo::Damage;
 
@@ -37,7 +37,10 @@ pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
             Some(live) => {
                 damage.remedies.extend(apply.filter(|_| has_run_hooks).and_then(|it| unedit(it, before, live)))
             }
-            None => damage.remedies.push(Step::Create { target, object: before.clone() }),
+            None => {
+damage.findings.push(Finding::new(Code::Drift, format!("{id} was deleted during the run, and comes back"), "").about([&id]));
+damage.remedies.push(Step::Create { target, object: before.clone() });
+}
         }
     }
     Ok(damage)

@@ -1,6 +1,7 @@
 //! Plans the way back from a run that has changed releases, out of its journal and its backup.
 
 mod bystanders;
+mod needed;
 mod records;
 
 use records::Revised;
@@ -24,11 +25,13 @@ pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewOb
     let histories = run.still_newest(forward).await?;
     let revised = Revised::read(&run.view, forward, &histories, &run.id).await?;
     let (discovery, journal) = (run.discovery(|_| false).await?, run.journal.progress().clone());
-    let (damage, doubt) = match bystanders::observe(run, forward).await {
+    let (mut damage, doubt) = match bystanders::observe(run, forward).await {
         Ok(damage) => (damage, None),
         Err(error) => (Damage::default(), Some(run.hide(error))),
     };
-    let mut undo = reverse(&Past::failed(run, forward, &journal, reason), &revised, damage, &discovery, order);
+    let past = Past::failed(run, forward, &journal, reason);
+needed::observe(&run.view, &discovery, &past, &mut damage).await;
+let mut undo = reverse(&past, &revised, damage, &discovery, order);
     if let Some(why) = doubt {
         undo.lasting.push(format!("cannot tell what else has become of the objects: {why}"));
         undo.ending = None;
@@ -53,7 +56,9 @@ pub async fn after_upgrade(view: &View, past: &Past<'_>) -> Result<Plan> {
 /// The caller has made sure that the releases are as the run left them.
 pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], order: NewObjects) -> Result<Plan> {
     let revised = Revised::read(view, past.plan, histories, past.id).await?;
-    let mut plan = reverse(past, &revised, Damage::default(), &view.discover().await?, order).plan;
+    let (discovery, mut damage) = (view.discover().await?, Damage::default());
+needed::observe(view, &discovery, past, &mut damage).await;
+let mut plan = reverse(past, &revised, damage, &discovery, order).plan;
     for (planned, history) in plan.releases.iter_mut().zip(histories) {
         // Either way the records come or go as a whole.
         let action = if planned.good.is_none() && planned.action != RecordAction::Watch {
@@ -121,7 +126,7 @@ fn reverse(past: &Past, revised: &[Revised], damage: Damage, discovery: &Discove
     plan.wait_for(back.waits);
     add_hooks(&mut plan, revised, "post-rollback", discovery);
     records::commit(&mut plan, past, revised);
-    plan.findings.extend(back.findings);
+    plan.findings.extend(back.findings.into_iter().chain(damage.findings));
     let (lost, lasting) = damage.losses.into_iter().unzip();
     Undo { on_failure, lasting, lost, ..Undo::new(plan) }
 }

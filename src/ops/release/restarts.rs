@@ -1,4 +1,4 @@
-//! Tells a release that is up to date, although its chart makes up a certificate or a password at each render.
+//! Tells a release that is up to date, although its chart asks for a restart at each render.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::object::diff::{FieldChange, diff};
 use crate::plan::{Action, Change, Plan, Step};
 
 /// Whether the plan changes only fields that the next revision would change again.
-pub async fn only_regenerates(
+pub async fn only_restarts(
     view: &View,
     request: &UpgradeRequest,
     state: &ReleaseState,
@@ -32,6 +32,8 @@ pub async fn only_regenerates(
         || !plan.preview.values.is_empty()
         || !plan.preview.changes.iter().all(is_in_place)
         || !request.options.recreate.is_empty()
+// A certificate that is drawn anew has to be.
+|| plan.preview.changes.iter().any(|change| change.id.is("", "Secret"))
         || plan.steps().any(|step| matches!(step, Step::MoveStorage { .. }))
     {
         return Ok(false);
@@ -61,15 +63,6 @@ pub async fn only_regenerates(
 
 /// Those of the manifest and of the hooks, tests aside.
 fn objects(record: &Record, state: &ReleaseState) -> Result<BTreeMap<ObjectId, Value>> {
-    let (hooks, mut all) = (record.hooks()?, BTreeMap::new());
-    let hooks = hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
-    for text in hooks.map(|hook| hook.manifest.as_str()).chain([record.manifest()]) {
-        let placed = manifest::parse(text, "")?
-            .into_iter()
-            .map(|it| manifest::place(it, &state.release().namespace, &state.discovery));
-        all.extend(
-            placed.map(|it| it.map_or_else(|object| object, |placed| placed.object)).map(|it| (ObjectId::of(&it), it)),
-        );
-    }
-    Ok(all)
+    let place = |it| manifest::place(it, &state.release().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
+Ok(manifest::parse(&record.documents()?, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
 }

@@ -1,0 +1,149 @@
+//! Which folder of which claim a pod finds at each path, and what becomes of that under another template.
+
+use serde_json::Value;
+
+use crate::object::Fields;
+use crate::object::workload::pod_template;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mount {
+    pub container: String,
+    /// Like `folder`, with a slash ahead of each part, and so empty for the root.
+    pub path: String,
+    /// For a StatefulSet's template, the claim of its first replica. `None` for any other kind of volume.
+    pub claim: Option<String>,
+    pub folder: String,
+}
+
+/// Data that a pod no longer finds.
+#[derive(Debug, PartialEq)]
+pub struct Detached {
+    pub mount: Mount,
+    pub instead: Instead,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Instead {
+    Claim(String),
+    /// Of the same claim.
+    Folder(String),
+    /// An `emptyDir`, say.
+    OtherVolume,
+    NoVolume,
+    /// The container that had it has gone, and the others stay.
+    NoContainer,
+}
+
+fn clean(path: &str) -> String {
+    path.split('/').filter(|part| !matches!(*part, "" | ".")).flat_map(|part| ["/", part]).collect()
+}
+
+fn containers(workload: &Value) -> impl Iterator<Item = &Value> {
+    let pod = pod_template(workload).unwrap_or(&Value::Null);
+    pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"))
+}
+
+pub fn mounts(workload: &Value) -> Vec<Mount> {
+    let templates = workload.items("/spec/volumeClaimTemplates");
+    let claim = |volume: &Value| match templates.iter().find(|template| template.name() == volume) {
+        Some(template) => Some(format!("{}-{}-{}", template.name(), workload.name(), workload.int("/spec/ordinals/start"))),
+        None => {
+            let volume = pod_template(workload)?.items("/spec/volumes").iter().find(|it| it["name"] == *volume)?;
+            volume.at("/persistentVolumeClaim/claimName").as_str().map(Into::into)
+        }
+    };
+    let mut all = Vec::new();
+    for container in containers(workload) {
+        all.extend(container.items("/volumeMounts").iter().chain(container.items("/volumeDevices")).map(|it| Mount {
+            container: container.text("/name").into(),
+            path: clean(it.text("/mountPath")) + &clean(it.text("/devicePath")),
+            claim: claim(&it["name"]),
+            folder: clean(it.text("/subPath")) + &clean(it.text("/subPathExpr")),
+        }));
+    }
+    all
+}
+
+/// The mount that a path lies in, and the folder of its volume that is there.
+fn find<'a>(mounts: &[&'a Mount], path: &str) -> Option<(&'a Mount, String)> {
+    let rest = |mount: &Mount| path.strip_prefix(&mount.path).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let innermost = mounts.iter().filter_map(|mount| Some((*mount, rest(mount)?))).min_by_key(|(_, rest)| rest.len());
+    innermost.map(|(mount, rest)| (mount, format!("{}{rest}", mount.folder)))
+}
+
+/// What the pods of `before` have on claims, and those of `after` do not find.
+pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
+    let (old, new) = (mounts(before), mounts(after));
+    let stays = |name: &str| containers(after).any(|container| container["name"] == name);
+    let has_new_container = containers(after).any(|new| containers(before).all(|old| old["name"] != new["name"]));
+    let judge = |mount: &Mount| {
+        // Any container may be the one that has been renamed.
+        let is_its = |other: &&Mount| other.container == mount.container || !stays(&mount.container);
+        let (had, has): (Vec<_>, Vec<_>) = (old.iter().filter(|it| it.container == mount.container).collect(), new.iter().filter(is_its).collect());
+        let mut of_claim = has.iter().filter(|other| other.claim == mount.claim);
+        let is_part_of_it = |other: &Mount| find(&had, &other.path) == Some((mount, other.folder.clone()));
+        if of_claim.clone().any(|other| other.folder == mount.folder || is_part_of_it(other)) {
+            return None;
+        }
+        let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
+        let is_gone = !stays(&mount.container) && !has_new_container;
+        match find(&has, &mount.path).filter(|_| !is_gone) {
+            Some((other, folder)) if other.claim == mount.claim => (folder != mount.folder).then_some(Instead::Folder(folder)),
+            Some((other, _)) => Some(other.claim.clone().map_or(Instead::OtherVolume, Instead::Claim)),
+            None => match of_claim.find(|other| is_new(other)) {
+                Some(other) => Some(Instead::Folder(other.folder.clone())),
+                None if new.iter().any(|other| other.claim == mount.claim) => None,
+                None => Some(if is_gone { Instead::NoContainer } else { Instead::NoVolume }),
+            },
+        }
+    };
+    let on_claims = old.iter().filter(|mount| mount.claim.is_some());
+    on_claims.filter_map(|mount| Some(Detached { instead: judge(mount)?, mount: mount.clone() })).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// From mounts as in `container:volume:path:subPath`. The volume `tmp` is no claim.
+    fn pod(mounts: &str) -> Value {
+        let mut containers = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for parts in mounts.split(' ').map(|mount| mount.split(':').collect::<Vec<_>>()) {
+            let mount = (parts.len() > 1).then(|| json!({"name": parts[1], "mountPath": parts[2], "subPath": parts.get(3)}));
+            containers.entry(parts[0]).or_default().extend(mount);
+        }
+        let containers = Value::from_iter(containers.iter().map(|(name, mounts)| json!({"name": name, "volumeMounts": mounts})));
+        let volumes = ["a", "b"].map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+        json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": containers, "volumes": volumes}})
+    }
+
+    #[test]
+    fn data_is_detached_only_where_a_container_no_longer_finds_it() {
+        let folder = |name: &str| Some(Instead::Folder(name.into()));
+        for (before, after, expected) in [
+            ("db:a:/data", "db:a:/data/", None),
+            ("db:a:/data", "db:a:/var/lib/db", None),
+            ("db:a:/data", "renamed:a:/data", None),
+            ("db:a:/data", "db:a:/data db:b:/wal", None),
+            ("db:a:/data/pg:pg", "db:a:/data", None),
+            ("db:a:/data", "db:a:/data/pg:./pg", None),
+            ("db:a:/data:pg chown:a:/all", "db:a:/data:pg", None),
+            ("db:a:/data metrics:a:/data", "db:a:/data metrics", None),
+            ("db:tmp:/data", "db:a:/data", None),
+            ("db:a:/data", "db:a:/data:pg", folder("/pg")),
+            ("db:a:/data:pg", "db:a:/data", folder("")),
+            ("db:a:/data:pg", "db:a:/new:pg16", folder("/pg16")),
+            ("db:a:/x:x db:a:/y:y", "db:a:/x:x db:a:/y:z", folder("/z")),
+            ("db:a:/data", "db:b:/data", Some(Instead::Claim("b".into()))),
+            ("db:a:/data", "renamed:tmp:/data", Some(Instead::OtherVolume)),
+            ("db:a:/data backup:a:/in", "db:tmp:/data backup:a:/in", Some(Instead::OtherVolume)),
+            ("db:a:/data", "db", Some(Instead::NoVolume)),
+            ("db logs:a:/logs", "db", Some(Instead::NoContainer)),
+        ] {
+            let found = detached(&pod(before), &pod(after)).pop().map(|it| it.instead);
+            assert_eq!(found, expected, "{before} to {after}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The releases that ship or use a CRD.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::cluster::{ApiError, ApiResult, Listing, View};
+use crate::crd::Crd;
+use crate::helm::manifest::{self, crd_names};
+use crate::helm::{Driver, Record};
+use crate::object::{Fields, ObjectId};
+
+/// What one release has to do with one CRD.
+pub struct Interest {
+    /// As `namespace/name`.
+    pub release: String,
+    pub crd: String,
+    pub ships: bool,
+    /// What it ships, unless that is in a subchart's `crds/`, which no record holds.
+    pub definition: Option<Value>,
+    /// Those of its manifest's objects that are of the CRD.
+    pub objects: Vec<Value>,
+    /// When the server made its record.
+    pub since: String,
+}
+
+/// Of the revisions that are in force or underway, in all namespaces, but for the `own` releases.
+pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[String]) -> ApiResult<Vec<Interest>> {
+    let listing = Listing::of(&driver.resource()).labelled("owner=helm,status notin (superseded,failed,uninstalled)").page_size(25);
+    let visit = |interests: &mut Vec<Interest>, holder: Value| {
+        let release = format!("{}/{}", holder.namespace(), holder.label("name"));
+        if let Some(Ok(record)) = (!own.contains(&release)).then(|| Record::decode(&holder)) {
+            interests.extend(of_record(&record, crds, &release, holder.text("/metadata/creationTimestamp")));
+        }
+        Ok::<_, ApiError>(())
+    };
+    view.fold(&listing, || Ok(Vec::new()), visit).await
+}
+
+fn of_record(record: &Record, crds: &[Crd], release: &str, since: &str) -> Vec<Interest> {
+    // Parsing is the slow part, and most releases never mention the group.
+    let mentions = |text: &str| crds.iter().any(|crd| text.contains(crd.group()));
+    let texts = record.crd_files().map(|(_, text)| text).chain([record.manifest().to_owned()]).filter(|text| mentions(text));
+    let all: Vec<_> = texts.flat_map(|text| manifest::parse(&text, "").unwrap_or_default()).collect();
+    let in_folder = if record.crd_names().next().is_some() { crd_names(record) } else { BTreeSet::new() };
+    let interest = |crd: &Crd| {
+        let definition = all.iter().find(|object| ObjectId::of(object) == ObjectId::crd(crd.name())).cloned();
+        let objects: Vec<_> = all.iter().filter(|object| crd.defines(object.group(), object.kind())).cloned().collect();
+        let ships = definition.is_some() || in_folder.contains(crd.name());
+        (ships || !objects.is_empty())
+            .then(|| Interest { release: release.into(), crd: crd.name().into(), ships, definition, objects, since: since.into() })
+    };
+    crds.iter().filter_map(interest).collect()
+}

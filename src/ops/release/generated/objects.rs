@@ -1,0 +1,191 @@
+//! The objects of one render, each beside the one that its generated values come from.
+
+use std::collections::{BTreeSet, HashMap};
+
+use helmchart::manifest::{Document, objects};
+use helmchart::render::Rendered;
+use serde_json::{Value, json};
+
+use super::Field;
+use crate::cluster::{Target, View};
+use crate::helm::{self, Release, manifest};
+use crate::object::leaves::{Path, leaves_where};
+use crate::object::normalise::normalise;
+use crate::object::workload::pod_template_path;
+use crate::object::{Fields, ObjectId, ObjectRef};
+use crate::ops::release::ReleaseState;
+use crate::{Error, Result};
+
+#[derive(Clone, Default)]
+pub struct Objects {
+    /// Those of the hooks and of the manifest, as they would be sent.
+    pub all: Vec<Value>,
+    templates: Vec<Option<String>>,
+    /// Those of the installed revision, each with its template.
+    pub old: Vec<(Value, Option<String>)>,
+    /// For a release that moves, what each object was called.
+    origins: HashMap<ObjectId, ObjectId>,
+    sources: HashMap<ObjectId, Option<Value>>,
+    edited: BTreeSet<usize>,
+}
+
+/// There a random value is the chart's way to ask for a restart.
+pub fn is_pod_metadata(object: &Value, path: &Path) -> bool {
+    pod_template_path(object).is_some_and(|template| path.is_under(&format!("{template}/metadata")))
+}
+
+pub fn flag_name(id: &ObjectId, state: &ReleaseState) -> String {
+    if id.namespace == state.release().namespace { format!("{}/{}", id.kind, id.name) } else { id.to_string() }
+}
+
+fn placed(mut object: Value, release: &Release, state: &ReleaseState) -> Value {
+    normalise(&mut object);
+    manifest::place(object, &release.namespace, &state.discovery).map_or_else(|object| object, |placed| placed.object)
+}
+
+/// Parsing is the slow part, so where only Secrets matter the other documents are passed over.
+fn parse(text: &str, only_secrets: bool) -> Result<Vec<Document>> {
+    let parts = text.split("\n---").filter(|part| part.contains("Secret"));
+    Ok(if only_secrets { objects(&parts.collect::<Vec<_>>().join("\n---"))? } else { objects(text)? })
+}
+
+impl Objects {
+    pub fn new(rendered: &Rendered, state: &ReleaseState, only_secrets: bool) -> Result<Self> {
+        let (from, to, mut it) = (state.origin(), state.release(), Self::default());
+        let (new, old) = (manifest::with_hooks(&rendered.manifest, &rendered.hooks), state.base().map(|base| base.documents()).transpose()?.unwrap_or_default());
+        let documents = parse(&new, only_secrets).map_err(|error| error.context("the rendered chart"))?;
+        (it.all, it.templates) = documents.into_iter().map(|new| (placed(new.object, to, state), new.source)).unzip();
+        it.old = parse(&old, only_secrets)?.into_iter().map(|old| (placed(old.object, from, state), old.source)).collect();
+        if state.is_moving() {
+            let id = |object, release| ObjectId::of(&placed(object, release, state));
+            it.origins = helm::pairs(&old, &new, from, to)?.into_iter().map(|(old, new)| (id(new, to), id(old, from))).collect();
+        }
+        Ok(it)
+    }
+
+    pub fn with_sources_of(self, other: &Self) -> Self {
+        Self { sources: other.sources.clone(), ..self }
+    }
+
+    /// The positions of the objects that `--regenerate` names.
+    pub fn named(&self, references: &[ObjectRef], state: &ReleaseState) -> Result<Vec<usize>> {
+        let position = |meant: &ObjectRef| {
+            let is_meant = |object: &Value| target(object, &ObjectId::of(object), state).is_some_and(|it| state.discovery.is_meant(&it, meant, &state.release().namespace));
+            let unknown = || Error::new(format!("--regenerate {meant}: the chart renders no such object")).with_hint("name it as the plan does");
+            self.all.iter().position(is_meant).ok_or_else(unknown)
+        };
+        references.iter().map(position).collect()
+    }
+
+    /// A Job or a Pod is made anew for each run, and so may have values of its own.
+    pub fn texts(&self) -> impl Iterator<Item = (Field, &str)> {
+        let lasting = self.all.iter().enumerate().filter(|(_, object)| !ObjectId::of(object).runs_once());
+        lasting.flat_map(|(at, object)| leaves_where(object, Value::is_string).into_iter().map(move |(path, text)| ((at, path), text.text(""))))
+    }
+
+    pub fn text(&self, (at, path): &Field) -> Option<&str> {
+        path.get(&self.all[*at])?.as_str()
+    }
+
+    pub fn live_text(&self, (at, path): &Field) -> Option<&str> {
+        path.get(self.source(&ObjectId::of(&self.all[*at]))?)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub fn name(&self, (at, path): &Field) -> (ObjectId, String) {
+        (ObjectId::of(&self.all[*at]), path.to_string())
+    }
+
+    pub fn source(&self, id: &ObjectId) -> Option<&Value> {
+        self.sources.get(id)?.as_ref()
+    }
+
+    /// The object as the installed revision renders it.
+    pub fn previous(&self, id: &ObjectId) -> Option<&Value> {
+        let id = self.origins.get(id).unwrap_or(id);
+        self.old.iter().map(|(old, _)| old).find(|old| old.name() == id.name && ObjectId::of(old) == *id)
+    }
+
+    /// The installed revision's Secrets that this render lacks, each with its template.
+    pub fn leaving_secrets(&self) -> impl Iterator<Item = &(Value, Option<String>)> {
+        let stays = |id: ObjectId| self.origins.values().any(|origin| *origin == id) || self.all.iter().any(|new| ObjectId::of(new) == id);
+        self.old.iter().filter(move |(old, _)| ObjectId::of(old).is("", "Secret") && !stays(ObjectId::of(old)))
+    }
+
+    /// Each text with what the other render has in its place, where they differ.
+    pub fn differences(&self, other: &Self) -> Vec<(Field, String)> {
+        let others: HashMap<_, _> = other.all.iter().map(|object| (ObjectId::of(object), object)).collect();
+        let twins: Vec<_> = self.all.iter().map(|object| others.get(&ObjectId::of(object)).filter(|twin| **twin != object)).collect();
+        let differing = |(field, text): (Field, &str)| {
+            let theirs = field.1.get(twins[field.0]?)?.as_str().filter(|theirs| *theirs != text)?;
+            Some((field, theirs.to_owned()))
+        };
+        if twins.iter().all(Option::is_none) { Vec::new() } else { self.texts().filter_map(differing).collect() }
+    }
+
+    /// An object's source is its live self, or else its last manifest, or else the Secrets that it takes the place of.
+    pub async fn read_sources(&mut self, view: &View, state: &ReleaseState, positions: impl Iterator<Item = usize>) -> Result<()> {
+        let mut positions = BTreeSet::from_iter(positions);
+        positions.retain(|at| !self.sources.contains_key(&ObjectId::of(&self.all[*at])));
+        let found = futures::future::try_join_all(positions.iter().map(|at| self.find_source(view, state, *at))).await?;
+        self.sources.extend(positions.iter().map(|at| ObjectId::of(&self.all[*at])).zip(found));
+        Ok(())
+    }
+
+    async fn find_source(&self, view: &View, state: &ReleaseState, at: usize) -> Result<Option<Value>> {
+        let (object, id) = (&self.all[at], ObjectId::of(&self.all[at]));
+        let live = read(view, target(object, self.origins.get(&id).unwrap_or(&id), state)).await?;
+        if let Some(own) = live.or_else(|| self.previous(&id).cloned()) {
+            return Ok(Some(own));
+        }
+        let mut leaving = Vec::new();
+        for (old, template) in self.leaving_secrets().filter(|_| id.is("", "Secret")) {
+            let live = read(view, target(old, &ObjectId::of(old), state)).await?;
+            leaving.push((live.unwrap_or_else(|| old.clone()), *template == self.templates[at]));
+        }
+        let value = |(key, _): (&String, _)| {
+            let mut holders: Vec<_> = leaving.iter().filter(|(old, _)| old["data"].get(key).is_some()).collect();
+            if holders.len() > 1 {
+                holders.retain(|(_, is_of_same_template)| *is_of_same_template);
+            }
+            if let [(only, _)] = holders[..] { Some((key.clone(), only["data"][key].clone())) } else { None }
+        };
+        let data = serde_json::Map::from_iter(object.entries("/data").filter_map(value));
+        Ok((!data.is_empty()).then(|| json!({"data": data})))
+    }
+
+    pub fn put(&mut self, (at, path): &Field, value: Value) {
+        if path.is_under("/data") && self.all[*at]["data"].is_null() {
+            self.all[*at]["data"] = json!({});
+        }
+        if path.get(&self.all[*at]) != Some(&value) {
+            path.put(&mut self.all[*at], Some(value));
+            self.edited.insert(*at);
+        }
+    }
+
+    /// So that the record shows what is live.
+    pub fn write(&self, rendered: &mut Rendered, state: &ReleaseState) -> Result<()> {
+        let edited: HashMap<_, _> = self.edited.iter().map(|at| (ObjectId::of(&self.all[*at]), &self.all[*at])).collect();
+        let texts = rendered.hooks.iter_mut().map(|hook| &mut hook.manifest).chain([&mut rendered.manifest]);
+        for text in texts.filter(|_| !edited.is_empty()) {
+            *text = manifest::rewrite(text, |_, object| {
+                let id = ObjectId::of(&placed(object.clone(), state.release(), state));
+                Some(edited.get(&id).map_or(object, |edited| (*edited).clone()))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn target(object: &Value, id: &ObjectId, state: &ReleaseState) -> Option<Target> {
+    Some(state.discovery.nearest(object.api_version(), object.kind())?.target(&id.namespace, &id.name))
+}
+
+/// Who may not read an object may not apply it either, and is told so by the check of rights.
+async fn read(view: &View, target: Option<Target>) -> Result<Option<Value>> {
+    let Some(target) = target else { return Ok(None) };
+    match view.get(&target).await {
+        Err(error) if error.is_denied() => Ok(None),
+        live => Ok(live?),
+    }
+}
