@@ -48,9 +48,9 @@ pub struct UpgradeArgs {
     #[arg(long)]
     migrate_storage: bool,
     /// Let the chart draw this Secret's generated passwords, keys and certificates anew
-#[arg(long, value_name = "KIND/NAME")]
-regenerate: Vec<ObjectRef>,
-/// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
+    #[arg(long, value_name = "KIND/NAME")]
+    regenerate: Vec<ObjectRef>,
+    /// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
     #[arg(long)]
     take_ownership: bool,
     /// What workloads and nodes that are failing already mean for the run [default: relaxed]
@@ -157,7 +157,8 @@ impl UpgradeArgs {
         self.values.are_given()
             || [&source.repo, &source.version, &source.username].iter().any(|given| given.is_some())
             || !(carried.unset.is_empty()
-                && carried.rename_value.is_empty() && self.regenerate.is_empty()
+                && carried.rename_value.is_empty()
+                && self.regenerate.is_empty()
                 && self.change.options(false).recreate.is_empty())
             || carried.reset_values
     }
@@ -233,7 +234,7 @@ impl UpgradeArgs {
         options.crd_policy =
             if self.skip_crds { CrdPolicy::None } else { self.crd_policy.unwrap_or(options.crd_policy) };
         options.regenerate.extend(self.regenerate.iter().cloned());
-options.migrate_storage |= self.migrate_storage;
+        options.migrate_storage |= self.migrate_storage;
         options.health_gate = self.health_gate.unwrap_or(options.health_gate);
         options.waivers.extend(self.waivers().iter().cloned());
         options.for_review = for_review;

@@ -206,16 +206,20 @@ impl ApiError {
     }
 
     /// For a quota's refusal, each resource with the amounts that are requested, used and allowed.
-pub fn quota_excess(&self) -> Vec<(&str, [&str; 3])> {
-let amounts = |label: &str| {
-let listed = self.message.split_once(label).and_then(|(_, rest)| rest.split(", ").next()).unwrap_or_default();
-listed.split(',').filter_map(|pair| pair.split_once('=')).collect::<std::collections::BTreeMap<_, _>>()
-};
-let [requested, used, limited] = ["requested: ", "used: ", "limited: "].map(amounts);
-requested.iter().filter_map(|(key, amount)| Some((*key, [*amount, used.get(key)?, limited.get(key)?]))).collect()
-}
+    pub fn quota_excess(&self) -> Vec<(&str, [&str; 3])> {
+        let amounts = |label: &str| {
+            let listed =
+                self.message.split_once(label).and_then(|(_, rest)| rest.split(", ").next()).unwrap_or_default();
+            listed.split(',').filter_map(|pair| pair.split_once('=')).collect::<std::collections::BTreeMap<_, _>>()
+        };
+        let [requested, used, limited] = ["requested: ", "used: ", "limited: "].map(amounts);
+        requested
+            .iter()
+            .filter_map(|(key, amount)| Some((*key, [*amount, used.get(key)?, limited.get(key)?])))
+            .collect()
+    }
 
-pub fn misses_namespace(&self) -> bool {
+    pub fn misses_namespace(&self) -> bool {
         self.is_not_found() && self.message.starts_with("namespaces")
     }
 

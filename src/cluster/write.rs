@@ -86,11 +86,15 @@ impl Writer {
     }
 
     /// As `create`, for a dry run that is not worth waiting for a webhook.
-pub async fn probe(&self, target: &Target, object: &Value) -> ApiResult<Value> {
-self.write(target, Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object).impatient()).await
-}
+    pub async fn probe(&self, target: &Target, object: &Value) -> ApiResult<Value> {
+        self.write(
+            target,
+            Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object).impatient(),
+        )
+        .await
+    }
 
-pub async fn replace(&self, target: &Target, subresource: &str, object: &Value) -> ApiResult<Value> {
+    pub async fn replace(&self, target: &Target, subresource: &str, object: &Value) -> ApiResult<Value> {
         self.write(target, Request::new(Method::PUT, path(target, subresource)).body(JSON, object)).await
     }
 

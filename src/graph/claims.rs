@@ -51,4 +51,3 @@ pub async fn claims_of(view: &View, sets: &[Set<'_>]) -> ApiResult<Vec<Value>> {
     }
     Ok(claims)
 }
-

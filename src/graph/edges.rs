@@ -27,7 +27,10 @@ impl<'a> Graph<'a> {
 
     /// All that has pods, but for Jobs, which are not there to stay.
     pub fn workloads(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
-        self.0.iter().map(|(id, object)| (id, *object)).filter(|(id, object)| id.kind != "Job" && pod_template(object).is_some())
+        self.0
+            .iter()
+            .map(|(id, object)| (id, *object))
+            .filter(|(id, object)| id.kind != "Job" && pod_template(object).is_some())
     }
 
     pub fn services(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
@@ -37,12 +40,21 @@ impl<'a> Graph<'a> {
     /// The workloads whose pods a Service selects.
     pub fn selected_by(&self, service: &Value) -> BTreeSet<&ObjectId> {
         // The controllers add these to each pod, so no template has them.
-        const ADDED: [&str; 4] =
-            ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "controller-revision-hash", "pod-template-hash"];
+        const ADDED: [&str; 4] = [
+            "statefulset.kubernetes.io/pod-name",
+            "apps.kubernetes.io/pod-index",
+            "controller-revision-hash",
+            "pod-template-hash",
+        ];
         let selector = service.entries("/spec/selector").filter(|(key, _)| !ADDED.contains(&key.as_str()));
         let selector = Value::Object(selector.map(|(key, value)| (key.clone(), value.clone())).collect());
-        let selects = |workload| selector.entries("").count() > 0 && pod_template(workload).is_some_and(|pod| has_labels(pod, &selector));
-        self.workloads().filter(|(id, workload)| id.namespace == service.namespace() && selects(workload)).map(|(id, _)| id).collect()
+        let selects = |workload| {
+            selector.entries("").count() > 0 && pod_template(workload).is_some_and(|pod| has_labels(pod, &selector))
+        };
+        self.workloads()
+            .filter(|(id, workload)| id.namespace == service.namespace() && selects(workload))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     /// Of some objects, those that these need, each with who does.
@@ -59,27 +71,36 @@ impl<'a> Graph<'a> {
     /// The workload that `after` has in place of one that it lacks, if a new one is like it.
     pub fn successor<'b>(&self, gone: &Value, after: &Graph<'b>) -> Option<&'b Value> {
         let serving = |graph: &Graph, workload: &Value| -> BTreeSet<ObjectId> {
-            let services = graph.services().filter(|(_, service)| graph.selected_by(service).contains(&ObjectId::of(workload)));
+            let services =
+                graph.services().filter(|(_, service)| graph.selected_by(service).contains(&ObjectId::of(workload)));
             services.map(|(id, _)| id.clone()).collect()
         };
-        let paths = |workload| -> BTreeSet<_> { mounts(workload).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect() };
+        let paths = |workload| -> BTreeSet<_> {
+            mounts(workload).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()
+        };
         let likeness = |new: &Value| {
             let [old_pod, new_pod] = [gone, new].map(|workload| pod_template(workload).unwrap_or(workload));
-            let [old_image, new_image] = [old_pod, new_pod].map(|pod| split_image(pod.text("/spec/containers/0/image")).0);
-            let [old_role, new_role] = [old_pod, new_pod].map(|pod| ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"].map(|key| pod.label(key).to_owned()));
+            let [old_image, new_image] =
+                [old_pod, new_pod].map(|pod| split_image(pod.text("/spec/containers/0/image")).0);
+            let [old_role, new_role] = [old_pod, new_pod].map(|pod| {
+                ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"].map(|key| pod.label(key).to_owned())
+            });
             let signs = [
                 gone.name() == new.name(),
                 old_image == new_image,
                 old_role == new_role && !old_role.concat().is_empty(),
-                !paths(gone).is_disjoint(&mounts(new).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()),
+                !paths(gone)
+                    .is_disjoint(&mounts(new).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()),
                 !serving(self, gone).is_disjoint(&serving(after, new)),
             ];
             // A job on a schedule often has the image and the labels of the server that it works for.
             let is_same_sort = (gone.kind() == "CronJob") == (new.kind() == "CronJob");
             signs.into_iter().filter(|sign| *sign && is_same_sort).count()
         };
-        let arrivals = after.workloads().filter(|(id, _)| !self.0.contains_key(id)).map(|(_, new)| (likeness(new), new));
-        let rank = |(signs, new): &(usize, &Value)| (*signs, std::cmp::Reverse(strsim::levenshtein(gone.name(), new.name())));
+        let arrivals =
+            after.workloads().filter(|(id, _)| !self.0.contains_key(id)).map(|(_, new)| (likeness(new), new));
+        let rank =
+            |(signs, new): &(usize, &Value)| (*signs, std::cmp::Reverse(strsim::levenshtein(gone.name(), new.name())));
         arrivals.filter(|(signs, _)| *signs > 0).max_by_key(rank).map(|(_, new)| new)
     }
 }
@@ -97,7 +118,9 @@ fn core(kind: &str, namespace: &str, name: &str) -> ObjectId {
 pub(super) fn needs(object: &Value) -> BTreeSet<ObjectId> {
     let local = |kind, name: &Value| core(kind, object.namespace(), name.text(""));
     let service = |reference: &Value| core("Service", reference.text("/namespace"), reference.text("/name"));
-    let pulls = |holder: &Value| Vec::from_iter(holder.items("/imagePullSecrets").iter().map(|it| local("Secret", &it["name"])));
+    let pulls = |holder: &Value| {
+        Vec::from_iter(holder.items("/imagePullSecrets").iter().map(|it| local("Secret", &it["name"])))
+    };
     let mut all = pod_references(object);
     match (object.kind(), pod_template(object)) {
         (_, Some(pod)) => {
@@ -115,8 +138,12 @@ pub(super) fn needs(object: &Value) -> BTreeSet<ObjectId> {
             all.extend(object.items("/webhooks").iter().map(|webhook| service(webhook.at("/clientConfig/service"))));
         }
         ("APIService", _) => all.extend([service(object.at("/spec/service"))]),
-        (crate::object::CRD_KIND, _) => all.extend([service(object.at("/spec/conversion/webhook/clientConfig/service"))]),
-        _ if !is_built_in(object.group()) => all.extend(named_secrets(object).into_iter().map(|name| local("Secret", name))),
+        (crate::object::CRD_KIND, _) => {
+            all.extend([service(object.at("/spec/conversion/webhook/clientConfig/service"))])
+        }
+        _ if !is_built_in(object.group()) => {
+            all.extend(named_secrets(object).into_iter().map(|name| local("Secret", name)))
+        }
         _ => {}
     }
     all.retain(|id| !id.name.is_empty());
@@ -126,9 +153,12 @@ pub(super) fn needs(object: &Value) -> BTreeSet<ObjectId> {
 /// A guess, by the keys of a custom resource. A certificate's `secretName` is what it writes, and it would do so again.
 fn named_secrets(resource: &Value) -> Vec<&Value> {
     let names_one = |path: &[Segment]| {
-        let key = |segment: Option<&Segment>| if let Some(Segment::Key(key)) = segment { key.to_lowercase() } else { String::new() };
+        let key = |segment: Option<&Segment>| {
+            if let Some(Segment::Key(key)) = segment { key.to_lowercase() } else { String::new() }
+        };
         let (last, parent) = (key(path.last()), key(path.iter().nth_back(1)));
-        last.ends_with("secretname") || (last == "name" && ["secret", "secretref", "secretkeyref"].iter().any(|end| parent.ends_with(end)))
+        last.ends_with("secretname")
+            || (last == "name" && ["secret", "secretref", "secretkeyref"].iter().any(|end| parent.ends_with(end)))
     };
     let texts = leaves_where(&resource["spec"], Value::is_string).into_iter();
     texts.filter(|(path, _)| resource.kind() != "Certificate" && names_one(&path.0)).map(|(_, name)| name).collect()
@@ -165,7 +195,8 @@ pub fn pod_references(workload: &Value) -> BTreeSet<ObjectId> {
 /// Whether a workload's pods get a key of a Secret or ConfigMap: `true` by its name, and `false` with all the others.
 pub fn reads_key(workload: &Value, holder: &ObjectId, key: &str) -> Option<bool> {
     let reading = references(workload).into_iter().filter(|(id, _)| id == holder).filter_map(|(_, reference)| {
-        let mut named = reference.items("/items").iter().chain([reference]).filter_map(|it| it["key"].as_str()).peekable();
+        let mut named =
+            reference.items("/items").iter().chain([reference]).filter_map(|it| it["key"].as_str()).peekable();
         if named.peek().is_none() { Some(false) } else { named.any(|named| named == key).then_some(true) }
     });
     reading.max()

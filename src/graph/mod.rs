@@ -16,6 +16,6 @@ pub use claims::{Set, claims_of, makes_claims};
 pub use edges::{Graph, can_be_needed, pod_references, reads_key, scale_target};
 pub use neighbours::{Neighbours, dependents};
 pub use order::owners_first;
-pub use owners::{Children, Descendants, Doomed, children, doomed_claims, doomed_among};
+pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
 pub use releases::{Interest, interests};
 pub use serves::{CallingWebhooks, services_selecting, webhooks_calling};

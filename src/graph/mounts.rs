@@ -46,7 +46,9 @@ fn containers(workload: &Value) -> impl Iterator<Item = &Value> {
 pub fn mounts(workload: &Value) -> Vec<Mount> {
     let templates = workload.items("/spec/volumeClaimTemplates");
     let claim = |volume: &Value| match templates.iter().find(|template| template.name() == volume) {
-        Some(template) => Some(format!("{}-{}-{}", template.name(), workload.name(), workload.int("/spec/ordinals/start"))),
+        Some(template) => {
+            Some(format!("{}-{}-{}", template.name(), workload.name(), workload.int("/spec/ordinals/start")))
+        }
         None => {
             let volume = pod_template(workload)?.items("/spec/volumes").iter().find(|it| it["name"] == *volume)?;
             volume.at("/persistentVolumeClaim/claimName").as_str().map(Into::into)
@@ -79,7 +81,8 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
     let judge = |mount: &Mount| {
         // Any container may be the one that has been renamed.
         let is_its = |other: &&Mount| other.container == mount.container || !stays(&mount.container);
-        let (had, has): (Vec<_>, Vec<_>) = (old.iter().filter(|it| it.container == mount.container).collect(), new.iter().filter(is_its).collect());
+        let (had, has): (Vec<_>, Vec<_>) =
+            (old.iter().filter(|it| it.container == mount.container).collect(), new.iter().filter(is_its).collect());
         let mut of_claim = has.iter().filter(|other| other.claim == mount.claim);
         let is_part_of_it = |other: &Mount| find(&had, &other.path) == Some((mount, other.folder.clone()));
         if of_claim.clone().any(|other| other.folder == mount.folder || is_part_of_it(other)) {
@@ -88,7 +91,9 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
         let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
         let is_gone = !stays(&mount.container) && !has_new_container;
         match find(&has, &mount.path).filter(|_| !is_gone) {
-            Some((other, folder)) if other.claim == mount.claim => (folder != mount.folder).then_some(Instead::Folder(folder)),
+            Some((other, folder)) if other.claim == mount.claim => {
+                (folder != mount.folder).then_some(Instead::Folder(folder))
+            }
             Some((other, _)) => Some(other.claim.clone().map_or(Instead::OtherVolume, Instead::Claim)),
             None => match of_claim.find(|other| is_new(other)) {
                 Some(other) => Some(Instead::Folder(other.folder.clone())),
@@ -111,10 +116,12 @@ mod tests {
     fn pod(mounts: &str) -> Value {
         let mut containers = std::collections::BTreeMap::<_, Vec<_>>::new();
         for parts in mounts.split(' ').map(|mount| mount.split(':').collect::<Vec<_>>()) {
-            let mount = (parts.len() > 1).then(|| json!({"name": parts[1], "mountPath": parts[2], "subPath": parts.get(3)}));
+            let mount =
+                (parts.len() > 1).then(|| json!({"name": parts[1], "mountPath": parts[2], "subPath": parts.get(3)}));
             containers.entry(parts[0]).or_default().extend(mount);
         }
-        let containers = Value::from_iter(containers.iter().map(|(name, mounts)| json!({"name": name, "volumeMounts": mounts})));
+        let containers =
+            Value::from_iter(containers.iter().map(|(name, mounts)| json!({"name": name, "volumeMounts": mounts})));
         let volumes = ["a", "b"].map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
         json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": containers, "volumes": volumes}})
     }

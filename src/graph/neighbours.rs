@@ -37,7 +37,9 @@ pub struct Neighbours {
 /// Lists only the kinds, and the namespaces, from which one of these can be needed.
 pub async fn dependents(view: &View, discovery: &Discovery, needed: &BTreeSet<ObjectId>) -> ApiResult<Neighbours> {
     let mut places = BTreeSet::new();
-    for (id, (group, kind, _)) in needed.iter().flat_map(|id| USERS.iter().filter(|user| user.2.contains(&&*id.kind)).map(move |user| (id, user))) {
+    for (id, (group, kind, _)) in
+        needed.iter().flat_map(|id| USERS.iter().filter(|user| user.2.contains(&&*id.kind)).map(move |user| (id, user)))
+    {
         places.extend(discovery.preferred(group, kind).map(|it| (it, if it.namespaced { &*id.namespace } else { "" })));
     }
     let is_dependent = |object: &Value| speaks_for_itself(object) && !needs(object).is_disjoint(needed);
@@ -53,13 +55,22 @@ pub async fn dependents(view: &View, discovery: &Discovery, needed: &BTreeSet<Ob
     Ok(neighbours)
 }
 
-async fn list(view: &View, resource: &Resource, namespace: &str, is_wanted: &(dyn Fn(&Value) -> bool + Sync)) -> ApiResult<Vec<Value>> {
+async fn list(
+    view: &View,
+    resource: &Resource,
+    namespace: &str,
+    is_wanted: &(dyn Fn(&Value) -> bool + Sync),
+) -> ApiResult<Vec<Value>> {
     let listing = Listing::of(resource).within(namespace);
     if resource.kind != CRD_KIND {
         return view.list_where(&listing, is_wanted).await;
     }
     // CRDs are large, and their field managers tell which few have a webhook.
-    let has_webhook = |crd: &Value| crd.items("/metadata/managedFields").iter().any(|it| !it.at("/fieldsV1/f:spec/f:conversion/f:webhook").is_null());
+    let has_webhook = |crd: &Value| {
+        crd.items("/metadata/managedFields")
+            .iter()
+            .any(|it| !it.at("/fieldsV1/f:spec/f:conversion/f:webhook").is_null())
+    };
     let converted = view.list_where(&listing.metadata_only(), has_webhook).await?;
     let targets: Vec<_> = converted.iter().map(|crd| resource.target_of(crd)).collect();
     Ok(view.get_many(&targets).await?.into_values().filter(is_wanted).collect())
@@ -67,7 +78,8 @@ async fn list(view: &View, resource: &Resource, namespace: &str, is_wanted: &(dy
 
 /// Not what has ended, nor what a workload makes from its template.
 fn speaks_for_itself(object: &Value) -> bool {
-    let is_made = object.owners().iter().any(|owner| matches!(owner.group(), "apps" | "batch") && owner["controller"] == true);
+    let is_made =
+        object.owners().iter().any(|owner| matches!(owner.group(), "apps" | "batch") && owner["controller"] == true);
     let has_ended = match object.kind() {
         "Pod" => matches!(object.text("/status/phase"), "Succeeded" | "Failed"),
         "Job" => object.holds("Complete") || object.holds("Failed"),

@@ -61,9 +61,15 @@ pub struct Descendants<'a> {
 }
 
 /// The metadata of the claims that the garbage collector would delete.
-pub async fn doomed_claims<'a>(view: &View, discovery: &Discovery, doomed: &'a Doomed<'_>) -> ApiResult<Descendants<'a>> {
+pub async fn doomed_claims<'a>(
+    view: &View,
+    discovery: &Discovery,
+    doomed: &'a Doomed<'_>,
+) -> ApiResult<Descendants<'a>> {
     // An ephemeral volume is meant to go with its pod, after which it is named.
-    let is_ephemeral = |claim: &Value, owner: &Value| owner.kind() == "Pod" && owner["controller"] == true && claim.name().starts_with(owner.text("/name"));
+    let is_ephemeral = |claim: &Value, owner: &Value| {
+        owner.kind() == "Pod" && owner["controller"] == true && claim.name().starts_with(owner.text("/name"))
+    };
     let is_lasting = |claim: &Value| claim.owners().iter().any(|owner| !is_ephemeral(claim, owner));
     doomed_among(view, discovery, doomed, Listing::of(&Resource::claims()).metadata_only(), is_lasting).await
 }

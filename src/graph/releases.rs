@@ -26,7 +26,9 @@ pub struct Interest {
 
 /// Of the revisions that are in force or underway, in all namespaces, but for the `own` releases.
 pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[String]) -> ApiResult<Vec<Interest>> {
-    let listing = Listing::of(&driver.resource()).labelled("owner=helm,status notin (superseded,failed,uninstalled)").page_size(25);
+    let listing = Listing::of(&driver.resource())
+        .labelled("owner=helm,status notin (superseded,failed,uninstalled)")
+        .page_size(25);
     let visit = |interests: &mut Vec<Interest>, holder: Value| {
         let release = format!("{}/{}", holder.namespace(), holder.label("name"));
         if let Some(Ok(record)) = (!own.contains(&release)).then(|| Record::decode(&holder)) {
@@ -40,15 +42,22 @@ pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[Str
 fn of_record(record: &Record, crds: &[Crd], release: &str, since: &str) -> Vec<Interest> {
     // Parsing is the slow part, and most releases never mention the group.
     let mentions = |text: &str| crds.iter().any(|crd| text.contains(crd.group()));
-    let texts = record.crd_files().map(|(_, text)| text).chain([record.manifest().to_owned()]).filter(|text| mentions(text));
+    let texts =
+        record.crd_files().map(|(_, text)| text).chain([record.manifest().to_owned()]).filter(|text| mentions(text));
     let all: Vec<_> = texts.flat_map(|text| manifest::parse(&text, "").unwrap_or_default()).collect();
     let in_folder = if record.crd_names().next().is_some() { crd_names(record) } else { BTreeSet::new() };
     let interest = |crd: &Crd| {
         let definition = all.iter().find(|object| ObjectId::of(object) == ObjectId::crd(crd.name())).cloned();
         let objects: Vec<_> = all.iter().filter(|object| crd.defines(object.group(), object.kind())).cloned().collect();
         let ships = definition.is_some() || in_folder.contains(crd.name());
-        (ships || !objects.is_empty())
-            .then(|| Interest { release: release.into(), crd: crd.name().into(), ships, definition, objects, since: since.into() })
+        (ships || !objects.is_empty()).then(|| Interest {
+            release: release.into(),
+            crd: crd.name().into(),
+            ships,
+            definition,
+            objects,
+            since: since.into(),
+        })
     };
     crds.iter().filter_map(interest).collect()
 }

@@ -134,7 +134,6 @@ pub fn crd_names(record: &Record) -> BTreeSet<String> {
     names
 }
 
-
 pub fn is_test(hook: &Hook) -> bool {
     hook.events.iter().all(|event| event == "test")
 }
@@ -142,5 +141,8 @@ pub fn is_test(hook: &Hook) -> bool {
 /// The objects of the hooks, tests aside, and then those of the manifest, as one text.
 pub fn with_hooks(manifest: &str, hooks: &[Hook]) -> String {
     let hooks = hooks.iter().filter(|hook| !is_test(hook));
-    hooks.map(|hook| format!("---\n# Source: {}\n{}\n", hook.path, hook.manifest)).chain([format!("---\n{manifest}")]).collect()
+    hooks
+        .map(|hook| format!("---\n# Source: {}\n{}\n", hook.path, hook.manifest))
+        .chain([format!("---\n{manifest}")])
+        .collect()
 }

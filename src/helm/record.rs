@@ -183,15 +183,15 @@ impl Record {
     }
 
     pub fn set_post_rendered(&mut self, is: bool) {
-set(&mut self.body, &["chartup", "post_rendered"], is);
-}
+        set(&mut self.body, &["chartup", "post_rendered"], is);
+    }
 
-/// `None` if the record does not tell, as Helm's do not.
-pub fn was_post_rendered(&self) -> Option<bool> {
-self.body["chartup"]["post_rendered"].as_bool()
-}
+    /// `None` if the record does not tell, as Helm's do not.
+    pub fn was_post_rendered(&self) -> Option<bool> {
+        self.body["chartup"]["post_rendered"].as_bool()
+    }
 
-pub fn crd_names(&self) -> impl Iterator<Item = &str> {
+    pub fn crd_names(&self) -> impl Iterator<Item = &str> {
         self.body.items("/chartup/crds").iter().filter_map(Value::as_str)
     }
 
@@ -216,11 +216,11 @@ pub fn crd_names(&self) -> impl Iterator<Item = &str> {
     }
 
     /// The objects of its hooks, tests aside, and then of its manifest, as one text.
-pub fn documents(&self) -> Result<String> {
-Ok(super::manifest::with_hooks(self.manifest(), &self.hooks()?))
-}
+    pub fn documents(&self) -> Result<String> {
+        Ok(super::manifest::with_hooks(self.manifest(), &self.hooks()?))
+    }
 
-pub fn hooks(&self) -> Result<Vec<Hook>> {
+    pub fn hooks(&self) -> Result<Vec<Hook>> {
         let hooks = self.body.items("/hooks").iter().map(Hook::deserialize);
         hooks.collect::<Result<_, _>>().map_err(|cause| {
             Error::new(format!("revision {} of the release has a hook that cannot be read: {cause}", self.revision()))
@@ -230,7 +230,7 @@ pub fn hooks(&self) -> Result<Vec<Hook>> {
     /// Whether it was once deployed in full. Helm marks failed and pending revisions as superseded too, but keeps their story.
     pub fn was_good(&self) -> bool {
         let story = self.description();
-let failed = story.contains("\" failed") || story.ends_with("underway") || story == "Preparing upgrade";
+        let failed = story.contains("\" failed") || story.ends_with("underway") || story == "Preparing upgrade";
         self.status() == Status::Deployed || (self.status() == Status::Superseded && !failed)
     }
 

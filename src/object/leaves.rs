@@ -21,7 +21,12 @@ pub fn leaves(value: &Value) -> Vec<(Path, &Value)> {
 }
 
 pub fn leaves_where(value: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<(Path, &Value)> {
-    fn visit<'a>(value: &'a Value, path: &mut Path, is_wanted: &dyn Fn(&Value) -> bool, found: &mut Vec<(Path, &'a Value)>) {
+    fn visit<'a>(
+        value: &'a Value,
+        path: &mut Path,
+        is_wanted: &dyn Fn(&Value) -> bool,
+        found: &mut Vec<(Path, &'a Value)>,
+    ) {
         let entries = value.entries("").map(|(key, child)| (Segment::Key(key.clone()), child));
         let items = value.items("").iter().enumerate();
         let items = items.map(|(index, item)| (Segment::Item(index, item["name"].as_str().map(Into::into)), item));
@@ -44,7 +49,9 @@ impl Segment {
     /// An item that has a name is found by it, wherever it has moved to.
     fn position(index: usize, name: &Option<String>, list: &Value) -> Option<usize> {
         match name {
-            Some(name) if list[index]["name"] != **name => list.items("").iter().position(|item| item["name"] == **name),
+            Some(name) if list[index]["name"] != **name => {
+                list.items("").iter().position(|item| item["name"] == **name)
+            }
             _ => Some(index),
         }
     }

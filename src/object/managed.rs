@@ -93,10 +93,10 @@ pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option
     let owned_before = ours.0.len();
     ours.0.extend(rendered.0.iter().cloned());
     let mut changed = ours.0.len() != owned_before;
-// Replicas that the manifests leave open are an autoscaler's. As Helm's, the apply would reset them to one.
-if !manifests.is_empty() && manifests.iter().all(|manifest| manifest["spec"]["replicas"].is_null()) {
-changed |= ours.0.remove(&["f:spec".to_owned(), "f:replicas".to_owned()][..]);
-}
+    // Replicas that the manifests leave open are an autoscaler's. As Helm's, the apply would reset them to one.
+    if !manifests.is_empty() && manifests.iter().all(|manifest| manifest["spec"]["replicas"].is_null()) {
+        changed |= ours.0.remove(&["f:spec".to_owned(), "f:replicas".to_owned()][..]);
+    }
     let mut result = Vec::new();
     for entry in entries(live) {
         if is_helms(entry) {
@@ -223,20 +223,25 @@ pub fn was_written_by(before: &Value, live: &Value, is_wanted: impl Fn(&Value) -
         || (has == had && written_by(before, is_wanted) != written_by(live, is_wanted))
 }
 
-
 /// The paths of the values that somebody else has written to `live`, and that none of the `copies` holds.
 pub fn found_only_in(live: &Value, copies: &[&Value]) -> Vec<Path> {
-    let is_somebodys = |entry: &Value| is_foreign(entry) && ![CHARTUP, "kube-controller-manager"].contains(&entry.text("/manager"));
+    let is_somebodys =
+        |entry: &Value| is_foreign(entry) && ![CHARTUP, "kube-controller-manager"].contains(&entry.text("/manager"));
     let theirs = written_by(live, is_somebodys);
-    let is_bookkeeping = |path: &Path| ["/status", "/metadata/finalizers", "/metadata/ownerReferences"].iter().any(|it| path.is_under(it));
+    let is_bookkeeping = |path: &Path| {
+        ["/status", "/metadata/finalizers", "/metadata/ownerReferences"].iter().any(|it| path.is_under(it))
+    };
     let is_single = |value: &Value| !value.is_object() && !value.is_array();
-    let is_lost = |path: &Path| path.get(live).is_some_and(|value| copies.iter().all(|copy| path.get(copy) != Some(value)));
-let mut paths: Vec<_> = leaves_where(&theirs, is_single).into_iter().map(|(path, _)| path).collect();
-// Their part has only some items of a list, so one without names counts as a whole.
-paths.iter_mut().for_each(|path| path.0.truncate(path.0.iter().take_while(|it| !matches!(it, Segment::Item(_, None))).count()));
-paths.dedup();
-paths.retain(|path| !is_bookkeeping(path) && is_lost(path));
-paths
+    let is_lost =
+        |path: &Path| path.get(live).is_some_and(|value| copies.iter().all(|copy| path.get(copy) != Some(value)));
+    let mut paths: Vec<_> = leaves_where(&theirs, is_single).into_iter().map(|(path, _)| path).collect();
+    // Their part has only some items of a list, so one without names counts as a whole.
+    paths
+        .iter_mut()
+        .for_each(|path| path.0.truncate(path.0.iter().take_while(|it| !matches!(it, Segment::Item(_, None))).count()));
+    paths.dedup();
+    paths.retain(|path| !is_bookkeeping(path) && is_lost(path));
+    paths
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! Workloads: their pods and their claims.
 
-
-
 use serde_json::Value;
 
 use super::Fields;
@@ -35,9 +33,6 @@ pub fn pod_template_path(object: &Value) -> Option<&'static str> {
         _ => None,
     }
 }
-
-
-
 
 /// The template of a workload's pods. A bare pod is its own.
 pub fn pod_template(object: &Value) -> Option<&Value> {

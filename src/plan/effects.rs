@@ -84,11 +84,11 @@ impl<'a> Effects<'a> {
     }
 
     /// It takes the owner off the claims of what it deletes.
-fn sparing_claims(self) -> Self {
-self.perhaps(&[Verb::Patch], &any(&Resource::claims()))
-}
+    fn sparing_claims(self) -> Self {
+        self.perhaps(&[Verb::Patch], &any(&Resource::claims()))
+    }
 
-fn open_ended(self) -> Self {
+    fn open_ended(self) -> Self {
         Self { is_open_ended: true, ..self }
     }
 
@@ -148,16 +148,18 @@ impl Step {
                     true => &[Delete, Apply],
                     false => &[Apply],
                 };
-                let own = Effects::on(&hook.target, verbs).sparing_claims().carrying([&hook.object]).conduct(Conduct::Hook);
+                let own =
+                    Effects::on(&hook.target, verbs).sparing_claims().carrying([&hook.object]).conduct(Conduct::Hook);
                 hook.delete_on_failure.iter().fold(own, |effects, other| effects.perhaps(&[Delete], other))
             }
             Self::Delete { target, .. } => Effects::on(target, &[Delete]),
-Self::DeleteHook { target, .. } => Effects::on(target, &[Delete]).sparing_claims(),
+            Self::DeleteHook { target, .. } => Effects::on(target, &[Delete]).sparing_claims(),
             Self::Create { target, object } => {
                 Effects::on(target, &[Create]).perhaps(&[Patch, PatchStatus], target).carrying([object])
             }
             Self::Revert(revert) => Effects::on(&revert.target, &[Patch])
-                .perhaps(&[PatchStatus, Delete, Create], &revert.target).sparing_claims()
+                .perhaps(&[PatchStatus, Delete, Create], &revert.target)
+                .sparing_claims()
                 .carrying([&revert.before])
                 .carrying(&revert.after),
             Self::Patch { target, .. } if target.id().holds_data() => {

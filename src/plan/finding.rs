@@ -59,14 +59,14 @@ pub enum Code {
     StillRendered,
     CrDefaulted,
     CrdSkipped,
-DataDetached,
-StillInUse,
-SecretRegenerated,
-AddressLost,
-SelectorUnmatched,
-PodRejected,
-DataVersionChange,
-FieldKept,
+    DataDetached,
+    StillInUse,
+    SecretRegenerated,
+    AddressLost,
+    SelectorUnmatched,
+    PodRejected,
+    DataVersionChange,
+    FieldKept,
 }
 
 impl Code {
@@ -75,7 +75,9 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => Severity::Warning,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => {
+                Severity::Warning
+            }
             _ => Severity::Blocker,
         }
     }
@@ -152,13 +154,9 @@ impl Finding {
         let message = format!(
             "scaling {set} down deletes the claims of the replicas that go: its policy is `whenScaled: Delete`"
         );
-        Self::new(
-            Code::DataDeleted,
-            message,
-               "keep its replicas, or set that policy to Retain",
-        )
-        .about([set])
-        .or_waive("deletes them", &set.namespace)
+        Self::new(Code::DataDeleted, message, "keep its replicas, or set that policy to Retain")
+            .about([set])
+            .or_waive("deletes them", &set.namespace)
     }
 
     pub(crate) fn about<T: ToString>(mut self, objects: impl IntoIterator<Item = T>) -> Self {
@@ -167,26 +165,30 @@ impl Finding {
     }
 
     /// Ends the hint with the waiver for just its objects, and what that does. `namespace` needs no naming there.
-pub(crate) fn or_waive(self, effect: &str, namespace: &str) -> Self {
-let waiver = |object: &String| match object.split('/').collect::<Vec<_>>()[..] {
-[kind, within, name] if within == namespace => format!("{}={kind}/{name}", self.code),
-_ => format!("{}={object}", self.code),
-};
-let waivers = match self.objects.len() {
-1..=4 => self.objects.iter().map(waiver).collect::<Vec<_>>().join(","),
-_ => self.code.to_string(),
-};
-let hint = format!("{}; --allow {waivers} {effect}", self.hint);
-self.with_hint(hint)
-}
+    pub(crate) fn or_waive(self, effect: &str, namespace: &str) -> Self {
+        let waiver = |object: &String| match object.split('/').collect::<Vec<_>>()[..] {
+            [kind, within, name] if within == namespace => format!("{}={kind}/{name}", self.code),
+            _ => format!("{}={object}", self.code),
+        };
+        let waivers = match self.objects.len() {
+            1..=4 => self.objects.iter().map(waiver).collect::<Vec<_>>().join(","),
+            _ => self.code.to_string(),
+        };
+        let hint = format!("{}; --allow {waivers} {effect}", self.hint);
+        self.with_hint(hint)
+    }
 
-pub(crate) fn still_in_use(id: &crate::object::ObjectId, users: &BTreeSet<crate::object::ObjectId>, fate: &str) -> Self {
-let verb = if users.len() == 1 { "needs" } else { "need" };
-let message = format!("{id} {fate}: {} still {verb} it", crate::base::text::some_of(users, 3));
-Self::new(Code::StillInUse, message, "delete it by hand once nothing needs it").about([id])
-}
+    pub(crate) fn still_in_use(
+        id: &crate::object::ObjectId,
+        users: &BTreeSet<crate::object::ObjectId>,
+        fate: &str,
+    ) -> Self {
+        let verb = if users.len() == 1 { "needs" } else { "need" };
+        let message = format!("{id} {fate}: {} still {verb} it", crate::base::text::some_of(users, 3));
+        Self::new(Code::StillInUse, message, "delete it by hand once nothing needs it").about([id])
+    }
 
-pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 

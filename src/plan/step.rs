@@ -81,7 +81,7 @@ pub enum Step {
     },
 
     /// Takes the owners off the claims that would be collected with these objects, other than those in `except`. When
-/// undoing, also off all that is older than they are.
+    /// undoing, also off all that is older than they are.
     Detach {
         owners: Vec<Target>,
         except: Vec<Target>,
@@ -100,7 +100,7 @@ pub enum Step {
 #[derive(Debug, Clone)]
 pub enum ReleaseStep {
     /// Deletes the pods that a StatefulSet's controller would wait on for ever: the broken ones of another revision, and
-/// those that lack one of its claims.
+    /// those that lack one of its claims.
     Unstick { target: Target },
     /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
     Guard { definition: Value, except: Vec<ObjectId> },

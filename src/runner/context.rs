@@ -47,8 +47,8 @@ pub struct Run {
 pub struct Notes {
     pub findings: Vec<Finding>,
     pub hook_runs: Vec<HookRun>,
-/// The objects that the present stage applies, as they were at its start.
-pub seen: Objects,
+    /// The objects that the present stage applies, as they were at its start.
+    pub seen: Objects,
     /// The present uids of owners, by their address.
     pub owners: std::collections::HashMap<crate::object::ObjectId, String>,
 }

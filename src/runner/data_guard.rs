@@ -34,26 +34,32 @@ pub fn is_unbound_claim(object: &Value) -> bool {
 
 /// The claims that the releases' workloads have by now, beyond those that the plan guards, which may be days old.
 pub async fn further_claims(view: &View, plan: &Plan, state: &Objects) -> Result<HashMap<Target, Value>> {
-if plan.settings.on_failure == OnFailure::GoOn || plan.releases.iter().all(|it| it.action != RecordAction::Add) {
-return Ok(HashMap::new());
-}
-let applies = plan.steps().filter_map(Step::manifest).filter_map(|apply| Some((apply, state.get(&apply.target.id())?)));
-let (mut sets, mut ids) = (Vec::new(), BTreeSet::new());
-for (apply, live) in applies {
-sets.extend(graph::makes_claims(live).then(|| Set::new(live, &Vec::from_iter(apply.previous.iter().chain([&apply.object])))));
-ids.extend(graph::pod_references(live).into_iter().filter(ObjectId::holds_data));
-}
-let found = async {
-ids.extend(graph::claims_of(view, &sets).await?.iter().map(ObjectId::of));
-let known: HashSet<_> = plan.guarded.iter().map(Target::id).chain(plan.steps().flat_map(Step::written)).collect();
-let targets = ids.iter().filter(|id| !known.contains(id)).map(|id| Resource::claims().target(&id.namespace, &id.name));
-view.get_many(&targets.collect::<Vec<_>>()).await
-};
-match found.await {
-// The plan has said that it cannot see them.
-Err(error) if error.is_denied() => Ok(HashMap::new()),
-found => Ok(found?.into_values().map(|claim| (Resource::claims().target_of(&claim), claim)).collect()),
-}
+    if plan.settings.on_failure == OnFailure::GoOn || plan.releases.iter().all(|it| it.action != RecordAction::Add) {
+        return Ok(HashMap::new());
+    }
+    let applies =
+        plan.steps().filter_map(Step::manifest).filter_map(|apply| Some((apply, state.get(&apply.target.id())?)));
+    let (mut sets, mut ids) = (Vec::new(), BTreeSet::new());
+    for (apply, live) in applies {
+        sets.extend(
+            graph::makes_claims(live)
+                .then(|| Set::new(live, &Vec::from_iter(apply.previous.iter().chain([&apply.object])))),
+        );
+        ids.extend(graph::pod_references(live).into_iter().filter(ObjectId::holds_data));
+    }
+    let found = async {
+        ids.extend(graph::claims_of(view, &sets).await?.iter().map(ObjectId::of));
+        let known: HashSet<_> =
+            plan.guarded.iter().map(Target::id).chain(plan.steps().flat_map(Step::written)).collect();
+        let targets =
+            ids.iter().filter(|id| !known.contains(id)).map(|id| Resource::claims().target(&id.namespace, &id.name));
+        view.get_many(&targets.collect::<Vec<_>>()).await
+    };
+    match found.await {
+        // The plan has said that it cannot see them.
+        Err(error) if error.is_denied() => Ok(HashMap::new()),
+        found => Ok(found?.into_values().map(|claim| (Resource::claims().target_of(&claim), claim)).collect()),
+    }
 }
 
 impl Run {
@@ -74,8 +80,7 @@ impl Run {
                 lost.push(id);
             }
         }
-        let (waived, lost): (Vec<_>, Vec<_>) =
-            lost.into_iter().partition(|id| self.may_lose(id));
+        let (waived, lost): (Vec<_>, Vec<_>) = lost.into_iter().partition(|id| self.may_lose(id));
         if !lost.is_empty() {
             let message = format!("the release would go on without its data: {} deleted during the run", were(&lost));
             return Err(Error::new(message).with_hint("if the chart means that, pass --allow data-deleted"));
@@ -88,15 +93,19 @@ impl Run {
     }
 
     /// A waiver for a StatefulSet or a namespace covers the claims that go with it.
-pub(super) fn may_lose(&self, id: &ObjectId) -> bool {
-let permits = |id: &ObjectId| self.waivers.permits(Code::DataDeleted, id);
-let makes_it = |set: &Value| self.before.get(id).is_some_and(|claim| set.items("/spec/volumeClaimTemplates").iter().any(|it| claim_ordinal(set, it, claim).is_some()));
-permits(id)
-|| (!id.namespace.is_empty() && permits(&Resource::namespaces().target("", &id.namespace).id()))
-|| self.before.iter().any(|(owner, set)| owner.namespace == id.namespace && makes_it(set) && permits(owner))
-}
+    pub(super) fn may_lose(&self, id: &ObjectId) -> bool {
+        let permits = |id: &ObjectId| self.waivers.permits(Code::DataDeleted, id);
+        let makes_it = |set: &Value| {
+            self.before.get(id).is_some_and(|claim| {
+                set.items("/spec/volumeClaimTemplates").iter().any(|it| claim_ordinal(set, it, claim).is_some())
+            })
+        };
+        permits(id)
+            || (!id.namespace.is_empty() && permits(&Resource::namespaces().target("", &id.namespace).id()))
+            || self.before.iter().any(|(owner, set)| owner.namespace == id.namespace && makes_it(set) && permits(owner))
+    }
 
-/// Each as it was at the start. A claim that the run has given a volume counts from then on.
+    /// Each as it was at the start. A claim that the run has given a volume counts from then on.
     fn guarded<'a>(&'a self, plan: &'a Plan) -> Vec<(&'a Target, &'a Value)> {
         let kept = plan.guarded.iter().filter_map(|target| Some((target, self.before.get(&target.id())?)));
         let rebound = plan.positioned_steps().filter_map(|(at, step)| {
@@ -112,10 +121,6 @@ permits(id)
         }
         self.backup.resources_of(before.name()).is_some_and(|entry| entry.count == 0)
     }
-
-
-
-
 }
 
 fn were(ids: &[ObjectId]) -> String {

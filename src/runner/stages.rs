@@ -113,13 +113,13 @@ impl Run {
     async fn needed(&self, stage: &Stage, mut positions: Vec<Position>) -> Result<Vec<Position>> {
         let ensured = |at: &Position| if let Step::Ensure(ensure) = &stage.steps[at.1] { Some(ensure) } else { None };
         let targets: Vec<_> = positions.iter().filter_map(ensured).map(|it| &it.apply.current).collect();
-// The same read shows what has been written to the others since the backup. Each can also make its own, and wait for a webhook.
-let others = positions.iter().filter(|at| ensured(at).is_none()).filter_map(|at| stage.steps[at.1].manifest());
-let others: Vec<_> = others.map(|it| &it.current).filter(|it| self.before.contains_key(&it.id())).collect();
-let live = match self.view.get_many([&targets[..], &others].concat()).await {
-Err(_) if !others.is_empty() => self.view.get_many(targets).await?,
-live => live?,
-};
+        // The same read shows what has been written to the others since the backup. Each can also make its own, and wait for a webhook.
+        let others = positions.iter().filter(|at| ensured(at).is_none()).filter_map(|at| stage.steps[at.1].manifest());
+        let others: Vec<_> = others.map(|it| &it.current).filter(|it| self.before.contains_key(&it.id())).collect();
+        let live = match self.view.get_many([&targets[..], &others].concat()).await {
+            Err(_) if !others.is_empty() => self.view.get_many(targets).await?,
+            live => live?,
+        };
         positions.retain(|at| {
             let Some(ensure) = ensured(at) else { return true };
             let id = ensure.apply.target.id();
@@ -133,9 +133,9 @@ live => live?,
             };
             self.report(Finding::new(Code::Drift, message, "").about([id]));
             true
-});
-self.notes().seen = live;
-Ok(positions)
+        });
+        self.notes().seen = live;
+        Ok(positions)
     }
 
     async fn stage(&self, plan: &Plan, stage: &Stage, positions: Vec<Position>, mode: Mode) -> Vec<Failure> {

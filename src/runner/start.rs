@@ -1,6 +1,5 @@
 //! Starts a run with its backup, or takes an earlier one up again.
 
-use std::borrow::Cow;
 use super::context::interrupted;
 use super::stages::Mode;
 use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, prepare};
@@ -8,6 +7,7 @@ use crate::cluster::Cluster;
 use crate::plan::{Code, Finding, Phase, Plan};
 use crate::store::{Backup, Journal, PastRun, Store};
 use crate::{Error, Result};
+use std::borrow::Cow;
 
 pub async fn execute(
     cluster: &Cluster,
@@ -19,10 +19,10 @@ pub async fn execute(
         return Outcome::blocked(Vec::new());
     }
     let (mut run, plan) = match start(cluster, plan, options, operations).await {
-Ok(started) => started,
-Err(outcome) => return *outcome,
-};
-let plan = &*plan;
+        Ok(started) => started,
+        Err(outcome) => return *outcome,
+    };
+    let plan = &*plan;
     let outcome = match run.phase(plan, Phase::Prepare, Mode::Strict).await.into_iter().next() {
         Some(failure) => Outcome::error(failure.error),
         None => run.locked(plan, None).await,
@@ -63,7 +63,9 @@ pub async fn take_over(
 }
 
 /// Gives the run, and its plan with all that is to be guarded.
-async fn start<'a>(cluster: &Cluster, plan: &'a Plan,
+async fn start<'a>(
+    cluster: &Cluster,
+    plan: &'a Plan,
     options: &RunOptions,
     operations: &'static dyn Operations,
 ) -> Result<(Run, Cow<'a, Plan>), Box<Outcome>> {
@@ -75,12 +77,12 @@ async fn start<'a>(cluster: &Cluster, plan: &'a Plan,
         return Err(Outcome::blocked(outdated).into());
     }
     let mut guarding = Cow::Borrowed(plan);
-for (target, claim) in data_guard::further_claims(view, plan, &state).await.map_err(Outcome::error)? {
-state.insert(target.id(), claim);
-guarding.to_mut().guarded.push(target);
-}
-let plan = &*guarding;
-let unusable = |error: Error| match error.hint() {
+    for (target, claim) in data_guard::further_claims(view, plan, &state).await.map_err(Outcome::error)? {
+        state.insert(target.id(), claim);
+        guarding.to_mut().guarded.push(target);
+    }
+    let plan = &*guarding;
+    let unusable = |error: Error| match error.hint() {
         Some(_) => error,
         None => error.with_hint("free some space, or choose a folder that can be written with --backup-dir"),
     };

@@ -30,19 +30,32 @@ impl Run {
                 Ok((gone, _)) if gone.is_empty() => continue,
                 Ok(found) => found,
                 Err(error) => {
-                    self.report(Finding::not_checked(format!("whether objects of {name} have gone"), error).at(Severity::Warning));
+                    self.report(
+                        Finding::not_checked(format!("whether objects of {name} have gone"), error)
+                            .at(Severity::Warning),
+                    );
                     continue;
                 }
             };
-            let message = format!("{} of {} of {name} went during the run: {}", gone.len(), count(all, "object"), some_of(&gone, 3));
+            let message = format!(
+                "{} of {} of {name} went during the run: {}",
+                gone.len(),
+                count(all, "object"),
+                some_of(&gone, 3)
+            );
             let is_waived = self.may_lose(&ObjectId::crd(name)) || gone.iter().all(|id| self.may_lose(id));
             if is_loss(gone.len(), all) && !is_waived {
                 losses.push((message, name));
                 continue;
             }
             let hint = format!("the backup holds them: `chartup restore {} --dry-run`", self.id);
-            let severity = if is_loss(gone.len(), all) || gone.len() * 4 > all { Severity::Warning } else { Severity::Note };
-            self.report(Finding::new(Code::DataDeleted, message, hint).at(severity).about(gone.iter().take(Finding::MOST_NAMED)));
+            let severity =
+                if is_loss(gone.len(), all) || gone.len() * 4 > all { Severity::Warning } else { Severity::Note };
+            self.report(
+                Finding::new(Code::DataDeleted, message, hint)
+                    .at(severity)
+                    .about(gone.iter().take(Finding::MOST_NAMED)),
+            );
         }
         let Some((_, name)) = losses.first() else { return Ok(()) };
         let hint = format!("if the new version means that, pass --allow data-deleted=crd/{name}");
@@ -52,7 +65,9 @@ impl Run {
     /// Of the saved objects that have no owner, and that the run does not delete itself: those that have gone, and how many there were.
     async fn vanished_from(&self, name: &str, own: &HashSet<ObjectId>) -> Result<(Vec<ObjectId>, usize)> {
         let id = ObjectId::crd(name);
-        let Some(entry) = self.backup.resources_of(name).filter(|entry| entry.count > 0 && !own.contains(&id)) else { return Ok(Default::default()) };
+        let Some(entry) = self.backup.resources_of(name).filter(|entry| entry.count > 0 && !own.contains(&id)) else {
+            return Ok(Default::default());
+        };
         let applied = self.journal.progress().objects().filter(|object| ObjectId::of(object) == id).last().cloned();
         let Some(definition) = applied.as_ref().or(self.before.get(&id)) else { return Ok(Default::default()) };
         let mut present = match Crd(definition).list_metadata(&self.view).await {
@@ -61,7 +76,9 @@ impl Run {
         };
         present.retain(|object| !object.is_terminating());
         // Reading the backup takes far longer than counting.
-        let is_old = |object: &&Value| object.text("/metadata/creationTimestamp").parse().is_ok_and(|born: jiff::Timestamp| born <= self.since);
+        let is_old = |object: &&Value| {
+            object.text("/metadata/creationTimestamp").parse().is_ok_and(|born: jiff::Timestamp| born <= self.since)
+        };
         if !self.is_taken_over && present.iter().filter(is_old).count() == entry.count {
             return Ok(Default::default());
         }
@@ -83,7 +100,16 @@ impl Run {
 mod tests {
     #[test]
     fn a_few_among_many_are_no_loss() {
-        for (gone, all, expected) in [(0, 0, false), (1, 1, true), (1, 2, false), (2, 3, true), (3, 8, false), (10, 30, false), (11, 30, true), (50, 1000, false)] {
+        for (gone, all, expected) in [
+            (0, 0, false),
+            (1, 1, true),
+            (1, 2, false),
+            (2, 3, true),
+            (3, 8, false),
+            (10, 30, false),
+            (11, 30, true),
+            (50, 1000, false),
+        ] {
             assert_eq!(super::is_loss(gone, all), expected, "{gone} of {all}");
         }
     }

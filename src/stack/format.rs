@@ -44,7 +44,7 @@ pub(super) struct StoredUpgrade {
     rename: Vec<(String, String)>,
     refuses_jumps: bool,
     #[serde(rename = "skips_regenerated")]
-skips_restart: bool,
+    skips_restart: bool,
     values: Values,
     install: bool,
     create_namespace: bool,

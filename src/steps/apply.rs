@@ -21,25 +21,26 @@ const SCRATCH_MANAGER: &str = "chartup-probe";
 const WEBHOOK_START: Duration = Duration::from_secs(90);
 
 pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
-let (id, before) = (step.target.id(), run.before.get(&step.target.id()));
-if let Some(before) = before.filter(|_| step.recreate) {
-delete::for_recreation(run, &step.target, before.uid()).await?;
-}
-let seen = run.notes().seen.remove(&id).filter(|seen| !step.recreate && seen.api_version() == step.object.api_version());
+    let (id, before) = (step.target.id(), run.before.get(&step.target.id()));
+    if let Some(before) = before.filter(|_| step.recreate) {
+        delete::for_recreation(run, &step.target, before.uid()).await?;
+    }
+    let seen =
+        run.notes().seen.remove(&id).filter(|seen| !step.recreate && seen.api_version() == step.object.api_version());
     let down = std::sync::Mutex::new(None);
     let attempt = || async {
         let live = if seen.is_some() { Ok(seen.clone()) } else { run.view.get(&step.target).await };
-let converged = match live {
-Ok(Some(live)) => {
-let live = still_ours(run, step, live, repeated)?;
-if before != Some(&live) {
-displaced::keep(run, &live, Some(&preview(&live, &step.previous, &step.object)))?;
-}
-converge(run, step, Some(live)).await
-}
-Ok(None) => converge(run, step, None).await,
-Err(error) => Err(error),
-};
+        let converged = match live {
+            Ok(Some(live)) => {
+                let live = still_ours(run, step, live, repeated)?;
+                if before != Some(&live) {
+                    displaced::keep(run, &live, Some(&preview(&live, &step.previous, &step.object)))?;
+                }
+                converge(run, step, Some(live)).await
+            }
+            Ok(None) => converge(run, step, None).await,
+            Err(error) => Err(error),
+        };
         match converged {
             Err(error) if error.is_webhook_down() => {
                 run.emit(Event::Waiting(vec![format!("{}: its webhook does not answer", step.target)]));

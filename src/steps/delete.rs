@@ -22,9 +22,9 @@ pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option
         Some(owner) if !owner.owns(&live) => "it is no longer this release's",
         Some(_) if is_kept(&live) => "it is marked `helm.sh/resource-policy: keep`",
         _ => {
-displaced::keep(run, &live, None)?;
-return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?);
-}
+            displaced::keep(run, &live, None)?;
+            return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?);
+        }
     };
     run.report(Finding::new(Code::ObjectKept, format!("{target} stays: {why_kept}"), "").about([target]));
     Ok(())
@@ -33,8 +33,8 @@ return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await
 pub async fn delete_hook(run: &Run, target: &Target, spare_failed: bool) -> Result<()> {
     match run.view.get(target).await? {
         Some(live) if !(spare_failed && matches!(completion(&live), Readiness::Failed(_))) => {
-displaced::keep(run, &live, None)?;
-detach::claims_of(run, &live).await?;
+            displaced::keep(run, &live, None)?;
+            detach::claims_of(run, &live).await?;
             run.writer().delete(target, live.uid(), Propagation::Background).await?;
             until_gone(run, target, live.uid()).await
         }
@@ -45,9 +45,9 @@ detach::claims_of(run, &live).await?;
 /// A StatefulSet leaves its pods and their volumes for its successor, and a custom resource whatever it owns.
 pub async fn for_recreation(run: &Run, target: &Target, uid: &str) -> Result<()> {
     if let Some(live) = run.view.get(target).await?.filter(|live| live.uid() == uid) {
-displaced::keep(run, &live, None)?;
-}
-let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
+        displaced::keep(run, &live, None)?;
+    }
+    let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
     let propagation = if keeps_children { Propagation::Orphan } else { Propagation::Background };
     run.writer().delete(target, uid, propagation).await?;
     until_gone(run, target, uid).await

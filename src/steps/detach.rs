@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::edit;
+use crate::Result;
 use crate::base::text::{count, some_of};
 use crate::cluster::{Resource, Target};
 use crate::graph::{self, Doomed};
@@ -12,7 +13,6 @@ use crate::object::managed::{self, CHARTUP};
 use crate::object::{Fields, ObjectId, is_built_in, set, take};
 use crate::plan::{Code, Finding, Severity};
 use crate::runner::Run;
-use crate::Result;
 
 pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing: bool) -> Result<()> {
     let live = run.view.get_many(owners).await?;
@@ -41,7 +41,11 @@ async fn claims(run: &Run, doomed: &Doomed<'_>, except: &[Target]) -> Result<()>
         claims => claims?,
     };
     for (claim, why) in claims.unknown {
-        run.report(Finding::not_checked(format!("whether {claim} goes with the deleted objects"), why).at(Severity::Warning).about([claim]));
+        run.report(
+            Finding::not_checked(format!("whether {claim} goes with the deleted objects"), why)
+                .at(Severity::Warning)
+                .about([claim]),
+        );
     }
     for (claim, owner) in claims.found {
         let target = Resource::claims().target_of(&claim);
@@ -70,23 +74,33 @@ async fn release(run: &Run, target: &Target, is_doomed: impl Fn(&Value) -> bool,
 fn is_older(child: &Value, root: &Value) -> bool {
     let [born, root_born] = [child, root].map(|it| it.text("/metadata/creationTimestamp"));
     // Times count whole seconds. Whoever makes a child writes its owner together with its content.
-    let only_adopts = |entry: &Value| entry.entries("/fieldsV1").count() == 1 && !entry.at("/fieldsV1/f:metadata/f:ownerReferences").is_null();
+    let only_adopts = |entry: &Value| {
+        entry.entries("/fieldsV1").count() == 1 && !entry.at("/fieldsV1/f:metadata/f:ownerReferences").is_null()
+    };
     let writers = managed::entries(child).iter().filter(|entry| !managed::is_subresource(entry));
     born < root_born || (born == root_born && writers.clone().count() > 1 && writers.clone().any(only_adopts))
 }
 
 /// Spares what is older than its root or holds data, when undoing, and copies the data of what goes.
 async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
-    let mut namespaces: BTreeSet<_> = roots.iter().filter(|root| !root.namespace().is_empty() || !is_built_in(root.group())).map(|root| root.namespace()).collect();
+    let mut namespaces: BTreeSet<_> = roots
+        .iter()
+        .filter(|root| !root.namespace().is_empty() || !is_built_in(root.group()))
+        .map(|root| root.namespace())
+        .collect();
     namespaces.extend(run.releases.first().filter(|_| namespaces.is_empty()).map(|release| &*release.namespace));
     if namespaces.contains("") {
         namespaces = BTreeSet::from([""]);
     }
     // Their controllers take these back, or make them again.
-    let is_kept_elsewhere = |it: &Value| matches!(it.kind(), "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice" | "PersistentVolumeClaim");
+    let is_kept_elsewhere = |it: &Value| {
+        matches!(it.kind(), "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice" | "PersistentVolumeClaim")
+    };
     let (discovery, mut owned) = (run.discovery(|_| false).await?, Vec::new());
     for namespace in namespaces {
-        let children = graph::children(&run.view, &discovery, namespace, |it| !it.owners().is_empty() && !is_kept_elsewhere(it)).await;
+        let children =
+            graph::children(&run.view, &discovery, namespace, |it| !it.owners().is_empty() && !is_kept_elsewhere(it))
+                .await;
         if let Some(why) = children.unlisted_kinds() {
             run.report(Finding::not_checked("what else the deleted objects own", why));
         }
@@ -96,7 +110,8 @@ async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
     let mut going = Vec::new();
     loop {
         let root_of = |owner: &Value| doomed.get(owner.text("/uid")).copied();
-        let next: Vec<_> = owned.extract_if(.., |(_, child)| child.owners().iter().all(|owner| root_of(owner).is_some())).collect();
+        let next: Vec<_> =
+            owned.extract_if(.., |(_, child)| child.owners().iter().all(|owner| root_of(owner).is_some())).collect();
         if next.is_empty() {
             break;
         }
@@ -106,7 +121,13 @@ async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
                 continue;
             } else if is_undoing && (is_older(&child, root) || id.holds_data() || id.is_crd()) {
                 let why = if is_older(&child, root) { "it was there before" } else { "it may hold data by now" };
-                release(run, &target, |owner| doomed.contains_key(owner.text("/uid")), &format!("{}: {why}", ObjectId::of(root))).await?;
+                release(
+                    run,
+                    &target,
+                    |owner| doomed.contains_key(owner.text("/uid")),
+                    &format!("{}: {why}", ObjectId::of(root)),
+                )
+                .await?;
             } else {
                 doomed.insert(child.uid().to_owned(), root);
                 going.push(target);
@@ -116,7 +137,11 @@ async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
     let copies = Vec::from_iter(run.view.get_many(&going).await?.into_values());
     if !copies.is_empty() {
         let (path, ids) = (run.backup.keep_displaced(&copies)?, BTreeSet::from_iter(copies.iter().map(ObjectId::of)));
-        let message = format!("the garbage collector deletes {} with their owners: {}", count(ids.len(), "object"), some_of(&ids, 3));
+        let message = format!(
+            "the garbage collector deletes {} with their owners: {}",
+            count(ids.len(), "object"),
+            some_of(&ids, 3)
+        );
         let finding = Finding::new(Code::DataDeleted, message, format!("a copy is in {}", path.display()));
         run.report(finding.at(Severity::Note).about(ids.iter().take(Finding::MOST_NAMED)));
     }

@@ -93,5 +93,3 @@ pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
     }
     Ok(())
 }
-
-

@@ -160,13 +160,13 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
         owners::resolve(run, &mut wanted).await?;
     }
     if claim::is_claim(&live) {
-claim::keep_binding(&mut wanted, &live, &live);
-if claim::keep_size(&mut wanted, &live) {
-let message = format!("{target} keeps its size of {}: a claim cannot shrink", live.text(claim::SIZE));
-run.report(Finding::new(Code::NotRestored, message, "").about([target]));
-}
-}
-let put_back = |live: &mut Value| {
+        claim::keep_binding(&mut wanted, &live, &live);
+        if claim::keep_size(&mut wanted, &live) {
+            let message = format!("{target} keeps its size of {}: a claim cannot shrink", live.text(claim::SIZE));
+            run.report(Finding::new(Code::NotRestored, message, "").about([target]));
+        }
+    }
+    let put_back = |live: &mut Value| {
         let present = intent(live);
         let base =
             after.as_ref().filter(|after| after.uid() == live.uid()).map(intent).unwrap_or_else(|| present.clone());
@@ -180,9 +180,9 @@ let put_back = |live: &mut Value| {
         *live = merged;
     };
     let (id, mut result) = (target.id(), live.clone());
-put_back(&mut result);
-displaced::keep(run, &live, Some(&result))?;
-let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
+    put_back(&mut result);
+    displaced::keep(run, &live, Some(&result))?;
+    let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
         Ok(Some(written)) => written,
         Ok(None) => return Ok(create(run, target, before).await?.0),
         Err(error)
@@ -210,9 +210,9 @@ async fn recreate(run: &Run, step: &Revert, live: &Value) -> Result<Value> {
         return Err(Error::from(error).context("it could be deleted, but not recreated"));
     }
     if !step.target.id().is("apps", "StatefulSet") && is_built_in(live.group()) {
-detach::claims_of(run, live).await?;
-}
-delete::for_recreation(run, &step.target, live.uid()).await?;
+        detach::claims_of(run, live).await?;
+    }
+    delete::for_recreation(run, &step.target, live.uid()).await?;
     Ok(create(run, &step.target, &step.before).await?.0)
 }
 

@@ -48,9 +48,9 @@ pub struct Damage {
     pub rebinds: Vec<Rebind>,
     /// Objects that have gone with their data, each with what the user must know.
     pub losses: Vec<(Target, String)>,
-/// Objects that others need by now, just as the run has left them.
-pub spared: Vec<ObjectId>,
-pub findings: Vec<Finding>,
+    /// Objects that others need by now, just as the run has left them.
+    pub spared: Vec<ObjectId>,
+    pub findings: Vec<Finding>,
 }
 
 /// What a step of the way back shows in the preview.
@@ -137,7 +137,8 @@ impl UndoSteps {
             .filter_map(Step::target)
             .map(|target| target.id())
             .chain(rebound)
-            .chain(damage.losses.iter().map(|(target, _)| target.id())).chain(damage.spared.iter().cloned())
+            .chain(damage.losses.iter().map(|(target, _)| target.id()))
+            .chain(damage.spared.iter().cloned())
             .collect();
         for (id, touched) in all.iter().filter(|(id, _)| !covered.contains(id)) {
             match past.before.get(id) {

@@ -8,11 +8,11 @@ use helmchart::yaml::{self, Numbers};
 use super::backup::damaged;
 use super::run::PLAN_FILE;
 use super::{Backup, PastRun, Role, index, journal};
-use serde_json::Value;
 use crate::base::files;
 use crate::base::text::random_suffix;
 use crate::plan::Plan;
 use crate::{Error, Result};
+use serde_json::Value;
 
 /// As `sha256sum` writes it. It lists the files that the index does not, once the run has ended.
 pub(super) const CHECKSUMS: &str = "SHA256SUMS";
@@ -26,15 +26,16 @@ impl Backup {
     }
 
     /// Saves objects that are about to be overwritten or deleted, and gives their file.
-pub fn keep_displaced(&self, objects: &[Value]) -> Result<PathBuf> {
-let name = format!("{}-{}.yaml", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_suffix(6));
-let (folder, text) = (self.folder.join(DISPLACED), objects.iter().flat_map(|it| ["---\n".into(), yaml::to_string(it)]));
-files::create_folder(&folder)?;
-files::write_whole(&folder.join(&name), text.collect::<String>().as_bytes())?;
-files::sync_folder(&self.folder).map(|()| folder.join(name))
-}
+    pub fn keep_displaced(&self, objects: &[Value]) -> Result<PathBuf> {
+        let name = format!("{}-{}.yaml", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_suffix(6));
+        let (folder, text) =
+            (self.folder.join(DISPLACED), objects.iter().flat_map(|it| ["---\n".into(), yaml::to_string(it)]));
+        files::create_folder(&folder)?;
+        files::write_whole(&folder.join(&name), text.collect::<String>().as_bytes())?;
+        files::sync_folder(&self.folder).map(|()| folder.join(name))
+    }
 
-pub fn verify_run(&self) -> Result<()> {
+    pub fn verify_run(&self) -> Result<()> {
         self.verify()?;
         self.verify_checksums()?;
         // A run that has not ended has no checksums, so its files are read as well.
@@ -87,11 +88,11 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// The files of rescued objects, from the run's folder.
 pub(super) fn rescued(folder: &Path) -> Result<Vec<PathBuf>> {
-yaml_files(folder, |name| name.starts_with(RESCUED).then(|| Path::new(name).join(Role::CustomResources.folder())))
+    yaml_files(folder, |name| name.starts_with(RESCUED).then(|| Path::new(name).join(Role::CustomResources.folder())))
 }
 
 fn saved_meanwhile(folder: &Path) -> Result<Vec<PathBuf>> {
-Ok([rescued(folder)?, yaml_files(folder, |name| (name == DISPLACED).then(|| name.into()))?].concat())
+    Ok([rescued(folder)?, yaml_files(folder, |name| (name == DISPLACED).then(|| name.into()))?].concat())
 }
 
 /// `within` gives, for an entry of the run's folder, the folder to look into.

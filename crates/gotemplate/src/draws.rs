@@ -38,10 +38,14 @@ pub enum DrawKind {
 impl DrawKind {
     pub(crate) fn of(function: &str) -> Option<Self> {
         Some(match function {
-            "randAlphaNum" | "randAlpha" | "randNumeric" | "randAscii" | "randBytes" | "randInt" | "shuffle" | "uuidv4"
-            | "genPrivateKey" => Self::Random,
+            "randAlphaNum" | "randAlpha" | "randNumeric" | "randAscii" | "randBytes" | "randInt" | "shuffle"
+            | "uuidv4" | "genPrivateKey" => Self::Random,
             "bcrypt" | "htpasswd" | "encryptAES" => Self::Salted,
-            "genCA" | "genCAWithKey" | "genSelfSignedCert" | "genSelfSignedCertWithKey" | "genSignedCert"
+            "genCA"
+            | "genCAWithKey"
+            | "genSelfSignedCert"
+            | "genSelfSignedCertWithKey"
+            | "genSignedCert"
             | "genSignedCertWithKey" => Self::Certificate,
             "now" => Self::Now,
             _ => return None,
@@ -61,7 +65,12 @@ impl Tape {
         draws.iter().for_each(|draw| self.offered.entry(draw.site.clone()).or_default().push_back(draw.clone()));
     }
 
-    pub fn draw(&mut self, site: String, (name, kind, body): (&str, DrawKind, Pure), arguments: &[Value]) -> Result<Value, Error> {
+    pub fn draw(
+        &mut self,
+        site: String,
+        (name, kind, body): (&str, DrawKind, Pure),
+        arguments: &[Value],
+    ) -> Result<Value, Error> {
         let offer = self.offered.get_mut(&site).and_then(VecDeque::pop_front).filter(|offer| offer.kind == kind);
         let value = match offer.and_then(|offer| replay(name, &offer, arguments)) {
             Some(value) => value,
@@ -110,7 +119,8 @@ mod tests {
 
     #[test]
     fn a_replay_gives_the_same_output() {
-        let text = r#"{{ range until 2 }}{{ randAlpha 9 }}{{ end }} {{ add1 (randInt 0 99999) }} {{ uuidv4 }} {{ now }}"#;
+        let text =
+            r#"{{ range until 2 }}{{ randAlpha 9 }}{{ end }} {{ add1 (randInt 0 99999) }} {{ uuidv4 }} {{ now }}"#;
         let (output, draws) = render(text, &[]);
         assert_eq!(render(text, &draws), (output.clone(), draws));
         assert_ne!(render(text, &[]).0, output);
@@ -118,7 +128,9 @@ mod tests {
 
     #[test]
     fn what_no_longer_fits_its_call_is_drawn_anew() {
-        let leaf = |names: &str| format!(r#"{{{{ $ca := genCA "ca" 90 }}}}{{{{ genSignedCert "a" nil (list {names}) 90 $ca }}}}"#);
+        let leaf = |names: &str| {
+            format!(r#"{{{{ $ca := genCA "ca" 90 }}}}{{{{ genSignedCert "a" nil (list {names}) 90 $ca }}}}"#)
+        };
         let own = |name: &str, days: i32| format!(r#"{{{{ genSelfSignedCert "{name}" nil nil {days} }}}}"#);
         let salted = |call: &str, password: &str| format!(r#"{{{{ {call} "{password}" }}}}"#);
         for (before, after, stays) in [

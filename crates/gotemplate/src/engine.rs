@@ -23,7 +23,7 @@ pub struct Engine {
     library: Library,
     templates: HashMap<Name, Arc<Template>>,
     texts: RefCell<HashMap<Str, Rc<Parsed>>>,
-pub(crate) tape: RefCell<Tape>,
+    pub(crate) tape: RefCell<Tape>,
 }
 
 /// Parses templates for one [`Engine`].
@@ -43,7 +43,12 @@ impl Compiler<'_> {
 impl Engine {
     /// An engine with Go's built-in functions, Sprig, and Helm 4's conversion functions.
     pub fn new() -> Self {
-        Self { library: Library::standard(), templates: HashMap::default(), texts: RefCell::default(), tape: RefCell::default() }
+        Self {
+            library: Library::standard(),
+            templates: HashMap::default(),
+            texts: RefCell::default(),
+            tape: RefCell::default(),
+        }
     }
 
     /// Goes back to Helm 3's conversion functions: no `mustToYaml` or `mustToToml`, and no exponents from `toToml`.
@@ -93,16 +98,16 @@ impl Engine {
     }
 
     /// Has the random functions give these results, each at its site and in order, where they fit the call.
-pub fn replay(&mut self, draws: &[Draw]) {
-self.tape.get_mut().offer(draws);
-}
+    pub fn replay(&mut self, draws: &[Draw]) {
+        self.tape.get_mut().offer(draws);
+    }
 
-/// What the random functions have given so far.
-pub fn draws(&self) -> Vec<Draw> {
-self.tape.borrow().drawn.clone()
-}
+    /// What the random functions have given so far.
+    pub fn draws(&self) -> Vec<Draw> {
+        self.tape.borrow().drawn.clone()
+    }
 
-/// What the parsed templates name, and the texts that renders have run so far.
+    /// What the parsed templates name, and the texts that renders have run so far.
     pub fn mentions(&self) -> Mentions {
         let texts = self.texts.borrow();
         let in_texts = texts.values().flat_map(|parsed| parsed.defines.values().chain([&parsed.root]));

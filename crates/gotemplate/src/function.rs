@@ -68,8 +68,8 @@ pub(crate) struct Function {
 
 pub(crate) enum Body {
     Pure(Pure),
-/// Its result differs from call to call.
-Drawing(DrawKind, Pure),
+    /// Its result differs from call to call.
+    Drawing(DrawKind, Pure),
     Hosted(Box<Hosted>),
     /// `and` and `or`, which stop at the first argument of this truth.
     StopAt(bool),

@@ -101,8 +101,6 @@ pub(super) async fn plan(
     Ok(plan)
 }
 
-
-
 fn foreign(live: &Value, what: &str) -> Finding {
     let (id, whose) = (ObjectId::of(live), owner(live).map_or("no release".into(), |owner| format!("release {owner}")));
     let hint = format!(

@@ -31,7 +31,7 @@ pub async fn chart(
     }
     let Ok(chart) = Chart::from_record(old.chart()).map(Arc::new) else { return Ok(None) };
     let patches = release::patches(view, donor, old, chart.clone(), request.upgrade.post_renderer.clone()).await;
-Ok(patches.is_ok_and(|patches| patches.is_empty()).then_some(chart))
+    Ok(patches.is_ok_and(|patches| patches.is_empty()).then_some(chart))
 }
 
 /// The old release's objects, each with its counterpart in a new manifest.

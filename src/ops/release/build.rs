@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::checks::holds_own_address;
 use super::survey::{Item, Pruned};
-use crate::graph::{Graph, can_be_needed};
 use super::transition::Facts;
 use crate::Result;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::crd::diff::may_prune;
+use crate::graph::{Graph, can_be_needed};
 use crate::helm::{History, Record, Status, is_kept, owner};
 use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
 use crate::object::{Fields, ObjectId, is_built_in};
@@ -139,10 +139,13 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
         .filter(|pruned| !deleted.contains(&pruned.target))
         .partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
     // Old pods read these until they are replaced, and a load balancer would not get its address back.
-let in_use = Graph::from_iter(survey.workloads().map(|(_, live)| live)).users_of(|id| can_be_needed(id) && survey.is_pruned(id));
-let lingers = |pruned: &&Pruned| !goes_back && (in_use.contains_key(&pruned.target.id()) || holds_own_address(&pruned.live, survey));
-let (late, first): (Vec<_>, Vec<_>) = first.into_iter().partition(lingers);
-// The plan has found no claim that would go with them, but one may have been made since.
+    let in_use = Graph::from_iter(survey.workloads().map(|(_, live)| live))
+        .users_of(|id| can_be_needed(id) && survey.is_pruned(id));
+    let lingers = |pruned: &&Pruned| {
+        !goes_back && (in_use.contains_key(&pruned.target.id()) || holds_own_address(&pruned.live, survey))
+    };
+    let (late, first): (Vec<_>, Vec<_>) = first.into_iter().partition(lingers);
+    // The plan has found no claim that would go with them, but one may have been made since.
     let owners: Vec<_> = survey.pruned.iter().map(|pruned| pruned.target.clone()).collect();
     let waivers = facts.waivers();
     let is_needed = !owners.is_empty() && !state.is_moving() && !waivers.permits_all(Code::DataDeleted);
@@ -161,15 +164,17 @@ let (late, first): (Vec<_>, Vec<_>) = first.into_iter().partition(lingers);
     let awaited: Vec<_> =
         survey.items.iter().filter(|item| is_awaited(item)).map(|item| item.apply.target.clone()).collect();
     if goes_back || state.present.len() > 1 {
-plan.unstick(&awaited);
-} else {
-plan.unstick(&Vec::from_iter(survey.items.iter().filter(|item| gains_claims(item)).map(|item| item.apply.target.clone())));
-}
+        plan.unstick(&awaited);
+    } else {
+        plan.unstick(&Vec::from_iter(
+            survey.items.iter().filter(|item| gains_claims(item)).map(|item| item.apply.target.clone()),
+        ));
+    }
     before_wait.into_iter().for_each(|stage| plan.stage(stage.phase, stage.title, stage.steps));
     plan.wait_for(awaited);
     add_hooks(plan, after)?;
     plan.stage(Phase::Work, "Prune what was in use", late.into_iter().map(delete));
-plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));
+    plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));
     // Last, when a conversion webhook that the new chart brings is up.
     let moves = survey.crd_items().filter(|item| moves_storage_afterwards(item, facts));
     plan.stage(
@@ -185,8 +190,9 @@ pub(super) fn may_drop(Facts { state, goal, survey, .. }: Facts, name: &str) -> 
     let is_its = |live| {
         state.release().owns(live) || (owner(live).is_none() && goal.recall.added_crds.iter().any(|it| it == name))
     };
-    goal.operation == Operation::Rollback && !survey.shared_crds.contains_key(name)
- && survey.live.get(&ObjectId::crd(name)).is_some_and(|live| is_its(live) && !is_kept(live))
+    goal.operation == Operation::Rollback
+        && !survey.shared_crds.contains_key(name)
+        && survey.live.get(&ObjectId::crd(name)).is_some_and(|live| is_its(live) && !is_kept(live))
 }
 
 fn crd_stages(plan: &mut Plan, items: &[&Item], facts: Facts) {
@@ -227,8 +233,10 @@ pub(super) fn moves_storage_afterwards(item: &Item, facts: Facts) -> bool {
 
 /// A recreated StatefulSet's pods stay, and cannot be given the claims of a new template.
 fn gains_claims(item: &Item) -> bool {
-let names = |set: &Value| BTreeSet::from_iter(set.items("/spec/volumeClaimTemplates").iter().map(|it| it.name().to_owned()));
-item.apply.recreate && item.live.as_ref().is_some_and(|live| !names(&item.planned).is_subset(&names(live)))
+    let names = |set: &Value| {
+        BTreeSet::from_iter(set.items("/spec/volumeClaimTemplates").iter().map(|it| it.name().to_owned()))
+    };
+    item.apply.recreate && item.live.as_ref().is_some_and(|live| !names(&item.planned).is_subset(&names(live)))
 }
 
 /// A Job that is meant to go once it has run must not run again for that.

@@ -18,12 +18,20 @@ pub struct Renamed<'a> {
 }
 
 /// The flag with which the chart renders objects that `are_fine`. `subject` is the new object that the value is for.
-pub async fn flag_that(facts: Facts<'_>, subject: &Value, renamed: &[Renamed<'_>], are_fine: impl Fn(&[Value]) -> bool) -> Option<String> {
+pub async fn flag_that(
+    facts: Facts<'_>,
+    subject: &Value,
+    renamed: &[Renamed<'_>],
+    are_fine: impl Fn(&[Value]) -> bool,
+) -> Option<String> {
     let (renderer, base) = (facts.goal.renderer.as_ref()?, facts.state.base()?);
     let values = Value::from(helmchart::values::effective(&renderer.chart, &renderer.config, renderer.dialect).ok()?);
     let old_values = Value::from(helmchart::values::coalesce(&base.defaults(), &base.config(), renderer.dialect));
     let documents = helmchart::manifest::objects(facts.goal.record.manifest()).ok()?;
-    let template = documents.into_iter().find(|it| it.object.kind() == subject.kind() && it.object.name() == subject.name()).and_then(|it| it.source);
+    let template = documents
+        .into_iter()
+        .find(|it| it.object.kind() == subject.kind() && it.object.name() == subject.name())
+        .and_then(|it| it.source);
     let template = template.unwrap_or_default();
     let subcharts: Vec<_> = template.split("/charts/").skip(1).filter_map(|rest| rest.split('/').next()).collect();
     let tries = candidates(&values, &old_values, &subcharts, renamed, &facts.state.release().name);
@@ -35,7 +43,8 @@ pub async fn flag_that(facts: Facts<'_>, subject: &Value, renamed: &[Renamed<'_>
         let place = |it| manifest::place(it, facts.namespace(), &facts.survey.discovery).ok();
         let objects = manifest::parse(&rendered.manifest, "").unwrap_or_default();
         if are_fine(&Vec::from_iter(objects.into_iter().filter_map(place).map(|placed| placed.object))) {
-            let assignment = format!("{}={}", spell(&path), value.as_str().map_or_else(|| value.to_string(), Into::into));
+            let assignment =
+                format!("{}={}", spell(&path), value.as_str().map_or_else(|| value.to_string(), Into::into));
             let is_plain = assignment.chars().all(|c| c.is_ascii_alphanumeric() || "=._-/".contains(c));
             return is_plain.then(|| format!("--set {assignment}"));
         }
@@ -44,7 +53,13 @@ pub async fn flag_that(facts: Facts<'_>, subject: &Value, renamed: &[Renamed<'_>
 }
 
 /// The likeliest first.
-fn candidates<'a>(values: &'a Value, old_values: &Value, subcharts: &[&'a str], renamed: &[Renamed], release: &str) -> Vec<(Vec<&'a str>, Value)> {
+fn candidates<'a>(
+    values: &'a Value,
+    old_values: &Value,
+    subcharts: &[&'a str],
+    renamed: &[Renamed],
+    release: &str,
+) -> Vec<(Vec<&'a str>, Value)> {
     let (mut reverted, mut fitted, mut named) = (Vec::new(), Vec::new(), Vec::new());
     let mut all = leaves(values);
     all.retain(|(path, _)| path.starts_with(subcharts) && !path.iter().any(|key| is_sensitive_key(key)));
@@ -52,13 +67,23 @@ fn candidates<'a>(values: &'a Value, old_values: &Value, subcharts: &[&'a str], 
     for (path, value) in all {
         let key = path.last().map(|key| key.to_lowercase()).unwrap_or_default();
         let old = get(old_values, &path).filter(|old| *old != value && !old.is_array() && !old.is_object());
-        let is_involved = |old: &&Value| old.is_boolean() || key == "type" || key.ends_with("architecture") || renamed.iter().any(|it| old.is_string() && it.old.contains(old.text("")));
+        let is_involved = |old: &&Value| {
+            old.is_boolean()
+                || key == "type"
+                || key.ends_with("architecture")
+                || renamed.iter().any(|it| old.is_string() && it.old.contains(old.text("")))
+        };
         reverted.extend(old.filter(is_involved).map(|old| (path.clone(), old.clone())));
         for Renamed { old, new } in renamed {
             let around = new.split_once(value.text("")).filter(|_| !value.text("").is_empty());
             let fitting = around.and_then(|(ahead, behind)| old.strip_prefix(ahead)?.strip_suffix(behind));
             fitted.extend(fitting.map(|text| (path.clone(), Value::from(text))));
-            named.extend(["existingclaim", "subpath"].iter().any(|end| key.ends_with(end)).then(|| (path.clone(), Value::from(*old))));
+            named.extend(
+                ["existingclaim", "subpath"]
+                    .iter()
+                    .any(|end| key.ends_with(end))
+                    .then(|| (path.clone(), Value::from(*old))),
+            );
         }
     }
     let mut overrides = Vec::new();

@@ -7,9 +7,9 @@ mod generated;
 mod hints;
 mod patches;
 mod recheck;
-mod restarts;
 mod render;
 mod request;
+mod restarts;
 pub mod rollback;
 pub mod steps;
 mod survey;
@@ -26,8 +26,8 @@ use helmchart::source::ChartRef;
 pub use patches::patches;
 pub use recheck::recheck;
 use render::Renderer;
-pub use restarts::only_restarts;
 pub use request::{ChangeOptions, UpgradeRequest};
+pub use restarts::only_restarts;
 pub use survey::Survey;
 pub use transition::{Donor, Goal, ReleaseState, Transition};
 pub use values::{comparable, has_key};
@@ -68,7 +68,8 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         Some(_) => (Operation::Upgrade, Status::PendingUpgrade, "Preparing upgrade"),
         None => (Operation::Install, Status::PendingInstall, "Initial install underway"),
     };
-    let mut record = Record::new(&request.release, &rendering.rendered, rendering.renderer.config.clone(), dialect, base);
+    let mut record =
+        Record::new(&request.release, &rendering.rendered, rendering.renderer.config.clone(), dialect, base);
     record.set_post_rendered(request.post_renderer.is_some());
     record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
     record.labels.extend(request.labels.clone());
@@ -81,8 +82,8 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         charts: rendering.rendered.charts,
         findings,
         remarks: values.remarks,
-redrawn: kept.redrawn,
-renderer: Some(rendering.renderer),
+        redrawn: kept.redrawn,
+        renderer: Some(rendering.renderer),
         ..Goal::new(operation, record, rendering.crds)
     })
 }

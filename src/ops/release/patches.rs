@@ -19,8 +19,18 @@ use crate::object::diff::{FieldChange, diff};
 pub type Patches = BTreeMap<ObjectId, Vec<FieldChange>>;
 
 /// `chart` is the record's own.
-pub async fn patches(view: &View, state: &ReleaseState, record: &Record, chart: Arc<Chart>, post_renderer: Option<PostRenderer>) -> Result<Patches> {
-    let request = UpgradeRequest { post_renderer, skip_schema_validation: true, ..UpgradeRequest::new(state.origin().clone(), "") };
+pub async fn patches(
+    view: &View,
+    state: &ReleaseState,
+    record: &Record,
+    chart: Arc<Chart>,
+    post_renderer: Option<PostRenderer>,
+) -> Result<Patches> {
+    let request = UpgradeRequest {
+        post_renderer,
+        skip_schema_validation: true,
+        ..UpgradeRequest::new(state.origin().clone(), "")
+    };
     let mut renderer = Renderer::new(&view.present(), request, state, chart, record.config(), record.dialect());
     (renderer.revision, renderer.is_upgrade) = (record.revision(), record.revision() > 1);
     let first = renderer.with(|_| ()).await?.manifest;
@@ -32,14 +42,16 @@ pub async fn patches(view: &View, state: &ReleaseState, record: &Record, chart: 
     let mut others = vec![renderer.with(otherwise).await?.manifest];
     others.extend(renderer.with(|it| it.is_upgrade = !it.is_upgrade).await.map(|it| it.manifest));
     let objects = |text: &str| -> Result<BTreeMap<ObjectId, Value>> {
-        let place = |it| manifest::place(it, &state.origin().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
+        let place =
+            |it| manifest::place(it, &state.origin().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
         Ok(manifest::parse(text, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
     };
     let (first, others) = (objects(&first)?, others.iter().map(|text| objects(text)).collect::<Result<Vec<_>>>()?);
     let is_steady = others.iter().all(|other| other.keys().eq(first.keys()));
     let patched = |(id, stored): (ObjectId, Value)| {
         let Some(plain) = first.get(&id) else { return is_steady.then_some((id, Vec::new())) };
-        let varying: Vec<_> = others.iter().filter_map(|other| other.get(&id)).flat_map(|other| diff(plain, other)).collect();
+        let varying: Vec<_> =
+            others.iter().filter_map(|other| other.get(&id)).flat_map(|other| diff(plain, other)).collect();
         // A number comes back from the record as a float.
         let is_float = |field: &FieldChange| field.before.as_ref().is_some_and(|text| text.to_string().contains("e+"));
         let mut fields = diff(plain, &stored);

@@ -50,7 +50,14 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn new(view: &View, request: UpgradeRequest, state: &ReleaseState, chart: Arc<Chart>, config: Values, dialect: Dialect) -> Self {
+    pub fn new(
+        view: &View,
+        request: UpgradeRequest,
+        state: &ReleaseState,
+        chart: Arc<Chart>,
+        config: Values,
+        dialect: Dialect,
+    ) -> Self {
         let mut discovery = state.discovery.clone();
         view.announce(&mut discovery);
         Self {
@@ -137,7 +144,7 @@ impl Renderer {
             revision: self.revision,
             is_upgrade: self.is_upgrade,
             lookup: if self.sees_cluster { Some(&lookup) } else { None },
-draws: &self.draws,
+            draws: &self.draws,
             post_renderer: self.request.post_renderer.as_ref(),
             check_kube_version: false,
             skip_schema_validation: self.request.skip_schema_validation,
@@ -145,8 +152,8 @@ draws: &self.draws,
             ..Request::new(&release.name, &release.namespace, config, self.dialect, &capabilities)
         };
         let rendered = helmchart::render::render(&self.chart, &request)?;
-self.draws.clone_from(&rendered.draws);
-Ok(rendered)
+        self.draws.clone_from(&rendered.draws);
+        Ok(rendered)
     }
 
     async fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>> {
@@ -174,7 +181,7 @@ Ok(rendered)
     fn explain(&self, mut error: Error, old_defaults: &Value) -> Error {
         let new_defaults = helmchart::values::effective(&self.chart, &Values::new(), self.dialect).unwrap_or_default();
         let config = Value::from(self.config.clone());
-if let Some(finding) = values::type_changes(&config, old_defaults, &new_defaults.into()).first() {
+        if let Some(finding) = values::type_changes(&config, old_defaults, &new_defaults.into()).first() {
             error = error.with_hint(format!("{}: {}", finding.message, finding.hint));
         }
         let mut secrets = Secrets::default();

@@ -44,7 +44,7 @@ pub struct ChangeOptions {
     pub(crate) max_restarts: u32,
     pub(crate) history_max: usize,
     pub(crate) recreate: Vec<ObjectRef>,
-pub(crate) regenerate: Vec<ObjectRef>,
+    pub(crate) regenerate: Vec<ObjectRef>,
     pub(crate) health_gate: HealthGate,
     /// The plan is only for reading, perhaps by somebody who may not write.
     pub(crate) for_review: bool,
@@ -67,7 +67,7 @@ impl Default for ChangeOptions {
             max_restarts,
             history_max,
             recreate: Vec::new(),
-regenerate: Vec::new(),
+            regenerate: Vec::new(),
             health_gate: HealthGate::Relaxed,
             for_review: false,
         }
@@ -85,15 +85,15 @@ impl ChangeOptions {
     }
 
     /// Lets the chart draw an object's generated values anew.
-///
-/// # Errors
-/// Unless it is named as `KIND/NAME` or `KIND/NAMESPACE/NAME`.
-pub fn regenerate(&mut self, object: &str) -> crate::Result<()> {
-self.regenerate.push(object.parse::<ObjectRef>().map_err(crate::Error::new)?);
-Ok(())
-}
+    ///
+    /// # Errors
+    /// Unless it is named as `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+    pub fn regenerate(&mut self, object: &str) -> crate::Result<()> {
+        self.regenerate.push(object.parse::<ObjectRef>().map_err(crate::Error::new)?);
+        Ok(())
+    }
 
-pub(crate) fn waivers(&self) -> Waivers {
+    pub(crate) fn waivers(&self) -> Waivers {
         let mut waivers = self.waivers.clone();
         waivers.extend(self.allow.iter().copied());
         waivers

@@ -63,6 +63,7 @@ pub async fn only_restarts(
 
 /// Those of the manifest and of the hooks, tests aside.
 fn objects(record: &Record, state: &ReleaseState) -> Result<BTreeMap<ObjectId, Value>> {
-    let place = |it| manifest::place(it, &state.release().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
-Ok(manifest::parse(&record.documents()?, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
+    let place =
+        |it| manifest::place(it, &state.release().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
+    Ok(manifest::parse(&record.documents()?, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
 }

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Propagation, Resource, Target};
+use crate::object::workload::keeps_old_pods;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, ReleaseStep};
-use crate::object::workload::keeps_old_pods;
 use crate::runner::{Event, Run};
 use crate::steps::rescue;
 use crate::{Error, Result};
@@ -34,30 +34,32 @@ async fn guard(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<()>
 
 /// One at a time, as its controller would if it could.
 async fn replace_pods_without_claims(run: &Run, target: &Target) -> Result<()> {
-let Some(set) = run.view.get(target).await?.filter(|set| !keeps_old_pods(set)) else { return Ok(()) };
-let templates = set.items("/spec/volumeClaimTemplates");
-let lacks_claim = |pod: &Value| templates.iter().any(|template| {
-let claim = format!("{}-{}", template.name(), pod.name());
-pod.items("/spec/volumes").iter().all(|volume| volume.text("/persistentVolumeClaim/claimName") != claim)
-});
-let start = set.int("/spec/ordinals/start");
-for ordinal in (start..start.saturating_add(set.int("/spec/replicas"))).filter(|_| !templates.is_empty()) {
-let pod = Resource::pods().target(&target.namespace, &format!("{}-{ordinal}", target.name));
-let Some(old) = run.view.get(&pod).await?.filter(lacks_claim) else { continue };
-run.writer().delete(&pod, old.uid(), Propagation::Background).await?;
-let is_back = || async {
-run.emit(Event::Waiting(vec![format!("{pod}: being replaced")]));
-Ok(run.view.get(&pod).await?.filter(|new| new.uid() != old.uid() && new.holds("Ready")))
-};
-if run.poll(run.settings.timeout, is_back).await?.is_none() {
-return Err(Error::new(format!("{pod} is not ready again")));
-}
-}
-Ok(())
+    let Some(set) = run.view.get(target).await?.filter(|set| !keeps_old_pods(set)) else { return Ok(()) };
+    let templates = set.items("/spec/volumeClaimTemplates");
+    let lacks_claim = |pod: &Value| {
+        templates.iter().any(|template| {
+            let claim = format!("{}-{}", template.name(), pod.name());
+            pod.items("/spec/volumes").iter().all(|volume| volume.text("/persistentVolumeClaim/claimName") != claim)
+        })
+    };
+    let start = set.int("/spec/ordinals/start");
+    for ordinal in (start..start.saturating_add(set.int("/spec/replicas"))).filter(|_| !templates.is_empty()) {
+        let pod = Resource::pods().target(&target.namespace, &format!("{}-{ordinal}", target.name));
+        let Some(old) = run.view.get(&pod).await?.filter(lacks_claim) else { continue };
+        run.writer().delete(&pod, old.uid(), Propagation::Background).await?;
+        let is_back = || async {
+            run.emit(Event::Waiting(vec![format!("{pod}: being replaced")]));
+            Ok(run.view.get(&pod).await?.filter(|new| new.uid() != old.uid() && new.holds("Ready")))
+        };
+        if run.poll(run.settings.timeout, is_back).await?.is_none() {
+            return Err(Error::new(format!("{pod} is not ready again")));
+        }
+    }
+    Ok(())
 }
 
 async fn unstick(run: &Run, target: &Target) -> Result<()> {
-replace_pods_without_claims(run, target).await?;
+    replace_pods_without_claims(run, target).await?;
     let observed = || async {
         let live = run.view.get(target).await?;
         Ok(live.filter(|live| live.int("/status/observedGeneration") >= live.int("/metadata/generation")))

@@ -68,11 +68,16 @@ impl ReleaseState {
     }
 
     /// It and its donor, each as `namespace/name`.
-pub fn own_releases(&self) -> Vec<String> {
-self.donor.iter().filter_map(|donor| donor.release.as_ref()).chain([self.release()]).map(Release::to_string).collect()
-}
+    pub fn own_releases(&self) -> Vec<String> {
+        self.donor
+            .iter()
+            .filter_map(|donor| donor.release.as_ref())
+            .chain([self.release()])
+            .map(Release::to_string)
+            .collect()
+    }
 
-pub fn spares(&self, id: &ObjectId) -> bool {
+    pub fn spares(&self, id: &ObjectId) -> bool {
         self.donor.as_ref().is_some_and(|donor| donor.spared.contains(id))
     }
 
@@ -116,10 +121,10 @@ pub struct Goal {
     pub refills: Refills,
     pub findings: Vec<Finding>,
     pub remarks: Vec<String>,
-/// The Secrets that get new generated values in place of their live ones.
-pub redrawn: Vec<ObjectId>,
-/// What has rendered it, unless it is a stored revision.
-pub renderer: Option<Renderer>,
+    /// The Secrets that get new generated values in place of their live ones.
+    pub redrawn: Vec<ObjectId>,
+    /// What has rendered it, unless it is a stored revision.
+    pub renderer: Option<Renderer>,
 }
 
 pub type Refills = HashMap<String, HashMap<String, Vec<(Value, Value)>>>;
@@ -151,7 +156,11 @@ impl Goal {
             abandon_pending,
             recall,
             refills,
-            findings, remarks, redrawn: Vec::new(), renderer: None }
+            findings,
+            remarks,
+            redrawn: Vec::new(),
+            renderer: None,
+        }
     }
 
     /// The hook events before and after the objects are applied.
@@ -175,10 +184,9 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-pub fn namespace(self) -> &'a str {
-&self.state.release().namespace
-}
-
+    pub fn namespace(self) -> &'a str {
+        &self.state.release().namespace
+    }
 
     pub fn waivers(self) -> Waivers {
         self.options.waivers().within(&self.state.release().namespace)
@@ -212,9 +220,11 @@ impl<'a> Transition<'a> {
         let mut survey = Survey::take(view, state, goal, options).await?;
         let facts = Facts { view, state, goal, survey: &survey, options };
         let (dry_run, mut found) = futures::try_join!(checks::dry_run(facts), checks::all(facts))?;
-// What is wrong with a workload is wrong with its pods too.
-let is_refused = |it: &Finding| dry_run.findings.iter().any(|own| own.code == Code::Rejected && own.blocks() && own.objects == it.objects);
-found.retain(|it| it.code != Code::PodRejected || !is_refused(it));
+        // What is wrong with a workload is wrong with its pods too.
+        let is_refused = |it: &Finding| {
+            dry_run.findings.iter().any(|own| own.code == Code::Rejected && own.blocks() && own.objects == it.objects)
+        };
+        found.retain(|it| it.code != Code::PodRejected || !is_refused(it));
         survey.learn(dry_run.results);
         let drift = checks::drift(Facts { view, state, goal, survey: &survey, options });
         let findings = [goal.findings.clone(), survey.findings.clone(), dry_run.findings, found, drift].concat();

@@ -70,8 +70,8 @@ async fn revive(run: &Run, backup: Backup) -> Result<()> {
     if !gone.is_empty() {
         let names = some_of(gone.iter().map(|(target, _)| target), 3);
         let message = format!("{} had gone, and the backup brings back {names}", count(gone.len(), "custom resource"));
-let ids = gone.iter().take(Finding::MOST_NAMED).map(|(target, _)| target);
-run.report(Finding::new(Code::Drift, message, "delete again what was deleted on purpose").about(ids));
+        let ids = gone.iter().take(Finding::MOST_NAMED).map(|(target, _)| target);
+        run.report(Finding::new(Code::Drift, message, "delete again what was deleted on purpose").about(ids));
     }
     let old_uids: Vec<_> = gone.iter().map(|(target, object)| (target.clone(), object.uid().to_owned())).collect();
     for generation in owners_first(gone) {

@@ -110,11 +110,11 @@ impl Context<'_> {
             Body::StopAt(truth) => return self.short_circuit(scope, function, *truth, call),
             Body::Pure(body) => body(&self.arguments(scope, function.name, function.signature, call)?),
             Body::Drawing(kind, body) => {
-let arguments = self.arguments(scope, function.name, function.signature, call)?;
-let site = format!("{}:{}", scope.template.source.name, span.start);
-self.engine.tape.borrow_mut().draw(site, (function.name, *kind, *body), &arguments)
-}
-Body::Hosted(body) => {
+                let arguments = self.arguments(scope, function.name, function.signature, call)?;
+                let site = format!("{}:{}", scope.template.source.name, span.start);
+                self.engine.tape.borrow_mut().draw(site, (function.name, *kind, *body), &arguments)
+            }
+            Body::Hosted(body) => {
                 let arguments = self.arguments(scope, function.name, function.signature, call)?;
                 body(self, &arguments)
             }

@@ -121,7 +121,6 @@ fn leaf_params(arguments: &[Value]) -> Result<CertificateParams, Error> {
     Ok(params)
 }
 
-
 /// A certificate and its key; nothing for any other value.
 pub(crate) fn parts(value: &Value) -> Vec<String> {
     let pair = value.downcast::<Pair>();
@@ -143,12 +142,15 @@ pub(crate) fn replay(function: &str, arguments: &[Value], offer: &Draw) -> Optio
     let key = match arguments.last().filter(|_| function.ends_with("WithKey")) {
         Some(given) => {
             let given = keys::from_pem(given.bytes()).ok()?;
-            (given.public_key_raw() == &*certificate.public_key().subject_public_key.data).then(|| keys::to_pem(&given))?.ok()?
+            (given.public_key_raw() == &*certificate.public_key().subject_public_key.data)
+                .then(|| keys::to_pem(&given))?
+                .ok()?
         }
         None => key.clone(),
     };
     let covers = function.starts_with("genCA") || covers(&certificate, arguments);
-    (covers && has_time_left(&certificate)).then(|| Value::object(Pair { certificate: text.as_str().into(), key: key.into() }))
+    (covers && has_time_left(&certificate))
+        .then(|| Value::object(Pair { certificate: text.as_str().into(), key: key.into() }))
 }
 
 /// One that is kept to its last day would expire between two upgrades.

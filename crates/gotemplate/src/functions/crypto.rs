@@ -131,7 +131,6 @@ fn password_characters(class: char) -> String {
     }
 }
 
-
 /// Whether a function that salts its result could have given `text` for these arguments.
 pub(crate) fn is_result_of(function: &str, arguments: &[Value], text: &str) -> bool {
     let is_hash = |password: &Value, hash| bcrypt::verify(password.bytes(), hash).unwrap_or(false);

@@ -99,9 +99,9 @@ impl Library {
     /// Adds a function under each of the space-separated `names`.
     fn add(&mut self, names: &'static str, params: &'static [Param], body: Pure) {
         for name in names.split(' ') {
- let body = DrawKind::of(name).map_or(Body::Pure(body), |kind| Body::Drawing(kind, body));
- self.insert(name, Signature::new(params), body);
- }
+            let body = DrawKind::of(name).map_or(Body::Pure(body), |kind| Body::Drawing(kind, body));
+            self.insert(name, Signature::new(params), body);
+        }
     }
 
     fn add_variadic(&mut self, names: &'static str, params: &'static [Param], rest: Param, body: Pure) {

@@ -43,7 +43,7 @@ pub(super) fn run(
     mut workshop: Workshop,
     on_file: &dyn Fn(&str, &str),
 ) -> Result<(Files, Vec<Draw>)> {
-workshop.engine.replay(request.draws);
+    workshop.engine.replay(request.draws);
     let release = Map::from_iter([
         ("Name", request.name.into()),
         ("Namespace", request.namespace.into()),

@@ -57,8 +57,8 @@ pub struct Request<'a> {
     pub skip_schema_validation: bool,
     /// Fill in [`Rendered::unread_values`] and [`Rendered::known_values`].
     pub trace_values: bool,
-/// What the random functions are to give, from [`Rendered::draws`].
-pub draws: &'a [Draw],
+    /// What the random functions are to give, from [`Rendered::draws`].
+    pub draws: &'a [Draw],
 }
 
 impl<'a> Request<'a> {
@@ -83,7 +83,7 @@ impl<'a> Request<'a> {
             check_kube_version: true,
             skip_schema_validation: false,
             trace_values: false,
-draws: &[],
+            draws: &[],
         }
     }
 }
@@ -109,8 +109,8 @@ pub struct Rendered {
     pub unread_values: Vec<Vec<String>>,
     /// Paths that the chart has defaults for or reads, maps as well as their keys.
     pub known_values: Vec<Vec<String>>,
-/// What the random functions gave.
-pub draws: Vec<Draw>,
+    /// What the random functions gave.
+    pub draws: Vec<Draw>,
 }
 
 /// A file in a `crds/` folder. It is not a template.
@@ -159,7 +159,7 @@ fn render_files(
     let capabilities = capabilities::object(request.capabilities, kube_version, request.dialect);
     let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, workshop, on_file);
     let ((mut files, draws), heads) = Heads::beside(request.dialect, run)?;
-rendered.draws = draws;
+    rendered.draws = draws;
     if let Some(trace) = trace {
         (rendered.unread_values, rendered.known_values) = (trace.unread(request.values), trace.known());
     }

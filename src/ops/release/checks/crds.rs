@@ -48,9 +48,15 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         }
         findings.extend(webhook_service(item, facts).await);
     }
-    let shared = |(name, why): (&String, &String)| Finding::new(Code::CrdKept, format!("CRD {name} stays: {why}"), "").about([ObjectId::crd(name)]);
-findings.extend(survey.shared_crds.iter().map(shared));
-let kept: Vec<_> = survey.dropped_crds.iter().filter(|name| !may_drop(facts, name) && !survey.shared_crds.contains_key(*name)).collect();
+    let shared = |(name, why): (&String, &String)| {
+        Finding::new(Code::CrdKept, format!("CRD {name} stays: {why}"), "").about([ObjectId::crd(name)])
+    };
+    findings.extend(survey.shared_crds.iter().map(shared));
+    let kept: Vec<_> = survey
+        .dropped_crds
+        .iter()
+        .filter(|name| !may_drop(facts, name) && !survey.shared_crds.contains_key(*name))
+        .collect();
     if !kept.is_empty() {
         let message = format!(
             "the chart no longer has {}, which stay with their objects: {}",
@@ -88,8 +94,10 @@ async fn webhook_service(item: &Item, Facts { view, survey, .. }: Facts<'_>) -> 
         return None;
     }
     // One that stays only for this webhook is of no use without pods.
-let is_stranded = |left: &Value| ObjectId::of(left) == target.id() && !is_kept(left) && survey.after().selected_by(left).is_empty();
-let is_pruned = survey.is_pruned(&target.id()) || survey.left.iter().any(is_stranded);
+    let is_stranded = |left: &Value| {
+        ObjectId::of(left) == target.id() && !is_kept(left) && survey.after().selected_by(left).is_empty()
+    };
+    let is_pruned = survey.is_pruned(&target.id()) || survey.left.iter().any(is_stranded);
     match view.read(&target).await {
         Read::Known(_) if !is_pruned => None,
         Read::Known(_) | Read::Absent => {

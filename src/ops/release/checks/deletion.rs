@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, View};
 use crate::crd::Crd;
-use crate::graph::{self, Doomed, Descendants};
+use crate::graph::{self, Descendants, Doomed};
 use crate::object::workload::scales_claims_away;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::transition::Facts;
@@ -33,7 +33,9 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         if id.holds_data() {
             let hint = "to keep it, annotate it with helm.sh/resource-policy=keep";
             findings.push(
-                Finding::new(Code::DataDeleted, format!("{id} would be {how}, and its data lost"), hint).about([id]).or_waive("deletes it", facts.namespace()),
+                Finding::new(Code::DataDeleted, format!("{id} would be {how}, and its data lost"), hint)
+                    .about([id])
+                    .or_waive("deletes it", facts.namespace()),
             );
         }
     }
@@ -52,7 +54,6 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
             );
         }
     }
-    
 
     let cascades = |live: &&Value| live.kind() != "StatefulSet" && is_built_in(live.group());
     let doomed: Doomed =
@@ -62,25 +63,33 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     }
     let crds = survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd);
     let discovery = &facts.state.discovery;
-let holders = [Resource::namespaces(), Resource::volumes(), Resource::crds()].map(|kind| Listing::of(&kind).metadata_only());
-// An operator deletes a database's claims by its finalizer, whoever owns them.
-let of_operators: Doomed = doomed.iter().filter(|(_, id)| !is_built_in(&id.group)).map(|(uid, id)| (*uid, id.clone())).collect();
-let (claims, databases, others, mut results) = futures::join!(
-graph::doomed_claims(view, discovery, &doomed),
-graph::doomed_among(view, discovery, &of_operators, Listing::of(&Resource::apps("StatefulSet")), graph::makes_claims),
-join_all(holders.map(|listing| graph::doomed_among(view, discovery, &doomed, listing, |_| true))),
-join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
-);
-// A move takes a database's claims along.
-for descendants in [claims].into_iter().chain((!facts.state.is_moving()).then_some(databases)).chain(others) {
-match descendants {
-Ok(Descendants { found, unknown }) => {
-results.push(Ok(found.into_iter().map(|(child, owner)| (ObjectId::of(&child), owner)).collect()));
-findings.extend(unknown.into_iter().filter(|(child, _)| !facts.state.spares(child)).map(unknown_owner));
-}
-Err(error) => results.push(Err(error.into())),
-}
-}
+    let holders =
+        [Resource::namespaces(), Resource::volumes(), Resource::crds()].map(|kind| Listing::of(&kind).metadata_only());
+    // An operator deletes a database's claims by its finalizer, whoever owns them.
+    let of_operators: Doomed =
+        doomed.iter().filter(|(_, id)| !is_built_in(&id.group)).map(|(uid, id)| (*uid, id.clone())).collect();
+    let (claims, databases, others, mut results) = futures::join!(
+        graph::doomed_claims(view, discovery, &doomed),
+        graph::doomed_among(
+            view,
+            discovery,
+            &of_operators,
+            Listing::of(&Resource::apps("StatefulSet")),
+            graph::makes_claims
+        ),
+        join_all(holders.map(|listing| graph::doomed_among(view, discovery, &doomed, listing, |_| true))),
+        join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
+    );
+    // A move takes a database's claims along.
+    for descendants in [claims].into_iter().chain((!facts.state.is_moving()).then_some(databases)).chain(others) {
+        match descendants {
+            Ok(Descendants { found, unknown }) => {
+                results.push(Ok(found.into_iter().map(|(child, owner)| (ObjectId::of(&child), owner)).collect()));
+                findings.extend(unknown.into_iter().filter(|(child, _)| !facts.state.spares(child)).map(unknown_owner));
+            }
+            Err(error) => results.push(Err(error.into())),
+        }
+    }
     let (mut lost, mut unchecked) = (BTreeMap::<_, BTreeSet<_>>::new(), None);
     let doomed: BTreeSet<_> = doomed.values().collect();
     let goes_anyway = |child: &ObjectId| doomed.contains(child) || facts.state.spares(child);
@@ -96,13 +105,13 @@ Err(error) => results.push(Err(error.into())),
     for (owner, children) in lost {
         let message = format!("deleting {owner} would make the garbage collector delete {}", some_of(&children, 3));
         let hint = "remove their ownerReferences, or annotate the owner with helm.sh/resource-policy=keep";
-        findings.push(Finding::new(Code::DataDeleted, message, hint).about(children).or_waive("deletes them", facts.namespace()));
+        findings.push(
+            Finding::new(Code::DataDeleted, message, hint).about(children).or_waive("deletes them", facts.namespace()),
+        );
     }
     findings.extend(unchecked);
     findings
 }
-
-
 
 fn is_replaced(hook: &Value) -> bool {
     let policy = hook.annotation("helm.sh/hook-delete-policy");
@@ -124,8 +133,11 @@ async fn doomed_resources<'a>(
 }
 
 fn unknown_owner((claim, why): (ObjectId, Error)) -> Finding {
-    
     let finding =
         Finding::not_checked(format!("whether {claim} goes with what is deleted, since an owner cannot be read"), why);
-    finding.with_hint("get the right to read its owners").at(Severity::Blocker).about([&claim]).or_waive("lets it go", &claim.namespace)
+    finding
+        .with_hint("get the right to read its owners")
+        .at(Severity::Blocker)
+        .about([&claim])
+        .or_waive("lets it go", &claim.namespace)
 }

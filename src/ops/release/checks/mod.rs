@@ -18,8 +18,8 @@ pub(super) use dry_run::dry_run;
 use futures::FutureExt;
 use futures::future::{ready, try_join_all};
 pub use release::version_step;
-pub(super) use services::holds_own_address;
 pub(super) use release::{drift, failing, versions};
+pub(super) use services::holds_own_address;
 
 use crate::Result;
 use crate::ops::release::transition::Facts;
@@ -33,11 +33,11 @@ pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
         data::check(facts).boxed(),
         deletion::check(facts).map(Ok).boxed(),
         volumes::check(facts).map(Ok).boxed(),
-services::check(facts).boxed(),
-pods::check(facts).boxed(),
-ready(Ok(restarts::check(facts))).boxed(),
-post_renderer::check(facts).map(Ok).boxed(),
-sharing::check(facts).map(Ok).boxed(),
+        services::check(facts).boxed(),
+        pods::check(facts).boxed(),
+        ready(Ok(restarts::check(facts))).boxed(),
+        post_renderer::check(facts).map(Ok).boxed(),
+        sharing::check(facts).map(Ok).boxed(),
         release::health(facts).map(Ok).boxed(),
     ];
     Ok(try_join_all(checks).await?.concat())

@@ -19,12 +19,17 @@ use crate::plan::{Code, Finding, Severity};
 pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let Facts { view, survey, .. } = facts;
     let gets_new_pods = |item: &&Item| {
-        item.apply.recreate || item.live.as_ref().is_none_or(|live| pod_template(live) != pod_template(&item.planned) || !wants_pods(live))
+        item.apply.recreate
+            || item
+                .live
+                .as_ref()
+                .is_none_or(|live| pod_template(live) != pod_template(&item.planned) || !wants_pods(live))
     };
     let items = survey.items.iter().filter(gets_new_pods).map(|item| (&item.planned, item.live.as_ref()));
     let all = items.chain(survey.hooks.iter().map(|hook| (&hook.object, None)));
     let created = survey.items.iter().filter(|item| item.live.is_none()).map(Item::id);
-    let coming: &HashSet<_> = &created.chain(survey.hooks.iter().map(|hook| hook.target.id())).map(|id| (id.kind, id.name)).collect();
+    let coming: &HashSet<_> =
+        &created.chain(survey.hooks.iter().map(|hook| hook.target.id())).map(|id| (id.kind, id.name)).collect();
     let tries: Vec<_> = all
         .filter(|(workload, _)| pod_template_path(workload).is_some() && wants_pods(workload))
         .map(|(workload, live)| async move {
@@ -33,7 +38,9 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
         })
         .collect();
     let (mut findings, mut unknown) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for (workload, live, error) in stream::iter(tries).buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten() {
+    for (workload, live, error) in
+        stream::iter(tries).buffered(CONCURRENCY).collect::<Vec<_>>().await.into_iter().flatten()
+    {
         let id = ObjectId::of(workload);
         if error.is_cut_off() {
             return Err(error.into());
@@ -43,13 +50,22 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
             unknown.entry(why).or_default().push(id);
         } else {
             let cause = error.cause();
-            let message = format!("the pods of {id} would be refused: {}", cause.split_once(" is forbidden: ").map_or(&*cause, |(_, why)| why));
+            let message = format!(
+                "the pods of {id} would be refused: {}",
+                cause.split_once(" is forbidden: ").map_or(&*cause, |(_, why)| why)
+            );
             let hint = "change the pods through the chart's values, or the rule that refuses them";
-            findings.push(Finding::new(Code::PodRejected, message, hint).about([id]).or_waive("tries all the same", facts.namespace()));
+            findings.push(
+                Finding::new(Code::PodRejected, message, hint)
+                    .about([id])
+                    .or_waive("tries all the same", facts.namespace()),
+            );
         }
     }
     let unchecked = |((severity, why), ids): ((Severity, String), Vec<ObjectId>)| {
-        Finding::not_checked(format!("whether the pods of {} are admitted", some_of(&ids, 2)), why).at(severity).about(ids)
+        Finding::not_checked(format!("whether the pods of {} are admitted", some_of(&ids, 2)), why)
+            .at(severity)
+            .about(ids)
     };
     Ok(findings.into_iter().chain(unknown.into_iter().map(unchecked)).collect())
 }
@@ -63,21 +79,34 @@ fn pod_of(workload: &Value, coming: &HashSet<(String, String)>) -> Value {
         kind => (workload.api_version(), kind),
     };
     // Some policies refuse a pod that has no owner.
-    let owner = json!({"apiVersion": api_version, "kind": kind, "name": workload.name(), "uid": "dry-run", "controller": true});
+    let owner =
+        json!({"apiVersion": api_version, "kind": kind, "name": workload.name(), "uid": "dry-run", "controller": true});
     let metadata = json!({
         "generateName": format!("{}-", workload.name()), "namespace": workload.namespace(), "ownerReferences": [owner],
         "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"],
     });
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
-    for (key, kind) in [("serviceAccountName", "ServiceAccount"), ("serviceAccount", "ServiceAccount"), ("priorityClassName", "PriorityClass"), ("runtimeClassName", "RuntimeClass")] {
+    for (key, kind) in [
+        ("serviceAccountName", "ServiceAccount"),
+        ("serviceAccount", "ServiceAccount"),
+        ("priorityClassName", "PriorityClass"),
+        ("runtimeClassName", "RuntimeClass"),
+    ] {
         if coming.contains(&(kind.into(), pod["spec"][key].text("").into())) {
             take(&mut pod, &["spec", key]);
         }
     }
     let claims = workload.items("/spec/volumeClaimTemplates");
-    let own = template.items("/spec/volumes").iter().filter(|volume| claims.iter().all(|claim| volume["name"] != claim.name()));
+    let own = template
+        .items("/spec/volumes")
+        .iter()
+        .filter(|volume| claims.iter().all(|claim| volume["name"] != claim.name()));
     let claimed = |claim: &Value| json!({"name": claim.name(), "persistentVolumeClaim": {"claimName": format!("{}-{}-0", claim.name(), workload.name())}});
-    crate::object::set(&mut pod, &["spec", "volumes"], Value::from_iter(claims.iter().map(claimed).chain(own.cloned())));
+    crate::object::set(
+        &mut pod,
+        &["spec", "volumes"],
+        Value::from_iter(claims.iter().map(claimed).chain(own.cloned())),
+    );
     drop_nulls(&mut pod);
     pod
 }
@@ -87,13 +116,18 @@ fn doubt(error: &ApiError, Facts { view, survey, .. }: Facts) -> Option<(Severit
     let is_its_rule = |object: &Value| match (error.kind, object.kind()) {
         (ErrorKind::QuotaExceeded, kind) => matches!(kind, "ResourceQuota" | "LimitRange"),
         (ErrorKind::PolicyRefusal, kind) => {
-            kind.contains("Policy") && kind != "NetworkPolicy" || object.items("/webhooks").iter().any(|it| error.webhook() == Some(it.text("/name")))
+            kind.contains("Policy") && kind != "NetworkPolicy"
+                || object.items("/webhooks").iter().any(|it| error.webhook() == Some(it.text("/name")))
         }
         (_, kind) => matches!(kind, "Namespace" | "LimitRange" | "ResourceQuota"),
     };
     let changed = survey.items.iter().filter(|item| item.changes_live()).map(|item| &item.planned);
     let pruned = survey.pruned.iter().map(|pruned| &pruned.live);
-    let shrunk = survey.items.iter().filter(|item| item.live.as_ref().is_some_and(|live| live["spec"]["replicas"].as_i64() > item.planned["spec"]["replicas"].as_i64()));
+    let shrunk = survey.items.iter().filter(|item| {
+        item.live
+            .as_ref()
+            .is_some_and(|live| live["spec"]["replicas"].as_i64() > item.planned["spec"]["replicas"].as_i64())
+    });
     let frees_quota = pruned.clone().any(|live| pod_template(live).is_some()) || shrunk.count() > 0;
     if error.is_denied() {
         Some((Severity::Note, "no right to create pods".into()))
@@ -102,19 +136,30 @@ fn doubt(error: &ApiError, Facts { view, survey, .. }: Facts) -> Option<(Severit
     } else if let Some(release) = view.mender_of(error) {
         Some((Severity::Note, format!("that depends on {release}, which comes first")))
     } else if let Some(rule) = changed.chain(pruned).find(|object| is_its_rule(object)) {
-        Some((Severity::Warning, format!("they are refused now, but {} changes too: {}", ObjectId::of(rule), error.cause())))
+        Some((
+            Severity::Warning,
+            format!("they are refused now, but {} changes too: {}", ObjectId::of(rule), error.cause()),
+        ))
     } else {
-        (error.kind == ErrorKind::QuotaExceeded && frees_quota).then(|| (Severity::Warning, format!("only if the pods that go make room: {}", error.cause())))
+        (error.kind == ErrorKind::QuotaExceeded && frees_quota)
+            .then(|| (Severity::Warning, format!("only if the pods that go make room: {}", error.cause())))
     }
 }
 
 /// A dry run counts its pod on top of the old ones, though some workloads stop one of those first.
 fn fits_in_place(workload: &Value, live: Option<&Value>, error: &ApiError) -> bool {
-    let Some(live) = live.filter(|live| error.kind == ErrorKind::QuotaExceeded && wants_pods(live)) else { return false };
+    let Some(live) = live.filter(|live| error.kind == ErrorKind::QuotaExceeded && wants_pods(live)) else {
+        return false;
+    };
     let replicas = workload.at("/spec/replicas").as_i64().unwrap_or(1);
     let may_be_unavailable = match workload.at("/spec/strategy/rollingUpdate/maxUnavailable") {
         Value::Number(count) => count.as_i64() > Some(0),
-        share => share.as_str().unwrap_or("25%").trim_end_matches('%').parse::<i64>().is_ok_and(|percent| replicas.saturating_mul(percent) >= 100),
+        share => share
+            .as_str()
+            .unwrap_or("25%")
+            .trim_end_matches('%')
+            .parse::<i64>()
+            .is_ok_and(|percent| replicas.saturating_mul(percent) >= 100),
     };
     let stops_first = workload.kind() != "Deployment"
         || workload.text("/spec/strategy/type") == "Recreate"
@@ -122,8 +167,17 @@ fn fits_in_place(workload: &Value, live: Option<&Value>, error: &ApiError) -> bo
         || matches!(workload.at("/spec/strategy/rollingUpdate/maxSurge").to_string().trim_matches('"'), "0" | "0%");
     let fits = |(resource, amounts): (&str, [&str; 3])| {
         let [requested, used, limit] = amounts.map(|text| amount(&text.into()).unwrap_or_default());
-        let (part, name) = resource.split_once('.').filter(|(part, _)| matches!(*part, "requests" | "limits")).unwrap_or(("requests", resource));
-        let sum = |workload| pod_template(workload).into_iter().flat_map(|pod| pod.items("/spec/containers")).filter_map(|it| amount(&it["resources"][part][name])).sum::<f64>();
+        let (part, name) = resource
+            .split_once('.')
+            .filter(|(part, _)| matches!(*part, "requests" | "limits"))
+            .unwrap_or(("requests", resource));
+        let sum = |workload| {
+            pod_template(workload)
+                .into_iter()
+                .flat_map(|pod| pod.items("/spec/containers"))
+                .filter_map(|it| amount(&it["resources"][part][name]))
+                .sum::<f64>()
+        };
         let growth = (sum(workload) - sum(live)).min(requested);
         used + growth <= limit * (1.0 + 1e-9)
     };

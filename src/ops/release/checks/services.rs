@@ -23,7 +23,9 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     }
     match unmatched(facts, &before, &after).await {
         Ok(found) => findings.extend(found),
-        Err(error) if error.is_denied() => findings.push(Finding::not_checked("whether other Services select the pods that change", error)),
+        Err(error) if error.is_denied() => {
+            findings.push(Finding::not_checked("whether other Services select the pods that change", error))
+        }
         Err(error) => return Err(error.into()),
     }
     Ok(findings)
@@ -31,7 +33,10 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
 
 /// What clients outside the cluster reach it by.
 fn addresses(service: &Value) -> Vec<String> {
-    let ingress = service.items("/status/loadBalancer/ingress").iter().filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str()));
+    let ingress = service
+        .items("/status/loadBalancer/ingress")
+        .iter()
+        .filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str()));
     let ports = service.items("/spec/ports").iter().filter_map(|port| port["nodePort"].as_i64());
     match service.text("/spec/type") {
         "LoadBalancer" => ingress.map(Into::into).collect(),
@@ -51,7 +56,11 @@ fn pins(manifest: &Value, address: &str) -> bool {
 /// Whether it is a load balancer whose address no new Service waits for.
 pub fn holds_own_address(service: &Value, survey: &Survey) -> bool {
     let all = if service.text("/spec/type") == "LoadBalancer" { addresses(service) } else { Vec::new() };
-    !all.is_empty() && !survey.items.iter().any(|item| item.live.is_none() && all.iter().any(|address| pins(&item.apply.object, address)))
+    !all.is_empty()
+        && !survey
+            .items
+            .iter()
+            .any(|item| item.live.is_none() && all.iter().any(|address| pins(&item.apply.object, address)))
 }
 
 /// The Service that is newly exposed, for the same pods or the same ports.
@@ -59,13 +68,19 @@ fn successor<'a>(old: &Value, (before, after): (&Graph, &Graph<'a>)) -> Option<&
     let is_exposed = |service: &Value| matches!(service.text("/spec/type"), "LoadBalancer" | "NodePort");
     let heir = |id: &ObjectId| after.get(id).or_else(|| before.successor(before.get(id)?, after)).map(ObjectId::of);
     let served: BTreeSet<_> = before.selected_by(old).into_iter().filter_map(heir).collect();
-    let ports = |service: &Value| BTreeSet::from_iter(service.items("/spec/ports").iter().map(|port| port.int("/port")));
+    let ports =
+        |service: &Value| BTreeSet::from_iter(service.items("/spec/ports").iter().map(|port| port.int("/port")));
     let is_like = |new: &Value| {
         let selected = after.selected_by(new);
-        selected.iter().any(|id| served.contains(id)) || new["spec"]["selector"] == old["spec"]["selector"] || (served.is_empty() && ports(new) == ports(old))
+        selected.iter().any(|id| served.contains(id))
+            || new["spec"]["selector"] == old["spec"]["selector"]
+            || (served.is_empty() && ports(new) == ports(old))
     };
     let arrivals = after.services().filter(|(id, new)| is_exposed(new) && !before.get(id).is_some_and(is_exposed));
-    arrivals.map(|(_, new)| new).filter(|new| is_like(new)).max_by_key(|new| ports(new).intersection(&ports(old)).count())
+    arrivals
+        .map(|(_, new)| new)
+        .filter(|new| is_like(new))
+        .max_by_key(|new| ports(new).intersection(&ports(old)).count())
 }
 
 async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'_>, &Graph<'_>)) -> Option<Finding> {
@@ -81,16 +96,28 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     lost.retain(|address| !heir.is_some_and(|heir| pins(heir, address)));
     let lost = Some(some_of(lost, 3)).filter(|lost| !lost.is_empty())?;
     let Some(heir) = heir else {
-        let finding = Finding::new(Code::AddressLost, format!("{id} gives up {lost}"), "see that nothing points there any more");
+        let finding =
+            Finding::new(Code::AddressLost, format!("{id} gives up {lost}"), "see that nothing points there any more");
         return Some(finding.at(Severity::Warning).about([id]));
     };
-    let keeps_it = |objects: &[Value]| Graph::from_iter(objects).get(id).is_some_and(|new| new["spec"]["type"] == old["spec"]["type"]);
-    let flag = if ObjectId::of(heir) == *id { None } else { flag_that(facts, heir, &[Renamed { old: old.name(), new: heir.name() }], keeps_it).await };
+    let keeps_it = |objects: &[Value]| {
+        Graph::from_iter(objects).get(id).is_some_and(|new| new["spec"]["type"] == old["spec"]["type"])
+    };
+    let flag = if ObjectId::of(heir) == *id {
+        None
+    } else {
+        flag_that(facts, heir, &[Renamed { old: old.name(), new: heir.name() }], keeps_it).await
+    };
     let hint = match flag {
         Some(flag) => format!("{flag} keeps it"),
-        None => "keep the Service as it is, or have the new one ask for that address, through the chart's values".into(),
+        None => {
+            "keep the Service as it is, or have the new one ask for that address, through the chart's values".into()
+        }
     };
-    let message = format!("{id} gives up {lost}, and {} would get another", if ObjectId::of(heir) == *id { "its new self".into() } else { ObjectId::of(heir).to_string() });
+    let message = format!(
+        "{id} gives up {lost}, and {} would get another",
+        if ObjectId::of(heir) == *id { "its new self".into() } else { ObjectId::of(heir).to_string() }
+    );
     Some(Finding::new(Code::AddressLost, message, hint).about([id]).or_waive("gives it up", facts.namespace()))
 }
 
@@ -106,7 +133,10 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
     };
     let changing: Vec<_> = before.workloads().filter(|(id, old)| loses_labels(id, old)).collect();
     // Each as it is and as it will be.
-    let mut services: Vec<_> = before.services().filter_map(|(id, old)| Some((old.clone(), after.get(id).or((!survey.is_pruned(id)).then_some(old))?.clone()))).collect();
+    let mut services: Vec<_> = before
+        .services()
+        .filter_map(|(id, old)| Some((old.clone(), after.get(id).or((!survey.is_pruned(id)).then_some(old))?.clone())))
+        .collect();
     services.retain(|(old, new)| !changing.is_empty() || old["spec"]["selector"] != new["spec"]["selector"]);
     let mut denied = Ok(());
     for namespace in BTreeSet::from_iter(changing.iter().map(|(id, _)| &id.namespace)) {
@@ -118,8 +148,16 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
     }
     let staying: Graph = survey.items.iter().map(|item| &item.planned).chain(&survey.left).collect();
     let mut findings = Vec::new();
-    for (old, new) in services.iter().filter(|(_, new)| new.entries("/spec/selector").count() > 0 && staying.selected_by(new).is_empty()) {
-        let had: Vec<_> = before.selected_by(old).into_iter().filter_map(|id| before.get(id)).filter(|it| wants_pods(it) && it.kind() != "CronJob").collect();
+    for (old, new) in services
+        .iter()
+        .filter(|(_, new)| new.entries("/spec/selector").count() > 0 && staying.selected_by(new).is_empty())
+    {
+        let had: Vec<_> = before
+            .selected_by(old)
+            .into_iter()
+            .filter_map(|id| before.get(id))
+            .filter(|it| wants_pods(it) && it.kind() != "CronJob")
+            .collect();
         if had.is_empty() || finds_other_pods(facts, new, &changing, after).await {
             continue;
         }
@@ -131,11 +169,16 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
                 let lacking = some_of(lacking.map(|(key, value)| format!("{key}={}", value.text(""))), 3);
                 let message = format!("{id} would select no pod: those of {} lack {lacking}", some_of(&heirs, 3));
                 let hint = "give the pods that label through the chart's values, or change the selector";
-                Finding::new(Code::SelectorUnmatched, message, hint).about([id]).or_waive("goes on without", facts.namespace())
+                Finding::new(Code::SelectorUnmatched, message, hint)
+                    .about([id])
+                    .or_waive("goes on without", facts.namespace())
             }
             None => {
-                let message = format!("{id} would select no pod: {} is pruned", some_of(had.into_iter().map(ObjectId::of), 3));
-                Finding::new(Code::SelectorUnmatched, message, "delete it too, unless other pods are to come").at(Severity::Warning).about([id])
+                let message =
+                    format!("{id} would select no pod: {} is pruned", some_of(had.into_iter().map(ObjectId::of), 3));
+                Finding::new(Code::SelectorUnmatched, message, "delete it too, unless other pods are to come")
+                    .at(Severity::Warning)
+                    .about([id])
             }
         });
     }
@@ -143,15 +186,26 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
 }
 
 /// Pods of others, or labels that a controller puts on pods as they run, show in no template.
-async fn finds_other_pods(facts: Facts<'_>, service: &Value, changing: &[(&ObjectId, &Value)], after: &Graph<'_>) -> bool {
+async fn finds_other_pods(
+    facts: Facts<'_>,
+    service: &Value,
+    changing: &[(&ObjectId, &Value)],
+    after: &Graph<'_>,
+) -> bool {
     let selector = service.at("/spec/selector");
     let keeps_matching = |pod: &Value| {
         changing.iter().filter(|(_, old)| has_labels(pod, labels(old))).all(|(id, old)| {
-            let stays = |new: &Value| selector.entries("").all(|(key, value)| labels(old)[key].is_null() || labels(new)[key] == *value);
+            let stays = |new: &Value| {
+                selector.entries("").all(|(key, value)| labels(old)[key].is_null() || labels(new)[key] == *value)
+            };
             after.get(id).is_some_and(stays)
         })
     };
     let terms: Vec<_> = selector.entries("").map(|(key, value)| format!("{key}={}", value.text(""))).collect();
     let listing = Listing::of(&Resource::pods()).within(service.namespace()).labelled(&terms.join(",")).metadata_only();
-    facts.view.list_where(&listing, |pod| !pod.is_terminating() && keeps_matching(pod)).await.is_ok_and(|pods| !pods.is_empty())
+    facts
+        .view
+        .list_where(&listing, |pod| !pod.is_terminating() && keeps_matching(pod))
+        .await
+        .is_ok_and(|pods| !pods.is_empty())
 }

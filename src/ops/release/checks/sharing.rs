@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-
-
 use crate::base::text::some_of;
 
 use crate::crd::Crd;
@@ -26,13 +24,17 @@ pub async fn check(Facts { view, state, survey, goal, .. }: Facts<'_>) -> Vec<Fi
         return Vec::new();
     }
     let (own, crds): (_, Vec<_>) = (state.own_releases(), changing.iter().map(|(live, ..)| *live).collect());
-let (mut findings, mut interests) = (Vec::new(), Interests::new());
-match graph::interests(view, state.release().driver, &crds, &own).await {
-Ok(found) => for it in found {
-interests.entry((it.release, if it.ships { "ships" } else { "uses" })).or_default().insert(it.crd);
-},
-Err(error) => findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", error)),
-}
+    let (mut findings, mut interests) = (Vec::new(), Interests::new());
+    match graph::interests(view, state.release().driver, &crds, &own).await {
+        Ok(found) => {
+            for it in found {
+                interests.entry((it.release, if it.ships { "ships" } else { "uses" })).or_default().insert(it.crd);
+            }
+        }
+        Err(error) => {
+            findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", error))
+        }
+    }
     for ((other, verb), names) in &interests {
         let hint = match *verb {
             "ships" => {
@@ -62,5 +64,3 @@ Err(error) => findings.push(Finding::not_checked("whether other releases ship or
     }
     findings
 }
-
-

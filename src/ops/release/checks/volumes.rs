@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-
 use crate::base::error::Read;
 use crate::base::text::some_of;
 use crate::cluster::Resource;
@@ -23,7 +22,10 @@ use crate::runner::is_unbound_claim;
 pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     let (before, after, mut findings) = (facts.survey.before(), facts.survey.after(), Vec::new());
     // A move takes the volumes along, and has checks of its own for that.
-    for (id, old) in before.workloads().filter(|(_, old)| !facts.state.is_moving() && mounts(old).iter().any(|it| it.claim.is_some())) {
+    for (id, old) in before
+        .workloads()
+        .filter(|(_, old)| !facts.state.is_moving() && mounts(old).iter().any(|it| it.claim.is_some()))
+    {
         match after.get(id).or_else(|| before.successor(old, &after)) {
             Some(new) if new == old => {}
             Some(new) => {
@@ -55,8 +57,10 @@ async fn read_claim(Facts { view, survey, .. }: Facts<'_>, id: &ObjectId) -> Rea
 
 /// A claim that cannot be read may hold data. One that the user lets go needs no second waiver.
 async fn has_data_to_keep(facts: Facts<'_>, workload: &Value, claim: &ObjectId) -> bool {
-    let goes_with_it = workload.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete" && facts.survey.is_pruned(&ObjectId::of(workload));
-    let is_given_up = (goes_with_it || facts.survey.is_pruned(claim)) && facts.waivers().permits(Code::DataDeleted, claim);
+    let goes_with_it = workload.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+        && facts.survey.is_pruned(&ObjectId::of(workload));
+    let is_given_up =
+        (goes_with_it || facts.survey.is_pruned(claim)) && facts.waivers().permits(Code::DataDeleted, claim);
     !is_given_up
         && match read_claim(facts, claim).await {
             Read::Known(live) => !is_unbound_claim(&live) && !live.uid().is_empty(),
@@ -67,9 +71,13 @@ async fn has_data_to_keep(facts: Facts<'_>, workload: &Value, claim: &ObjectId) 
 
 /// Whether a claim that a workload is about to get has something on it: it is bound already, or is made from a volume or a snapshot.
 async fn comes_filled(facts: Facts<'_>, workload: &Value, claim: &ObjectId, after: &Graph<'_>) -> bool {
-    let has_origin = |claim: &Value| ["dataSource", "dataSourceRef"].iter().any(|key| !claim["spec"][key].is_null()) || !claim.text("/spec/volumeName").is_empty();
+    let has_origin = |claim: &Value| {
+        ["dataSource", "dataSourceRef"].iter().any(|key| !claim["spec"][key].is_null())
+            || !claim.text("/spec/volumeName").is_empty()
+    };
     let mut templates = workload.items("/spec/volumeClaimTemplates").iter();
-    let template = templates.find(|template| claim.name.starts_with(&format!("{}-{}-", template.name(), workload.name())));
+    let template =
+        templates.find(|template| claim.name.starts_with(&format!("{}-{}-", template.name(), workload.name())));
     match read_claim(facts, claim).await {
         Read::Known(live) => has_origin(&live),
         Read::Absent => after.get(claim).or(template).is_some_and(has_origin),
@@ -84,9 +92,12 @@ fn is_mounted_in(graph: &Graph, claim: &ObjectId) -> bool {
 
 /// Whether only revisions that failed have given the workload this mount.
 fn is_from_failed_revision(Facts { survey, state, .. }: Facts, mount: &Mount) -> bool {
-    let has_it = |object: &Value| mounts(object).iter().any(|it| (&it.claim, &it.folder) == (&mount.claim, &mount.folder));
+    let has_it =
+        |object: &Value| mounts(object).iter().any(|it| (&it.claim, &it.folder) == (&mount.claim, &mount.folder));
     let [good, failed @ ..] = &survey.earlier[..] else { return false };
-    state.good().is_some() && !good.iter().any(|it| has_it(&it.object)) && failed.iter().flatten().any(|it| has_it(&it.object))
+    state.good().is_some()
+        && !good.iter().any(|it| has_it(&it.object))
+        && failed.iter().flatten().any(|it| has_it(&it.object))
 }
 
 fn place(claim: &str, folder: &str) -> String {
@@ -105,7 +116,9 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
             continue;
         }
         let (is_empty, what) = match &instead {
-            Instead::Claim(other) if comes_filled(facts, new, &claim_id(new, other), after).await => (false, format!("claim {other}")),
+            Instead::Claim(other) if comes_filled(facts, new, &claim_id(new, other), after).await => {
+                (false, format!("claim {other}"))
+            }
             Instead::Claim(other) => (true, format!("the empty claim {other}")),
             Instead::Folder(folder) if folder.is_empty() => (true, "the root of that claim".into()),
             Instead::Folder(folder) => (true, place(&claim.name, folder)),
@@ -118,11 +131,16 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
     }
     found.sort_by_key(|(is_empty, ..)| !is_empty);
     let (is_empty, _, mount, instead) = found.first()?;
-    let renamed = if ObjectId::of(new) == id { String::new() } else { format!(" becomes {}/{}: it", new.kind(), new.name()) };
+    let renamed =
+        if ObjectId::of(new) == id { String::new() } else { format!(" becomes {}/{}: it", new.kind(), new.name()) };
     let changes = BTreeSet::from_iter(found.iter().filter(|it| it.0 == *is_empty).map(|it| &it.1));
     let message = format!("{id}{renamed} has {}", some_of(changes, 2));
     if !is_empty {
-        return Some(Finding::new(Code::DataDetached, message, "the old claim stays, with its data").at(Severity::Warning).about([id]));
+        return Some(
+            Finding::new(Code::DataDetached, message, "the old claim stays, with its data")
+                .at(Severity::Warning)
+                .about([id]),
+        );
     }
     let [claim, folder] = [mount.claim.as_deref()?, mount.folder.trim_start_matches('/')];
     let other = match instead {
@@ -133,22 +151,33 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
     let keeps_data = |objects: &[Value]| {
         let (before, then) = (facts.survey.before(), Graph::from_iter(objects));
         let has_claim = !facts.survey.is_pruned(&claim_id(old, claim)) || then.get(&claim_id(old, claim)).is_some();
-        has_claim && then.get(&id).or_else(|| before.successor(old, &then)).is_some_and(|new| detached(old, new).is_empty())
+        has_claim
+            && then.get(&id).or_else(|| before.successor(old, &then)).is_some_and(|new| detached(old, new).is_empty())
     };
     let names = [Renamed { old: old.name(), new: new.name() }, other];
     let hint = match flag_that(facts, new, &names[usize::from(old.name() == new.name())..], keeps_data).await {
         Some(flag) => format!("{flag} keeps it on its data"),
-        None if old.name() != new.name() => "keep its old name, or give it the old claim, through the chart's values".into(),
+        None if old.name() != new.name() => {
+            "keep its old name, or give it the old claim, through the chart's values".into()
+        }
         None => "keep the mount as it is through the chart's values, or move the data first".into(),
     };
-    Some(Finding::new(Code::DataDetached, message, hint).about([id]).or_waive("starts it without the data", facts.namespace()))
+    Some(
+        Finding::new(Code::DataDetached, message, hint)
+            .about([id])
+            .or_waive("starts it without the data", facts.namespace()),
+    )
 }
 
 async fn left_unused(facts: Facts<'_>, old: &Value, after: &Graph<'_>) -> Option<Finding> {
     let (id, mut unused) = (ObjectId::of(old), Vec::new());
     let deletes_them = old.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
     for claim in BTreeSet::from_iter(mounts(old).into_iter().filter_map(|mount| Some(claim_id(old, &mount.claim?)))) {
-        if !deletes_them && !facts.survey.is_pruned(&claim) && !is_mounted_in(after, &claim) && has_data_to_keep(facts, old, &claim).await {
+        if !deletes_them
+            && !facts.survey.is_pruned(&claim)
+            && !is_mounted_in(after, &claim)
+            && has_data_to_keep(facts, old, &claim).await
+        {
             unused.push(claim.name);
         }
     }
@@ -160,7 +189,7 @@ async fn left_unused(facts: Facts<'_>, old: &Value, after: &Graph<'_>) -> Option
 /// Not a year or a build's number, which grow all the time.
 fn major(tag: &str) -> Option<u32> {
     let tag = tag.trim_start_matches('v');
-let (number, rest) = tag.split_at(tag.bytes().take_while(u8::is_ascii_digit).count());
+    let (number, rest) = tag.split_at(tag.bytes().take_while(u8::is_ascii_digit).count());
     number.parse().ok().filter(|major| *major < 1000 && (rest.is_empty() || rest.starts_with(['.', '-'])))
 }
 
@@ -171,11 +200,14 @@ fn major_step(old: &Value, new: &Value) -> Option<Finding> {
     let (container, from, to, claim) = containers(new).take(1).find_map(|container| {
         let (name, to) = split_image(container.text("/image"));
         let (_, from) = containers(old).map(|it| split_image(it.text("/image"))).find(|(old, _)| *old == name)?;
-        let kept = has.iter().find(|it| container["name"] == *it.container && it.claim.is_some() && had.iter().any(|old| old.claim == it.claim))?;
+        let kept = has.iter().find(|it| {
+            container["name"] == *it.container && it.claim.is_some() && had.iter().any(|old| old.claim == it.claim)
+        })?;
         (major(from)? != major(to)?).then_some((name, from, to, kept.claim.as_ref()?))
     })?;
     let id = ObjectId::of(new);
-    let message = format!("{id} goes from {container} {from} to {to}, another major version, over the data on claim {claim}");
+    let message =
+        format!("{id} goes from {container} {from} to {to}, another major version, over the data on claim {claim}");
     let hint = "see whether the data has to be migrated, and save it first: a rollback does not take back what the new version writes";
     Some(Finding::new(Code::DataVersionChange, message, hint).about([id]))
 }
@@ -184,29 +216,53 @@ fn made_deletable(live: &Value, planned: &Value) -> Option<Finding> {
     let turns = |pointer: &str| live.text(pointer) != "Delete" && planned.text(pointer) == "Delete";
     let has_claims = !live.items("/spec/volumeClaimTemplates").is_empty();
     let what = match live.kind() {
-        "StatefulSet" if has_claims && turns("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") => "its claims would be deleted with it",
-        "StatefulSet" if has_claims && turns("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") => "scaling it down would delete claims",
-        "PersistentVolume" if turns("/spec/persistentVolumeReclaimPolicy") => "its data would be deleted with its claim",
-        "PersistentVolumeClaim" if is_kept(live) && !is_kept(planned) => "`helm uninstall` would delete it, since it loses its mark `keep`",
+        "StatefulSet" if has_claims && turns("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") => {
+            "its claims would be deleted with it"
+        }
+        "StatefulSet" if has_claims && turns("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") => {
+            "scaling it down would delete claims"
+        }
+        "PersistentVolume" if turns("/spec/persistentVolumeReclaimPolicy") => {
+            "its data would be deleted with its claim"
+        }
+        "PersistentVolumeClaim" if is_kept(live) && !is_kept(planned) => {
+            "`helm uninstall` would delete it, since it loses its mark `keep`"
+        }
         _ => return None,
     };
     let id = ObjectId::of(live);
-    Some(Finding::new(Code::DataVersionChange, format!("{id}: from now on {what}"), "keep the old policy through the chart's values").about([id]))
+    Some(
+        Finding::new(
+            Code::DataVersionChange,
+            format!("{id}: from now on {what}"),
+            "keep the old policy through the chart's values",
+        )
+        .about([id]),
+    )
 }
 
 /// A template is only for claims that are yet to be made.
 fn stale_claims(live: &Value, planned: &Value, claims: &[Value]) -> Option<Finding> {
     let (old, new) = planned.items("/spec/volumeClaimTemplates").iter().find_map(|new| {
         let old = live.items("/spec/volumeClaimTemplates").iter().find(|old| old.name() == new.name())?;
-        let is_same = same_amount(old.at(SIZE), new.at(SIZE)) && ["storageClassName", "accessModes"].iter().all(|key| old["spec"][key] == new["spec"][key]);
+        let is_same = same_amount(old.at(SIZE), new.at(SIZE))
+            && ["storageClassName", "accessModes"].iter().all(|key| old["spec"][key] == new["spec"][key]);
         (!is_same).then_some((old, new))
     })?;
-    let made = claims.iter().filter(|claim| claim.namespace() == live.namespace() && claim_ordinal(live, old, claim).is_some());
+    let made = claims
+        .iter()
+        .filter(|claim| claim.namespace() == live.namespace() && claim_ordinal(live, old, claim).is_some());
     let ids: Vec<_> = made.map(ObjectId::of).collect();
-    let message = format!("the new claim template of {} does not change the claims that exist: {}", ObjectId::of(live), some_of(ids.iter().map(|id| &id.name), 3));
+    let message = format!(
+        "the new claim template of {} does not change the claims that exist: {}",
+        ObjectId::of(live),
+        some_of(ids.iter().map(|id| &id.name), 3)
+    );
     let hint = match same_amount(old.at(SIZE), new.at(SIZE)) {
         true => "only new replicas get the new class and access modes".into(),
-        false => format!("if their class lets them grow, set spec.resources.requests.storage to {} on each", new.text(SIZE)),
+        false => {
+            format!("if their class lets them grow, set spec.resources.requests.storage to {} on each", new.text(SIZE))
+        }
     };
     (!ids.is_empty()).then(|| Finding::new(Code::ObjectKept, message, hint).about(ids))
 }

@@ -18,13 +18,13 @@ use serde_json::Value;
 
 use super::ReleaseState;
 use super::render::{Renderer, Rendering};
+use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::graph::{pod_references, reads_key};
 use crate::object::leaves::Path;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding};
-use crate::Result;
 
 #[derive(Default)]
 pub struct Kept {
@@ -57,22 +57,41 @@ pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rend
     first.read_sources(view, state, trails.iter().flat_map(|trail| &trail.fields).map(|((at, _), _)| *at)).await?;
 
     let is_renewed = |trail: &Trail| trail.fields.iter().any(|((at, _), _)| renewed.contains(at));
-    let live: Vec<_> = draws.iter().zip(&trails).map(|(draw, trail)| recall(&first, &draws, draw, trail).filter(|_| !is_renewed(trail))).collect();
+    let live: Vec<_> = draws
+        .iter()
+        .zip(&trails)
+        .map(|(draw, trail)| recall(&first, &draws, draw, trail).filter(|_| !is_renewed(trail)))
+        .collect();
     let offers = replay(rendering, &draws, &trails, live).await?;
-    let is_kept = |at: usize| offers[at].parts != draws[at].parts && rendering.rendered.draws.iter().any(|it| it.parts == offers[at].parts);
-    let fields = |wanted: bool| (0..draws.len()).filter(move |at| is_kept(*at) == wanted).flat_map(|at| &trails[at].fields).map(|(field, _)| field);
-    let (kept, mut fresh): (Vec<_>, Vec<_>) = (fields(true).map(|field| first.name(field)).collect(), fields(false).map(|field| first.name(field)).collect());
+    let is_kept = |at: usize| {
+        offers[at].parts != draws[at].parts && rendering.rendered.draws.iter().any(|it| it.parts == offers[at].parts)
+    };
+    let fields = |wanted: bool| {
+        (0..draws.len())
+            .filter(move |at| is_kept(*at) == wanted)
+            .flat_map(|at| &trails[at].fields)
+            .map(|(field, _)| field)
+    };
+    let (kept, mut fresh): (Vec<_>, Vec<_>) =
+        (fields(true).map(|field| first.name(field)).collect(), fields(false).map(|field| first.name(field)).collect());
 
     // Those that are neither kept nor meant to be new are drawn once more, to see where they go.
-    let is_loose = |at: usize| draws[at].kind == DrawKind::Random && offers[at].parts == draws[at].parts && !is_renewed(&trails[at]);
+    let is_loose = |at: usize| {
+        draws[at].kind == DrawKind::Random && offers[at].parts == draws[at].parts && !is_renewed(&trails[at])
+    };
     let loose: Vec<_> = (0..draws.len()).filter(|at| is_loose(*at)).map(|at| &draws[at]).collect();
-    let mut objects = if offers == draws { first.clone() } else { Objects::new(&rendering.rendered, state, false)?.with_sources_of(&first) };
+    let mut objects = if offers == draws {
+        first.clone()
+    } else {
+        Objects::new(&rendering.rendered, state, false)?.with_sources_of(&first)
+    };
     let mut loose = match loose.is_empty() {
         true => Vec::new(),
         false => objects.differences(&Objects::new(&redraw(&rendering.renderer, &loose).await?, state, false)?),
     };
     objects.read_sources(view, state, loose.iter().map(|((at, _), _)| *at)).await?;
-    let (annotations, own): (Vec<_>, Vec<_>) = loose.drain(..).partition(|((at, path), _)| is_pod_metadata(&objects.all[*at], path));
+    let (annotations, own): (Vec<_>, Vec<_>) =
+        loose.drain(..).partition(|((at, path), _)| is_pod_metadata(&objects.all[*at], path));
     let (own, meant): (Vec<_>, Vec<_>) = own.into_iter().partition(|((at, _), _)| !renewed.contains(at));
     let (mended, unknown) = put_back(&mut objects, &own, &mut rendering.rendered.notes);
     fresh.extend(unknown.iter().chain(meant.iter().map(|(field, _)| field)).map(|field| objects.name(field)));
@@ -88,7 +107,10 @@ pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rend
 
     let is_replaced = |id: &ObjectId| id.is("", "Secret") && objects.source(id).is_some();
     let redrawn = BTreeSet::from_iter(fresh.into_iter().map(|(id, _)| id).filter(is_replaced));
-    Ok(Kept { findings: note(&kept, state).into_iter().chain(dropped.findings).collect(), redrawn: redrawn.into_iter().collect() })
+    Ok(Kept {
+        findings: note(&kept, state).into_iter().chain(dropped.findings).collect(),
+        redrawn: redrawn.into_iter().collect(),
+    })
 }
 
 fn trails(objects: &Objects, draws: &[Draw]) -> Vec<Trail> {
@@ -111,20 +133,30 @@ fn trails(objects: &Objects, draws: &[Draw]) -> Vec<Trail> {
 
 /// The draw as the cluster has it, if each part of it that the chart uses is there.
 fn recall(objects: &Objects, all: &[Draw], draw: &Draw, trail: &Trail) -> Option<Vec<String>> {
-    let others: Vec<_> = all.iter().filter(|it| it.kind != DrawKind::Now).flat_map(|it| &it.parts).map(String::as_str).collect();
+    let others: Vec<_> =
+        all.iter().filter(|it| it.kind != DrawKind::Now).flat_map(|it| &it.parts).map(String::as_str).collect();
     let part = |(number, fresh): (usize, &String)| {
         let mut fields = trail.fields.iter().filter(|(_, part)| *part == number).map(|(field, _)| field).peekable();
         if fields.peek().is_none() {
             return Some(fresh.clone());
         }
-        fields.filter_map(|field| text::counterpart(objects.text(field)?, fresh, &others, objects.live_text(field)?)).find(|live| live != fresh)
+        fields
+            .filter_map(|field| text::counterpart(objects.text(field)?, fresh, &others, objects.live_text(field)?))
+            .find(|live| live != fresh)
     };
     draw.parts.iter().enumerate().map(part).collect::<Option<Vec<_>>>().filter(|parts| *parts != draw.parts)
 }
 
 /// Renders again with the `live` parts of each draw, and gives what was offered for each.
-async fn replay(rendering: &mut Rendering, draws: &[Draw], trails: &[Trail], mut live: Vec<Option<Vec<String>>>) -> Result<Vec<Draw>> {
-    let is_seen = |parts: &[String]| draws.iter().zip(trails).any(|(draw, trail)| draw.parts[..1] == *parts && !trail.fields.is_empty());
+async fn replay(
+    rendering: &mut Rendering,
+    draws: &[Draw],
+    trails: &[Trail],
+    mut live: Vec<Option<Vec<String>>>,
+) -> Result<Vec<Draw>> {
+    let is_seen = |parts: &[String]| {
+        draws.iter().zip(trails).any(|(draw, trail)| draw.parts[..1] == *parts && !trail.fields.is_empty())
+    };
     loop {
         let mut offers = draws.to_vec();
         let mut kept_at = HashMap::<_, Vec<_>>::new();
@@ -141,15 +173,25 @@ async fn replay(rendering: &mut Rendering, draws: &[Draw], trails: &[Trail], mut
             offer.parts = parts.as_ref().or(original).unwrap_or(&draw.parts).clone();
             offer.signer.take_if(|signer| is_hidden || !is_seen(std::slice::from_ref(signer)));
         }
-        if offers.iter().zip(draws).all(|(offer, draw)| offer.parts == draw.parts) && rendering.rendered.draws == draws {
+        if offers.iter().zip(draws).all(|(offer, draw)| offer.parts == draw.parts) && rendering.rendered.draws == draws
+        {
             return Ok(draws.to_vec());
         }
         let rendered = rendering.renderer.with(|it| it.draws = offers.clone()).await?;
         // Few charts store a CA's key. Without it the CA can sign nothing new, and has to go as well.
         let signs_anew = |certificate: &String| {
-            rendered.draws.iter().any(|it| it.signer.as_ref() == Some(certificate) && offers.iter().all(|offer| offer.parts != it.parts || draws.contains(offer) && offer.signer.is_some()))
+            rendered.draws.iter().any(|it| {
+                it.signer.as_ref() == Some(certificate)
+                    && offers
+                        .iter()
+                        .all(|offer| offer.parts != it.parts || draws.contains(offer) && offer.signer.is_some())
+            })
         };
-        let lacks_key = |at: &usize| live[*at].as_ref().is_some_and(|parts| parts.len() == 2 && parts[1] == draws[*at].parts[1] && signs_anew(&parts[0]));
+        let lacks_key = |at: &usize| {
+            live[*at]
+                .as_ref()
+                .is_some_and(|parts| parts.len() == 2 && parts[1] == draws[*at].parts[1] && signs_anew(&parts[0]))
+        };
         match (0..draws.len()).find(lacks_key) {
             Some(at) => live[at] = None,
             None => {
@@ -164,7 +206,9 @@ async fn replay(rendering: &mut Rendering, draws: &[Draw], trails: &[Trail], mut
 /// Renders again, with other results for just these draws.
 async fn redraw(renderer: &Renderer, loose: &[&Draw]) -> Result<Rendered> {
     // An offer of another kind holds its place, and is turned down.
-    let withdraw = |it: &mut Renderer| it.draws.iter_mut().filter(|draw| loose.contains(&&**draw)).for_each(|draw| draw.kind = DrawKind::Now);
+    let withdraw = |it: &mut Renderer| {
+        it.draws.iter_mut().filter(|draw| loose.contains(&&**draw)).for_each(|draw| draw.kind = DrawKind::Now)
+    };
     renderer.with(withdraw).await
 }
 
@@ -176,7 +220,8 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
     by_worth.sort_by_key(|((at, _), _)| objects.all[*at].kind() != "Secret");
     let mut own = Vec::new();
     for (field, other) in by_worth {
-        let found = objects.text(field).zip(objects.live_text(field)).map(|(new, live)| text::counterparts(new, other, live));
+        let found =
+            objects.text(field).zip(objects.live_text(field)).map(|(new, live)| text::counterparts(new, other, live));
         let found = found.unwrap_or_default();
         found.iter().for_each(|(fresh, live)| drop(known.entry(fresh.clone()).or_insert(live.clone())));
         own.push((field, other, found));
@@ -196,17 +241,28 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
 
 /// Helm's checksum was of a draw that nobody has stored, so no render gives it again. It stays while nothing changes that it may
 /// be of: what the pods read, and what holds a kept value.
-async fn keep_checksums(view: &View, state: &ReleaseState, objects: &mut Objects, mut fields: Vec<Field>, kept: &[(ObjectId, String)]) -> Result<()> {
+async fn keep_checksums(
+    view: &View,
+    state: &ReleaseState,
+    objects: &mut Objects,
+    mut fields: Vec<Field>,
+    kept: &[(ObjectId, String)],
+) -> Result<()> {
     let is_digest = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    fields.retain(|field| is_pod_metadata(&objects.all[field.0], &field.1) && objects.text(field).is_some_and(is_digest));
+    fields
+        .retain(|field| is_pod_metadata(&objects.all[field.0], &field.1) && objects.text(field).is_some_and(is_digest));
     objects.read_sources(view, state, fields.iter().map(|(at, _)| *at)).await?;
     for field in fields {
         let workload = &objects.all[field.0];
         let needed = pod_references(workload);
-        let may_be_summed = |id: &ObjectId| needed.contains(id) || reads_key(workload, id, "").is_some() || kept.iter().any(|(holder, _)| holder == id);
+        let may_be_summed = |id: &ObjectId| {
+            needed.contains(id) || reads_key(workload, id, "").is_some() || kept.iter().any(|(holder, _)| holder == id)
+        };
         let has_changed = |object: &Value| {
             let id = ObjectId::of(object);
-            matches!(&*id.kind, "Secret" | "ConfigMap") && may_be_summed(&id) && objects.previous(&id).is_none_or(|old| old["data"] != object["data"])
+            matches!(&*id.kind, "Secret" | "ConfigMap")
+                && may_be_summed(&id)
+                && objects.previous(&id).is_none_or(|old| old["data"] != object["data"])
         };
         if let Some(live) = objects.live_text(&field).filter(|_| !objects.all.iter().any(has_changed)) {
             objects.put(&field, live.into());

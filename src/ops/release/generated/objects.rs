@@ -52,13 +52,18 @@ fn parse(text: &str, only_secrets: bool) -> Result<Vec<Document>> {
 impl Objects {
     pub fn new(rendered: &Rendered, state: &ReleaseState, only_secrets: bool) -> Result<Self> {
         let (from, to, mut it) = (state.origin(), state.release(), Self::default());
-        let (new, old) = (manifest::with_hooks(&rendered.manifest, &rendered.hooks), state.base().map(|base| base.documents()).transpose()?.unwrap_or_default());
+        let (new, old) = (
+            manifest::with_hooks(&rendered.manifest, &rendered.hooks),
+            state.base().map(|base| base.documents()).transpose()?.unwrap_or_default(),
+        );
         let documents = parse(&new, only_secrets).map_err(|error| error.context("the rendered chart"))?;
         (it.all, it.templates) = documents.into_iter().map(|new| (placed(new.object, to, state), new.source)).unzip();
-        it.old = parse(&old, only_secrets)?.into_iter().map(|old| (placed(old.object, from, state), old.source)).collect();
+        it.old =
+            parse(&old, only_secrets)?.into_iter().map(|old| (placed(old.object, from, state), old.source)).collect();
         if state.is_moving() {
             let id = |object, release| ObjectId::of(&placed(object, release, state));
-            it.origins = helm::pairs(&old, &new, from, to)?.into_iter().map(|(old, new)| (id(new, to), id(old, from))).collect();
+            it.origins =
+                helm::pairs(&old, &new, from, to)?.into_iter().map(|(old, new)| (id(new, to), id(old, from))).collect();
         }
         Ok(it)
     }
@@ -70,8 +75,14 @@ impl Objects {
     /// The positions of the objects that `--regenerate` names.
     pub fn named(&self, references: &[ObjectRef], state: &ReleaseState) -> Result<Vec<usize>> {
         let position = |meant: &ObjectRef| {
-            let is_meant = |object: &Value| target(object, &ObjectId::of(object), state).is_some_and(|it| state.discovery.is_meant(&it, meant, &state.release().namespace));
-            let unknown = || Error::new(format!("--regenerate {meant}: the chart renders no such object")).with_hint("name it as the plan does");
+            let is_meant = |object: &Value| {
+                target(object, &ObjectId::of(object), state)
+                    .is_some_and(|it| state.discovery.is_meant(&it, meant, &state.release().namespace))
+            };
+            let unknown = || {
+                Error::new(format!("--regenerate {meant}: the chart renders no such object"))
+                    .with_hint("name it as the plan does")
+            };
             self.all.iter().position(is_meant).ok_or_else(unknown)
         };
         references.iter().map(position).collect()
@@ -80,7 +91,9 @@ impl Objects {
     /// A Job or a Pod is made anew for each run, and so may have values of its own.
     pub fn texts(&self) -> impl Iterator<Item = (Field, &str)> {
         let lasting = self.all.iter().enumerate().filter(|(_, object)| !ObjectId::of(object).runs_once());
-        lasting.flat_map(|(at, object)| leaves_where(object, Value::is_string).into_iter().map(move |(path, text)| ((at, path), text.text(""))))
+        lasting.flat_map(|(at, object)| {
+            leaves_where(object, Value::is_string).into_iter().map(move |(path, text)| ((at, path), text.text("")))
+        })
     }
 
     pub fn text(&self, (at, path): &Field) -> Option<&str> {
@@ -107,14 +120,17 @@ impl Objects {
 
     /// The installed revision's Secrets that this render lacks, each with its template.
     pub fn leaving_secrets(&self) -> impl Iterator<Item = &(Value, Option<String>)> {
-        let stays = |id: ObjectId| self.origins.values().any(|origin| *origin == id) || self.all.iter().any(|new| ObjectId::of(new) == id);
+        let stays = |id: ObjectId| {
+            self.origins.values().any(|origin| *origin == id) || self.all.iter().any(|new| ObjectId::of(new) == id)
+        };
         self.old.iter().filter(move |(old, _)| ObjectId::of(old).is("", "Secret") && !stays(ObjectId::of(old)))
     }
 
     /// Each text with what the other render has in its place, where they differ.
     pub fn differences(&self, other: &Self) -> Vec<(Field, String)> {
         let others: HashMap<_, _> = other.all.iter().map(|object| (ObjectId::of(object), object)).collect();
-        let twins: Vec<_> = self.all.iter().map(|object| others.get(&ObjectId::of(object)).filter(|twin| **twin != object)).collect();
+        let twins: Vec<_> =
+            self.all.iter().map(|object| others.get(&ObjectId::of(object)).filter(|twin| **twin != object)).collect();
         let differing = |(field, text): (Field, &str)| {
             let theirs = field.1.get(twins[field.0]?)?.as_str().filter(|theirs| *theirs != text)?;
             Some((field, theirs.to_owned()))
@@ -123,10 +139,16 @@ impl Objects {
     }
 
     /// An object's source is its live self, or else its last manifest, or else the Secrets that it takes the place of.
-    pub async fn read_sources(&mut self, view: &View, state: &ReleaseState, positions: impl Iterator<Item = usize>) -> Result<()> {
+    pub async fn read_sources(
+        &mut self,
+        view: &View,
+        state: &ReleaseState,
+        positions: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         let mut positions = BTreeSet::from_iter(positions);
         positions.retain(|at| !self.sources.contains_key(&ObjectId::of(&self.all[*at])));
-        let found = futures::future::try_join_all(positions.iter().map(|at| self.find_source(view, state, *at))).await?;
+        let found =
+            futures::future::try_join_all(positions.iter().map(|at| self.find_source(view, state, *at))).await?;
         self.sources.extend(positions.iter().map(|at| ObjectId::of(&self.all[*at])).zip(found));
         Ok(())
     }
@@ -165,7 +187,8 @@ impl Objects {
 
     /// So that the record shows what is live.
     pub fn write(&self, rendered: &mut Rendered, state: &ReleaseState) -> Result<()> {
-        let edited: HashMap<_, _> = self.edited.iter().map(|at| (ObjectId::of(&self.all[*at]), &self.all[*at])).collect();
+        let edited: HashMap<_, _> =
+            self.edited.iter().map(|at| (ObjectId::of(&self.all[*at]), &self.all[*at])).collect();
         let texts = rendered.hooks.iter_mut().map(|hook| &mut hook.manifest).chain([&mut rendered.manifest]);
         for text in texts.filter(|_| !edited.is_empty()) {
             *text = manifest::rewrite(text, |_, object| {

@@ -10,7 +10,8 @@ use regex::Regex;
 /// A shorter one turns up by chance.
 const SHORTEST: usize = 4;
 
-static PEM: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"-----BEGIN ([A-Z ]+)-----([^-]+)-----END [A-Z ]+-----").expect("it is valid"));
+static PEM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"-----BEGIN ([A-Z ]+)-----([^-]+)-----END [A-Z ]+-----").expect("it is valid"));
 
 fn decoded(text: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok().filter(|text| !text.is_empty())
@@ -50,8 +51,10 @@ pub fn counterpart(new: &str, value: &str, others: &[&str], live: &str) -> Optio
     }
     let forms = |value: &str| [value.to_owned(), BASE64_STANDARD.encode(value)];
     let find = |form: &String| Vec::from_iter(new.match_indices(form).map(|(start, _)| start..start + form.len()));
-    let holes: Vec<_> = others.iter().filter(|it| it.len() >= SHORTEST).flat_map(|it| forms(it)).flat_map(|form| find(&form)).collect();
-    let [plain, encoded] = forms(value).map(|form| find(&form).into_iter().find_map(|hole| at_same_place(new, hole, &holes, live)));
+    let holes: Vec<_> =
+        others.iter().filter(|it| it.len() >= SHORTEST).flat_map(|it| forms(it)).flat_map(|form| find(&form)).collect();
+    let [plain, encoded] =
+        forms(value).map(|form| find(&form).into_iter().find_map(|hole| at_same_place(new, hole, &holes, live)));
     plain.map(Into::into).or_else(|| decoded(encoded?))
 }
 
@@ -75,7 +78,12 @@ fn at_same_place<'a>(new: &str, hole: Range<usize>, holes: &[Range<usize>], live
     let length = match new[hole.end..].chars().next() {
         None if hole.start == 0 => rest.len(),
         None => rest.find('\n').unwrap_or(rest.len()),
-        Some(next) if rest.get(hole.len()..).is_some_and(|after| after.starts_with(next)) && !rest[..hole.len()].contains('\n') => hole.len(),
+        Some(next)
+            if rest.get(hole.len()..).is_some_and(|after| after.starts_with(next))
+                && !rest[..hole.len()].contains('\n') =>
+        {
+            hole.len()
+        }
         Some('\n') => rest.find('\n').unwrap_or(rest.len()),
         Some(next) => rest.lines().next()?.find(next).filter(|_| !next.is_alphanumeric())?,
     };
@@ -93,7 +101,9 @@ fn holes(new: &str, other: &str) -> (usize, String, Vec<Range<usize>>) {
     let is_delimiter = |c: char| c.is_whitespace() || "\"':@,;&".contains(c);
     let (mut found, mut start) = (Vec::new(), 0);
     for (ours, theirs) in new.split_inclusive('\n').zip(other.split_inclusive('\n')) {
-        let same = |pairs: &mut dyn Iterator<Item = (char, char)>| pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum::<usize>();
+        let same = |pairs: &mut dyn Iterator<Item = (char, char)>| {
+            pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum::<usize>()
+        };
         let head = same(&mut ours.chars().zip(theirs.chars()));
         let tail = ours.len() - same(&mut ours[head..].chars().rev().zip(theirs[head..].chars().rev()));
         let head = ours[..head].trim_end_matches(|c| !is_delimiter(c) && c != '=').len();
@@ -108,7 +118,9 @@ fn holes(new: &str, other: &str) -> (usize, String, Vec<Range<usize>>) {
 pub fn counterparts(new: &str, other: &str, live: &str) -> BTreeMap<String, String> {
     let (depth, text, holes) = holes(new, other);
     let live = layers(live).into_iter().nth(depth).unwrap_or_default();
-    let found = |hole: &Range<usize>| Some((text[hole.clone()].to_owned(), at_same_place(&text, hole.clone(), &holes, &live)?.to_owned()));
+    let found = |hole: &Range<usize>| {
+        Some((text[hole.clone()].to_owned(), at_same_place(&text, hole.clone(), &holes, &live)?.to_owned()))
+    };
     holes.iter().filter_map(found).collect()
 }
 
@@ -129,12 +141,19 @@ pub fn random_words(value: &str) -> Vec<String> {
     let looks_random = |word: &&str| {
         let count = |is: fn(&u8) -> bool| word.bytes().filter(is).count();
         let [digits, upper, lower] = [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase].map(count);
-        let is_name = upper == 0 && word.split(['-', '.', '_', '/']).any(|part| part.len() > 3 && part.bytes().all(|it| it.is_ascii_lowercase()) && part.bytes().any(|it| it > b'f'));
+        let is_name = upper == 0
+            && word.split(['-', '.', '_', '/']).any(|part| {
+                part.len() > 3 && part.bytes().all(|it| it.is_ascii_lowercase()) && part.bytes().any(|it| it > b'f')
+            });
         word.len() >= 8 && !is_name && (digits >= 8 || (digits > 0 && upper + lower > 0) || upper.min(lower) >= 2)
     };
     match decoded(value) {
         Some(text) if text.contains("-----BEGIN CERTIFICATE") => Vec::new(),
-        Some(text) => text.split(|c: char| c.is_whitespace() || "\"':@,;&=".contains(c)).filter(looks_random).map(Into::into).collect(),
+        Some(text) => text
+            .split(|c: char| c.is_whitespace() || "\"':@,;&=".contains(c))
+            .filter(looks_random)
+            .map(Into::into)
+            .collect(),
         None => Vec::from_iter((value.len() >= 16).then(|| value.to_owned())),
     }
 }

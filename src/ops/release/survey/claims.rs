@@ -8,10 +8,6 @@ use crate::object::{Fields, ObjectId};
 use crate::ops::release::ReleaseState;
 use crate::plan::Finding;
 
-
-
-
-
 impl Survey {
     pub(super) async fn read_set_claims(&mut self, view: &View, state: &ReleaseState) -> Result<()> {
         let staying = self.items.iter().filter_map(|item| {
@@ -31,7 +27,3 @@ impl Survey {
         Ok(())
     }
 }
-
-
-
-

@@ -80,16 +80,21 @@ impl Survey {
     }
 
     pub(super) async fn find_shared_crds(&mut self, view: &View, state: &ReleaseState, goal: &Goal) {
-let crds: Vec<_> = self.dropped_crds.iter().filter_map(|name| self.live.get(&ObjectId::crd(name))).map(Crd).collect();
-if goal.operation == Operation::Rollback && !crds.is_empty() {
-self.shared_crds = match graph::interests(view, state.release().driver, &crds, &state.own_releases()).await {
-Ok(found) => found.into_iter().map(|it| (it.crd, format!("release {} needs it", it.release))).collect(),
-Err(_) => crds.iter().map(|crd| (crd.name().into(), "other releases, which cannot be read, may need it".into())).collect(),
-};
-}
-}
+        let crds: Vec<_> =
+            self.dropped_crds.iter().filter_map(|name| self.live.get(&ObjectId::crd(name))).map(Crd).collect();
+        if goal.operation == Operation::Rollback && !crds.is_empty() {
+            self.shared_crds = match graph::interests(view, state.release().driver, &crds, &state.own_releases()).await
+            {
+                Ok(found) => found.into_iter().map(|it| (it.crd, format!("release {} needs it", it.release))).collect(),
+                Err(_) => crds
+                    .iter()
+                    .map(|crd| (crd.name().into(), "other releases, which cannot be read, may need it".into()))
+                    .collect(),
+            };
+        }
+    }
 
-/// Under these policies nobody is said to update `crds/`, which is easily left standing when a chart gains one.
+    /// Under these policies nobody is said to update `crds/`, which is easily left standing when a chart gains one.
     fn skipped(&self, goal: &Goal) -> Option<Finding> {
         let is_stale =
             |crd: &&Value| self.live.get(&ObjectId::of(crd)).is_none_or(|live| !diff(Crd(live), Crd(crd)).is_empty());
@@ -119,12 +124,12 @@ Err(_) => crds.iter().map(|crd| (crd.name().into(), "other releases, which canno
         }
         let is_downgrade = goal.findings.iter().any(|finding| finding.code == Code::VersionDowngrade);
         let [ours, theirs] = [object, live].map(|crd| crd.annotation("gateway.networking.k8s.io/channel"));
-let why = match (state.rival(live), policy::is_older(object, live)) {
+        let why = match (state.rival(live), policy::is_older(object, live)) {
             (Some(rival), _) => format!("it belongs to release {rival}"),
             (None, _) if !ours.is_empty() && !theirs.is_empty() && ours != theirs => {
-format!("the cluster's is of the {theirs} channel, and the chart's of the {ours}")
-}
-(None, Some((ours, theirs))) if !is_downgrade => {
+                format!("the cluster's is of the {theirs} channel, and the chart's of the {ours}")
+            }
+            (None, Some((ours, theirs))) if !is_downgrade => {
                 format!("the cluster's is newer ({theirs}) than the chart's ({ours})")
             }
             _ => return true,

@@ -25,12 +25,16 @@ impl Survey {
             let mut kept = filled_in(apply, live);
             let mut is_edited = !kept.is_empty();
             if autoscaled.contains(&id) && !asks_for_count(apply, live) {
-                kept.extend((item.planned["spec"]["replicas"] != live["spec"]["replicas"]).then(|| format!("the {} replicas that its autoscaler goes by", live["spec"]["replicas"])));
+                kept.extend(
+                    (item.planned["spec"]["replicas"] != live["spec"]["replicas"])
+                        .then(|| format!("the {} replicas that its autoscaler goes by", live["spec"]["replicas"])),
+                );
                 leave_replicas(apply, live);
                 is_edited = true;
             }
             if claim::is_claim(live) {
-                let is_asked_to_shrink = goal.operation != Operation::Rollback && apply.previous.first().is_some_and(|old| claim::is_larger(old, &apply.object));
+                let is_asked_to_shrink = goal.operation != Operation::Rollback
+                    && apply.previous.first().is_some_and(|old| claim::is_larger(old, &apply.object));
                 if !is_asked_to_shrink && claim::keep_size(&mut apply.object, live) {
                     kept.push(format!("its size of {}, since a claim cannot shrink", live.text(claim::SIZE)));
                 }
@@ -41,7 +45,8 @@ impl Survey {
                 item.planned = preview(live, &apply.previous, &apply.object);
             }
             if !kept.is_empty() {
-                self.findings.push(Finding::new(Code::FieldKept, format!("{id} keeps {}", some_of(kept, 3)), "").about([&id]));
+                self.findings
+                    .push(Finding::new(Code::FieldKept, format!("{id} keeps {}", some_of(kept, 3)), "").about([&id]));
             }
         }
         self.spare_in_repairs(&autoscaled);
@@ -51,8 +56,8 @@ impl Survey {
     /// Undoing applies the last good revision's manifests over what failed ones have left.
     fn spare_in_repairs(&mut self, autoscaled: &BTreeSet<ObjectId>) {
         if self.earlier.len() < 2 {
-return;
-}
+            return;
+        }
         for placed in self.earlier.iter_mut().flatten() {
             let (id, object) = (placed.target.id(), &mut placed.object);
             let Some(live) = self.live.get(&id) else { continue };
@@ -72,10 +77,20 @@ return;
     /// The objects that an autoscaler will govern. The live ones are listed only where the count is at stake.
     async fn autoscaled(&mut self, view: &View) -> Result<BTreeSet<ObjectId>> {
         let mut targets: BTreeSet<_> = self.items.iter().filter_map(|item| scale_target(&item.planned)).collect();
-        let is_rescaled = |item: &&Item| item.live.as_ref().is_some_and(|live| live["spec"]["replicas"].is_number() && live["spec"]["replicas"] != item.planned["spec"]["replicas"]);
-        let at_stake: Vec<_> = self.items.iter().filter(is_rescaled).filter(|item| !targets.contains(&item.id())).collect();
-        let Some(autoscalers) = self.discovery.preferred("autoscaling", "HorizontalPodAutoscaler") else { return Ok(targets) };
-        let goes = |it: &Value| self.is_pruned(&ObjectId::of(it)) || self.pruned.iter().any(|pruned| it.owners().iter().any(|owner| owner["uid"] == pruned.live.uid()));
+        let is_rescaled = |item: &&Item| {
+            item.live.as_ref().is_some_and(|live| {
+                live["spec"]["replicas"].is_number() && live["spec"]["replicas"] != item.planned["spec"]["replicas"]
+            })
+        };
+        let at_stake: Vec<_> =
+            self.items.iter().filter(is_rescaled).filter(|item| !targets.contains(&item.id())).collect();
+        let Some(autoscalers) = self.discovery.preferred("autoscaling", "HorizontalPodAutoscaler") else {
+            return Ok(targets);
+        };
+        let goes = |it: &Value| {
+            self.is_pruned(&ObjectId::of(it))
+                || self.pruned.iter().any(|pruned| it.owners().iter().any(|owner| owner["uid"] == pruned.live.uid()))
+        };
         let stays_as_it_is = |it: &Value| !goes(it) && self.items.iter().all(|item| item.id() != ObjectId::of(it));
         let mut findings = Vec::new();
         for namespace in BTreeSet::from_iter(at_stake.iter().map(|item| &item.apply.target.namespace)) {
@@ -83,10 +98,14 @@ return;
                 Ok(found) => targets.extend(found.iter().filter_map(scale_target)),
                 Err(error) if error.is_denied() => {
                     // The count's manager is the next best witness.
-                    let is_autoscaler = |entry: &Value| entry["subresource"] == "scale" && !entry.text("/manager").starts_with("kubectl");
-                    let scaled = at_stake.iter().filter(|item| item.live.iter().flat_map(managed::entries).any(is_autoscaler));
+                    let is_autoscaler = |entry: &Value| {
+                        entry["subresource"] == "scale" && !entry.text("/manager").starts_with("kubectl")
+                    };
+                    let scaled =
+                        at_stake.iter().filter(|item| item.live.iter().flat_map(managed::entries).any(is_autoscaler));
                     targets.extend(scaled.map(|item| item.id()));
-                    findings.push(Finding::not_checked("whether an autoscaler governs the replicas that change", error));
+                    findings
+                        .push(Finding::not_checked("whether an autoscaler governs the replicas that change", error));
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -116,10 +135,15 @@ fn leave_replicas(apply: &mut Apply, live: &Value) {
 fn is_placeholder(value: &Value) -> bool {
     let is_blank = |text: &str| {
         let text = text.trim().to_lowercase();
-        matches!(&*text, "" | "{}" | "[]" | "changeme" | "change-me" | "dummy" | "tbd") || (text.len() < 40 && text.contains("placeholder"))
+        matches!(&*text, "" | "{}" | "[]" | "changeme" | "change-me" | "dummy" | "tbd")
+            || (text.len() < 40 && text.contains("placeholder"))
     };
     match value {
-        Value::String(text) => text.len() < 64 && (is_blank(text) || BASE64_STANDARD.decode(text).is_ok_and(|bytes| str::from_utf8(&bytes).is_ok_and(is_blank))),
+        Value::String(text) => {
+            text.len() < 64
+                && (is_blank(text)
+                    || BASE64_STANDARD.decode(text).is_ok_and(|bytes| str::from_utf8(&bytes).is_ok_and(is_blank)))
+        }
         Value::Array(items) => items.is_empty(),
         _ => false,
     }
@@ -140,7 +164,9 @@ fn filled_in(apply: &mut Apply, live: &Value) -> Vec<String> {
     }
     if !paths.is_empty() {
         let theirs = managed::written_by_others(live);
-        paths.retain(|path| path.get(&theirs).is_some() && path.0.len() > 1 && !matches!(path.0.last(), Some(Segment::Item(..))));
+        paths.retain(|path| {
+            path.get(&theirs).is_some() && path.0.len() > 1 && !matches!(path.0.last(), Some(Segment::Item(..)))
+        });
     }
     for path in &paths {
         // A list that the server replaces whole would lose what its items leave out.

@@ -17,7 +17,8 @@ use crate::plan::{Finding, Severity};
 impl Survey {
     pub(super) async fn keep_needed(&mut self, view: &View, state: &ReleaseState) -> Result<()> {
         let is_hook = |id: &ObjectId| self.hooks.iter().any(|hook| hook.target.id() == *id);
-        let mut leaving: BTreeSet<_> = self.pruned.iter().map(|it| it.target.id()).filter(|id| can_be_needed(id) && !is_hook(id)).collect();
+        let mut leaving: BTreeSet<_> =
+            self.pruned.iter().map(|it| it.target.id()).filter(|id| can_be_needed(id) && !is_hook(id)).collect();
         if leaving.is_empty() {
             return Ok(());
         }
@@ -25,14 +26,17 @@ impl Survey {
         if !neighbours.unlisted.is_empty() {
             let why = format!("no right to list {}", some_of(&neighbours.unlisted, 4));
             let finding = Finding::not_checked(format!("whether others need {}", some_of(&leaving, 3)), why);
-            let misses_pods = neighbours.unlisted.contains("deployments.apps") || neighbours.unlisted.contains("statefulsets.apps");
-            self.findings.push(finding.at(if misses_pods { Severity::Warning } else { Severity::Note }).about(&leaving));
+            let misses_pods =
+                neighbours.unlisted.contains("deployments.apps") || neighbours.unlisted.contains("statefulsets.apps");
+            self.findings
+                .push(finding.at(if misses_pods { Severity::Warning } else { Severity::Note }).about(&leaving));
         }
         neighbours.found.retain(|live| !self.speaks_for(live, &leaving));
         loop {
             let planned = self.items.iter().map(|item| &item.planned).chain(self.hooks.iter().map(|hook| &hook.object));
             let mut users = Graph::from_iter(planned.chain(&neighbours.found)).users_of(|id| leaving.contains(id));
-            let old_pods = self.items.iter().filter(|item| keeps_old_pods(&item.planned)).filter_map(|item| item.live.as_ref());
+            let old_pods =
+                self.items.iter().filter(|item| keeps_old_pods(&item.planned)).filter_map(|item| item.live.as_ref());
             for (id, more) in Graph::from_iter(old_pods).users_of(|id| leaving.contains(id)) {
                 users.entry(id).or_default().extend(more);
             }
@@ -48,7 +52,11 @@ impl Survey {
                 }
                 self.findings.push(Finding::still_in_use(&id, &users, "leaves the release and stays"));
                 // An account that stays needs its pull secrets in turn.
-                let kept = self.pruned.extract_if(.., |pruned| pruned.target.id() == id).map(|pruned| pruned.live).collect::<Vec<_>>();
+                let kept = self
+                    .pruned
+                    .extract_if(.., |pruned| pruned.target.id() == id)
+                    .map(|pruned| pruned.live)
+                    .collect::<Vec<_>>();
                 neighbours.found.extend(kept.iter().cloned());
                 self.left.extend(kept);
             }
@@ -60,11 +68,17 @@ impl Survey {
         let id = ObjectId::of(live);
         let drops_name = |owner: &Value, planned: &Value| {
             let names = |object: &Value, name: &str| object["spec"].to_string().contains(&format!("\"{name}\""));
-            Graph::from_iter([live]).users_of(|id| leaving.contains(id)).keys().all(|id| names(owner, &id.name) && !names(planned, &id.name))
+            Graph::from_iter([live])
+                .users_of(|id| leaving.contains(id))
+                .keys()
+                .all(|id| names(owner, &id.name) && !names(planned, &id.name))
         };
         let is_owner = |object: &Value| live.owners().iter().any(|owner| owner["uid"] == object.uid());
         self.pruned.iter().any(|pruned| pruned.target.id() == id || is_owner(&pruned.live))
             || self.hooks.iter().any(|hook| hook.target.id() == id)
-            || self.items.iter().any(|item| item.id() == id || item.live.as_ref().is_some_and(|owner| is_owner(owner) && drops_name(owner, &item.planned)))
+            || self.items.iter().any(|item| {
+                item.id() == id
+                    || item.live.as_ref().is_some_and(|owner| is_owner(owner) && drops_name(owner, &item.planned))
+            })
     }
 }

@@ -30,8 +30,8 @@ pub struct Item {
     pub planned: Value,
     /// The server has said so, in a dry run.
     pub confirmed: bool,
-/// Every present revision renders it just so.
-pub manifest_is_same: bool,
+    /// Every present revision renders it just so.
+    pub manifest_is_same: bool,
 }
 
 impl Item {
@@ -48,8 +48,6 @@ impl Item {
     pub fn is_applied(&self) -> bool {
         self.changes_live() || (!self.in_folder && !self.manifest_is_same)
     }
-
-
 }
 
 /// A live object that the new revision no longer has, and that goes.
@@ -62,8 +60,8 @@ pub struct Survey {
     pub items: Vec<Item>,
     pub pruned: Vec<Pruned>,
     /// The live objects that leave the release, and stay in the cluster.
-pub left: Vec<Value>,
-/// The objects of each present revision.
+    pub left: Vec<Value>,
+    /// The objects of each present revision.
     pub earlier: Vec<Vec<Placed>>,
     /// The objects of the hooks that will run.
     pub hooks: Vec<Placed>,
@@ -78,8 +76,8 @@ pub left: Vec<Value>,
     /// Those of them that the old chart had and the new one lacks.
     pub dropped_crds: Vec<String>,
     /// For a rollback, those of these that must stay all the same, each with the reason.
-pub shared_crds: BTreeMap<String, String>,
-/// The kinds as they will be served.
+    pub shared_crds: BTreeMap<String, String>,
+    /// The kinds as they will be served.
     pub discovery: Discovery,
     pub policy: CrdChoice,
     pub findings: Vec<Finding>,
@@ -101,8 +99,8 @@ impl Survey {
             discovery: state.discovery.clone(),
             policy: crds::policy(goal, &rendered, options),
             hooks: Vec::new(),
-left: Vec::new(),
-shared_crds: BTreeMap::new(),
+            left: Vec::new(),
+            shared_crds: BTreeMap::new(),
             set_claims: Vec::new(),
             items,
             pruned,
@@ -125,9 +123,9 @@ shared_crds: BTreeMap::new(),
         survey.add_all(view, wanted, state, goal, options);
         survey.check_recreations(options, &state.release().namespace)?;
         survey.keep_filled(view, goal).await?;
-survey.keep_needed(view, state).await?;
-survey.find_shared_crds(present, state, goal).await;
-survey.read_set_claims(present, state).await?;
+        survey.keep_needed(view, state).await?;
+        survey.find_shared_crds(present, state, goal).await;
+        survey.read_set_claims(present, state).await?;
         Ok(survey)
     }
 
@@ -173,21 +171,21 @@ survey.read_set_claims(present, state).await?;
     }
 
     /// The release's live objects.
-pub fn before(&self) -> Graph<'_> {
-let pruned = self.pruned.iter().map(|pruned| &pruned.live);
-self.items.iter().filter_map(|item| item.live.as_ref()).chain(pruned).chain(&self.left).collect()
-}
+    pub fn before(&self) -> Graph<'_> {
+        let pruned = self.pruned.iter().map(|pruned| &pruned.live);
+        self.items.iter().filter_map(|item| item.live.as_ref()).chain(pruned).chain(&self.left).collect()
+    }
 
-/// The new revision's objects, as they will be.
-pub fn after(&self) -> Graph<'_> {
-self.items.iter().map(|item| &item.planned).collect()
-}
+    /// The new revision's objects, as they will be.
+    pub fn after(&self) -> Graph<'_> {
+        self.items.iter().map(|item| &item.planned).collect()
+    }
 
-pub fn is_pruned(&self, id: &ObjectId) -> bool {
-self.pruned.iter().any(|pruned| pruned.target.name == id.name && pruned.target.id() == *id)
-}
+    pub fn is_pruned(&self, id: &ObjectId) -> bool {
+        self.pruned.iter().any(|pruned| pruned.target.name == id.name && pruned.target.id() == *id)
+    }
 
-pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
+    pub fn crd_items(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.apply.target.resource.kind == crate::object::CRD_KIND)
     }
 

@@ -166,8 +166,9 @@ impl Survey {
         apply.recreate &= live.is_some();
         let planned =
             live.as_ref().map_or_else(|| apply.object.clone(), |live| preview(live, &apply.previous, &apply.object));
-        let manifest_is_same = !apply.previous.is_empty() && apply.previous.iter().all(|previous| *previous == apply.object);
-self.items.push(Item { apply, in_folder, live, planned, confirmed: false, manifest_is_same });
+        let manifest_is_same =
+            !apply.previous.is_empty() && apply.previous.iter().all(|previous| *previous == apply.object);
+        self.items.push(Item { apply, in_folder, live, planned, confirmed: false, manifest_is_same });
     }
 
     pub(super) fn find_pruned(&mut self, view: &View, state: &ReleaseState, is_wanted: impl Fn(&ObjectId) -> bool) {
@@ -192,7 +193,7 @@ self.items.push(Item { apply, in_folder, live, planned, confirmed: false, manife
                 }
             };
             self.left.push(live.clone());
-let message = format!("{id} leaves the release and stays: {why}");
+            let message = format!("{id} leaves the release and stays: {why}");
             self.findings.push(Finding::new(Code::ObjectKept, message, "").at(severity).about([id]));
         }
     }

@@ -38,9 +38,12 @@ pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
                 damage.remedies.extend(apply.filter(|_| has_run_hooks).and_then(|it| unedit(it, before, live)))
             }
             None => {
-damage.findings.push(Finding::new(Code::Drift, format!("{id} was deleted during the run, and comes back"), "").about([&id]));
-damage.remedies.push(Step::Create { target, object: before.clone() });
-}
+                damage.findings.push(
+                    Finding::new(Code::Drift, format!("{id} was deleted during the run, and comes back"), "")
+                        .about([&id]),
+                );
+                damage.remedies.push(Step::Create { target, object: before.clone() });
+            }
         }
     }
     Ok(damage)

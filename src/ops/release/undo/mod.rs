@@ -30,8 +30,8 @@ pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewOb
         Err(error) => (Damage::default(), Some(run.hide(error))),
     };
     let past = Past::failed(run, forward, &journal, reason);
-needed::observe(&run.view, &discovery, &past, &mut damage).await;
-let mut undo = reverse(&past, &revised, damage, &discovery, order);
+    needed::observe(&run.view, &discovery, &past, &mut damage).await;
+    let mut undo = reverse(&past, &revised, damage, &discovery, order);
     if let Some(why) = doubt {
         undo.lasting.push(format!("cannot tell what else has become of the objects: {why}"));
         undo.ending = None;
@@ -57,8 +57,8 @@ pub async fn after_upgrade(view: &View, past: &Past<'_>) -> Result<Plan> {
 pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], order: NewObjects) -> Result<Plan> {
     let revised = Revised::read(view, past.plan, histories, past.id).await?;
     let (discovery, mut damage) = (view.discover().await?, Damage::default());
-needed::observe(view, &discovery, past, &mut damage).await;
-let mut plan = reverse(past, &revised, damage, &discovery, order).plan;
+    needed::observe(view, &discovery, past, &mut damage).await;
+    let mut plan = reverse(past, &revised, damage, &discovery, order).plan;
     for (planned, history) in plan.releases.iter_mut().zip(histories) {
         // Either way the records come or go as a whole.
         let action = if planned.good.is_none() && planned.action != RecordAction::Watch {

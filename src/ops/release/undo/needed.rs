@@ -27,13 +27,15 @@ type Spared = Vec<(Option<ObjectId>, Finding)>;
 async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared {
     let applied = past.begun.iter().filter_map(|(step, _)| step.manifest()).map(|apply| apply.target.id());
     let made: BTreeSet<_> = applied.filter(|id| can_be_needed(id) && !past.before.contains_key(id)).collect();
-    let unknown = |why: String| (None, Finding::not_checked("whether others need the objects that the run has made", why));
+    let unknown =
+        |why: String| (None, Finding::not_checked("whether others need the objects that the run has made", why));
     let mut neighbours = match graph::dependents(view, discovery, &made).await {
         Ok(neighbours) => neighbours,
         Err(error) => return vec![unknown(error.to_string())],
     };
     // What the run has written goes back, and with it what operators have made of that.
-    let touched: HashSet<_> = past.begun.iter().filter_map(|(step, _)| step.target()).map(|it| (it.resource.kind, it.name)).collect();
+    let touched: HashSet<_> =
+        past.begun.iter().filter_map(|(step, _)| step.target()).map(|it| (it.resource.kind, it.name)).collect();
     let is_touched = |kind: &str, name: &str| touched.contains(&(kind.into(), name.into()));
     neighbours.found.retain(|live| {
         !is_touched(live.kind(), live.name())
@@ -41,41 +43,67 @@ async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared 
             && !past.plan.releases.iter().any(|planned| planned.release.owns(live))
     });
     let users = Graph::from_iter(&neighbours.found).users_of(|id| made.contains(id));
-    let kept = users.into_iter().map(|(id, users)| (Some(id.clone()), Finding::still_in_use(&id, &users, "is not deleted again")));
-    kept.chain((!neighbours.unlisted.is_empty()).then(|| unknown(format!("no right to list {}", some_of(&neighbours.unlisted, 4))))).collect()
+    let kept = users
+        .into_iter()
+        .map(|(id, users)| (Some(id.clone()), Finding::still_in_use(&id, &users, "is not deleted again")));
+    kept.chain(
+        (!neighbours.unlisted.is_empty())
+            .then(|| unknown(format!("no right to list {}", some_of(&neighbours.unlisted, 4)))),
+    )
+    .collect()
 }
 
 async fn crds(view: &View, past: &Past<'_>) -> Spared {
-    let applied = past.begun.iter().filter_map(|(step, _)| if let Step::Apply(apply) = step { Some(&apply.object) } else { None });
+    let applied = past
+        .begun
+        .iter()
+        .filter_map(|(step, _)| if let Step::Apply(apply) = step { Some(&apply.object) } else { None });
     let crds: Vec<_> = applied.filter(|object| ObjectId::of(object).is_crd()).map(Crd).collect();
     let Some(planned) = past.plan.releases.first().filter(|_| !crds.is_empty()) else { return Vec::new() };
     let own: Vec<_> = past.plan.releases.iter().map(|planned| planned.release.to_string()).collect();
     let record = planned.release.record_target(planned.revision);
-    let (interests, record) = futures::join!(graph::interests(view, planned.release.driver, &crds, &own), view.get_metadata(&record));
+    let (interests, record) =
+        futures::join!(graph::interests(view, planned.release.driver, &crds, &own), view.get_metadata(&record));
     let began = record.ok().flatten().unwrap_or_default();
     let stays = |crd: &Crd, why: String| {
         let (id, hint) = (ObjectId::crd(crd.name()), "its objects keep the newer fields");
-        let (code, fate) = if past.before.contains_key(&id) { (Code::NotRestored, "is not put back") } else { (Code::CrdKept, "stays") };
-        let finding = Finding::new(code, format!("CRD {} {fate}: {why}", crd.name()), if code == Code::CrdKept { "" } else { hint });
+        let (code, fate) = if past.before.contains_key(&id) {
+            (Code::NotRestored, "is not put back")
+        } else {
+            (Code::CrdKept, "stays")
+        };
+        let finding = Finding::new(
+            code,
+            format!("CRD {} {fate}: {why}", crd.name()),
+            if code == Code::CrdKept { "" } else { hint },
+        );
         (Some(id.clone()), finding.about([id]))
     };
     let judge = |crd: &Crd| {
         let old = past.before.get(&ObjectId::crd(crd.name())).map(Crd);
         match &interests {
             Ok(all) => {
-                let needs = |it: &&Interest| it.crd == crd.name() && old.is_none_or(|old| needs_newer(it, old, *crd, &began));
+                let needs =
+                    |it: &&Interest| it.crd == crd.name() && old.is_none_or(|old| needs_newer(it, old, *crd, &began));
                 all.iter().find(needs).map(|it| stays(crd, format!("release {} needs it by now", it.release)))
             }
             Err(_) => old.is_none().then(|| stays(crd, "other releases, which cannot be read, may need it".into())),
         }
     };
-    let unknown = interests.as_ref().err().map(|error| (None, Finding::not_checked("whether other releases need the newer CRDs", error)));
+    let unknown = interests
+        .as_ref()
+        .err()
+        .map(|error| (None, Finding::not_checked("whether other releases need the newer CRDs", error)));
     crds.iter().filter_map(judge).chain(unknown).collect()
 }
 
 /// Whether a release has, since the run `began`, been given the newer CRD or objects that only fit that.
 fn needs_newer(interest: &Interest, old: Crd, new: Crd, began: &Value) -> bool {
-    let is_misfit = |object: &Value| !old.serves(split_api_version(object.api_version()).1) || !old.loses(new, object).is_empty();
-    let ships_newer = interest.ships && interest.definition.as_ref().is_none_or(|shipped| !diff(old, Crd(shipped)).is_empty());
-    *interest.since >= *began.text("/metadata/creationTimestamp") && !diff(old, new).is_empty() && (ships_newer || interest.objects.iter().any(is_misfit))
+    let is_misfit =
+        |object: &Value| !old.serves(split_api_version(object.api_version()).1) || !old.loses(new, object).is_empty();
+    let ships_newer =
+        interest.ships && interest.definition.as_ref().is_none_or(|shipped| !diff(old, Crd(shipped)).is_empty());
+    *interest.since >= *began.text("/metadata/creationTimestamp")
+        && !diff(old, new).is_empty()
+        && (ships_newer || interest.objects.iter().any(is_misfit))
 }
