@@ -22,13 +22,13 @@ pub struct ChangeArgs {
     /// Run no hooks
     #[arg(long)]
     no_hooks: bool,
-    /// Fail once a new pod in CrashLoopBackOff has restarted this often
-    #[arg(long, value_name = "N", default_value_t = 3)]
-    max_restarts: u32,
-    /// How many revisions to keep; 0 keeps all
-    #[arg(long, value_name = "N", env = "HELM_MAX_HISTORY", default_value_t = 10)]
-    history_max: usize,
-    /// Delete this object and make it anew, to change an immutable field
+    /// Fail once a new pod in CrashLoopBackOff has restarted this often [default: 3]
+    #[arg(long, value_name = "N")]
+    pub max_restarts: Option<u32>,
+    /// How many revisions to keep; 0 keeps all [default: 10]
+    #[arg(long, value_name = "N", env = "HELM_MAX_HISTORY")]
+    pub history_max: Option<usize>,
+    /// Delete and recreate this object, to change an immutable field
     #[arg(long, value_name = "KIND/NAME")]
     recreate: Vec<ObjectRef>,
     /// Back up the CRDs of this API group too
@@ -61,8 +61,8 @@ impl ChangeArgs {
         options.wait &= !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly"));
         options.hooks &= !self.no_hooks;
         options.rollback &= !self.no_rollback && self.atomic.last() != Some(&false);
-        options.max_restarts = self.max_restarts;
-        options.history_max = self.history_max;
+        options.max_restarts = self.max_restarts.unwrap_or(options.max_restarts);
+        options.history_max = self.history_max.unwrap_or(options.history_max);
         options.recreate.extend(self.recreate.iter().cloned());
         options.crd_groups.extend(self.crd_group.iter().cloned());
         options.waivers.extend(self.allow.waivers().iter().cloned());

@@ -7,10 +7,10 @@ use super::session::{Session, WriteArgs};
 use crate::cluster::Cluster;
 use crate::helm::Release;
 use crate::ops::recover::{DeadRun, Scope, Unfinished, blocking_run, plan_recovery, unfinished};
-use crate::plan::{Code, Finding, Lock, Plan};
+use crate::plan::{Code, Finding, Lock, OnFailure, Plan};
 use crate::report::{Exit, Report, Text};
 use crate::runner::{Outcome, Recovery};
-use crate::{Result, ops};
+use crate::{Error, Result, ops};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  chartup recover web -n shop\n  chartup recover web -n shop --resume")]
@@ -38,10 +38,10 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let (mut reports, mut remarks) = (Vec::new(), Vec::new());
     for found in session.interruptible(unfinished(&cluster.view(), &session.store()?, &scope)).await? {
         let report = match found {
-            Unfinished::Run(mut run) => {
-                args.adjust(&mut run.plan);
-                take_over(&cluster, &run, recovery, &args.write, session).await
-            }
+            Unfinished::Run(mut run) => match args.adjust(&mut run.plan) {
+                Ok(()) => take_over(&cluster, &run, recovery, &args.write, session).await,
+                Err(error) => Err(error),
+            },
             Unfinished::Pending(release) => from_records(&cluster, &release, recovery, &args, session).await,
             Unfinished::Loss(outcome) => Ok(Report::of_outcome(&outcome)),
             Unfinished::Unreadable(error) => Err(error),
@@ -60,12 +60,22 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 }
 
 impl Args {
-    fn adjust(&self, plan: &mut Plan) {
+    fn adjust(&self, plan: &mut Plan) -> Result<()> {
         let given = self.change.options(false);
+        if !given.recreate.is_empty() || !given.crd_groups.is_empty() {
+            let error = Error::new("--recreate and --crd-group cannot change a run that has its plan and its backup");
+            return Err(error.with_hint("leave them out"));
+        }
+        if self.resume && !given.rollback && plan.settings.on_failure == OnFailure::Undo && !plan.releases.is_empty() {
+            plan.settings.on_failure = OnFailure::Stop;
+        }
+        plan.settings.max_restarts = self.change.max_restarts.unwrap_or(plan.settings.max_restarts);
+        plan.settings.history_max = self.change.history_max.unwrap_or(plan.settings.history_max);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;
         plan.settings.timeout = self.change.timeout.unwrap_or(plan.settings.timeout);
         plan.waive(&given.waivers());
+        Ok(())
     }
 }
 

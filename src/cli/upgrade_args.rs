@@ -139,7 +139,7 @@ impl UpgradeArgs {
             return Some(super::usage(message, "put them into the file, or choose one release with --only NAME"));
         }
         if self.carried.force {
-            let hint = "--recreate KIND/NAME makes one object anew; conflicts with other managers are always overruled";
+            let hint = "--recreate KIND/NAME recreates one object; conflicts with other managers are always overruled";
             return Some(super::usage("--force would replace every object, which can cost data", hint));
         }
         self.carried.reuse_values.then(|| {

@@ -212,10 +212,12 @@ pub fn was_written_by(before: &Value, live: &Value, is_wanted: impl Fn(&Value) -
     let theirs = |object| entries(object).iter().filter(move |entry| is_wanted(entry));
     let [then, now] = [before, live].map(|object| theirs(object).map(|entry| entry.text("/time")).max());
     let [had, has] = [before, live].map(|object| FieldSet::of(theirs(object)));
+    let operations = |object| BTreeSet::from_iter(theirs(object).map(|entry| entry.text("/operation")));
     // The times count whole seconds.
     now > then
         || !has.0.is_subset(&had.0)
-        || (has == had && written_by(before, is_wanted) != written_by(live, is_wanted))
+        || !operations(live).is_subset(&operations(before))
+        || (!has.0.is_empty() && part(before, &has.tree()) != part(live, &has.tree()))
 }
 
 #[cfg(test)]
@@ -224,6 +226,24 @@ mod tests {
 
     fn object(entries: Value) -> Value {
         json!({"apiVersion": "v1", "metadata": {"managedFields": entries}})
+    }
+
+    #[test]
+    fn a_write_within_the_same_second_leaves_a_trace_and_anothers_does_not() {
+        let state = |operation: &str, fields: Value, a: u8| {
+            let entry =
+                json!({"manager": HELM, "operation": operation, "time": "2026-01-01T00:00:00Z", "fieldsV1": fields});
+            json!({"a": a, "b": 1, "metadata": {"managedFields": [entry]}})
+        };
+        let (a, b, both) = (json!({"f:a": {}}), json!({"f:b": {}}), json!({"f:a": {}, "f:b": {}}));
+        for (live, expected) in [
+            (state("Update", both.clone(), 1), false),
+            (state("Update", b, 2), false),
+            (state("Update", a.clone(), 2), true),
+            (state("Apply", a, 1), true),
+        ] {
+            assert_eq!(was_written_by(&state("Update", both.clone(), 1), &live, is_helms), expected, "{live}");
+        }
     }
 
     #[test]

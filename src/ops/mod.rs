@@ -135,7 +135,7 @@ async fn perform(run: &Run, plan: &Plan, step: &Step, repeated: bool) -> Result<
         Step::Reparent { owners } => owners::reparent(run, owners).await,
         Step::Detach { owners, except } => owners::detach_claims(run, owners, except).await,
         Step::Wait { targets } => wait::until_ready(run, targets).await,
-        Step::Release(step) => release::steps::perform(run, step).await,
+        Step::Release(step) => return release::steps::perform(run, step).await,
         Step::Adopt(step) => adopt::steps::perform(run, step).await,
         Step::Restore(step) => restore::steps::perform(run, step).await,
         Step::Migrate(step) => return migrate::steps::perform(run, plan, step).await,

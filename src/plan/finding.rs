@@ -68,7 +68,9 @@ impl Code {
             CrdSchemaChange | NotChecked => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
             | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped => Severity::Warning,
-            _ => Severity::Blocker,
+            CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
+            | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
+            | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated => Severity::Blocker,
         }
     }
 }

@@ -162,6 +162,9 @@ impl Report {
             let next = match &outcome.next {
                 Some(next) => format!("mend the cause, then run `{next}`"),
                 None if outcome.has_lost_data => AFTER_A_LOSS.into(),
+                None if outcome.was_taken_over => {
+                    "the run is closed; to do the rest, give its own command again".into()
+                }
                 None => "mend the cause, then run the same command again".into(),
             };
             self.complaint.labelled(BOLD, "Next: ", 6, &next);

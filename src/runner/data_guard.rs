@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::Run;
 use crate::base::text::{count, some_of};
-use crate::cluster::Target;
+use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
+use crate::object::workload::claim_ordinal;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Conduct, Finding, Plan, Severity, Step};
 use crate::{Error, Result};
@@ -49,8 +50,7 @@ impl Run {
                 lost.push(id);
             }
         }
-        let (waived, lost): (Vec<_>, Vec<_>) =
-            lost.into_iter().partition(|id| self.waivers.permits(Code::DataDeleted, id));
+        let (waived, lost): (Vec<_>, Vec<_>) = lost.into_iter().partition(|id| self.may_lose(id));
         if !lost.is_empty() {
             let message = format!("the release would go on without its data: {} deleted during the run", were(&lost));
             return Err(Error::new(message).with_hint("if the chart means that, pass --allow data-deleted"));
@@ -60,6 +60,19 @@ impl Run {
             self.report(Finding::new(Code::DataDeleted, message, "").at(Severity::Warning).about([id]));
         }
         Ok(())
+    }
+
+    /// A waiver for a StatefulSet or a namespace covers the claims that go with it.
+    pub(super) fn may_lose(&self, id: &ObjectId) -> bool {
+        let permits = |id: &ObjectId| self.waivers.permits(Code::DataDeleted, id);
+        let makes_it = |set: &Value| {
+            self.before.get(id).is_some_and(|claim| {
+                set.items("/spec/volumeClaimTemplates").iter().any(|it| claim_ordinal(set, it, claim).is_some())
+            })
+        };
+        permits(id)
+            || (!id.namespace.is_empty() && permits(&Resource::namespaces().target("", &id.namespace).id()))
+            || self.before.iter().any(|(owner, set)| owner.namespace == id.namespace && makes_it(set) && permits(owner))
     }
 
     /// Each as it was at the start. A claim that the run has given a volume counts from then on.

@@ -168,6 +168,8 @@ pub struct Outcome {
     pub(crate) ending: Option<Ending>,
     /// Data has gone, which no command of ours brings back.
     pub(crate) has_lost_data: bool,
+    /// Another command began the run.
+    pub(crate) was_taken_over: bool,
 }
 
 impl Outcome {
@@ -182,6 +184,7 @@ impl Outcome {
             findings: Vec::new(),
             ending: None,
             has_lost_data: false,
+            was_taken_over: false,
         }
     }
 

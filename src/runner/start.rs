@@ -84,9 +84,10 @@ async fn start(
     let write = async {
         let backup =
             Backup { index: prepare::back_up(view, plan, &state, &id, &folder).await?, folder: folder.clone() };
-        backup.save_plan(plan)?;
+        // The journal comes first, so that a plan without one is known to be damage.
         let journal =
             Journal::open(&folder).await?.ok_or_else(|| Error::file("lock", &folder, "another process has it"))?;
+        backup.save_plan(plan)?;
         journal.sign().await?;
         Ok((backup, journal))
     };
@@ -146,7 +147,13 @@ impl Run {
     fn conclude(&self, mut outcome: Outcome) -> Outcome {
         outcome.findings.append(&mut self.notes().findings);
         let ending = self.journal.progress().ending;
-        Outcome { id: Some(self.id.clone()), backup: Some(self.backup.folder.clone()), ending, ..outcome }
+        Outcome {
+            id: Some(self.id.clone()),
+            backup: Some(self.backup.folder.clone()),
+            ending,
+            was_taken_over: self.is_taken_over,
+            ..outcome
+        }
     }
 
     pub(super) fn has_begun(&self, plan: &Plan, phase: Phase) -> bool {

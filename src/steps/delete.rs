@@ -17,7 +17,7 @@ use crate::{Error, Result};
 pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option<&Release>) -> Result<()> {
     let Some(live) = run.view.get(target).await? else { return Ok(()) };
     let why_kept = match owner {
-        _ if uid.is_some_and(|uid| uid != live.uid()) => "somebody has made it anew",
+        _ if uid.is_some_and(|uid| uid != live.uid()) => "somebody has recreated it",
         Some(owner) if !owner.owns(&live) => "it is no longer this release's",
         Some(_) if is_kept(&live) => "it is marked `helm.sh/resource-policy: keep`",
         _ => return Ok(run.writer().delete(target, live.uid(), Propagation::Background).await?),

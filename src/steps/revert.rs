@@ -194,9 +194,12 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
 }
 
 async fn recreate(run: &Run, step: &Revert, live: &Value) -> Result<Value> {
-    // Validation refuses an update before any policy has seen it, and a policy may refuse the new object for good.
+    // Validation refuses an update before any policy has seen it, so only the old object itself may stand in the new one's way.
     if let Err(error) = run.view.dry_run().create(&step.target, &as_new(&step.before)).await
-        && matches!(error.kind, ErrorKind::PolicyRefusal | ErrorKind::Denied | ErrorKind::Invalid)
+        && !matches!(
+            error.kind,
+            ErrorKind::AlreadyExists | ErrorKind::Allocated | ErrorKind::QuotaExceeded | ErrorKind::NoDryRun
+        )
     {
         return Err(Error::from(error).context("it could be deleted, but not recreated"));
     }

@@ -187,7 +187,8 @@ impl UndoSteps {
             // If somebody has recreated it since, theirs stays.
             true => Step::Create { target: target.clone(), object: before.clone() },
             false => {
-                let reverses = match touched.any(|step| !matches!(step, Step::Patch { .. })) {
+                let reverses = match touched.any(|step| step.effects().named().any(|effect| effect.verb != Verb::Patch))
+                {
                     true if recreate => Reversed::Recreation,
                     true => Reversed::Apply,
                     false => Reversed::Patch,

@@ -164,7 +164,6 @@ impl Journal {
 
     /// Notes that this machine is running it from here on.
     pub async fn sign(&self) -> Result<()> {
-        let _ = std::fs::remove_file(self.path.with_file_name(super::verify::CHECKSUMS));
         self.commit(JournalEntry::Opened { format: FORMAT, host: host() }).await
     }
 

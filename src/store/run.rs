@@ -1,5 +1,7 @@
 //! Earlier runs, as their folders tell them.
 
+use super::backup::damaged;
+use super::verify::CHECKSUMS;
 use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -79,10 +81,16 @@ impl PastRun {
 }
 
 fn progress(folder: &Path) -> Result<Option<Progress>> {
-    let path = folder.join(journal::FILE);
-    match path.try_exists() {
-        Ok(false) => Ok(None),
-        _ => Ok(Some(Progress::read(&path)?.0)),
+    let has = |name| folder.join(name).try_exists().unwrap_or(true);
+    // In this order, since the run may be alive.
+    let (has_ended, has_plan, path) = (has(CHECKSUMS), has(PLAN_FILE), folder.join(journal::FILE));
+    if !has_plan && !has_ended && !has(journal::FILE) {
+        return Ok(None);
+    }
+    match Progress::read(&path)? {
+        (_, 0) if !has_plan && !has_ended => Ok(None),
+        (progress, _) if has_ended && progress.ending.is_none() => Err(damaged(&path, "it lacks its end")),
+        (progress, _) => Ok(Some(progress)),
     }
 }
 

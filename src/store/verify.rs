@@ -31,11 +31,9 @@ impl Backup {
                 .map_err(|cause| damaged(&path, format!("line {}", cause.line)))?;
         }
         let (run, path) = (PastRun::open(self.clone())?, self.folder.join(PLAN_FILE));
-        if run.is_none() && !path.exists() {
-            return Ok(());
-        }
+        let Some(run) = run else { return Ok(()) };
         let steps: HashSet<_> = Plan::load(&path)?.positioned_steps().map(|(at, _)| at).collect();
-        match run.is_some_and(|run| run.progress.steps.keys().any(|at| !steps.contains(at))) {
+        match run.progress.steps.keys().any(|at| !steps.contains(at)) {
             true => Err(damaged(&self.folder.join(journal::FILE), "it names a step that the plan lacks")),
             false => Ok(()),
         }

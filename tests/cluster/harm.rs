@@ -135,7 +135,7 @@ fn a_claim_that_is_made_anew_is_not_taken_for_the_old_one() {
         remove(&site, CLAIM);
         site.create(with(claim("1Gi"), json!({"metadata": {"labels": marks["labels"]}})));
     };
-    site.disturbed(UPGRADE, "/jobs/", replace).exits(5).says("made anew").says(&volume);
+    site.disturbed(UPGRADE, "/jobs/", replace).exits(5).says("recreated").says(&volume);
     assert_eq!(site.statuses(), ["superseded", "failed", "deployed"]);
 }
 
@@ -179,6 +179,20 @@ fn a_failed_run_names_the_claims_that_it_was_allowed_to_delete() {
     site.until("its owner", || site.get(SET_CLAIM)["metadata"]["ownerReferences"].is_array());
     let wait = || site.until("its end", || site.find(SET_CLAIM).is_none());
     site.disturbed(&format!("{UPGRADE} --allow data-deleted"), "/jobs/", wait).exits(5).says("data-app-0 was deleted");
+}
+
+#[test]
+fn a_waiver_for_a_stateful_set_covers_the_claims_that_it_scales_away() {
+    let policy = json!({"whenScaled": "Delete"});
+    let set = |replicas: u8| {
+        with(
+            stateful_set("1", "1Gi"),
+            json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy}}),
+        )
+    };
+    let site = installed(Helm::V4, &[set(2)], &[set(1), hook_at("post-upgrade", "1")]);
+    let wait = || site.until("its end", || site.find("PersistentVolumeClaim/data-app-1").is_none());
+    site.disturbed(&format!("{UPGRADE} --allow data-deleted=sts/app"), "/jobs/", wait).exits(0);
 }
 
 #[test]

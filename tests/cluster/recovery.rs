@@ -20,15 +20,17 @@ fn edit(path: &Path, change: impl Fn(&str) -> String) {
     fs::write(path, change(&fs::read_to_string(path).unwrap())).unwrap();
 }
 
+/// As in a copy that was taken before the run had ended.
 fn keep_lines(path: &Path, lines: usize) {
+    let _ = fs::remove_file(path.with_file_name("SHA256SUMS"));
     edit(path, |text| text.split_inclusive('\n').take(lines).collect());
 }
 
-fn killed_upgrade() -> Site<'static> {
+fn killed_upgrade(helm: Helm) -> Site<'static> {
     let site = Site::new();
     site.chart_of("1.0.0", &[deployment("1"), config_map("old", json!({"a": "1"})), claim("1Gi")]);
     site.chart_of("1.1.0", &[deployment("slow"), config_map("new", json!({})), claim("1Gi")]);
-    site.helm(Helm::V4, "install rel v1.0.0 --wait");
+    site.helm(helm, "install rel v1.0.0 --wait");
     let run = site.start_slow(site.command("execute rel v1.1.0"), "Deployment/app");
     site.until("the pruning", || site.find("ConfigMap/old").is_none());
     signal(run.id(), Signal::KILL);
@@ -38,8 +40,8 @@ fn killed_upgrade() -> Site<'static> {
 
 #[test]
 fn a_journal_that_lacks_its_tail_is_held_against_the_cluster() {
-    for lines in [1, 3] {
-        let site = killed_upgrade();
+    for (helm, lines) in [(Helm::V3, 1), (Helm::V4, 3)] {
+        let site = killed_upgrade(helm);
         keep_lines(&folder(&site).join("journal.jsonl"), lines);
         site.chartup("recover rel").exits(0).says("the journal lacks").says("Undone");
         assert!(image(&site.get("Deployment/app")).ends_with(":1"));
@@ -50,7 +52,7 @@ fn a_journal_that_lacks_its_tail_is_held_against_the_cluster() {
 
 #[test]
 fn an_early_copy_of_a_run_that_has_ended_changes_nothing() {
-    let site = killed_upgrade();
+    let site = killed_upgrade(Helm::V4);
     site.chartup("recover rel").exits(0);
     keep_lines(&folder(&site).join("journal.jsonl"), 3);
     site.chartup("recover rel").exits(0).says("Undone").omits("is at revision 2");
@@ -65,7 +67,7 @@ fn an_early_copy_of_a_run_that_has_ended_changes_nothing() {
 
 #[test]
 fn a_loss_is_named_until_the_data_is_back() {
-    let site = killed_upgrade();
+    let site = killed_upgrade(Helm::V4);
     let volume = site.get("PersistentVolumeClaim/data")["spec"]["volumeName"].as_str().unwrap().to_owned();
     site.kubectl(&format!("delete pv {volume} --wait=false"));
     site.kubectl("delete pvc data");
@@ -74,7 +76,32 @@ fn a_loss_is_named_until_the_data_is_back() {
         site.chartup("recover rel").exits(5).says("/data was deleted during the run").omits("same command again");
     }
     site.create(claim("1Gi"));
+    site.chartup("recover rel").exits(5).says("volume is still missing");
+    site.chartup("execute rel v1.0.0").exits(0);
     site.chartup("recover rel").exits(0).says("Nothing");
+}
+
+#[test]
+fn a_resumed_run_heeds_its_flags() {
+    let site = killed_upgrade(Helm::V4);
+    site.chartup("recover rel --recreate Deployment/app").exits(1).says("leave them out");
+    site.chartup("recover rel --resume --no-rollback --timeout 1s").exits(5);
+    assert!(image(&site.get("Deployment/app")).contains("slow"));
+}
+
+#[test]
+fn a_rollback_does_not_believe_a_short_journal() {
+    let site = Site::new();
+    site.chart_with_crd("1.0.0", &crd(strings(&["size", "note"])), &[]);
+    site.chart_with_crd("1.1.0", &crd(strings(&["size"])), &[]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.until("the CRD", || site.find("Widget").is_some());
+    site.create(widget("cart", json!({"note": "mine"})));
+    site.chartup("execute rel v1.1.0 --allow cr-field-lost").exits(0);
+    site.patch("Widget/cart", json!({"spec": {"size": "1"}}));
+    keep_lines(&folder(&site).join("journal.jsonl"), 1);
+    site.chartup("rollback rel").exits(0);
+    assert_eq!(site.get("Widget/cart")["spec"], json!({"note": "mine", "size": "1"}));
 }
 
 /// Gives the restore, which has brought `gone` back and not yet overwritten `kept`.
@@ -109,7 +136,7 @@ fn a_dead_restore_never_overwrites_what_was_written_since() {
             site.chartup(&line).exits(0);
         }
         site.patch("Widget/kept", json!({"spec": {"note": "written afterwards"}}));
-        site.chartup("recover").exits(exit);
+        site.chartup("recover").exits(exit).omits("same command again");
         assert_eq!(site.get("Widget/kept")["spec"]["note"], "written afterwards");
     }
 }
@@ -129,7 +156,13 @@ fn an_unfinished_run_that_cannot_be_read_is_named() {
         site.chartup("recover").exits(1).says(id).omits("Nothing");
         edit(&folder.join(file), |text| text.replace(to, from));
     }
+    fs::rename(folder.join("journal.jsonl"), site.dir.join("journal")).unwrap();
+    site.chartup("recover").exits(1).says(id);
+    fs::rename(site.dir.join("journal"), folder.join("journal.jsonl")).unwrap();
     site.chartup("recover").exits(0).says("Done");
+
+    edit(&folder.join("journal.jsonl"), |text| text.split_inclusive('\n').take(2).collect());
+    site.chartup("recover").exits(1).says("lacks its end");
 }
 
 #[test]

@@ -80,7 +80,7 @@ pub fn collected_in_place(survey: &Survey) -> Vec<Finding> {
     let remade = survey.items.iter().filter(|item| item.apply.recreate);
     let endangered = remade.filter(|item| item.live.iter().chain([&item.planned]).any(owns_claims));
     let finding = |id: ObjectId| {
-        let message = format!("{id} must be made anew, and under `whenDeleted: Delete` its claims would go with it");
+        let message = format!("{id} must be recreated, and under `whenDeleted: Delete` its claims would go with it");
         let hint = "upgrade to `whenDeleted: Retain` first, and keep that until the release has moved";
         Finding::new(Code::DataDeleted, message, hint).about([id])
     };

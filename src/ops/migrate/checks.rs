@@ -112,7 +112,7 @@ fn still_rendered(survey: &Survey, moves: &[Move]) -> Option<Finding> {
     let deleted = moves.iter().map(|each| each.old).chain(survey.is_all.then_some(&survey.old_crd));
     let releases: BTreeSet<_> = deleted.filter_map(owner).collect();
     let message =
-        format!("what is deleted is part of release {}, whose next upgrade may make it anew", some_of(&releases, 3));
+        format!("what is deleted is part of release {}, whose next upgrade may recreate it", some_of(&releases, 3));
     (!releases.is_empty())
         .then(|| Finding::new(Code::StillRendered, message, "upgrade it to a chart without the old kind"))
 }

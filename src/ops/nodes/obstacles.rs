@@ -36,7 +36,7 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Oc
     let stuck = fleet.stuck_workloads();
     for roll in fleet.rolls(&guards) {
         found.findings.extend(strict_budget(&roll, policy));
-        if policy.rolls(&roll.way) {
+        if policy.rolls(&roll) {
             if let Some(why) = stuck.get(&roll.owner) {
                 let message = format!("{} must be rolled, but its rollout would not finish: {why}", roll.owner);
                 let hint = "mend it or roll it back first";
@@ -81,7 +81,7 @@ fn strict_budget(roll: &Roll, policy: &DrainPolicy) -> Option<Finding> {
         let hint = "a rollout does not heed the budget; choose a quiet time";
         Finding::new(Code::PdbBlocksDrain, format!("{held}. {what}"), hint).at(Severity::Warning)
     };
-    let finding = match (&roll.way, policy.rolls(&roll.way)) {
+    let finding = match (&roll.way, policy.rolls(roll)) {
         (Way::Surge { down: 0 } | Way::Command, true) => return None,
         (Way::Surge { down }, true) => Finding {
             hint: "to keep every pod up, set its strategy.rollingUpdate.maxUnavailable to 0 first".into(),

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use crate::cluster::View;
 use crate::helm::{Driver, History, Release, Revision, Status};
-use crate::object::{Fields, ObjectId};
+use crate::object::ObjectId;
 use crate::plan::{Finding, Operation, Plan, Severity, Step};
-use crate::runner::{Evidence, Outcome, RunState, Verdict};
+use crate::runner::{Evidence, Outcome, RunState, Verdict, has_lasted};
 use crate::store::{OpenRun, PastRun, Store, Unreadable};
 use crate::{Error, Result};
 
@@ -126,11 +126,13 @@ impl DeadRun {
 }
 
 async fn still_lost(view: &View, past: &PastRun) -> Result<Option<Unfinished>> {
-    let live = view.get_many(&past.progress.lost).await?;
-    let missing =
-        past.progress.lost.iter().filter(|target| live.get(&target.id()).is_none_or(|live| live.is_terminating()));
+    let (live, before) = (view.get_many(&past.progress.lost).await?, past.backup.state_before()?);
+    // A StatefulSet makes its claim again at once, and empty.
+    let is_back =
+        |id: ObjectId| before.get(&id).zip(live.get(&id)).is_some_and(|(before, live)| has_lasted(before, live));
+    let missing = past.progress.lost.iter().filter(|target| !is_back(target.id()));
     let remains: Vec<_> =
-        missing.map(|target| format!("{target} was deleted during the run, and is still missing")).collect();
+        missing.map(|target| format!("{target} was deleted during the run, and its volume is still missing")).collect();
     let outcome = Outcome {
         id: Some(past.id().into()),
         backup: Some(past.backup.folder.clone()),
@@ -178,7 +180,8 @@ pub async fn blocking_run(view: &View, store: &Store, concerns: impl Fn(&Plan) -
                 return DeadRun::judge(store, run.0, run.1, &[]).map(Some);
             }
             OpenRun::Unreadable(run)
-                if ["-migrate-", "-undo-"].iter().any(|label| Store::id_of(&run.folder).contains(label)) =>
+                if run.releases.is_empty()
+                    && matches!(Store::id_of(&run.folder).split('-').nth(2), Some("migrate" | "undo")) =>
             {
                 return Err(run.error());
             }

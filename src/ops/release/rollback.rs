@@ -112,8 +112,12 @@ fn recall(
     for backup in store.readable(&state.identity)?.into_iter().filter(is_its) {
         let id = backup.index.id.clone();
         let read = || {
-            let Some(past) = PastRun::open(backup)? else { return Ok(None) };
+            let Some(mut past) = PastRun::open(backup)? else { return Ok(None) };
             let plan = past.plan()?;
+            // A journal without an end may be an early copy, so any step may have been taken.
+            if past.progress.ending.is_none() && history.revisions.iter().any(|it| it.is_by(&id)) {
+                plan.positioned_steps().for_each(|(at, _)| _ = past.progress.steps.entry(at).or_default());
+            }
             // An earlier release of the same name had revisions of the same numbers.
             let is_this_release = |step: &Step| matches!(step, Step::CreateRecord { record, .. } if record.first_deployed().parse().ok() == installed);
             let planned = plan
@@ -122,9 +126,10 @@ fn recall(
                 .find(|planned| planned.release == *release && planned.revision > target)
                 .map(|planned| planned.revision);
             match planned.filter(|_| past.progress.begun(&plan).any(|(step, _)| is_this_release(step))) {
-                Some(revision) => {
-                    past.backup.verify().and_then(|()| Ok(Some((revision, past.backup.state_before()?, past, plan))))
-                }
+                Some(revision) => past
+                    .backup
+                    .verify_run()
+                    .and_then(|()| Ok(Some((revision, past.backup.state_before()?, past, plan)))),
                 None => Ok::<_, crate::Error>(None),
             }
         };

@@ -13,11 +13,13 @@ use crate::runner::Run;
 use crate::steps::rescue;
 use crate::{Error, Result};
 
-pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<()> {
+/// A step with a subject gives that object as it has left it, by which undoing tells its own writes from others'.
+pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<Option<Value>> {
     match step {
         ReleaseStep::Unstick { target } => unstick(run, target).await,
         ReleaseStep::Guard { definition, except } => guard(run, definition, except).await,
     }
+    .map(|()| None)
 }
 
 /// Objects are written while a person reads the plan, and while hooks run.

@@ -21,6 +21,15 @@ fn a_resumed_deletion_looks_for_children_again() {
 }
 
 #[test]
+fn a_copy_whose_step_was_cut_short_keeps_a_later_edit() {
+    let all = Datasets::of(&["PVC"]);
+    all.site.killed(MIGRATE, |request| request.path().ends_with("/pvc/status") && !request.url.contains("dryRun"));
+    all.site.patch("Dataset/pvc", json!({"spec": {"dataSyncRound": 7}}));
+    all.site.chartup("recover").exits(0).says("somebody has edited it");
+    assert_eq!(all.site.get("Dataset/pvc")["spec"]["dataSyncRound"], 7);
+}
+
+#[test]
 fn datasets_of_every_source_move_with_their_children_and_come_back() {
     let all = Datasets::of(&SOURCES);
     let (site, before, line) = (&all.site, all.state(), format!("{MIGRATE} --rules rules.yaml {STOP}"));

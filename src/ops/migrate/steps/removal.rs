@@ -6,6 +6,7 @@ use super::copies::STOP_THE_WRITER;
 use super::{living, writer};
 use crate::base::text::count;
 use crate::cluster::{Absent, ApiResult, Listing, Propagation, Resource, Target, Writer};
+use crate::object::managed::{self, CHARTUP};
 use crate::object::{Fields, is_built_in, take};
 use crate::ops::migrate::lineage::{Lineage, MADE_BY};
 use crate::plan::migration::{Checksums, Pair};
@@ -65,10 +66,14 @@ pub async fn discard(
                 .about([target]),
         );
     };
+    // A step that was cut short has left no checksums. `chartup undo` passes none, since it has looked for edits itself.
+    let is_edited = |live: &Value, differs: fn(&Checksums, &Checksums) -> bool| match left {
+        Some(left) => differs(&Checksums::of(live), left),
+        None => id == run.id && has_other_author(live),
+    };
     let Some(source) = source else {
         // Built-in controllers annotate what they are given, and bind it.
-        let is_edited =
-            |made: &Value| !is_built_in(made.group()) && left.is_some_and(|left| Checksums::of(made).spec != left.spec);
+        let is_edited = |made: &Value| !is_built_in(made.group()) && is_edited(made, |now, left| now.spec != left.spec);
         match living(run, target).await?.filter(|live| live.annotation(MADE_BY) == id) {
             Some(made) if is_edited(&made) => keep(EDITED),
             Some(made) => writer(run).delete(target, made.uid(), Propagation::Background).await?,
@@ -78,7 +83,7 @@ pub async fn discard(
     };
     let has_source = living(run, source).await?.is_some();
     let judge = |copy: &Value| match Lineage::of(copy).is_some_and(|lineage| lineage.run == id) {
-        true if has_source && !left.is_some_and(|left| Checksums::of(copy).is_edit_of(left)) => Ruling::Delete,
+        true if has_source && !is_edited(copy, Checksums::is_edit_of) => Ruling::Delete,
         true => Ruling::Keep,
         false => Ruling::NotOurs,
     };
@@ -86,6 +91,16 @@ pub async fn discard(
         keep(if has_source { EDITED } else { "the old object has gone" });
     }
     Ok(())
+}
+
+/// Whether somebody else has written more to it than a controller's bookkeeping.
+fn has_other_author(live: &Value) -> bool {
+    let mut theirs = managed::written_by(live, |entry| {
+        !managed::is_subresource(entry) && !entry.text("/manager").starts_with(CHARTUP)
+    });
+    let marks = ["labels", "annotations"].map(|key| take(&mut theirs, &["metadata", key]));
+    marks.iter().any(Option::is_some)
+        || theirs.entries("").any(|(key, _)| !matches!(key.as_str(), "metadata" | "status"))
 }
 
 /// The collector works at its own pace, so the timeout counts from the last object that went.

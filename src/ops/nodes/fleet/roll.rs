@@ -124,11 +124,11 @@ impl Fleet {
 }
 
 impl DrainPolicy {
-    pub fn rolls(&self, way: &Way) -> bool {
+    pub fn rolls(&self, roll: &Roll) -> bool {
         self.roll
-            && match way {
+            && match roll.way {
                 Way::Surge { .. } | Way::OneByOne => true,
-                Way::WithGap(_) => self.waivers.permits_all(Code::PdbBlocksDrain),
+                Way::WithGap(_) => self.waivers.permits(Code::PdbBlocksDrain, &roll.owner),
                 Way::Command => self.roll_command.is_some(),
                 Way::Impossible(_) => false,
             }

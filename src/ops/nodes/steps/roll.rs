@@ -24,7 +24,7 @@ pub async fn roll(run: &Run, nodes: &[String], policy: &DrainPolicy) -> Result<(
     let parts = [Part::Pods, Part::Budgets, Part::Workloads, Part::Volumes];
     let fleet = Deadline::new(run, HINT).ask(|| Fleet::read(&run.view, &parts)).await?.with(&parts[..3])?;
     let mut rolls = fleet.rolls(&fleet.guards(&fleet.pods_leaving(nodes)));
-    rolls.retain(|roll| policy.rolls(&roll.way));
+    rolls.retain(|roll| policy.rolls(roll));
     rolls.iter().flat_map(|roll| &roll.pods).try_for_each(|pod| refuse_loss(pod, policy, false))?;
     // One at a time, since each needs room for its old pods and its new ones.
     for roll in &rolls {

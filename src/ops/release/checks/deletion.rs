@@ -27,7 +27,7 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         .filter_map(|hook| survey.live.get(&hook.target.id()));
     let pruned = survey.pruned.iter().map(|pruned| &pruned.live);
     for (live, how) in
-        pruned.clone().map(|it| (it, "pruned")).chain(recreated.clone().chain(replaced).map(|it| (it, "made anew")))
+        pruned.clone().map(|it| (it, "pruned")).chain(recreated.clone().chain(replaced).map(|it| (it, "recreated")))
     {
         let id = ObjectId::of(live);
         if id.holds_data() {
@@ -70,7 +70,7 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
             results.push(Ok(found.into_iter().map(|(claim, owner)| (ObjectId::of(&claim), owner)).collect()));
             findings.extend(unknown.into_iter().filter(|(claim, _)| !facts.state.spares(claim)).map(unknown_owner));
         }
-        Err(error) => results.push(Err(error.into())),
+        Err(error) => findings.push(unknown_claims(facts, error.into())),
     }
     let (mut lost, mut unchecked) = (BTreeMap::<_, BTreeSet<_>>::new(), None);
     let doomed: BTreeSet<_> = doomed.values().collect();
@@ -133,6 +133,18 @@ async fn doomed_resources<'a>(
         Ok(())
     };
     crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(Vec::new()), keep).await
+}
+
+/// Operators and StatefulSets are known to own claims. For other objects it is rare.
+fn unknown_claims(facts: Facts, why: Error) -> Finding {
+    let may_own = |live: &&Value| {
+        !is_built_in(live.group()) || live.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+    };
+    let owners: Vec<_> =
+        facts.survey.pruned.iter().map(|pruned| &pruned.live).filter(may_own).map(ObjectId::of).collect();
+    let finding =
+        Finding::not_checked("whether what is deleted owns claims", why).with_hint("get the right to list claims");
+    finding.at(if owners.is_empty() { Severity::Warning } else { Severity::Blocker }).about(owners)
 }
 
 fn unknown_owner((claim, why): (ObjectId, Error)) -> Finding {

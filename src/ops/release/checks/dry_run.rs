@@ -178,9 +178,9 @@ fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectI
         let name =
             if id.namespace == state.release().namespace { format!("{}/{}", id.kind, id.name) } else { id.to_string() };
         let hint = match &*id.kind {
-            _ if id.is_crd() || id.holds_data() => "keep the old value; making it anew would delete its data".into(),
-            "StatefulSet" => format!("--recreate {name} makes it anew, and keeps its pods and volumes"),
-            _ => format!("--recreate {name} deletes it and makes it anew"),
+            _ if id.is_crd() || id.holds_data() => "keep the old value; recreating it would delete its data".into(),
+            "StatefulSet" => format!("--recreate {name} recreates it, and keeps its pods and volumes"),
+            _ => format!("--recreate {name} deletes and recreates it"),
         };
         Judgement::Refused(Finding::new(
             Code::ImmutableField,

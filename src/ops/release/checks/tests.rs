@@ -46,6 +46,7 @@ async fn data_that_would_go_with_a_pruned_object_blocks() {
     let middle = owned_by(deployment("middle", "a"), &[&db]);
     let [child, grandchild, shared] =
         [&[&db][..], &[&middle], &[&db, &other]].map(|owners| owned_by(claim("data"), owners));
+    let cart = widget("cart", json!({}));
     let twice = owned_by(claim("data"), &[&db, &middle]);
     let (lost, unknown) =
         (["data-deleted PersistentVolumeClaim/shop/data"], ["not-checked PersistentVolumeClaim/shop/data"]);
@@ -55,6 +56,11 @@ async fn data_that_would_go_with_a_pruned_object_blocks() {
         ("its owner", Case { old: &[&db], others: &[&child], ..NOTHING }, &lost),
         ("its owner's owner", Case { old: &[&db], others: &[&middle, &grandchild], ..NOTHING }, &lost),
         ("both of its owners", Case { old: &[&db], others: &[&middle, &twice], ..NOTHING }, &lost),
+        (
+            "claims that cannot be listed",
+            Case { old: &[&cart], unreadable: &["PersistentVolumeClaim"], ..NOTHING },
+            &["not-checked Widget/shop/cart"],
+        ),
         ("one of two owners", Case { old: &[&db], others: &[&other, &shared], ..NOTHING }, &[]),
         (
             "an unreadable owner",

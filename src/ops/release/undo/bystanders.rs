@@ -62,7 +62,7 @@ async fn note_gone_data(damage: &mut Damage, run: &Run, target: Target, before: 
             format!("{volume}, which cannot be read, may still hold its data: see to that before the next upgrade")
         }
     };
-    let what = if is_replaced { "deleted and made anew" } else { "deleted" };
+    let what = if is_replaced { "deleted and recreated" } else { "deleted" };
     damage.losses.push((target, format!("{id} was {what} during the run, and {fate}")));
 }
 
