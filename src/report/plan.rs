@@ -9,7 +9,7 @@ use super::diff;
 use super::text::{BOLD, CYAN, DIM, GREEN, RED, Text, YELLOW};
 use crate::base::text::{count, some_of};
 use crate::object::ObjectId;
-use crate::plan::{Action, Change, Finding, OnFailure, Operation, Plan, Severity, Step};
+use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Plan, Severity, Step};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -144,11 +144,8 @@ pub(super) fn findings(findings: &[Finding]) -> Text {
         let (number, all) = (seen.entry(kind(finding)).or_default(), totals[&kind(finding)]);
         *number += 1;
         // Every blocker and every unchecked thing is shown; a long run of other notes is not.
-        let most = if finding.severity == Severity::Note && finding.code != crate::Code::NotChecked {
-            MOST_OF_A_KIND
-        } else {
-            50
-        };
+        let most =
+            if finding.severity == Severity::Note && finding.code != Code::NotChecked { MOST_OF_A_KIND } else { 50 };
         if *number > most {
             if *number == all {
                 text.styled(DIM, format!("  … and {} more like these; -o json has them all", all - most));

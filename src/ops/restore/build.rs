@@ -56,17 +56,13 @@ pub(super) fn plan(mut facts: Facts, cluster: Identity, backup: &str, request: &
         facts.objects.push((target, object));
     }
 
-    let stays_put = |target: &Target| !request.selection.namespace_map.values().any(|new| *new == target.namespace);
-    let is_renewed = |(target, saved): &&(Target, Value)| {
-        stays_put(target) && facts.live.get(&target.id()).is_none_or(|live| live.uid() != saved.uid())
-    };
-    let renewed = facts.objects.iter().filter(is_renewed).filter(|(_, saved)| !saved.uid().is_empty());
-    let owners: Vec<_> = renewed.map(|(target, saved)| (target.clone(), saved.uid().to_owned())).collect();
+    let owners = renewed(&facts, request);
     for generation in owners_first(facts.objects) {
         let steps: Vec<_> = generation.into_iter().filter_map(|(target, saved)| builder.step(target, saved)).collect();
         builder.plan.stages_by_kind("Restore", steps);
     }
-    let is_needed = !owners.is_empty() && !builder.plan.stages.is_empty();
+    builder.plan.preview.changes.extend(facts.orphans.iter().map(|id| Change::new(id.clone(), Action::Change)));
+    let is_needed = !owners.is_empty() && !(builder.plan.stages.is_empty() && facts.orphans.is_empty());
     builder.plan.stage(Phase::Work, "Reconnect surviving children", is_needed.then_some(Step::Reparent { owners }));
     let records: Vec<_> = facts.records.into_iter().filter_map(|(target, saved)| builder.step(target, saved)).collect();
     builder.plan.stage(Phase::Work, "Restore release records", records);
@@ -82,6 +78,16 @@ pub(super) fn plan(mut facts: Facts, cluster: Identity, backup: &str, request: &
         .irreversible
         .push("a restore that fails keeps what it has brought back; running it again finishes it".into());
     plan
+}
+
+/// The objects that have, or will have, another uid than in the backup, each with the old one.
+pub(super) fn renewed(facts: &Facts, request: &RestoreRequest) -> Vec<(Target, String)> {
+    let stays_put = |target: &Target| !request.selection.namespace_map.values().any(|new| *new == target.namespace);
+    let is_renewed = |(target, saved): &&(Target, Value)| {
+        stays_put(target) && facts.live.get(&target.id()).is_none_or(|live| live.uid() != saved.uid())
+    };
+    let renewed = facts.objects.iter().filter(is_renewed).filter(|(_, saved)| !saved.uid().is_empty());
+    renewed.map(|(target, saved)| (target.clone(), saved.uid().to_owned())).collect()
 }
 
 struct Builder<'a> {

@@ -6,6 +6,7 @@ mod limits;
 mod selection;
 pub mod steps;
 
+use crate::graph;
 use std::collections::{BTreeSet, HashMap};
 
 pub use create::{Subject, plan_backup};
@@ -39,6 +40,8 @@ struct Facts {
     records: Vec<(Target, Value)>,
     /// Without `overwrite`, only the metadata of custom resources.
     live: HashMap<ObjectId, Value>,
+    /// Children that an earlier restore has left with their owners' old uids.
+    orphans: Vec<ObjectId>,
     findings: Vec<Finding>,
 }
 
@@ -67,6 +70,15 @@ pub async fn plan_restore(view: &View, backup: &Backup, request: &RestoreRequest
         facts.findings.extend(findings_of(Crd(saved), &impact, ""));
     }
     limits::note(view, backup, &mut facts, request).await?;
+    let owners = build::renewed(&facts, request);
+    if !owners.is_empty() && owners.iter().all(|(target, _)| facts.live.contains_key(&target.id())) {
+        let uids: BTreeSet<_> = owners.iter().map(|(_, uid)| uid.as_str()).collect();
+        let is_orphan = |child: &Value| child.owners().iter().any(|owner| uids.contains(owner.text("/uid")));
+        let namespace = &owners[0].0.namespace;
+        let namespace = if owners.iter().all(|(target, _)| target.namespace == *namespace) { namespace } else { "" };
+        let children = graph::children(view, &view.discover().await?, namespace, is_orphan).await;
+        facts.orphans = children.found.iter().map(|(target, _)| target.id()).collect();
+    }
     let mut plan = build::plan(facts, identity, &backup.index.id, request);
     plan.findings.extend(rights::check(view, &plan.needs(|_| false), request.for_review).await);
     Ok(plan)

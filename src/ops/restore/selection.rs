@@ -46,7 +46,7 @@ impl Selection {
 
     pub(super) fn read(&self, backup: &Backup) -> Result<Facts> {
         let (crds, objects, records, live, findings) = Default::default();
-        let mut facts = Facts { crds, objects, records, live, findings };
+        let mut facts = Facts { crds, objects, records, live, orphans: Vec::new(), findings };
         let (mut seen, mut mapped) = (BTreeSet::new(), BTreeSet::new());
         for role in [Role::CustomResources, Role::Objects, Role::Records] {
             for entry in backup.index.entries(role) {
