@@ -75,10 +75,10 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => {
-                Severity::Warning
-            }
-            _ => Severity::Blocker,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped => Severity::Warning,
+            CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
+            | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
+            | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated => Severity::Blocker,
         }
     }
 }
