@@ -14,7 +14,7 @@ mod serves;
 
 pub use claims::{Set, claims_of, makes_claims};
 pub use edges::{Graph, can_be_needed, pod_references, reads_key, scale_target};
-pub use neighbours::{Neighbours, dependents};
+pub use neighbours::dependents;
 pub use order::owners_first;
 pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
 pub use releases::{Interest, interests};

@@ -287,3 +287,22 @@ impl Record {
         self.metadata().text("/appVersion")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_superseded_revision_was_good_only_if_its_story_has_an_end() {
+        for (story, expected) in [
+            ("Upgrade complete", true),
+            ("Rollback to 1", true),
+            ("Preparing upgrade", false),
+            ("Initial install underway", false),
+            ("Upgrade \"web\" failed: why", false),
+        ] {
+            let record = Record { body: json!({}), labels: BTreeMap::new() }.reissued(2, Status::Superseded, story);
+            assert_eq!(record.was_good(), expected, "{story}");
+        }
+    }
+}

@@ -16,10 +16,6 @@ pub enum Segment {
 pub struct Path(pub Vec<Segment>);
 
 /// An empty list or map is a leaf too.
-pub fn leaves(value: &Value) -> Vec<(Path, &Value)> {
-    leaves_where(value, |_| true)
-}
-
 pub fn leaves_where(value: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<(Path, &Value)> {
     fn visit<'a>(
         value: &'a Value,

@@ -75,10 +75,13 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped => Severity::Warning,
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => {
+                Severity::Warning
+            }
             CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
             | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
-            | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated => Severity::Blocker,
+            | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated | DataDetached | SecretRegenerated | AddressLost
+            | SelectorUnmatched | PodRejected => Severity::Blocker,
         }
     }
 }

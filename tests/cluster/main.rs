@@ -12,6 +12,8 @@ mod failures;
 mod faults;
 mod findings;
 mod flaky;
+mod generated;
+mod graph;
 mod harm;
 mod locking;
 mod migration;

@@ -80,8 +80,11 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         join_all(holders.map(|listing| graph::doomed_among(view, discovery, &doomed, listing, |_| true))),
         join_all(crds.map(|crd| doomed_resources(view, crd, &doomed)))
     );
+
+    let claims =
+        claims.inspect_err(|error| findings.push(unknown_claims(facts, error.clone().into()))).unwrap_or_default();
     // A move takes a database's claims along.
-    for descendants in [claims].into_iter().chain((!facts.state.is_moving()).then_some(databases)).chain(others) {
+    for descendants in [Ok(claims)].into_iter().chain((!facts.state.is_moving()).then_some(databases)).chain(others) {
         match descendants {
             Ok(Descendants { found, unknown }) => {
                 results.push(Ok(found.into_iter().map(|(child, owner)| (ObjectId::of(&child), owner)).collect()));
@@ -141,7 +144,10 @@ fn unknown_claims(facts: Facts, why: Error) -> Finding {
         facts.survey.pruned.iter().map(|pruned| &pruned.live).filter(may_own).map(ObjectId::of).collect();
     let finding =
         Finding::not_checked("whether what is deleted owns claims", why).with_hint("get the right to list claims");
-    finding.at(if owners.is_empty() { Severity::Warning } else { Severity::Blocker }).about(owners)
+    finding
+        .at(if owners.is_empty() { Severity::Warning } else { Severity::Blocker })
+        .about(owners)
+        .or_waive("goes on without knowing", facts.namespace())
 }
 
 fn unknown_owner((claim, why): (ObjectId, Error)) -> Finding {

@@ -7,8 +7,8 @@ use crate::helm::Record;
 use crate::helm::Status::{Deployed, PendingUpgrade};
 use crate::object::ObjectId;
 use crate::ops::release::{ChangeOptions, Goal, ReleaseState, Transition};
-use crate::plan::Operation;
 use crate::plan::samples::*;
+use crate::plan::{Code, Operation, Plan, Severity};
 
 struct Case<'a> {
     /// In the installed revision, and live.
@@ -22,8 +22,7 @@ struct Case<'a> {
 
 const NOTHING: Case = Case { old: &[], new: &[], others: &[], unreadable: &[], earlier: None };
 
-/// Each blocker's code with its objects.
-async fn blockers(case: Case<'_>) -> Vec<String> {
+async fn plan_of(case: Case<'_>) -> Plan {
     let live: Vec<Value> = case.old.iter().chain(case.others).copied().cloned().collect();
     let kinds: Vec<_> = live.iter().chain(case.new.iter().copied()).map(|object| target(object).resource).collect();
     let view = View::offline(live, case.unreadable).with(case.earlier.unwrap_or_default());
@@ -36,7 +35,24 @@ async fn blockers(case: Case<'_>) -> Vec<String> {
     };
     let wanted: Record = record(2, PendingUpgrade, case.new);
     let goal = Goal::new(Operation::Upgrade, wanted, Vec::new());
-    let plan = Transition::plan(&view, &state, &goal, &ChangeOptions::default()).await.unwrap();
+    Transition::plan(&view, &state, &goal, &ChangeOptions::default()).await.unwrap()
+}
+
+/// Each blocker's and warning's weight and code, with its objects.
+async fn alarms(case: Case<'_>) -> Vec<String> {
+    let findings = plan_of(case)
+        .await
+        .findings
+        .into_iter()
+        .filter(|it| it.severity != Severity::Note && it.code != Code::Unhealthy);
+    findings
+        .map(|it| format!("{:?} {} {}", it.severity, it.code, it.objects.join(" ").replace("/shop/", "/")))
+        .collect()
+}
+
+/// Each blocker's code with its objects.
+async fn blockers(case: Case<'_>) -> Vec<String> {
+    let plan = plan_of(case).await;
     plan.findings.iter().filter(|it| it.blocks()).map(|it| format!("{} {}", it.code, it.objects.join(" "))).collect()
 }
 
@@ -104,5 +120,158 @@ async fn an_object_that_is_anothers_blocks() {
         ("made by an earlier plan", Case { new: &[&map], earlier: Some(made), ..NOTHING }, &foreign),
     ] {
         assert_eq!(blockers(case).await, expected, "{name}");
+    }
+}
+
+fn with(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+/// A Deployment whose pods have the label `app: NAME`, with more in their container and their spec.
+fn workload(name: &str, image: &str, container: Value, pod: Value) -> Value {
+    let pod = with(json!({"containers": [with(json!({"name": "main", "image": image}), container)]}), pod);
+    with(deployment(name, image), json!({"spec": {"template": {"metadata": {"labels": {"app": name}}, "spec": pod}}}))
+}
+
+fn database(name: &str, image: &str, template: &str) -> Value {
+    let set = workload(name, image, json!({"volumeMounts": [{"name": template, "mountPath": "/data"}]}), json!({}));
+    with(set, json!({"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [{"metadata": {"name": template}}]}}))
+}
+
+fn service(name: &str, app: &str, kind: &str) -> Value {
+    let status = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}});
+    object(
+        "v1",
+        "Service",
+        name,
+        json!({"spec": {"type": kind, "selector": {"app": app}, "ports": [{"port": 80}]}, "status": status}),
+    )
+}
+
+#[tokio::test]
+async fn a_workload_is_not_cut_off_from_its_data() {
+    let (db, data, other) = (
+        database("db", "pg:14.5", "data"),
+        claim("data-db-0"),
+        with(claim("data-store-0"), json!({"spec": {"volumeName": "v"}})),
+    );
+    let unbound = with(data.clone(), json!({"status": {"phase": "Pending"}}));
+    let kept = with(db.clone(), json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}));
+    let on_claim = workload(
+        "db",
+        "pg:14.5",
+        json!({"volumeMounts": [{"name": "v", "mountPath": "/data"}]}),
+        json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data-db-0"}}]}),
+    );
+    let deletable =
+        with(db.clone(), json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}));
+    let (stops, warns) = (["Blocker data-detached StatefulSet/db"], ["Warning data-detached StatefulSet/db"]);
+    let major = ["Warning data-version-change StatefulSet/db"];
+    for (name, old, new, others, expected) in [
+        ("a minor version", &db, database("db", "pg:14.9", "data"), &[&data][..], &[][..]),
+        ("a major version", &db, database("db", "mirror.example/pg:17", "data"), &[&data], &major),
+        ("claims become deletable", &db, deletable, &[&data], &major),
+        ("a new name", &db, database("store", "pg:14.5", "data"), &[&data], &stops),
+        ("a new name and image", &db, database("store", "valkey:8", "files"), &[&data], &stops),
+        ("a new name beside the old", &kept, database("store", "pg:14.5", "data"), &[&data], &stops),
+        ("a new template", &db, database("db", "pg:14.5", "files"), &[&data], &stops),
+        ("another kind on the same claim", &db, on_claim, &[&data], &[]),
+        ("a claim that is filled", &db, database("store", "pg:14.5", "data"), &[&data, &other], &warns),
+        ("a claim that never had data", &db, database("store", "pg:14.5", "data"), &[&unbound], &[]),
+        ("no successor", &db, deployment("web", "nginx"), &[&data], &warns),
+    ] {
+        assert_eq!(alarms(Case { old: &[old], new: &[&new], others, ..NOTHING }).await, expected, "{name}");
+    }
+    let (new, unreadable) = (&[&database("store", "pg:14.5", "data")], &["PersistentVolumeClaim"]);
+    assert!(alarms(Case { old: &[&db], new, unreadable, ..NOTHING }).await.contains(&stops[0].into()));
+}
+
+#[tokio::test]
+async fn what_is_still_needed_is_not_pruned() {
+    let (secret, account) = (
+        object("v1", "Secret", "auth", json!({})),
+        object("v1", "ServiceAccount", "own", json!({"imagePullSecrets": [{"name": "auth"}]})),
+    );
+    let reader = |optional| {
+        workload("app", "a", json!({"envFrom": [{"secretRef": {"name": "auth", "optional": optional}}]}), json!({}))
+    };
+    let (needs, may_use, plain) = (reader(false), reader(true), workload("app", "a", json!({}), json!({})));
+    let paused = with(plain.clone(), json!({"spec": {"paused": true}}));
+    let runs_as = workload("app", "a", json!({}), json!({"serviceAccountName": "own"}));
+    let names = widget("cart", json!({"tls": {"secretName": "auth"}}));
+    let stays = ["Warning still-in-use Secret/auth"];
+    for (name, case, expected) in [
+        ("by the release", Case { old: &[&secret, &needs], new: &[&needs], ..NOTHING }, &stays[..]),
+        ("no longer", Case { old: &[&secret, &needs], new: &[&plain], ..NOTHING }, &[]),
+        ("by pods that stay", Case { old: &[&secret, &needs], new: &[&paused], ..NOTHING }, &stays),
+        ("by what goes too", Case { old: &[&secret, &needs], ..NOTHING }, &[]),
+        ("by another", Case { old: &[&secret], others: &[&needs], ..NOTHING }, &stays),
+        ("optionally", Case { old: &[&secret], others: &[&may_use], ..NOTHING }, &[]),
+        ("by a custom resource", Case { old: &[&secret, &names], new: &[&names], ..NOTHING }, &stays),
+        (
+            "through an account",
+            Case { old: &[&secret, &account], others: &[&runs_as], ..NOTHING },
+            &["Warning still-in-use ServiceAccount/own", stays[0]],
+        ),
+        (
+            "perhaps",
+            Case { old: &[&secret], others: &[&needs], unreadable: &["Deployment"], ..NOTHING },
+            &["Warning not-checked Secret/auth"],
+        ),
+    ] {
+        assert_eq!(alarms(case).await, expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_service_keeps_its_address_and_its_pods() {
+    let (app, edge, inner) = (
+        workload("app", "a", json!({}), json!({})),
+        service("edge", "app", "LoadBalancer"),
+        service("edge", "app", "ClusterIP"),
+    );
+    let renamed = service("gate", "app", "LoadBalancer");
+    let pinned = with(renamed.clone(), json!({"spec": {"loadBalancerIP": "192.0.2.1"}}));
+    let relabelled = with(app.clone(), json!({"spec": {"template": {"metadata": {"labels": {"app": "other"}}}}}));
+    let (follows, astray) = (service("edge", "other", "ClusterIP"), service("edge", "typo", "ClusterIP"));
+    let their_pod = object("v1", "Pod", "theirs", json!({"metadata": {"labels": {"app": "typo"}}}));
+    let (gone, unmatched) = (["Warning address-lost Service/edge"], ["Blocker selector-unmatched Service/edge"]);
+    for (name, case, expected) in [
+        (
+            "renamed",
+            Case { old: &[&app, &edge], new: &[&app, &renamed], ..NOTHING },
+            &["Blocker address-lost Service/edge"][..],
+        ),
+        ("with its address", Case { old: &[&app, &edge], new: &[&app, &pinned], ..NOTHING }, &[]),
+        ("dropped", Case { old: &[&app, &edge], new: &[&app], ..NOTHING }, &gone),
+        ("made internal", Case { old: &[&app, &edge], new: &[&app, &inner], ..NOTHING }, &gone),
+        ("other labels", Case { old: &[&app, &inner], new: &[&relabelled, &inner], ..NOTHING }, &unmatched),
+        ("not the release's", Case { old: &[&app], new: &[&relabelled], others: &[&inner], ..NOTHING }, &unmatched),
+        ("both change", Case { old: &[&app, &inner], new: &[&relabelled, &follows], ..NOTHING }, &[]),
+        ("another selector", Case { old: &[&app, &inner], new: &[&app, &astray], ..NOTHING }, &unmatched),
+        ("for other pods", Case { old: &[&app, &inner], new: &[&app, &astray], others: &[&their_pod], ..NOTHING }, &[]),
+        (
+            "its workload goes",
+            Case { old: &[&app, &inner], new: &[&inner], ..NOTHING },
+            &["Warning selector-unmatched Service/edge"],
+        ),
+    ] {
+        assert_eq!(alarms(case).await, expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_resource_that_owns_a_database_or_a_namespace_is_not_pruned() {
+    let tenant = with(widget("team", json!({})), json!({"metadata": {"namespace": null}}));
+    let namespace =
+        with(object("v1", "Namespace", "team", json!({})), json!({"metadata": {"namespace": null, "uid": "n"}}));
+    for (child, expected) in
+        [(database("db", "pg", "data"), "data-deleted StatefulSet/shop/db"), (namespace, "data-deleted Namespace/team")]
+    {
+        assert_eq!(
+            blockers(Case { old: &[&tenant], others: &[&owned_by(child, &[&tenant])], ..NOTHING }).await,
+            [expected]
+        );
     }
 }

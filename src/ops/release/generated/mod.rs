@@ -223,7 +223,7 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
         let found =
             objects.text(field).zip(objects.live_text(field)).map(|(new, live)| text::counterparts(new, other, live));
         let found = found.unwrap_or_default();
-        found.iter().for_each(|(fresh, live)| drop(known.entry(fresh.clone()).or_insert(live.clone())));
+        found.iter().for_each(|(fresh, live)| _ = known.entry(fresh.clone()).or_insert(live.clone()));
         own.push((field, other, found));
     }
     let (mut mended, mut unknown) = (Vec::new(), Vec::new());
