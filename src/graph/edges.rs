@@ -87,7 +87,11 @@ impl<'a> Graph<'a> {
             });
             let signs = [
                 gone.name() == new.name(),
-                old_image == new_image,
+                // The parts of one product often share an image.
+                old_image == new_image
+                    && (old_role == new_role
+                        || old_role.concat().is_empty()
+                        || mounts(new).iter().any(|it| it.claim.is_some())),
                 old_role == new_role && !old_role.concat().is_empty(),
                 !paths(gone)
                     .is_disjoint(&mounts(new).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()),

@@ -63,6 +63,13 @@ pub fn mounts(workload: &Value) -> Vec<Mount> {
             folder: clean(it.text("/subPath")) + &clean(it.text("/subPathExpr")),
         }));
     }
+    // An injected container may mount a template's claim, which is made in any case.
+    for template in templates {
+        let (claim, path) = (claim(&template.name().into()), clean(template.name()));
+        if let Some(first) = containers(workload).next().filter(|_| all.iter().all(|mount| mount.claim != claim)) {
+            all.push(Mount { container: first.text("/name").into(), path, claim, folder: String::new() });
+        }
+    }
     all
 }
 
@@ -76,6 +83,7 @@ fn find<'a>(mounts: &[&'a Mount], path: &str) -> Option<(&'a Mount, String)> {
 /// What the pods of `before` have on claims, and those of `after` do not find.
 pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
     let (old, new) = (mounts(before), mounts(after));
+    let [before_pod, after_pod] = [before, after].map(|workload| pod_template(workload).unwrap_or(workload));
     let stays = |name: &str| containers(after).any(|container| container["name"] == name);
     let has_new_container = containers(after).any(|new| containers(before).all(|old| old["name"] != new["name"]));
     let judge = |mount: &Mount| {
@@ -85,10 +93,15 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
             (old.iter().filter(|it| it.container == mount.container).collect(), new.iter().filter(is_its).collect());
         let mut of_claim = has.iter().filter(|other| other.claim == mount.claim);
         let is_part_of_it = |other: &Mount| find(&had, &other.path) == Some((mount, other.folder.clone()));
-        if of_claim.clone().any(|other| other.folder == mount.folder || is_part_of_it(other)) {
+        let is_displaced = has.iter().any(|other| other.path == mount.path && other.claim != mount.claim);
+        if of_claim.clone().any(|other| (other.folder == mount.folder && !is_displaced) || is_part_of_it(other)) {
             return None;
         }
         let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
+        // The first container is the server. Another one may well do without, as long as some running container has the claim.
+        let is_server = before_pod.text("/spec/containers/0/name") == mount.container;
+        let runs = |other: &Mount| after_pod.items("/spec/containers").iter().any(|it| it["name"] == *other.container);
+        let takes_over = |other: &Mount| runs(other) && !(is_server && old.contains(other));
         let is_gone = !stays(&mount.container) && !has_new_container;
         match find(&has, &mount.path).filter(|_| !is_gone) {
             Some((other, folder)) if other.claim == mount.claim => {
@@ -97,7 +110,7 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
             Some((other, _)) => Some(other.claim.clone().map_or(Instead::OtherVolume, Instead::Claim)),
             None => match of_claim.find(|other| is_new(other)) {
                 Some(other) => Some(Instead::Folder(other.folder.clone())),
-                None if new.iter().any(|other| other.claim == mount.claim) => None,
+                None if new.iter().any(|other| other.claim == mount.claim && takes_over(other)) => None,
                 None => Some(if is_gone { Instead::NoContainer } else { Instead::NoVolume }),
             },
         }
@@ -146,6 +159,8 @@ mod tests {
             ("db:a:/data", "db:b:/data", Some(Instead::Claim("b".into()))),
             ("db:a:/data", "renamed:tmp:/data", Some(Instead::OtherVolume)),
             ("db:a:/data backup:a:/in", "db:tmp:/data backup:a:/in", Some(Instead::OtherVolume)),
+            ("db:a:/data", "db:a:/backup db:tmp:/data", Some(Instead::OtherVolume)),
+            ("db:a:/data metrics:a:/data", "db metrics:a:/data", Some(Instead::NoVolume)),
             ("db:a:/data", "db", Some(Instead::NoVolume)),
             ("db logs:a:/logs", "db", Some(Instead::NoContainer)),
         ] {

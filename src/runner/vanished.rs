@@ -82,17 +82,10 @@ impl Run {
         if !self.is_taken_over && present.iter().filter(is_old).count() == entry.count {
             return Ok(Default::default());
         }
-        let present: HashSet<_> = present.iter().map(ObjectId::of).collect();
-        let (mut gone, mut all) = (Vec::new(), 0);
-        for saved in self.backup.objects(entry)? {
-            let saved = saved?;
-            let id = ObjectId::of(&saved);
-            if saved.owners().is_empty() && !saved.is_terminating() && !own.contains(&id) {
-                all += 1;
-                gone.extend(Some(id).filter(|id| !present.contains(id)));
-            }
-        }
-        Ok((gone, all))
+        let found = self.backup.vanished_among(&self.view, entry, &present).await?;
+        let missing: HashSet<_> = found.gone.iter().map(|(target, _)| target.id()).chain(found.emptied).collect();
+        let all: Vec<_> = found.unowned.into_iter().filter(|id| !own.contains(id)).collect();
+        Ok((all.iter().filter(|id| missing.contains(id)).cloned().collect(), all.len()))
     }
 }
 

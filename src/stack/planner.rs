@@ -21,8 +21,15 @@ use crate::{Error, Result};
 
 const PREPARED_AT_ONCE: usize = 4;
 /// Blockers that no earlier step of a walk can clear.
-const LASTING: [Code; 5] =
-    [Code::RequirementUnmet, Code::ReleaseTooLarge, Code::RemovedApi, Code::DataDeleted, Code::ForeignOwner];
+const LASTING: [Code; 7] = [
+    Code::RequirementUnmet,
+    Code::ReleaseTooLarge,
+    Code::RemovedApi,
+    Code::DataDeleted,
+    Code::DataDetached,
+    Code::AddressLost,
+    Code::ForeignOwner,
+];
 
 /// What is asked for one release.
 #[derive(Clone)]

@@ -9,7 +9,7 @@ mod retention;
 mod run;
 mod verify;
 
-pub use backup::Backup;
+pub use backup::{Backup, Vanished};
 pub use capture::{Capture, YamlFile};
 pub use folder::Store;
 pub use index::{Entry, Index, Role};

@@ -44,7 +44,7 @@ fn assert_upgraded(site: &Site) {
     assert_eq!(others["containers"][0]["env"], json!([{"name": "A", "value": "2"}, {"name": "B", "value": "theirs"}]));
     assert_eq!(others["containers"][1]["name"], "proxy");
     assert_eq!(["others", "edited", "scaled", "nulled"].map(replicas), [2, 1, 2, 2]);
-    assert_eq!(["injected", "placeholder"].map(bundle), [json!(CERTIFICATE), Value::Null]);
+    assert_eq!(["injected", "placeholder"].map(bundle), [CERTIFICATE; 2]);
     assert_eq!(image(&site.get("Deployment/edited")), "example.invalid/app:1");
     assert_eq!(site.get("Widget/edited")["spec"], json!({"size": 1}));
     assert_eq!(site.get("ConfigMap/edited")["data"], json!({"stays": "a"}));

@@ -61,6 +61,7 @@ fn a_password_stays_wherever_it_went_and_however_it_was_made() {
     site.chartup("execute rel v1.1.0 --regenerate Secret/auth").exits(0);
     assert_ne!(text(&site, "auth", "password"), password);
     assert_eq!(site.get("Deployment/app")["metadata"]["generation"], 3);
+    site.chartup("rollback rel --dry-run").exits(0).says("earlier generated value");
 }
 
 #[test]
@@ -73,8 +74,15 @@ fn a_password_follows_its_secret_or_stops_the_run() {
     site.helm(Helm::V4, "install rel v1.0.0");
     site.chartup("plan rel v1.0.0 --exit-code").exits(0);
     let password = text(&site, "auth", "password");
-    assert!(finding(&site.json("execute rel v1.1.0", 3), "secret-regenerated").contains("--regenerate Secret/auth"));
+    assert!(
+        finding(&site.json("execute rel v1.1.0", 3), "secret-regenerated")
+            .contains("--allow secret-regenerated=Secret/auth")
+    );
     site.chartup("plan rel v1.1.0 --regenerate Secret/auth").exits(0);
+    for lines in ["", "password: postgres"] {
+        chart(&site, "1.1.0", ("auth", lines), "");
+        assert!(finding(&site.json("plan rel v1.1.0", 3), "secret-regenerated").contains("generated password"));
+    }
     for (version, name) in [("1.2.0", "auth"), ("1.3.0", "renamed")] {
         site.chartup(&format!("execute rel v{version}")).exits(0);
         assert_eq!(text(&site, name, "password"), password, "{version}");
@@ -104,6 +112,33 @@ fn a_certificate_stays_with_its_bundle_until_it_lacks_a_name() {
     assert!(finding(&site.json("execute rel v1.1.0", 0), "secret-regenerated").contains("Deployment"));
     assert!(data().iter().zip(&before).all(|(now, then)| now != then));
     site.chartup("plan rel v1.1.0 --exit-code").exits(0);
+}
+
+#[test]
+fn a_renamed_key_keeps_the_value_of_its_variable_and_a_jobs_name_is_new() {
+    let site = Site::new();
+    for (version, key) in [("1.0.0", "old"), ("1.1.0", "new")] {
+        let env = json!([{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "auth", "key": key}}}, {"name": "JOB", "value": "job-SUFFIX"}]);
+        let app = with(
+            deployment("1"),
+            json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "example.invalid/1", "env": env}]}}}}),
+        );
+        let objects =
+            yaml(&[app, with(job("1"), json!({"metadata": {"name": "job-SUFFIX"}}))]).replace("SUFFIX", "{{ $id }}");
+        let secret = format!(
+            "apiVersion: v1\nkind: Secret\nmetadata: {{name: auth}}\nstringData:\n  {key}: {{{{ randAlpha 16 }}}}\n"
+        );
+        site.chart(
+            version,
+            &[("templates/all.yaml", &format!("{{{{ $id := randAlpha 8 | lower }}}}\n{secret}{objects}"))],
+        );
+    }
+    site.helm(Helm::V4, "install rel v1.0.0");
+    let password = text(&site, "auth", "old");
+    site.chartup("execute rel v1.1.0").exits(0);
+    assert_eq!(text(&site, "auth", "new"), password);
+    let job = site.get("Deployment/app")["spec"]["template"]["spec"]["containers"][0]["env"][1]["value"].clone();
+    assert!(site.find(&format!("Job/{}", job.as_str().unwrap())).is_some());
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn a_claim_that_has_grown_or_names_its_volume_does_not_stop_the_way_back() {
     site.chart_of("1.1.0", &[sized("3Gi", volume.clone()), deployment("2")]);
     site.chartup("execute rel v1.1.0").exits(0);
     site.chartup("rollback rel").exits(0);
-    assert!(image(&site.get("Deployment/app")).ends_with(":1"));
+    assert!(image(&site.get("Deployment/app")).ends_with("/1"));
     assert_eq!(site.get("PersistentVolumeClaim/data")["spec"]["volumeName"], volume);
 }
 

@@ -84,7 +84,7 @@ fn custom_resources_that_go_during_a_hook_are_named() {
     let site = with_folder_crd();
     site.create(widget("gone", json!({"a": "data"})));
     site.create(widget("stays", json!({"a": "data"})));
-    site.disturbed(UPGRADE, "/jobs/", || remove(&site, "Widget/gone")).exits(0).says("1 custom resource went");
+    site.disturbed(UPGRADE, "/jobs/", || remove(&site, "Widget/gone")).exits(0).says("1 of 2 objects");
 }
 
 /// A release with a bound claim, whose next version has a hook at `event`.

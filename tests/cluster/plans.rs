@@ -89,7 +89,9 @@ fn a_saved_plan_is_applied_as_reviewed_and_only_once() {
     let site = Site::new();
     site.chart_of("1.0.0", &[config_map("a", json!({"generated": "{{ randAlphaNum 20 }}"}))]);
     site.helm(Helm::V4, "install rel v1.0.0");
-    let reviewed = site.json("plan rel v1.0.0 --out saved", 0)["changes"][0]["fields"][0]["after"].clone();
+    let reviewed =
+        site.json("plan rel v1.0.0 --regenerate ConfigMap/a --out saved", 0)["changes"][0]["fields"][0]["after"]
+            .clone();
     assert_eq!(site.dir.join("saved").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     std::fs::remove_dir_all(site.dir.join("v1.0.0")).unwrap();
     site.chartup("execute --plan saved").exits(0);

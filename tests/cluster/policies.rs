@@ -11,7 +11,7 @@ fn forbid_tag(site: &Site, tag: &str) {
     let (name, api) = (&site.namespace, "admissionregistration.k8s.io/v1");
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
     let validation = json!({
-        "expression": format!("!object.spec.template.spec.containers[0].image.endsWith(':{tag}')"),
+        "expression": format!("!object.spec.template.spec.containers[0].image.endsWith('/{tag}')"),
         "message": "field is immutable: use an immutable tag",
     });
     let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
@@ -108,8 +108,8 @@ fn a_saved_plan_refuses_the_flags_that_it_has_settled() {
 fn a_flag_wins_over_the_files_crd_policy_even_as_auto() {
     let site = Site::new();
     site.chart_with_crd("1.0.0", &crd(strings(&["a"])), &[deployment("1")]);
-    site.write("chartup.yaml", "releases: [{name: rel, chart: ./v1.0.0, install: true, crds: {policy: none}}]");
-    for (flag, policy) in [("", "none"), ("--crd-policy auto", "apply")] {
+    site.write("chartup.yaml", "releases: [{name: rel, chart: ./v1.0.0, install: true, crds: {policy: create}}]");
+    for (flag, policy) in [("", "create"), ("--crd-policy auto", "apply")] {
         assert_eq!(site.json(&format!("plan {flag}"), 0)["releases"][0]["steps"][0]["crd_policy"]["policy"], policy);
     }
 }

@@ -44,7 +44,7 @@ fn a_journal_that_lacks_its_tail_is_held_against_the_cluster() {
         let site = killed_upgrade(helm);
         keep_lines(&folder(&site).join("journal.jsonl"), lines);
         site.chartup("recover rel").exits(0).says("the journal lacks").says("Undone");
-        assert!(image(&site.get("Deployment/app")).ends_with(":1"));
+        assert!(image(&site.get("Deployment/app")).ends_with("/1"));
         assert!(site.find("ConfigMap/old").is_some() && site.find("ConfigMap/new").is_none());
         assert_eq!(site.statuses(), ["superseded", "failed", "deployed"]);
     }
@@ -56,13 +56,13 @@ fn an_early_copy_of_a_run_that_has_ended_changes_nothing() {
     site.chartup("recover rel").exits(0);
     keep_lines(&folder(&site).join("journal.jsonl"), 3);
     site.chartup("recover rel").exits(0).says("Undone").omits("is at revision 2");
-    assert!(image(&site.get("Deployment/app")).ends_with(":1"));
+    assert!(image(&site.get("Deployment/app")).ends_with("/1"));
 
     site.chart_of("1.2.0", &[deployment("2"), claim("1Gi")]);
     site.chartup("execute rel v1.2.0").exits(0);
     keep_lines(&folder(&site).join("journal.jsonl"), 1);
     site.chartup("recover rel").exits(0).says("All of its work was done");
-    assert!(image(&site.get("Deployment/app")).ends_with(":2"));
+    assert!(image(&site.get("Deployment/app")).ends_with("/2"));
 }
 
 #[test]

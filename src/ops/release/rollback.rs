@@ -50,7 +50,7 @@ pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Sto
         let backup = store.named(name)?;
         let names = backup.index.entries(Role::CustomResources).map(|entry| Target::crd(&entry.resource.qualified()));
         for live in view.get_many(&names.collect::<Vec<_>>()).await?.values() {
-            recall.vanished.extend(backup.vanished(view, Crd(live)).await?.0.iter().map(|(target, _)| target.id()));
+            recall.vanished.extend(backup.vanished(view, Crd(live)).await?.gone.iter().map(|(target, _)| target.id()));
         }
     }
     if !unrecalled.is_empty() {

@@ -13,7 +13,7 @@ use crate::object::{Fields, take};
 use crate::plan::{Code, Finding, RestoreStep};
 use crate::runner::Run;
 use crate::steps::{edit, owners, revert};
-use crate::store::{Backup, Role};
+use crate::store::{Backup, Role, Vanished};
 use crate::{Error, Result};
 
 pub async fn perform(run: &Run, step: &RestoreStep) -> Result<()> {
@@ -105,7 +105,13 @@ async fn vanished(run: &Run, backup: &Backup, crd: &crate::store::Entry) -> Resu
         Some(live) => live,
         None => revert::create(run, &target, &saved).await?.0,
     };
-    let (gone, doomed) = backup.vanished(&run.view, Crd(&live)).await?;
+    let Vanished { gone, doomed, emptied, .. } = backup.vanished(&run.view, Crd(&live)).await?;
+    if !emptied.is_empty() {
+        let message =
+            format!("deleted during the run, and recreated without some of their fields: {}", some_of(&emptied, 5));
+        let hint = format!("`chartup restore {} --overwrite` puts them back as they were", backup.index.id);
+        run.report(Finding::new(Code::NotRestored, message, hint).about(emptied));
+    }
     if !doomed.is_empty() {
         let message = format!("deleted during the run, and held only by finalizers: {}", some_of(&doomed, 5));
         let hint = format!("once they have gone, `chartup restore {}` brings them back", backup.index.id);

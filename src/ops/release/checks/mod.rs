@@ -7,7 +7,7 @@ mod dry_run;
 mod pods;
 mod post_renderer;
 mod release;
-mod restarts;
+mod secrets;
 mod services;
 mod sharing;
 #[cfg(test)]
@@ -35,7 +35,7 @@ pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
         volumes::check(facts).map(Ok).boxed(),
         services::check(facts).boxed(),
         pods::check(facts).boxed(),
-        ready(Ok(restarts::check(facts))).boxed(),
+        ready(Ok(secrets::check(facts))).boxed(),
         post_renderer::check(facts).map(Ok).boxed(),
         sharing::check(facts).map(Ok).boxed(),
         release::health(facts).map(Ok).boxed(),

@@ -14,7 +14,7 @@ use crate::object::{Fields, ObjectId};
 use crate::ops::release::hints::{Renamed, flag_that};
 use crate::ops::release::survey::Survey;
 use crate::ops::release::transition::Facts;
-use crate::plan::{Code, Finding, Severity};
+use crate::plan::{Apply, Code, Finding, Severity};
 
 pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let (before, after, mut findings) = (facts.survey.before(), facts.survey.after(), Vec::new());
@@ -89,7 +89,7 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     let is_retyped = |new: &Value| new["spec"]["type"] != old["spec"]["type"] && new["spec"]["type"] != "LoadBalancer";
     let heir = match item {
         Some(item) if item.apply.recreate && !is_retyped(&item.planned) => Some(&item.apply.object),
-        Some(item) if !is_retyped(&item.planned) => return None,
+        Some(item) if !is_retyped(&item.planned) => return readdressed(facts, old, &item.apply),
         None if !facts.survey.is_pruned(id) => return None,
         _ => successor(old, graphs),
     };
@@ -121,6 +121,36 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     Some(Finding::new(Code::AddressLost, message, hint).about([id]).or_waive("gives it up", facts.namespace()))
 }
 
+/// A Service that stays keeps a node port by the port's number or name, and its address unless it asks for another.
+fn readdressed(facts: Facts, old: &Value, apply: &Apply) -> Option<Finding> {
+    let (id, new) = (ObjectId::of(old), &apply.object);
+    let has_like = |service: &Value, port: &Value| {
+        service
+            .items("/spec/ports")
+            .iter()
+            .any(|it| it["port"] == port["port"] || it.text("/name") == port.text("/name"))
+    };
+    let dropped =
+        old.items("/spec/ports").iter().filter(|port| old["spec"]["type"] == "NodePort" && !has_like(new, port));
+    let was_pinned = |address: &String| apply.previous.iter().any(|manifest| pins(manifest, address));
+    let unpinned =
+        addresses(old).into_iter().filter(|address| old["spec"]["type"] == "LoadBalancer" && was_pinned(address));
+    let lost = dropped
+        .map(|port| format!("node port {}", port["nodePort"]))
+        .chain(unpinned)
+        .filter(|address| !pins(new, address));
+    let lost = Some(some_of(lost, 3)).filter(|lost| !lost.is_empty())?;
+    let gets_other = old["spec"]["type"] == "NodePort"
+        && new.items("/spec/ports").iter().any(|port| !has_like(old, port) && port["nodePort"].is_null());
+    let finding = Finding::new(
+        Code::AddressLost,
+        format!("{id} gives up {lost}"),
+        "to keep it, ask for it through the chart's values",
+    )
+    .about([id]);
+    Some(if gets_other { finding.or_waive("takes another", facts.namespace()) } else { finding.at(Severity::Warning) })
+}
+
 fn labels(workload: &Value) -> &Value {
     pod_template(workload).map_or(&Value::Null, |pod| &pod["metadata"]["labels"])
 }
@@ -146,7 +176,8 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
             Err(error) => denied = Err(error),
         }
     }
-    let staying: Graph = survey.items.iter().map(|item| &item.planned).chain(&survey.left).collect();
+    let staying: Graph =
+        survey.items.iter().map(|item| &item.planned).chain(&survey.left).filter(|it| it.kind() != "CronJob").collect();
     let mut findings = Vec::new();
     for (old, new) in services
         .iter()

@@ -90,6 +90,12 @@ fn is_mounted_in(graph: &Graph, claim: &ObjectId) -> bool {
     workloads.any(|(_, workload)| mounts(workload).iter().any(|mount| mount.claim.as_ref() == Some(&claim.name)))
 }
 
+/// Whether another workload that runs all the time has the claim afterwards.
+fn is_taken_up(old: &Value, claim: &ObjectId, after: &Graph) -> bool {
+    let others = after.workloads().filter(|(id, _)| id.kind != "CronJob" && **id != ObjectId::of(old));
+    is_mounted_in(&others.map(|(_, workload)| workload).collect(), claim)
+}
+
 /// Whether only revisions that failed have given the workload this mount.
 fn is_from_failed_revision(Facts { survey, state, .. }: Facts, mount: &Mount) -> bool {
     let has_it =
@@ -111,7 +117,8 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
     let (id, mut found) = (ObjectId::of(old), Vec::new());
     for Detached { mount, instead } in detached(old, new) {
         let claim = claim_id(old, mount.claim.as_deref()?);
-        let is_handed_on = matches!(instead, Instead::NoVolume | Instead::NoContainer) && is_mounted_in(after, &claim);
+        let is_handed_on =
+            matches!(instead, Instead::NoVolume | Instead::NoContainer) && is_taken_up(old, &claim, after);
         if is_handed_on || !has_data_to_keep(facts, old, &claim).await {
             continue;
         }
@@ -245,7 +252,7 @@ fn made_deletable(live: &Value, planned: &Value) -> Option<Finding> {
 fn stale_claims(live: &Value, planned: &Value, claims: &[Value]) -> Option<Finding> {
     let (old, new) = planned.items("/spec/volumeClaimTemplates").iter().find_map(|new| {
         let old = live.items("/spec/volumeClaimTemplates").iter().find(|old| old.name() == new.name())?;
-        let is_same = same_amount(old.at(SIZE), new.at(SIZE))
+        let is_same = (old.at(SIZE) == new.at(SIZE) || same_amount(old.at(SIZE), new.at(SIZE)))
             && ["storageClassName", "accessModes"].iter().all(|key| old["spec"][key] == new["spec"][key]);
         (!is_same).then_some((old, new))
     })?;

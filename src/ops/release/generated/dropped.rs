@@ -1,54 +1,52 @@
-//! Generated values that the new revision would no longer have anywhere. The old render's draws are not known, so a value counts
-//! as generated if it looks random and comes from neither the old values nor the old templates.
+//! Generated values that the new revision would no longer have anywhere.
 
-use base64::prelude::*;
 use serde_json::Value;
 
 use super::objects::{Objects, flag_name};
+use super::predecessors::{OldKey, changed_keys, generated_words};
 use super::{Field, text};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::graph::reads_key;
-use crate::helm::{Record, is_kept};
+use crate::helm::Record;
 use crate::object::leaves::{Path, Segment};
 use crate::object::{Fields, ObjectId};
-use crate::ops::release::ReleaseState;
 use crate::ops::release::render::Renderer;
-use crate::plan::{Code, Finding};
+use crate::ops::release::{ReleaseState, comparable};
+use crate::plan::{Code, Finding, Severity};
 
 #[derive(Default)]
 pub struct Dropped {
-    /// The fields that were put back.
+    /// The objects in which a value was put back.
     pub kept: Vec<(ObjectId, String)>,
     pub findings: Vec<Finding>,
 }
 
 pub fn may_be_any(state: &ReleaseState) -> bool {
-    state.base().is_some_and(|base| base.manifest().contains("kind: Secret") || base.manifest().contains("\"Secret\""))
+    state.base().is_some_and(|base| base.manifest().contains("Secret"))
 }
 
-/// The keys of an old Secret whose generated value is in none of the new objects.
-fn lost_keys<'a>(old: &'a Value, base: &Record, objects: &Objects) -> Vec<&'a String> {
-    let is_certificate =
-        |value: &Value| text::layers(value.text("")).iter().any(|it| it.contains("-----BEGIN CERTIFICATE"));
-    let has_certificate = old.entries("/data").any(|(_, value)| is_certificate(value));
-    let successor = objects.all.iter().find(|new| objects.previous(&ObjectId::of(new)) == Some(old));
-    let is_lost = |(key, value): &(&String, &Value)| {
-        let is_its_key = has_certificate && text::layers(value.text("")).iter().any(|it| it.contains("PRIVATE KEY"));
-        if is_its_key || successor.is_some_and(|new| new["data"][key] == **value) {
-            return false;
-        }
-        let templates = base.chart().items("/templates").iter().chain(base.chart().items("/files"));
-        let templates =
-            templates.filter_map(|it| String::from_utf8(BASE64_STANDARD.decode(it.text("/data")).ok()?).ok());
-        let given: Vec<_> =
-            templates.chain([&base.body["config"], &base.chart()["values"]].map(Value::to_string)).collect();
-        let mut words = text::random_words(value.text(""));
-        words.retain(|word| !text::holds(&given, word) && !given.iter().any(|it| it.contains(value.text(""))));
-        words.iter().any(|word| !objects.texts().any(|(_, new)| text::holds(&text::layers(new), word)))
-    };
-    old.entries("/data").filter(is_lost).map(|(key, _)| key).collect()
+/// Whether a value has a generated word that is in none of the new objects.
+fn is_lost(value: &str, template: Option<&str>, base: &Record, objects: &Objects) -> bool {
+    let is_there = |word: &String| objects.texts().any(|(_, new)| text::holds(&text::layers(new), word));
+    !generated_words(value, template, base).iter().all(is_there)
+}
+
+/// A certificate can be replaced, and so can the key that belongs to it.
+fn is_of_certificate(old: &OldKey) -> bool {
+    text::is_certificate(old.value()).is_some()
+        && old.secret.entries("/data").any(|(_, value)| text::is_certificate(value.text("")) == Some(true))
+}
+
+fn blocker(id: &ObjectId, message: String, state: &ReleaseState) -> Finding {
+    let hint = format!(
+        "give the old value in the chart's values, or copy it to its new place in the cluster first; --regenerate {} draws all of its values anew",
+        flag_name(id, state)
+    );
+    Finding::new(Code::SecretRegenerated, message, hint)
+        .about([id])
+        .or_waive("gives up only this", &state.release().namespace)
 }
 
 /// `fresh` are the fields that get a generated value for which no live one was found.
@@ -60,70 +58,73 @@ pub async fn judge(
     (fresh, renewed): (&[Field], &[usize]),
 ) -> Result<Dropped> {
     let (Some(base), mut dropped) = (state.base(), Dropped::default()) else { return Ok(Dropped::default()) };
-    let secrets: Vec<_> = (0..objects.all.len())
-        .filter(|at| ObjectId::of(&objects.all[*at]).is("", "Secret") && !renewed.contains(at))
-        .collect();
-    for at in secrets {
-        let id = ObjectId::of(&objects.all[at]);
-        let new_keys: Vec<_> = fresh.iter().filter(|field| field.0 == at).map(|(_, path)| path.to_string()).collect();
-        let leaving = objects
-            .leaving_secrets()
-            .map(|(old, _)| old)
-            .filter(|old| !new_keys.is_empty() && !is_kept(old) && had_same_reader(old, &id, objects));
-        let lost = objects.previous(&id).into_iter().chain(leaving);
-        let lost: Vec<_> = lost
-            .flat_map(|old| lost_keys(old, base, objects).into_iter().map(|key| (ObjectId::of(old), key.clone())))
-            .collect();
-        let blocker = |message: String, remedy: &str| {
-            let hint = format!("{remedy}; --regenerate {} gives it up", flag_name(&id, state));
-            Finding::new(Code::SecretRegenerated, message, hint).about([&id])
-        };
-        if !new_keys.is_empty() && !lost.is_empty() {
-            let old = some_of(
-                lost.iter().map(|(holder, key)| if *holder == id { key.clone() } else { format!("{key} of {holder}") }),
-                3,
+    let mut lost = changed_keys(objects);
+    lost.retain(|old| !is_of_certificate(old) && is_lost(old.value(), old.template, base, objects));
+    let mut unreplaced = Vec::new();
+    for (at, new) in objects.all.iter().enumerate().filter(|(at, _)| !renewed.contains(at)) {
+        let (id, fields) = (ObjectId::of(new), Vec::from_iter(fresh.iter().filter(|field| field.0 == at)));
+        let is_own = |old: &&OldKey| objects.previous(&id) == Some(old.secret);
+        if fields.is_empty() {
+            let own = lost.iter().filter(|_| id.is("", "Secret")).filter(is_own);
+            unreplaced.extend(
+                own.map(|old| (at, old.key.to_owned(), old.template.is_some_and(|path| path.contains("/charts/")))),
             );
-            let message =
-                format!("{id} would get a newly generated {}, while the generated {old} is lost", some_of(new_keys, 3));
-            dropped.findings.push(blocker(
-                message,
-                "give the old value in the chart's values, or copy it to its new place in the cluster first",
-            ));
             continue;
         }
-        // Any other value that takes its place is one that the user has given.
-        for (_, key) in
-            lost.into_iter().filter(|(_, key)| objects.all[at]["data"][key].text("").is_empty()).collect::<Vec<_>>()
-        {
-            let field = (at, Path(vec![Segment::Key("data".into()), Segment::Key(key.clone())]));
-            let readers: Vec<_> =
-                objects.all.iter().filter_map(|it| Some((ObjectId::of(it), reads_key(it, &id, &key)?))).collect();
-            objects.read_sources(view, state, std::iter::once(at)).await?;
-            let Some(live) = objects.live_text(&field).map(Value::from) else { continue };
-            if readers.iter().any(|(_, by_name)| *by_name) || is_made_at_install(renderer, state, &id, &key).await {
-                objects.put(&field, live);
-                dropped.kept.push(objects.name(&field));
-            } else if !readers.is_empty() {
-                let message = format!(
-                    "{id} would lose the generated {key}, which {} reads",
-                    some_of(readers.iter().map(|(id, _)| id), 3)
-                );
-                dropped.findings.push(blocker(message, "give the old value in the chart's values"));
-            }
+        let replaced =
+            lost.iter().filter(|old| is_own(old) || (old.leaves(objects) && old.has_same_reader_as(&id, objects)));
+        let mut names: Vec<_> = replaced.map(|old| format!("{} of {}", old.key, ObjectId::of(old.secret))).collect();
+        let loses_own = |field: &&&Field| {
+            !id.is("", "Secret") && objects.live_text(field).is_some_and(|live| is_lost(live, None, base, objects))
+        };
+        names.extend(fields.iter().find(loses_own).map(|_| "value that it has there".into()));
+        if !names.is_empty() {
+            let paths = some_of(fields.iter().map(|(_, path)| path), 3);
+            dropped.findings.push(blocker(
+                &id,
+                format!("{id} would get a newly generated {paths} in place of the generated {}", some_of(names, 3)),
+                state,
+            ));
         }
     }
+    objects.read_sources(view, state, unreplaced.iter().map(|(at, ..)| *at)).await?;
+    for (at, key, is_guess) in unreplaced {
+        let (id, field) =
+            (ObjectId::of(&objects.all[at]), (at, Path(vec![Segment::Key("data".into()), Segment::Key(key.clone())])));
+        let readers: Vec<_> =
+            objects.all.iter().filter_map(|it| Some((ObjectId::of(it), reads_key(it, &id, &key)?))).collect();
+        let new = objects.text(&field).unwrap_or_default();
+        let Some(live) = objects.live_text(&field).filter(|live| *live != new).map(Value::from) else { continue };
+        let is_credential =
+            ["pass", "key", "secret", "token", "cookie", "salt"].iter().any(|word| key.to_lowercase().contains(word));
+        let fate = match new.is_empty() {
+            true if readers.iter().any(|(_, by_name)| *by_name)
+                || is_made_at_install(renderer, state, &id, &key).await =>
+            {
+                objects.put(&field, live);
+                dropped.kept.push(objects.name(&field));
+                continue;
+            }
+            true => "lose",
+            // With other values, the new one is taken for the user's choice.
+            false if is_credential && comparable(base.config()) == comparable(renderer.config.clone()) => {
+                "have a fixed value in place of"
+            }
+            false => continue,
+        };
+        let finding = blocker(
+            &id,
+            format!(
+                "{id} would {fate} the generated {key}, which {} reads",
+                some_of(readers.iter().map(|(id, _)| id), 3)
+            ),
+            state,
+        );
+        // The record has no subchart's templates, so their fixed values cannot be told from generated ones.
+        let finding = if is_guess && !is_credential { finding.at(Severity::Warning).with_hint("") } else { finding };
+        dropped.findings.extend((!readers.is_empty()).then_some(finding));
+    }
     Ok(dropped)
-}
-
-/// Whether a workload that read the old Secret, under whatever name it has now, may be one that reads the new.
-fn had_same_reader(old: &Value, new: &ObjectId, objects: &Objects) -> bool {
-    let reads = |workload: &Value, secret: &ObjectId| crate::graph::pod_references(workload).contains(secret);
-    let (before, after): (crate::graph::Graph, crate::graph::Graph) =
-        (objects.old.iter().map(|(it, _)| it).collect(), objects.all.iter().collect());
-    let readers = before.workloads().filter(|(_, workload)| reads(workload, &ObjectId::of(old)));
-    readers
-        .filter_map(|(id, workload)| after.get(id).or_else(|| before.successor(workload, &after)))
-        .any(|now| reads(now, new))
 }
 
 /// Some charts render a password only under `.Release.IsInstall`, and count on it to stay.

@@ -6,6 +6,7 @@
 
 mod dropped;
 mod objects;
+mod predecessors;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use helmchart::render::{Draw, DrawKind, Rendered};
 use objects::{Objects, is_pod_metadata};
+pub(super) use predecessors::generated_words;
 use serde_json::Value;
 
 use super::ReleaseState;
@@ -41,14 +43,15 @@ type Field = (usize, Path);
 struct Trail {
     /// Each with the part of the draw that is there.
     fields: Vec<(Field, usize)>,
-    /// It is in a pod template's annotations or labels.
+    /// It is in a pod template's annotations or labels, or in a Job's name.
     restarts: bool,
 }
 
 pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rendering) -> Result<Kept> {
     let draws = rendering.rendered.draws.clone();
-    let is_random = draws.iter().any(|draw| draw.kind != DrawKind::Now);
-    if !is_random && rendering.renderer.request.options.regenerate.is_empty() && !dropped::may_be_any(state) {
+    let is_random = draws.iter().any(|draw| draw.kind != DrawKind::Now)
+        || !rendering.renderer.request.options.regenerate.is_empty();
+    if !is_random && !dropped::may_be_any(state) {
         return Ok(Kept::default());
     }
     let mut first = Objects::new(&rendering.rendered, state, !is_random)?;
@@ -90,8 +93,7 @@ pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rend
         false => objects.differences(&Objects::new(&redraw(&rendering.renderer, &loose).await?, state, false)?),
     };
     objects.read_sources(view, state, loose.iter().map(|((at, _), _)| *at)).await?;
-    let (annotations, own): (Vec<_>, Vec<_>) =
-        loose.drain(..).partition(|((at, path), _)| is_pod_metadata(&objects.all[*at], path));
+    let (annotations, own): (Vec<_>, Vec<_>) = loose.drain(..).partition(|((_, path), _)| is_pod_metadata(path));
     let (own, meant): (Vec<_>, Vec<_>) = own.into_iter().partition(|((at, _), _)| !renewed.contains(at));
     let (mended, unknown) = put_back(&mut objects, &own, &mut rendering.rendered.notes);
     fresh.extend(unknown.iter().chain(meant.iter().map(|(field, _)| field)).map(|field| objects.name(field)));
@@ -119,12 +121,20 @@ fn trails(objects: &Objects, draws: &[Draw]) -> Vec<Trail> {
         let layers = text::layers(text);
         for (draw, trail) in draws.iter().zip(&mut trails).filter(|(draw, _)| draw.kind != DrawKind::Now) {
             for part in (0..draw.parts.len()).filter(|part| text::holds(&layers, &draw.parts[*part])) {
-                match is_pod_metadata(&objects.all[at], &path) {
+                match is_pod_metadata(&path) {
                     true => trail.restarts = true,
                     false => trail.fields.push(((at, path.clone()), part)),
                 }
             }
         }
+    }
+    // A Job with a random name is meant to run again, and whatever names it must follow.
+    let names: Vec<_> =
+        objects.all.iter().filter(|it| ObjectId::of(it).runs_once()).map(|it| it.name().to_owned()).collect();
+    for (_, trail) in
+        draws.iter().zip(&mut trails).filter(|(draw, _)| draw.parts.iter().any(|part| text::holds(&names, part)))
+    {
+        *trail = Trail { fields: Vec::new(), restarts: true };
     }
     // A Secret's word counts for more than that of a copy.
     trails.iter_mut().for_each(|trail| trail.fields.sort_by_key(|((at, _), _)| objects.all[*at].kind() != "Secret"));
@@ -216,13 +226,19 @@ async fn redraw(renderer: &Renderer, loose: &[&Draw]) -> Result<Rendered> {
 /// was done, and those for which nothing was found.
 fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String) -> (Vec<Field>, Vec<Field>) {
     let mut known = BTreeMap::new();
+    // An object with a random name is a new one, and what refers to it must follow.
+    let names: Vec<_> = objects.all.iter().map(|object| object.name().to_owned()).collect();
     let mut by_worth: Vec<_> = loose.iter().collect();
     by_worth.sort_by_key(|((at, _), _)| objects.all[*at].kind() != "Secret");
     let mut own = Vec::new();
     for (field, other) in by_worth {
         let found =
             objects.text(field).zip(objects.live_text(field)).map(|(new, live)| text::counterparts(new, other, live));
-        let found = found.unwrap_or_default();
+        let mut found = found.unwrap_or_default();
+        found
+            .iter_mut()
+            .filter(|(fresh, _)| text::holds(&names, fresh))
+            .for_each(|(fresh, live)| live.clone_from(fresh));
         found.iter().for_each(|(fresh, live)| _ = known.entry(fresh.clone()).or_insert(live.clone()));
         own.push((field, other, found));
     }
@@ -230,10 +246,15 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
     for (field, other, found) in own {
         let Some(new) = objects.text(field) else { continue };
         let (text, is_whole) = text::mended(new, other, |fresh| found.get(fresh).or(known.get(fresh)));
-        if text != new {
+        let is_changed = text != new;
+        if is_changed {
             objects.put(field, text.into());
         }
-        if is_whole { mended.push(field.clone()) } else { unknown.push(field.clone()) }
+        if !is_whole {
+            unknown.push(field.clone())
+        } else if is_changed {
+            mended.push(field.clone())
+        }
     }
     known.iter().for_each(|(fresh, live)| *notes = notes.replace(fresh, live));
     (mended, unknown)
@@ -249,8 +270,7 @@ async fn keep_checksums(
     kept: &[(ObjectId, String)],
 ) -> Result<()> {
     let is_digest = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    fields
-        .retain(|field| is_pod_metadata(&objects.all[field.0], &field.1) && objects.text(field).is_some_and(is_digest));
+    fields.retain(|field| is_pod_metadata(&field.1) && objects.text(field).is_some_and(is_digest));
     objects.read_sources(view, state, fields.iter().map(|(at, _)| *at)).await?;
     for field in fields {
         let workload = &objects.all[field.0];

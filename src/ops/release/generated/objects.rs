@@ -6,13 +6,13 @@ use helmchart::manifest::{Document, objects};
 use helmchart::render::Rendered;
 use serde_json::{Value, json};
 
-use super::Field;
+use super::{Field, predecessors};
 use crate::cluster::{Target, View};
 use crate::helm::{self, Release, manifest};
-use crate::object::leaves::{Path, leaves_where};
+use crate::object::leaves::{Path, Segment, leaves_where};
 use crate::object::normalise::normalise;
-use crate::object::workload::pod_template_path;
-use crate::object::{Fields, ObjectId, ObjectRef};
+
+use crate::object::{Fields, ObjectId, ObjectRef, set};
 use crate::ops::release::ReleaseState;
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 pub struct Objects {
     /// Those of the hooks and of the manifest, as they would be sent.
     pub all: Vec<Value>,
-    templates: Vec<Option<String>>,
+    pub templates: Vec<Option<String>>,
     /// Those of the installed revision, each with its template.
     pub old: Vec<(Value, Option<String>)>,
     /// For a release that moves, what each object was called.
@@ -30,8 +30,13 @@ pub struct Objects {
 }
 
 /// There a random value is the chart's way to ask for a restart.
-pub fn is_pod_metadata(object: &Value, path: &Path) -> bool {
-    pod_template_path(object).is_some_and(|template| path.is_under(&format!("{template}/metadata")))
+pub fn is_pod_metadata(path: &Path) -> bool {
+    let is = |segment: &Segment, names: &[&str]| matches!(segment, Segment::Key(key) if names.contains(&key.as_str()));
+    // Custom resources have pod templates too.
+    path.0.windows(2).any(|pair| {
+        (is(&pair[0], &["template", "podTemplate"]) && is(&pair[1], &["metadata"]))
+            || is(&pair[0], &["podMetadata", "podAnnotations"])
+    })
 }
 
 pub fn flag_name(id: &ObjectId, state: &ReleaseState) -> String {
@@ -43,9 +48,10 @@ fn placed(mut object: Value, release: &Release, state: &ReleaseState) -> Value {
     manifest::place(object, &release.namespace, &state.discovery).map_or_else(|object| object, |placed| placed.object)
 }
 
-/// Parsing is the slow part, so where only Secrets matter the other documents are passed over.
+/// Parsing is the slow part, so where only Secrets and their readers matter, the other documents are passed over.
 fn parse(text: &str, only_secrets: bool) -> Result<Vec<Document>> {
-    let parts = text.split("\n---").filter(|part| part.contains("Secret"));
+    let parts =
+        text.split("\n---").filter(|part| part.contains("ecret") && !part.contains("\nkind: CustomResourceDefinition"));
     Ok(if only_secrets { objects(&parts.collect::<Vec<_>>().join("\n---"))? } else { objects(text)? })
 }
 
@@ -118,12 +124,11 @@ impl Objects {
         self.old.iter().map(|(old, _)| old).find(|old| old.name() == id.name && ObjectId::of(old) == *id)
     }
 
-    /// The installed revision's Secrets that this render lacks, each with its template.
-    pub fn leaving_secrets(&self) -> impl Iterator<Item = &(Value, Option<String>)> {
-        let stays = |id: ObjectId| {
-            self.origins.values().any(|origin| *origin == id) || self.all.iter().any(|new| ObjectId::of(new) == id)
-        };
-        self.old.iter().filter(move |(old, _)| ObjectId::of(old).is("", "Secret") && !stays(ObjectId::of(old)))
+    /// What this render has in place of an object of the installed revision.
+    pub fn counterpart(&self, old: &Value) -> Option<&Value> {
+        let id = ObjectId::of(old);
+        let id = self.origins.iter().find(|(_, origin)| **origin == id).map_or(&id, |(new, _)| new);
+        self.all.iter().find(|new| new.name() == id.name && ObjectId::of(new) == *id)
     }
 
     /// Each text with what the other render has in its place, where they differ.
@@ -138,7 +143,7 @@ impl Objects {
         if twins.iter().all(Option::is_none) { Vec::new() } else { self.texts().filter_map(differing).collect() }
     }
 
-    /// An object's source is its live self, or else its last manifest, or else the Secrets that it takes the place of.
+    /// An object's source is its live self, or else its last manifest, or else what it takes the place of.
     pub async fn read_sources(
         &mut self,
         view: &View,
@@ -156,23 +161,22 @@ impl Objects {
     async fn find_source(&self, view: &View, state: &ReleaseState, at: usize) -> Result<Option<Value>> {
         let (object, id) = (&self.all[at], ObjectId::of(&self.all[at]));
         let live = read(view, target(object, self.origins.get(&id).unwrap_or(&id), state)).await?;
-        if let Some(own) = live.or_else(|| self.previous(&id).cloned()) {
-            return Ok(Some(own));
-        }
-        let mut leaving = Vec::new();
-        for (old, template) in self.leaving_secrets().filter(|_| id.is("", "Secret")) {
-            let live = read(view, target(old, &ObjectId::of(old), state)).await?;
-            leaving.push((live.unwrap_or_else(|| old.clone()), *template == self.templates[at]));
-        }
-        let value = |(key, _): (&String, _)| {
-            let mut holders: Vec<_> = leaving.iter().filter(|(old, _)| old["data"].get(key).is_some()).collect();
-            if holders.len() > 1 {
-                holders.retain(|(_, is_of_same_template)| *is_of_same_template);
-            }
-            if let [(only, _)] = holders[..] { Some((key.clone(), only["data"][key].clone())) } else { None }
+        let as_it_is = async |old: &Value| {
+            Result::<_>::Ok(read(view, target(old, &ObjectId::of(old), state)).await?.unwrap_or_else(|| old.clone()))
         };
-        let data = serde_json::Map::from_iter(object.entries("/data").filter_map(value));
-        Ok((!data.is_empty()).then(|| json!({"data": data})))
+        let mut source = live.or_else(|| self.previous(&id).cloned());
+        if let Some(old) = source.is_none().then(|| predecessors::of_workload(self, object)).flatten() {
+            return as_it_is(old).await.map(Some);
+        }
+        for (key, _) in object.entries("/data").filter(|_| id.is("", "Secret")) {
+            let is_new = source.as_ref().is_none_or(|own| own["data"][key].is_null());
+            if let Some((old, old_key)) =
+                state.base().filter(|_| is_new).and_then(|base| predecessors::of_key(self, at, key, base))
+            {
+                set(source.get_or_insert_default(), &["data", key], as_it_is(old).await?["data"][old_key].take());
+            }
+        }
+        Ok(source)
     }
 
     pub fn put(&mut self, (at, path): &Field, value: Value) {

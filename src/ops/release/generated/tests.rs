@@ -1,6 +1,6 @@
 use base64::prelude::*;
 
-use super::text::{counterpart, counterparts, mended, random_words};
+use super::text::{counterpart, counterparts, looks_random, mended, words};
 
 fn encoded(text: &str) -> String {
     BASE64_STANDARD.encode(text)
@@ -20,6 +20,9 @@ fn a_value_is_found_at_its_place_whatever_changes_around_it() {
         ("OTHER!:FRESH!".into(), "me:old".into(), Some("old")),
         ("key: FRESH!\n".into(), "key: first\nkey: second\n".into(), None),
         ("token: FRESH!".into(), "key: old".into(), None),
+        ("b:\n  key: OTHER!\na:\n  key: FRESH!".into(), "a:\n  key: first\nb:\n  key: second".into(), Some("first")),
+        ("[a]\nkey=FRESH!\n[new]\nkey=none".into(), "[a]\nkey=old".into(), Some("old")),
+        ("b:\n  key: OTHER!\nc:\n  key: FRESH!".into(), "a:\n  key: first\nb:\n  key: second".into(), None),
     ] {
         assert_eq!(counterpart(&new, "FRESH!", &["FRESH!", "OTHER!"], &live).as_deref(), expected, "{new} over {live}");
     }
@@ -33,6 +36,15 @@ fn a_value_is_found_at_its_place_whatever_changes_around_it() {
 fn what_two_renders_differ_in_is_taken_from_the_live_text() {
     for (new, other, live, expected, is_whole) in [
         ("ab12", "ac32", "old", "old", true),
+        (
+            r#"{"a":"x1","host":"new","z":"y1"}"#,
+            r#"{"a":"x2","host":"new","z":"y2"}"#,
+            r#"{"a":"p","host":"old","z":"q"}"#,
+            r#"{"a":"p","host":"new","z":"q"}"#,
+            true,
+        ),
+        ("https://new/hook/x1", "https://new/hook/x2", "https://old/hook/p", "https://new/hook/p", true),
+        ("https://new/hook/a/b=", "https://new/hook/c+d=", "https://old/hook/p/q=", "https://new/hook/p/q=", true),
         ("level=2\nid=a-1\n", "level=2\nid=a-2\n", "id=z-9\nlevel=1\n", "level=2\nid=z-9\n", true),
         ("a: x1\nb: y1", "a: x2\nb: y2", "a: old", "a: old\nb: y1", false),
     ] {
@@ -49,8 +61,9 @@ fn names_and_plain_words_are_not_taken_for_generated() {
         ("x7Kq9mZp2L", &["x7Kq9mZp2L"][..]),
         ("postgres://app:HwTzqLmnAb@rel-postgresql-0.shop.svc:5432/app", &["HwTzqLmnAb"]),
         ("3f1c2a9e-7b44-4c1d-9a55-0e2d6f8b1c33", &["3f1c2a9e-7b44-4c1d-9a55-0e2d6f8b1c33"]),
-        ("administrator", &[]),
+        ("administrator ReadWriteOnce -Xmx512m postgres://db:5432/app", &[]),
+        ("qhzkvtmwuxplrdbnaykc", &["qhzkvtmwuxplrdbnaykc"]),
     ] {
-        assert_eq!(random_words(&encoded(text)), expected);
+        assert_eq!(Vec::from_iter(words(text).filter(|word| looks_random(word))), expected);
     }
 }

@@ -1,0 +1,58 @@
+//! Generated values that are meant to change: who does not get them, and which go back to older ones.
+
+use crate::base::text::some_of;
+use crate::graph::Graph;
+use crate::object::Fields;
+use crate::object::workload::{keeps_old_pods, pod_template};
+use crate::ops::release::generated::generated_words;
+use crate::ops::release::survey::Item;
+use crate::ops::release::transition::Facts;
+use crate::plan::{Code, Finding, Operation, Severity};
+use serde_json::Value;
+
+pub fn check(facts: Facts) -> Vec<Finding> {
+    [not_restarted(facts), rolled_back(facts)].concat()
+}
+
+/// Only the user knows which of the two the data goes by: Helm may have replaced the password by mistake.
+fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
+    let Some(base) = state.base().filter(|_| goal.operation == Operation::Rollback) else { return Vec::new() };
+    let finding = |item: &Item| {
+        let (id, live) = (item.id(), item.live.as_ref()?);
+        let is_replaced = |(key, value): &(&String, &Value)| {
+            let old = &item.planned["data"][key];
+            old.is_string() && old != *value && !generated_words(value.text(""), None, base).is_empty()
+        };
+        let keys =
+            some_of(live.entries("/data").filter(|_| id.is("", "Secret")).filter(is_replaced).map(|(key, _)| key), 3);
+        let message = format!("{id} goes back to an earlier generated value of {keys}");
+        let hint = "if the data goes by the present one, copy that back from this run's backup afterwards";
+        (!keys.is_empty())
+            .then(|| Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([id]))
+    };
+    survey.items.iter().filter_map(finding).collect()
+}
+
+fn not_restarted(Facts { goal, survey, .. }: Facts) -> Vec<Finding> {
+    let is_changed = |id: &_| {
+        survey.live.contains_key(id) && survey.items.iter().all(|item| item.id() != *id || item.changes_live())
+    };
+    let staying = survey.items.iter().filter(|item| {
+        let is_same = |live| {
+            pod_template(live).is_some()
+                && (pod_template(live) == pod_template(&item.planned) || keeps_old_pods(&item.planned))
+        };
+        !goal.redrawn.is_empty()
+            && item.apply.target.resource.group != "batch"
+            && item.live.as_ref().is_some_and(is_same)
+    });
+    let readers =
+        Graph::from_iter(staying.map(|item| &item.planned)).users_of(|id| goal.redrawn.contains(id) && is_changed(id));
+    let finding = |(secret, readers): (_, std::collections::BTreeSet<_>)| {
+        let message =
+            format!("{secret} gets newly generated values, and {} is not restarted to read them", some_of(&readers, 3));
+        let hint = "unless it reloads them, run `kubectl rollout restart` on it afterwards";
+        Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([secret])
+    };
+    readers.into_iter().map(finding).collect()
+}
