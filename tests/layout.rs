@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -17,12 +18,13 @@ fn sources(path: &Path) -> Vec<PathBuf> {
 fn imports(file: &Path, src: &Path) -> BTreeSet<String> {
     let module = file.strip_prefix(src).unwrap().with_extension("");
     let module: Vec<_> = module.iter().map(|it| it.to_str().unwrap()).filter(|it| *it != "mod").collect();
-    let paths = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\{[^}]*\}|\w+)").unwrap();
+    static PATHS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\{[^}]*\}|\w+)").unwrap());
     let (text, mut found) = (fs::read_to_string(file).unwrap(), BTreeSet::new());
     let text: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect();
     let (code, tests) = text.split_once("\nmod tests {").unwrap_or((&text, ""));
     for (depth, text) in [(module.len(), code), (module.len() + 1, tests)] {
-        for path in paths.captures_iter(text) {
+        for path in PATHS.captures_iter(text) {
             let kept = if &path[1] == "crate::" { 0 } else { depth - path[1].matches("::").count() };
             for last in path[3].trim_matches(['{', '}']).split(',').map(str::trim).filter(|it| !it.is_empty()) {
                 let rest = path[2].split("::").chain(last.split("::")).filter(|it| !it.is_empty());

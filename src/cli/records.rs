@@ -1,5 +1,6 @@
 //! `chartup list`, `chartup history` and `chartup values`
 
+use crate::runner::Event;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -128,7 +129,7 @@ pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
         }
         secrets.hide_values(&mut values);
         if values != whole {
-            session.progress.show(crate::Event::Warning("secret values are hidden; --show-secrets shows them".into()));
+            session.progress.show(Event::Warning("secret values are hidden; --show-secrets shows them".into()));
         }
     }
     let mut report = Report::verbatim("yaml", helmchart::yaml::to_string(&values));

@@ -99,7 +99,7 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
         }
         let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
         // The first container is the server. Another one may well do without, as long as some running container has the claim.
-        let is_server = before_pod.text("/spec/containers/0/name") == mount.container;
+        let is_server = before_pod.text("/spec/containers/0/name") == mount.container && stays(&mount.container);
         let runs = |other: &Mount| after_pod.items("/spec/containers").iter().any(|it| it["name"] == *other.container);
         let takes_over = |other: &Mount| runs(other) && !(is_server && old.contains(other));
         let is_gone = !stays(&mount.container) && !has_new_container;

@@ -45,7 +45,7 @@ fn what_two_renders_differ_in_is_taken_from_the_live_text() {
         ),
         ("https://new/hook/x1", "https://new/hook/x2", "https://old/hook/p", "https://new/hook/p", true),
         ("https://new/hook/a/b=", "https://new/hook/c+d=", "https://old/hook/p/q=", "https://new/hook/p/q=", true),
-        ("level=2\nid=a-1\n", "level=2\nid=a-2\n", "id=z-9\nlevel=1\n", "level=2\nid=z-9\n", true),
+        ("level=2\nid=a-1\n", "level=2\nid=b-2\n", "id=z-9\nlevel=1\n", "level=2\nid=z-9\n", true),
         ("a: x1\nb: y1", "a: x2\nb: y2", "a: old", "a: old\nb: y1", false),
     ] {
         for wrap in [str::to_owned, encoded] {
