@@ -78,6 +78,11 @@ impl<'a> Graph<'a> {
         let paths = |workload| -> BTreeSet<_> {
             mounts(workload).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()
         };
+        let image =
+            |workload| pod_template(workload).map(|pod| split_image(pod.text("/spec/containers/0/image")).0.to_owned());
+        let is_image_shared = self
+            .workloads()
+            .any(|(id, other)| id.kind != "CronJob" && after.get(id).is_some() && image(other) == image(gone));
         let likeness = |new: &Value| {
             let [old_pod, new_pod] = [gone, new].map(|workload| pod_template(workload).unwrap_or(workload));
             let [old_image, new_image] =
@@ -88,10 +93,7 @@ impl<'a> Graph<'a> {
             let signs = [
                 gone.name() == new.name(),
                 // The parts of one product often share an image.
-                old_image == new_image
-                    && (old_role == new_role
-                        || old_role.concat().is_empty()
-                        || mounts(new).iter().any(|it| it.claim.is_some())),
+                old_image == new_image && old_role[2] == new_role[2] && !is_image_shared,
                 old_role == new_role && !old_role.concat().is_empty(),
                 !paths(gone)
                     .is_disjoint(&mounts(new).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()),
