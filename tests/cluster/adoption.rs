@@ -318,7 +318,7 @@ fn a_rename_keeps_the_objects_whose_names_and_selectors_allow() {
 
 #[test]
 fn faults_in_a_handover() {
-    sweep::<Handover>(Part::Run, 4);
+    sweep::<Handover>(Part::Run, 2);
 }
 
 #[test]
@@ -333,7 +333,7 @@ fn faults_in_the_undo_of_a_handover() {
 
 #[test]
 fn faults_in_a_move() {
-    sweep::<Move>(Part::Run, 4);
+    sweep::<Move>(Part::Run, 2);
 }
 
 #[test]

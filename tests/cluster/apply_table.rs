@@ -82,6 +82,8 @@ fn every_row_holds(helm: Helm) {
         site.chartup("rollback rel --no-wait").exits(0);
         site.patch("Deployment/others", json!([{"op": "remove", "path": "/spec/template/spec/containers/1"}, {"op": "remove", "path": "/spec/template/spec/containers/0/env/1"}]));
     }
+    // Helm 4 conflicts with whoever has filled its placeholder in.
+    site.patch(&webhook(&site, "placeholder"), json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]));
     site.helm(helm, "upgrade rel apply-table/old");
     site.helm(helm, "rollback rel 1");
     site.helm(helm, "uninstall rel");

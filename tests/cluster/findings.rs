@@ -187,7 +187,7 @@ fn data_deleted_by_scaling_down() {
     assert_eq!(codes(&plan(&site, &[set(1, "Retain")], 0)), NONE);
     assert_eq!(
         codes(&plan(&site, &[with(set(2, "Delete"), json!({"spec": {"ordinals": {"start": 1}}}))], 3)),
-        ["data-deleted"]
+        ["data-deleted", "data-detached"]
     );
 }
 

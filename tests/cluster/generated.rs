@@ -142,6 +142,20 @@ fn a_renamed_key_keeps_the_value_of_its_variable_and_a_jobs_name_is_new() {
 }
 
 #[test]
+fn a_helper_that_draws_twice_keeps_both_values() {
+    let site = Site::new();
+    let helper = r#"{{ define "draw" }}{{ randAlphaNum 16 }}{{ end }}"#;
+    chart(
+        &site,
+        "1.0.0",
+        ("auth", "password: {{ include \"draw\" . }}\nsalt: {{ include \"draw\" . | sha256sum | quote }}"),
+        helper,
+    );
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.chartup("plan rel v1.0.0 --exit-code").exits(0);
+}
+
+#[test]
 fn a_random_annotation_still_restarts_the_pods() {
     let site = Site::new();
     let app = with(deployment("1"), json!({"spec": {"template": {"metadata": {"annotations": {"roll": "RANDOM"}}}}}));

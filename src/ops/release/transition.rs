@@ -1,6 +1,6 @@
 //! From the revision that is there to the one that is wanted: survey, check, build.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -122,7 +122,7 @@ pub struct Goal {
     pub findings: Vec<Finding>,
     pub remarks: Vec<String>,
     /// The Secrets that get new generated values in place of their live ones.
-    pub redrawn: Vec<ObjectId>,
+    pub redrawn: BTreeSet<ObjectId>,
     /// What has rendered it, unless it is a stored revision.
     pub renderer: Option<Renderer>,
 }
@@ -158,7 +158,7 @@ impl Goal {
             refills,
             findings,
             remarks,
-            redrawn: Vec::new(),
+            redrawn: BTreeSet::new(),
             renderer: None,
         }
     }

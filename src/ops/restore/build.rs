@@ -62,7 +62,7 @@ pub(super) fn plan(mut facts: Facts, cluster: Identity, backup: &str, request: &
         builder.plan.stages_by_kind("Restore", steps);
     }
     builder.plan.preview.changes.extend(facts.orphans.iter().map(|id| Change::new(id.clone(), Action::Change)));
-    let is_needed = !owners.is_empty() && !(builder.plan.stages.is_empty() && facts.orphans.is_empty());
+    let is_needed = !owners.is_empty() && (!builder.plan.stages.is_empty() || !facts.orphans.is_empty());
     builder.plan.stage(Phase::Work, "Reconnect surviving children", is_needed.then_some(Step::Reparent { owners }));
     let records: Vec<_> = facts.records.into_iter().filter_map(|(target, saved)| builder.step(target, saved)).collect();
     builder.plan.stage(Phase::Work, "Restore release records", records);

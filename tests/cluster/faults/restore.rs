@@ -91,5 +91,5 @@ impl Restore {
 
 #[test]
 fn faults_in_a_restore() {
-    sweep::<Restore>(Part::Run, 2);
+    sweep::<Restore>(Part::Run, 1);
 }

@@ -82,15 +82,15 @@ impl Scenario for Upgrade {
 
 #[test]
 fn faults_in_an_upgrade() {
-    sweep::<Upgrade>(Part::Run, 4);
+    sweep::<Upgrade>(Part::Run, 2);
 }
 
 #[test]
 fn faults_in_undoing_a_failed_upgrade() {
-    sweep::<Upgrade>(Part::Undoing, 4);
+    sweep::<Upgrade>(Part::Undoing, 2);
 }
 
 #[test]
 fn faults_in_a_rollback() {
-    sweep::<Upgrade>(Part::WayBack, 2);
+    sweep::<Upgrade>(Part::WayBack, 1);
 }

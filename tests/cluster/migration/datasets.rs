@@ -177,7 +177,7 @@ impl Scenario for Datasets {
 
 #[test]
 fn faults_in_a_migration() {
-    sweep::<Datasets>(Part::Run, 4);
+    sweep::<Datasets>(Part::Run, 2);
 }
 
 #[test]

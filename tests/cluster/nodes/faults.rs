@@ -111,10 +111,10 @@ impl Scenario for Drain {
 
 #[test]
 fn faults_in_a_drain() {
-    sweep::<Drain>(Part::Run, 2);
+    sweep::<Drain>(Part::Run, 1);
 }
 
 #[test]
 fn faults_in_undoing_a_failed_drain() {
-    sweep::<Drain>(Part::Undoing, 2);
+    sweep::<Drain>(Part::Undoing, 1);
 }

@@ -84,10 +84,10 @@ impl Scenario for Stack {
 
 #[test]
 fn faults_in_a_stack() {
-    sweep::<Stack>(Part::Run, 2);
+    sweep::<Stack>(Part::Run, 1);
 }
 
 #[test]
 fn faults_in_undoing_a_failed_stack() {
-    sweep::<Stack>(Part::Undoing, 2);
+    sweep::<Stack>(Part::Undoing, 1);
 }

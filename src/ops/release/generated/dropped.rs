@@ -1,5 +1,7 @@
 //! Generated values that the new revision would no longer have anywhere.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::objects::{Objects, flag_name};
@@ -19,7 +21,7 @@ use crate::plan::{Code, Finding, Severity};
 #[derive(Default)]
 pub struct Dropped {
     /// The objects in which a value was put back.
-    pub kept: Vec<(ObjectId, String)>,
+    pub kept: BTreeSet<ObjectId>,
     pub findings: Vec<Finding>,
 }
 
@@ -102,7 +104,7 @@ pub async fn judge(
                 || is_made_at_install(renderer, state, &id, &key).await =>
             {
                 objects.put(&field, live);
-                dropped.kept.push(objects.name(&field));
+                dropped.kept.insert(id);
                 continue;
             }
             true => "lose",

@@ -4,6 +4,7 @@
 //! chart is then rendered again with those, so that all that it derives from them follows. A result that the chart has
 //! changed beyond recognition shows only as a field in which two renders differ, and is put back there.
 
+mod draws;
 mod dropped;
 mod objects;
 mod predecessors;
@@ -11,9 +12,9 @@ mod predecessors;
 mod tests;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use helmchart::render::{Draw, DrawKind, Rendered};
+use helmchart::render::{Draw, DrawKind};
 use objects::{Objects, is_pod_metadata};
 pub(super) use predecessors::generated_words;
 use serde_json::Value;
@@ -32,194 +33,66 @@ use crate::plan::{Code, Finding};
 pub struct Kept {
     pub findings: Vec<Finding>,
     /// The Secrets that get new generated values in place of their live ones.
-    pub redrawn: Vec<ObjectId>,
+    pub redrawn: BTreeSet<ObjectId>,
 }
 
 /// A field of a rendered object, by the object's position.
 type Field = (usize, Path);
 
-/// Where a draw has gone.
-#[derive(Default, Clone)]
-struct Trail {
-    /// Each with the part of the draw that is there.
-    fields: Vec<(Field, usize)>,
-    /// It is in a pod template's annotations or labels, or in a Job's name.
-    restarts: bool,
-}
-
 pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rendering) -> Result<Kept> {
-    let draws = rendering.rendered.draws.clone();
-    let is_random = draws.iter().any(|draw| draw.kind != DrawKind::Now)
-        || !rendering.renderer.request.options.regenerate.is_empty();
+    let regenerate = rendering.renderer.request.options.regenerate.clone();
+    let is_random = rendering.rendered.draws.iter().any(|draw| draw.kind != DrawKind::Now) || !regenerate.is_empty();
     if !is_random && !dropped::may_be_any(state) {
         return Ok(Kept::default());
     }
     let mut first = Objects::new(&rendering.rendered, state, !is_random)?;
-    let renewed = first.named(&rendering.renderer.request.options.regenerate, state)?;
-    let trails = trails(&first, &draws);
-    first.read_sources(view, state, trails.iter().flat_map(|trail| &trail.fields).map(|((at, _), _)| *at)).await?;
+    let renewed = first.named(&regenerate, state)?;
+    let replayed = draws::replay_live(view, state, &mut first, &renewed, rendering).await?;
+    let holders = |objects: &Objects, fields: &[Field]| {
+        BTreeSet::from_iter(fields.iter().map(|(at, _)| ObjectId::of(&objects.all[*at])))
+    };
+    let mut objects = match replayed.kept.is_empty() && replayed.fresh.is_empty() {
+        true => first.clone(),
+        false => Objects::new(&rendering.rendered, state, false)?.with_sources_of(&first),
+    };
 
-    let is_renewed = |trail: &Trail| trail.fields.iter().any(|((at, _), _)| renewed.contains(at));
-    let live: Vec<_> = draws
-        .iter()
-        .zip(&trails)
-        .map(|(draw, trail)| recall(&first, &draws, draw, trail).filter(|_| !is_renewed(trail)))
-        .collect();
-    let offers = replay(rendering, &draws, &trails, live).await?;
-    let is_kept = |at: usize| {
-        offers[at].parts != draws[at].parts && rendering.rendered.draws.iter().any(|it| it.parts == offers[at].parts)
-    };
-    let fields = |wanted: bool| {
-        (0..draws.len())
-            .filter(move |at| is_kept(*at) == wanted)
-            .flat_map(|at| &trails[at].fields)
-            .map(|(field, _)| field)
-    };
-    let (kept, mut fresh): (Vec<_>, Vec<_>) =
-        (fields(true).map(|field| first.name(field)).collect(), fields(false).map(|field| first.name(field)).collect());
-
-    // Those that are neither kept nor meant to be new are drawn once more, to see where they go.
-    let is_loose = |at: usize| {
-        draws[at].kind == DrawKind::Random && offers[at].parts == draws[at].parts && !is_renewed(&trails[at])
-    };
-    let loose: Vec<_> = (0..draws.len()).filter(|at| is_loose(*at)).map(|at| &draws[at]).collect();
-    let mut objects = if offers == draws {
-        first.clone()
-    } else {
-        Objects::new(&rendering.rendered, state, false)?.with_sources_of(&first)
-    };
-    let mut loose = match loose.is_empty() {
-        true => Vec::new(),
-        false => objects.differences(&Objects::new(&redraw(&rendering.renderer, &loose).await?, state, false)?),
-    };
+    let loose = reach_of(&replayed.loose, &rendering.renderer, &objects, state).await?;
+    let (annotations, loose): (Vec<_>, Vec<_>) = loose.into_iter().partition(|((_, path), _)| is_pod_metadata(path));
     objects.read_sources(view, state, loose.iter().map(|((at, _), _)| *at)).await?;
-    let (annotations, own): (Vec<_>, Vec<_>) = loose.drain(..).partition(|((_, path), _)| is_pod_metadata(path));
-    let (own, meant): (Vec<_>, Vec<_>) = own.into_iter().partition(|((at, _), _)| !renewed.contains(at));
-    let (mended, unknown) = put_back(&mut objects, &own, &mut rendering.rendered.notes);
-    fresh.extend(unknown.iter().chain(meant.iter().map(|(field, _)| field)).map(|field| objects.name(field)));
-    let mut kept: Vec<_> = kept.into_iter().chain(mended.iter().map(|field| objects.name(field))).collect();
-    fresh.retain(|field| !kept.contains(field));
-
+    let (meant, loose): (Vec<_>, Vec<_>) = loose.into_iter().partition(|((at, _), _)| renewed.contains(at));
+    let (mended, unknown) = put_back(&mut objects, &loose, &mut rendering.rendered.notes);
     let dropped = dropped::judge(view, state, &rendering.renderer, &mut objects, (&unknown, &renewed)).await?;
-    kept.extend(dropped.kept);
-    let mut checksums = objects.differences(&first);
-    checksums.extend(annotations.into_iter().filter(|_| !mended.is_empty()));
-    keep_checksums(view, state, &mut objects, checksums.into_iter().map(|(field, _)| field).collect(), &kept).await?;
+    let kept = &(&holders(&first, &replayed.kept) | &holders(&objects, &mended)) | &dropped.kept;
+
+    let may_be_checksum = |((_, path), _): &(Field, String)| {
+        (replayed.is_repeated || !mended.is_empty())
+            && ["sum", "hash", "sha"].iter().any(|word| path.to_string().to_lowercase().contains(word))
+    };
+    let checksums = objects.differences(&first).into_iter().chain(annotations.into_iter().filter(may_be_checksum));
+    keep_checksums(view, state, &mut objects, checksums.map(|(field, _)| field).collect(), &kept).await?;
     objects.write(&mut rendering.rendered, state)?;
 
-    let is_replaced = |id: &ObjectId| id.is("", "Secret") && objects.source(id).is_some();
-    let redrawn = BTreeSet::from_iter(fresh.into_iter().map(|(id, _)| id).filter(is_replaced));
-    Ok(Kept {
-        findings: note(&kept, state).into_iter().chain(dropped.findings).collect(),
-        redrawn: redrawn.into_iter().collect(),
-    })
+    let fresh = replayed.fresh.into_iter().filter(|field| !mended.contains(field)).chain(unknown);
+    let mut redrawn = holders(&objects, &Vec::from_iter(fresh.chain(meant.into_iter().map(|(field, _)| field))));
+    redrawn.retain(|id| id.is("", "Secret") && objects.source(id).is_some());
+    Ok(Kept { findings: note(&kept, state).into_iter().chain(dropped.findings).collect(), redrawn })
 }
 
-fn trails(objects: &Objects, draws: &[Draw]) -> Vec<Trail> {
-    let mut trails = vec![Trail::default(); draws.len()];
-    for ((at, path), text) in objects.texts() {
-        let layers = text::layers(text);
-        for (draw, trail) in draws.iter().zip(&mut trails).filter(|(draw, _)| draw.kind != DrawKind::Now) {
-            for part in (0..draw.parts.len()).filter(|part| text::holds(&layers, &draw.parts[*part])) {
-                match is_pod_metadata(&path) {
-                    true => trail.restarts = true,
-                    false => trail.fields.push(((at, path.clone()), part)),
-                }
-            }
-        }
-    }
-    // A Job with a random name is meant to run again, and whatever names it must follow.
-    let names: Vec<_> =
-        objects.all.iter().filter(|it| ObjectId::of(it).runs_once()).map(|it| it.name().to_owned()).collect();
-    for (_, trail) in
-        draws.iter().zip(&mut trails).filter(|(draw, _)| draw.parts.iter().any(|part| text::holds(&names, part)))
-    {
-        *trail = Trail { fields: Vec::new(), restarts: true };
-    }
-    // A Secret's word counts for more than that of a copy.
-    trails.iter_mut().for_each(|trail| trail.fields.sort_by_key(|((at, _), _)| objects.all[*at].kind() != "Secret"));
-    trails
-}
-
-/// The draw as the cluster has it, if each part of it that the chart uses is there.
-fn recall(objects: &Objects, all: &[Draw], draw: &Draw, trail: &Trail) -> Option<Vec<String>> {
-    let others: Vec<_> =
-        all.iter().filter(|it| it.kind != DrawKind::Now).flat_map(|it| &it.parts).map(String::as_str).collect();
-    let part = |(number, fresh): (usize, &String)| {
-        let mut fields = trail.fields.iter().filter(|(_, part)| *part == number).map(|(field, _)| field).peekable();
-        if fields.peek().is_none() {
-            return Some(fresh.clone());
-        }
-        fields
-            .filter_map(|field| text::counterpart(objects.text(field)?, fresh, &others, objects.live_text(field)?))
-            .find(|live| live != fresh)
-    };
-    draw.parts.iter().enumerate().map(part).collect::<Option<Vec<_>>>().filter(|parts| *parts != draw.parts)
-}
-
-/// Renders again with the `live` parts of each draw, and gives what was offered for each.
-async fn replay(
-    rendering: &mut Rendering,
+/// The fields that some draws reach, each with its text under other results.
+async fn reach_of(
     draws: &[Draw],
-    trails: &[Trail],
-    mut live: Vec<Option<Vec<String>>>,
-) -> Result<Vec<Draw>> {
-    let is_seen = |parts: &[String]| {
-        draws.iter().zip(trails).any(|(draw, trail)| draw.parts[..1] == *parts && !trail.fields.is_empty())
-    };
-    loop {
-        let mut offers = draws.to_vec();
-        let mut kept_at = HashMap::<_, Vec<_>>::new();
-        draws.iter().zip(&live).for_each(|(draw, parts)| kept_at.entry(&draw.site).or_default().extend(parts));
-        let mut repeats = HashMap::<_, usize>::new();
-        for ((offer, trail), (draw, parts)) in offers.iter_mut().zip(trails).zip(draws.iter().zip(&live)) {
-            let is_hidden = trail.fields.is_empty() && !trail.restarts;
-            // For a checksum a chart renders its Secret a second time, and so draws a second time.
-            let original = kept_at.get(&draw.site).filter(|kept| is_hidden && !kept.is_empty()).map(|kept| {
-                let repeat = repeats.entry(&draw.site).or_default();
-                *repeat += 1;
-                kept[(*repeat - 1) % kept.len()]
-            });
-            offer.parts = parts.as_ref().or(original).unwrap_or(&draw.parts).clone();
-            offer.signer.take_if(|signer| is_hidden || !is_seen(std::slice::from_ref(signer)));
-        }
-        if offers.iter().zip(draws).all(|(offer, draw)| offer.parts == draw.parts) && rendering.rendered.draws == draws
-        {
-            return Ok(draws.to_vec());
-        }
-        let rendered = rendering.renderer.with(|it| it.draws = offers.clone()).await?;
-        // Few charts store a CA's key. Without it the CA can sign nothing new, and has to go as well.
-        let signs_anew = |certificate: &String| {
-            rendered.draws.iter().any(|it| {
-                it.signer.as_ref() == Some(certificate)
-                    && offers
-                        .iter()
-                        .all(|offer| offer.parts != it.parts || draws.contains(offer) && offer.signer.is_some())
-            })
-        };
-        let lacks_key = |at: &usize| {
-            live[*at]
-                .as_ref()
-                .is_some_and(|parts| parts.len() == 2 && parts[1] == draws[*at].parts[1] && signs_anew(&parts[0]))
-        };
-        match (0..draws.len()).find(lacks_key) {
-            Some(at) => live[at] = None,
-            None => {
-                rendering.renderer.draws.clone_from(&rendered.draws);
-                rendering.rendered = rendered;
-                return Ok(offers);
-            }
-        }
+    renderer: &Renderer,
+    objects: &Objects,
+    state: &ReleaseState,
+) -> Result<Vec<(Field, String)>> {
+    if draws.is_empty() {
+        return Ok(Vec::new());
     }
-}
-
-/// Renders again, with other results for just these draws.
-async fn redraw(renderer: &Renderer, loose: &[&Draw]) -> Result<Rendered> {
     // An offer of another kind holds its place, and is turned down.
     let withdraw = |it: &mut Renderer| {
-        it.draws.iter_mut().filter(|draw| loose.contains(&&**draw)).for_each(|draw| draw.kind = DrawKind::Now)
+        it.draws.iter_mut().filter(|draw| draws.contains(draw)).for_each(|draw| draw.kind = DrawKind::Now)
     };
-    renderer.with(withdraw).await
+    Ok(objects.differences(&Objects::new(&renderer.with(withdraw).await?, state, false)?))
 }
 
 /// Gives each field the live text in place of those parts that differ from its other render. Returns the fields for which that
@@ -267,7 +140,7 @@ async fn keep_checksums(
     state: &ReleaseState,
     objects: &mut Objects,
     mut fields: Vec<Field>,
-    kept: &[(ObjectId, String)],
+    kept: &BTreeSet<ObjectId>,
 ) -> Result<()> {
     let is_digest = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     fields.retain(|field| is_pod_metadata(&field.1) && objects.text(field).is_some_and(is_digest));
@@ -275,9 +148,8 @@ async fn keep_checksums(
     for field in fields {
         let workload = &objects.all[field.0];
         let needed = pod_references(workload);
-        let may_be_summed = |id: &ObjectId| {
-            needed.contains(id) || reads_key(workload, id, "").is_some() || kept.iter().any(|(holder, _)| holder == id)
-        };
+        let may_be_summed =
+            |id: &ObjectId| needed.contains(id) || reads_key(workload, id, "").is_some() || kept.contains(id);
         let has_changed = |object: &Value| {
             let id = ObjectId::of(object);
             matches!(&*id.kind, "Secret" | "ConfigMap")
@@ -291,8 +163,8 @@ async fn keep_checksums(
     Ok(())
 }
 
-fn note(kept: &[(ObjectId, String)], state: &ReleaseState) -> Option<Finding> {
-    let mut ids = Vec::from_iter(BTreeSet::from_iter(kept.iter().map(|(id, _)| id)));
+fn note(kept: &BTreeSet<ObjectId>, state: &ReleaseState) -> Option<Finding> {
+    let mut ids = Vec::from_iter(kept);
     ids.sort_by_key(|id| id.kind != "Secret");
     let hint = format!("--regenerate {} has the chart draw its values anew", objects::flag_name(ids.first()?, state));
     let message = format!("what the chart generates keeps its live value in {}", some_of(&ids, 3));

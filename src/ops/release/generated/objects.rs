@@ -110,10 +110,6 @@ impl Objects {
         path.get(self.source(&ObjectId::of(&self.all[*at]))?)?.as_str().filter(|text| !text.is_empty())
     }
 
-    pub fn name(&self, (at, path): &Field) -> (ObjectId, String) {
-        (ObjectId::of(&self.all[*at]), path.to_string())
-    }
-
     pub fn source(&self, id: &ObjectId) -> Option<&Value> {
         self.sources.get(id)?.as_ref()
     }
