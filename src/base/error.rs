@@ -11,11 +11,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     message: String,
     hint: Option<String>,
+    unanswered: Option<Box<Unanswered>>,
+}
+
+/// A webhook that the server called in vain, as far as its error tells which.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Unanswered {
+    /// `None` for a conversion webhook.
+    pub name: Option<String>,
+    /// Its Service's namespace and name.
+    pub service: Option<(String, String)>,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+        Self { message: message.into(), hint: None, unanswered: None }
     }
 
     pub(crate) fn file(action: &str, path: &Path, cause: impl std::fmt::Display) -> Self {
@@ -38,7 +48,16 @@ impl Error {
     }
 
     pub(crate) fn map_text(self, change: impl Fn(&str) -> String) -> Self {
-        Self { message: change(&self.message), hint: self.hint.as_deref().map(change) }
+        Self { message: change(&self.message), hint: self.hint.as_deref().map(change), ..self }
+    }
+
+    pub(crate) fn for_want_of(self, webhook: Option<Unanswered>) -> Self {
+        Self { unanswered: webhook.map(Box::new), ..self }
+    }
+
+    /// The webhook without which it cannot go better.
+    pub(crate) fn unanswered(&self) -> Option<&Unanswered> {
+        self.unanswered.as_deref()
     }
 
     /// What to do next, where that is known.
@@ -56,7 +75,7 @@ impl From<helmchart::Error> for Error {
         } else {
             "check the chart's address, name and version, and the values"
         };
-        Self { message, hint: Some(error.hint().unwrap_or(usual).into()) }
+        Self::new(message).with_hint(error.hint().unwrap_or(usual))
     }
 }
 

@@ -56,3 +56,7 @@ pub fn duration(text: &str) -> Result<std::time::Duration, String> {
         .map(std::time::Duration::from_nanos)
         .ok_or_else(|| "a duration is positive and has a unit, as in 90s, 5m or 1h30m".into())
 }
+
+pub fn duration_or_zero(text: &str) -> Result<std::time::Duration, String> {
+    if gotemplate::parse_duration(text) == Some(0) { Ok(std::time::Duration::ZERO) } else { duration(text) }
+}

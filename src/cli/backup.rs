@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::session::{Session, WriteArgs};
+use super::session::{AllowArgs, Session, WriteArgs};
 use crate::base::error::Read;
 use crate::base::text::count;
 use crate::ops::restore::{Subject, plan_backup};
@@ -28,6 +28,8 @@ pub enum Command {
         /// Every CRD in the cluster
         #[arg(long, group = "subject")]
         all: bool,
+        #[command(flatten)]
+        allow: AllowArgs,
         #[command(flatten)]
         write: WriteArgs,
     },
@@ -60,12 +62,13 @@ pub enum Command {
 pub async fn run(command: Command, session: &Session) -> Result<Report> {
     let store = session.store()?;
     match command {
-        Command::Create { release, group, all, write } => {
+        Command::Create { release, group, all, allow, write } => {
             let cluster = session.cluster().await?;
             let release = release.map(|name| session.release(&cluster, &name)).transpose()?;
-            let plan = session
+            let mut plan = session
                 .interruptible(plan_backup(&cluster.view(), &Subject { release, groups: group, all_crds: all }))
                 .await?;
+            plan.waive(&allow.waivers());
             if write.is_dry_run() {
                 Ok(Report::of_plan(&plan, Detail::Short))
             } else {
@@ -95,6 +98,7 @@ fn summary(backup: &Backup) -> Value {
     json!({
         "id": index.id, "created": index.created, "description": index.description, "releases": index.releases, "cluster": index.cluster,
         "run": state(backup), "complete": true, "bytes": index.bytes(), "path": backup.folder.to_string_lossy(), "files": index.files,
+        "lacking": index.lacking,
     })
 }
 
@@ -137,6 +141,7 @@ fn show(backup: &Backup) -> Report {
     text.line(format!("Cluster:  {}", index.cluster.server));
     text.line(format!("Folder:   {}", backup.folder.display()));
     text.line(format!("Holds:    {}", index.contents()));
+    index.lacking.iter().for_each(|lack| text.line(format!("Lacks:    the objects of {}: {}", lack.crd, lack.reason)));
     text.line("");
     let row =
         |entry: &crate::store::Entry| vec![entry.resource.kind.clone(), entry.count.to_string(), entry.path.clone()];

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::session::AllowArgs;
 use crate::Result;
-use crate::base::text::duration;
+use crate::base::text::{duration, duration_or_zero};
 use crate::object::ObjectRef;
 use crate::ops::release::ChangeOptions;
 
@@ -13,6 +13,12 @@ pub struct ChangeArgs {
     /// How long to wait for each hook, and for the release to be ready [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// How long a new pod must stay ready, without a restart [default: 10s]
+    #[arg(long, value_name = "DURATION", env = "CHARTUP_SETTLE", value_parser = duration_or_zero)]
+    pub settle: Option<Duration>,
+    /// Run the chart's test hooks once the release is ready; a failure rolls back
+    #[arg(long, conflicts_with_all = ["no_wait", "no_hooks"])]
+    test: bool,
     /// Do not wait until the release is ready
     #[arg(long)]
     no_wait: bool,
@@ -59,7 +65,9 @@ impl ChangeArgs {
     pub fn apply(&self, options: &mut ChangeOptions, show_secrets: bool) {
         options.timeout = self.timeout.unwrap_or(options.timeout);
         options.wait &= !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly"));
+        options.settle = self.settle.unwrap_or(options.settle);
         options.hooks &= !self.no_hooks;
+        options.test |= self.test;
         options.rollback &= !self.no_rollback && self.atomic.last() != Some(&false);
         options.max_restarts = self.max_restarts.unwrap_or(options.max_restarts);
         options.history_max = self.history_max.unwrap_or(options.history_max);

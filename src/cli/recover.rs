@@ -62,8 +62,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 impl Args {
     fn adjust(&self, plan: &mut Plan) -> Result<()> {
         let given = self.change.options(false);
-        if !given.recreate.is_empty() || !given.crd_groups.is_empty() {
-            let error = Error::new("--recreate and --crd-group cannot change a run that has its plan and its backup");
+        if !given.recreate.is_empty() || !given.crd_groups.is_empty() || given.test {
+            let error =
+                Error::new("--recreate, --crd-group and --test cannot change a run that has its plan and its backup");
             return Err(error.with_hint("leave them out"));
         }
         if self.resume && !given.rollback && plan.settings.on_failure == OnFailure::Undo && !plan.releases.is_empty() {
@@ -71,6 +72,7 @@ impl Args {
         }
         plan.settings.max_restarts = self.change.max_restarts.unwrap_or(plan.settings.max_restarts);
         plan.settings.history_max = self.change.history_max.unwrap_or(plan.settings.history_max);
+        plan.settings.settle = self.change.settle.unwrap_or(plan.settings.settle);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;
         plan.settings.timeout = self.change.timeout.unwrap_or(plan.settings.timeout);

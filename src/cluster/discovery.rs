@@ -131,6 +131,11 @@ impl Discovery {
         self.all().find(|resource| resource.kind == kind && resource.group == group)
     }
 
+    /// A kind in each version that is served.
+    pub fn versions_of<'a>(&'a self, kind: &'a Resource) -> impl Iterator<Item = &'a Resource> {
+        self.all().filter(|resource| resource.kind == kind.kind && resource.group == kind.group)
+    }
+
     /// That version of the kind if it is served, or else any.
     pub fn nearest(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         self.find(api_version, kind).or_else(|| self.preferred(split_api_version(api_version).0, kind))

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+use crate::base::error::Unanswered;
 use crate::base::text::shorten;
 use crate::object::Fields;
 use crate::{Error, Result};
@@ -101,7 +102,7 @@ impl ErrorKind {
             400 | 422 if says(STRICT) => Self::UnknownFields,
             400 | 422 => Self::Invalid,
             429 if has_cause("DisruptionBudget") => Self::BudgetRefusal,
-            429 | 500.. if says("conversion webhook for") => Self::ConversionDown,
+            429 | 500.. if says("conversion webhook for") && !says(" returned invalid ") => Self::ConversionDown,
             429 | 500.. if says("storage is (re)initializing") => Self::CacheStarting,
             429 => Self::Throttled,
             500.. if says("failed calling webhook") => Self::WebhookDown,
@@ -197,6 +198,21 @@ impl ApiError {
         self.message.split_once("webhook \"")?.1.split('"').next()
     }
 
+    /// The webhook that did not answer. The server names its Service only if it got no reply at all.
+    pub(crate) fn unanswered(&self) -> Option<Unanswered> {
+        let host = self.message.split_once("\"https://").and_then(|(_, url)| url.split([':', '/']).next());
+        let service = host.and_then(|host| host.strip_suffix(".svc")?.split_once('.'));
+        self.is_webhook_down().then(|| Unanswered {
+            name: self.webhook().filter(|_| self.kind == ErrorKind::WebhookDown).map(Into::into),
+            service: service.map(|(name, namespace)| (namespace.into(), name.into())),
+        })
+    }
+
+    /// The server's cache of a kind cannot start without its conversion webhook, and says only that.
+    pub fn may_lack_conversion(&self) -> bool {
+        matches!(self.kind, ErrorKind::ConversionDown | ErrorKind::CacheStarting)
+    }
+
     /// The names of the objects for want of which the server refuses.
     pub fn missing(&self) -> impl Iterator<Item = &str> {
         let is_for_want = self.message.contains("not found") || self.message.contains("was found");
@@ -241,7 +257,9 @@ impl ApiError {
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
+        let unanswered = error.unanswered();
         let hint = match error.kind {
+            ErrorKind::WebhookDown => "bring that webhook up, then try again",
             ErrorKind::LeaseLost => "another run has taken the release over; see `chartup history`",
             ErrorKind::Unauthorized => {
                 "the cluster does not accept these credentials; log in again, or choose another --kube-context"
@@ -253,7 +271,7 @@ impl From<ApiError> for Error {
             }
             _ => return Error::new(error.message),
         };
-        Error::new(error.message).with_hint(hint)
+        Error::new(error.message).with_hint(hint).for_want_of(unanswered)
     }
 }
 
@@ -307,6 +325,13 @@ mod tests {
             (429, "Too many requests", "", Throttled),
             (500, "Internal error occurred: failed calling webhook \"w\": EOF", "", WebhookDown),
             (500, "failed to create typed patch object", "", SchemaMismatch),
+            (500, "failed to prune fields: conversion webhook for a/v1, Kind=A failed: EOF", "", ConversionDown),
+            (
+                500,
+                "failed to prune fields: conversion webhook for a/v1, Kind=A returned invalid metadata",
+                "",
+                SchemaMismatch,
+            ),
         ] {
             assert_eq!(refusal(code, message, cause).kind, kind, "{message}");
         }
@@ -316,5 +341,26 @@ mod tests {
     fn a_quoted_object_is_left_out_of_the_cause() {
         let message = r#"Deployment.apps "a" is invalid: spec.selector: Invalid value: {"matchLabels":{"a":"b"}}: field is immutable"#;
         assert_eq!(refusal(422, message, "").cause(), "spec.selector: field is immutable");
+    }
+
+    #[test]
+    fn an_error_tells_which_webhook_did_not_answer() {
+        let no_endpoints = r#"Post "https://hook.shop.svc:443/x?timeout=10s": no endpoints available"#;
+        for (message, name, has_service) in [
+            (format!("failed calling webhook \"w.io\": {no_endpoints}"), Some("w.io"), true),
+            (
+                "failed calling webhook \"w.io\": the server could not find the requested resource".into(),
+                Some("w.io"),
+                false,
+            ),
+            ("failed calling webhook \"w.io\": Post \"https://hook.example.io/x\": EOF".into(), Some("w.io"), false),
+            (format!("conversion webhook for a.io/v1, Kind=A failed: {no_endpoints}"), None, true),
+        ] {
+            let service = has_service.then(|| ("shop".into(), "hook".into()));
+            assert_eq!(
+                refusal(500, &message, "").unanswered(),
+                Some(Unanswered { name: name.map(Into::into), service })
+            );
+        }
     }
 }

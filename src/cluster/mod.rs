@@ -1,5 +1,6 @@
 //! The API server: requests, typed errors, discovery, and the read-only [`View`].
 
+mod backend;
 mod connect;
 mod discovery;
 mod error;
@@ -18,6 +19,7 @@ mod view;
 mod watch;
 mod write;
 
+pub use backend::Backend;
 pub use connect::{Cluster, ConnectOptions, Identity};
 pub use discovery::Discovery;
 pub use error::{Absent, ApiError, ApiResult, ErrorKind};

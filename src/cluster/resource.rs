@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
-use crate::object::{CRD_GROUP, CRD_KIND, Fields, ObjectId};
+use crate::object::{ADMISSION_GROUP, CRD_GROUP, CRD_KIND, Fields, ObjectId, split_api_version};
 
 /// One served version of a kind.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,6 +58,15 @@ impl Resource {
         Self::new("coordination.k8s.io", "v1", "Lease", "leases", true)
     }
 
+    /// The two kinds that configure admission webhooks.
+    pub fn webhook_configurations() -> [Self; 2] {
+        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].map(|kind| Self {
+            group: ADMISSION_GROUP.into(),
+            namespaced: false,
+            ..Self::core(kind)
+        })
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -103,6 +112,12 @@ pub struct Target {
 impl Target {
     pub fn crd(name: &str) -> Self {
         Resource::crds().target("", name)
+    }
+
+    /// Where the object was read.
+    pub fn in_version_of(&self, object: &Value) -> Self {
+        let version = split_api_version(object.api_version()).1.into();
+        Self { resource: Resource { version, ..self.resource.clone() }, ..self.clone() }
     }
 
     pub fn id(&self) -> ObjectId {

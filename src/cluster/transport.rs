@@ -143,6 +143,8 @@ impl Cluster {
             (ErrorKind::SchemaMismatch | ErrorKind::BudgetRefusal, _) => false,
             (ErrorKind::Throttled, _) if request.attempts == ATTEMPTS => started.elapsed() < OUTAGE,
             (ErrorKind::ConversionDown, _) => refusals < 2,
+            // The runner waits for the webhooks of its writes.
+            (ErrorKind::WebhookDown, _) if request.fence.is_some() => refusals < 2,
             (_, 429 | 500 | 502 | 503 | 504) => refusals < request.attempts,
             _ => false,
         }

@@ -129,6 +129,36 @@ impl View {
         Ok(objects.map(|object| (ObjectId::of(&object), object)).collect())
     }
 
+    /// As [`Self::get_many`]. With its conversion webhook down, an object comes in the version that it is stored in.
+    pub async fn get_many_as_stored(
+        &self,
+        targets: &[&Target],
+        discovery: &Discovery,
+    ) -> ApiResult<HashMap<ObjectId, Value>> {
+        let failure = match self.get_many(targets.iter().copied()).await {
+            Err(error) if error.may_lack_conversion() => error,
+            found => return found,
+        };
+        let as_stored = async |target: &Target| {
+            for resource in std::iter::once(&target.resource).chain(discovery.versions_of(&target.resource)) {
+                match self.get(&resource.target(&target.namespace, &target.name)).await {
+                    Err(error) if error.may_lack_conversion() => {}
+                    found => return found,
+                }
+            }
+            Err(failure.clone())
+        };
+        let found = try_join_all(targets.iter().map(|target| as_stored(target)).collect::<Vec<_>>()).await?;
+        Ok(found.into_iter().flatten().map(|object| (ObjectId::of(&object), object)).collect())
+    }
+
+    /// Any one object of a kind.
+    pub async fn first(&self, resource: &Resource) -> ApiResult<Option<Value>> {
+        let listing = Listing::of(resource).impatient();
+        let page = self.live()?.json(listing.request().query("limit", "1")).await?;
+        Ok(page.items("/items").first().map(|item| listing.typed(item.clone())))
+    }
+
     pub async fn identity(&self) -> Result<Identity> {
         let uid = match self.get(&Resource::namespaces().target("", "kube-system")).await {
             Ok(namespace) => namespace.map(|namespace| namespace.uid().to_owned()),

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::transport::backoff;
 use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target, View, Warnings};
 use crate::object::managed::HELM;
+use crate::object::merge::merge_patch;
+use crate::object::{Fields, set};
 
 const JSON: &str = "application/json";
 
@@ -33,6 +35,7 @@ pub struct Writer {
     audit: Option<fn(&Target)>,
     manager: &'static str,
     validation: &'static str,
+    is_impatient: bool,
 }
 
 impl Cluster {
@@ -51,6 +54,7 @@ impl View {
             audit: None,
             manager: HELM,
             validation: "",
+            is_impatient: false,
         }
     }
 
@@ -63,6 +67,14 @@ impl View {
             "subresource": subresource, "namespace": target.namespace, "name": target.name,
         }}});
         Ok(self.dry_run().create(&reviews.target("", ""), &review).await?["status"]["allowed"] == true)
+    }
+
+    /// The name by which the server knows the user.
+    pub async fn user(&self) -> ApiResult<String> {
+        let kind = "SelfSubjectReview";
+        let reviews = Resource::new("authentication.k8s.io", "v1", kind, "selfsubjectreviews", false);
+        let review = json!({"apiVersion": reviews.api_version(), "kind": kind});
+        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?.text("/status/userInfo/username").into())
     }
 }
 
@@ -81,17 +93,13 @@ impl Writer {
         Self { validation: "Strict", ..self.clone() }
     }
 
-    pub async fn create(&self, target: &Target, object: &Value) -> ApiResult<Value> {
-        self.write(target, Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object)).await
+    /// For dry runs that are not worth waiting for a webhook.
+    pub fn impatient(&self) -> Self {
+        Self { is_impatient: true, ..self.clone() }
     }
 
-    /// As `create`, for a dry run that is not worth waiting for a webhook.
-    pub async fn probe(&self, target: &Target, object: &Value) -> ApiResult<Value> {
-        self.write(
-            target,
-            Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object).impatient(),
-        )
-        .await
+    pub async fn create(&self, target: &Target, object: &Value) -> ApiResult<Value> {
+        self.write(target, Request::new(Method::POST, target.resource.path(&target.namespace)).body(JSON, object)).await
     }
 
     pub async fn replace(&self, target: &Target, subresource: &str, object: &Value) -> ApiResult<Value> {
@@ -109,6 +117,22 @@ impl Writer {
                 Self { validation, ..self.clone() }.write(target, request).await
             }
         }
+    }
+
+    /// Turns `live` into `wanted`, unless somebody has written to it since it was read.
+    pub async fn rewrite(&self, target: &Target, subresource: &str, live: &Value, wanted: &Value) -> ApiResult<Value> {
+        if live == wanted {
+            return Ok(live.clone());
+        }
+        let mut patch = merge_patch(live, wanted);
+        let mut patched = live.clone();
+        json_patch::merge(&mut patched, &patch);
+        if patched != *wanted {
+            // A merge patch cannot say null.
+            return self.replace(target, subresource, wanted).await;
+        }
+        set(&mut patch, &["metadata", "resourceVersion"], live.resource_version());
+        self.patch(target, subresource, Patch::Merge(&patch)).await
     }
 
     /// Deletes the object with this uid. It is no error if that one has gone already.
@@ -145,6 +169,7 @@ impl Writer {
 
     async fn write(&self, target: &Target, request: Request) -> ApiResult<Value> {
         let request = request.query("fieldManager", self.manager).query("fieldValidation", self.validation);
+        let request = if self.is_impatient { request.impatient() } else { request };
         self.view.live()?.json(self.guarded(target, request)).await
     }
 

@@ -5,8 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::prune;
-use crate::cluster::{ApiError, Discovery, ErrorKind, Listing, Resource, View};
-use crate::object::Fields;
+use crate::base::error::Unanswered;
+use crate::cluster::{ApiError, Discovery, Listing, Resource, View};
+use crate::object::webhook::Webhook;
+use crate::object::{Fields, ObjectId};
 use crate::{Error, Result};
 
 /// A view of a CustomResourceDefinition.
@@ -155,9 +157,22 @@ impl<'a> Crd<'a> {
         view: &View,
         preferred: &str,
         shape: impl Fn(Listing) -> Listing,
+        start: impl FnMut(&Resource) -> Result<T>,
+        visit: impl FnMut(&mut T, Value) -> Result<()>,
+    ) -> Result<T> {
+        let folded = self.try_fold(view, preferred, shape, start, visit).await?;
+        folded.map_err(|why| why.context(format!("cannot list {}", self.name())))
+    }
+
+    /// As [`Self::fold`]. The inner error says why a server that is in reach does not list them.
+    pub async fn try_fold<T>(
+        self,
+        view: &View,
+        preferred: &str,
+        shape: impl Fn(Listing) -> Listing,
         mut start: impl FnMut(&Resource) -> Result<T>,
         mut visit: impl FnMut(&mut T, Value) -> Result<()>,
-    ) -> Result<T> {
+    ) -> Result<Result<T>> {
         let mut candidates: Vec<&str> = Vec::new();
         for version in [preferred, self.storage()].into_iter().chain(self.stored()).chain(self.versions()) {
             if self.serves(version) && !candidates.contains(&version) {
@@ -170,23 +185,29 @@ impl<'a> Crd<'a> {
             let listing = shape(Listing::of(&resource));
             let begin = || start(&resource).map_err(Visit::Visitor);
             match view.fold(&listing, begin, |state, object| visit(state, object).map_err(Visit::Visitor)).await {
-                Ok(state) => return Ok(state),
+                Ok(state) => return Ok(Ok(state)),
                 Err(Visit::Visitor(error)) => return Err(error),
                 // A CRD whose names were never accepted has no endpoint, and no objects.
                 Err(Visit::Api(error)) if error.is_not_found() && !self.0.holds("Established") => {
-                    return start(&resource);
+                    return start(&resource).map(Ok);
                 }
-                Err(Visit::Api(error)) => {
-                    // The server's cache cannot start without the webhook either, and says only that.
-                    let try_another = matches!(error.kind, ErrorKind::ConversionDown | ErrorKind::CacheStarting);
-                    failure = error.into();
-                    if !try_another {
-                        break;
-                    }
-                }
+                Err(Visit::Api(error)) if error.is_cut_off() => return Err(error.into()),
+                Err(Visit::Api(error)) if error.may_lack_conversion() => failure = self.unconverted(error),
+                Err(Visit::Api(error)) => return Ok(Err(error.into())),
             }
         }
-        Err(failure.context(format!("cannot list {}", self.name())))
+        Ok(Err(view.explain(failure).await))
+    }
+
+    /// The Service of its conversion webhook.
+    pub fn converter(self) -> Option<ObjectId> {
+        Webhook::converting(self.0)?.service()
+    }
+
+    /// Ties an error to its conversion webhook, which the server does not always name.
+    pub fn unconverted(self, error: ApiError) -> Error {
+        let service = self.converter().map(|id| (id.namespace, id.name));
+        Error::from(error).for_want_of(self.converts_by_webhook().then_some(Unanswered { name: None, service }))
     }
 
     /// The metadata of all of its objects.

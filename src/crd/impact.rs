@@ -26,7 +26,7 @@ pub struct Affected {
 }
 
 impl Affected {
-    fn add(&mut self, id: ObjectId, fields: impl IntoIterator<Item = (String, String)>) {
+    pub(super) fn add(&mut self, id: ObjectId, fields: impl IntoIterator<Item = (String, String)>) {
         let mut fields = fields.into_iter().peekable();
         if fields.peek().is_none() || self.ids.contains(&id) {
             return;
@@ -212,7 +212,7 @@ impl Impact {
         let mut stored_only = live.clone();
         stored_only["spec"]["versions"] = Value::from_iter(Crd(live).version(Crd(live).storage()).cloned());
         let impact = Judge::new(Some(Crd(live)), Crd(&stored_only)).survey(view, Some).await?;
-        // A write that changes nothing is not validated.
+        // What the server would refuse is for the rehearsal to find.
         Ok(Self { invalid: Affected::default(), unchecked: BTreeSet::new(), ..impact })
     }
 

@@ -4,6 +4,7 @@ mod definition;
 pub mod diff;
 pub mod impact;
 pub mod policy;
+pub mod storage;
 
 pub use crschema::{prune, validate};
 pub use definition::{Crd, existing, names_in_groups};

@@ -25,6 +25,10 @@ impl<'a> Graph<'a> {
         self.0.get(id).copied()
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
+        self.0.iter().map(|(id, object)| (id, *object))
+    }
+
     /// All that has pods, but for Jobs, which are not there to stay.
     pub fn workloads(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
         self.0

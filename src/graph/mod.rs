@@ -18,4 +18,4 @@ pub use neighbours::dependents;
 pub use order::owners_first;
 pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
 pub use releases::{Interest, interests};
-pub use serves::{CallingWebhooks, services_selecting, webhooks_calling};
+pub use serves::{CallingWebhooks, Served, Webhooks, services_selecting, webhooks_calling};

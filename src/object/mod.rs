@@ -12,6 +12,7 @@ pub mod ready;
 pub mod secrets;
 pub mod selector;
 mod version;
+pub mod webhook;
 pub mod workload;
 
 use serde_json::Value;
@@ -19,6 +20,7 @@ pub use version::KubeVersion;
 
 use crate::Result;
 
+pub const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 pub const CRD_GROUP: &str = "apiextensions.k8s.io";
 pub const CRD_KIND: &str = "CustomResourceDefinition";
 
@@ -52,6 +54,10 @@ impl ObjectId {
 
     pub fn is_crd(&self) -> bool {
         self.is(CRD_GROUP, CRD_KIND)
+    }
+
+    pub fn is_webhook_configuration(&self) -> bool {
+        self.group == ADMISSION_GROUP && self.kind.ends_with("WebhookConfiguration")
     }
 
     /// Whether deleting it destroys something that no backup holds.

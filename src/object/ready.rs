@@ -16,7 +16,7 @@ pub enum Readiness {
 /// Whether an object of this shape can be anything but ready.
 pub fn can_be_unready(object: &Value) -> bool {
     match (object.group(), object.kind()) {
-        ("", "Service") => object.text("/spec/type") == "LoadBalancer",
+        ("", "Service") => object.text("/spec/type") == "LoadBalancer" && object.items("/spec/externalIPs").is_empty(),
         ("", "PersistentVolumeClaim") => true,
         (group, _) => is_workload(object) || !is_built_in(group),
     }
@@ -35,9 +35,9 @@ pub fn readiness(object: &Value) -> Readiness {
     if object.is_terminating() && object.kind() != "Job" {
         return Waiting("it is being deleted".into());
     }
-    let observed = object.at("/status/observedGeneration").as_i64();
     let must_observe = object.group() == "apps" || object.kind() == "ReplicationController";
-    if (observed.is_some() || must_observe) && observed.unwrap_or(0) < object.int("/metadata/generation") {
+    let observed = observed_generation(&object["status"]).or(must_observe.then_some(0));
+    if observed.is_some_and(|observed| observed != object.int("/metadata/generation")) {
         return Waiting("its controller has not seen the change yet".into());
     }
     match (object.group(), object.kind()) {
@@ -57,8 +57,23 @@ pub fn readiness(object: &Value) -> Readiness {
         ("", "Service") if can_be_unready(object) && object.items("/status/loadBalancer/ingress").is_empty() => {
             Waiting("its load balancer has no address".into())
         }
-        (group, _) if !is_built_in(group) => custom(object),
+        (group, _) if !is_built_in(group) => custom(object, object.int("/metadata/generation")),
         _ => Ready,
+    }
+}
+
+/// Of a status or a condition. Argo Rollouts writes it as a string, and once wrote a hash there.
+fn observed_generation(holder: &Value) -> Option<i64> {
+    let observed = &holder["observedGeneration"];
+    observed.as_i64().or(observed.as_str().filter(|text| text.len() < 7).and_then(|text| text.parse().ok()))
+}
+
+/// As [`readiness`], but a status that was restored with its object counts, though its generation is the old object's.
+pub fn was_ready(object: &Value) -> bool {
+    let holders = object.items("/status/conditions").iter().chain([&object["status"]]);
+    match holders.filter_map(observed_generation).max().filter(|newest| *newest > object.int("/metadata/generation")) {
+        Some(generation) => custom(object, generation) == Ready,
+        None => readiness(object) == Ready,
     }
 }
 
@@ -148,8 +163,13 @@ fn pod(object: &Value) -> Readiness {
     }
 }
 
-fn custom(object: &Value) -> Readiness {
-    let state = |name: &str, status: &str| object.condition(name).filter(|condition| condition["status"] == status);
+fn custom(object: &Value, generation: i64) -> Readiness {
+    // Where a Go struct leaves the field unset, it is 0.
+    let is_stale = |condition: &&Value| observed_generation(condition).is_some_and(|it| it != 0 && it != generation);
+    if object.condition("Ready").filter(is_stale).is_some() {
+        return Waiting("its condition Ready is of another generation".into());
+    }
+    let state = |name: &str, status: &str| object.condition(name).filter(|it| it["status"] == status && !is_stale(it));
     if let Some(stalled) = state("Stalled", "True") {
         return Failed(explain(stalled));
     }
@@ -261,5 +281,34 @@ mod tests {
         assert_eq!(with("Synced", "False"), Ready);
         assert_eq!(with("Ready", "False"), Waiting("not ready: Why".into()));
         assert_eq!(with("Stalled", "True"), Failed("Why".into()));
+    }
+
+    #[test]
+    fn only_a_verdict_on_this_generation_counts() {
+        let condition =
+            |name, seen| json!({"conditions": [{"type": name, "status": "True", "observedGeneration": seen}]});
+        for (status, is_ready, was) in [
+            (json!({"observedGeneration": 2}), true, true),
+            (json!({"observedGeneration": "2"}), true, true),
+            (json!({"observedGeneration": "1"}), false, false),
+            (json!({"observedGeneration": "79c6fd9b55"}), true, true),
+            (json!({"observedGeneration": 7}), false, true),
+            (condition("Ready", 2), true, true),
+            (condition("Ready", 1), false, false),
+            (condition("Ready", 7), false, true),
+            (condition("Ready", 0), true, true),
+            (condition("Stalled", 1), true, true),
+        ] {
+            let object =
+                json!({"apiVersion": "a.example/v1", "kind": "A", "metadata": {"generation": 2}, "status": status});
+            assert_eq!((readiness(&object) == Ready, was_ready(&object)), (is_ready, was), "{status}");
+        }
+    }
+
+    #[test]
+    fn a_load_balancer_with_addresses_of_its_own_needs_no_other() {
+        let with = |ips: Value| json!({"apiVersion": "v1", "kind": "Service", "spec": {"type": "LoadBalancer", "externalIPs": ips}});
+        assert_eq!(readiness(&with(json!(["192.0.2.1"]))), Ready);
+        assert_ne!(readiness(&with(json!([]))), Ready);
     }
 }

@@ -52,6 +52,23 @@ pub fn keeps_old_pods(workload: &Value) -> bool {
         || workload.int("/spec/updateStrategy/rollingUpdate/partition") > 0
 }
 
+/// Why a change of its template starts no pod, if it is meant to have some at all times.
+pub fn starts_no_pod(workload: &Value) -> Option<&'static str> {
+    let replicas = workload.at("/spec/replicas").as_i64().unwrap_or(1);
+    if workload.group() != "apps" {
+        None
+    } else if replicas == 0 {
+        Some("it is scaled to zero")
+    } else if workload.flag("/spec/paused") {
+        Some("it is paused")
+    } else if workload.text("/spec/updateStrategy/type") == "OnDelete" {
+        Some("it replaces its pods only when they are deleted")
+    } else {
+        (workload.int("/spec/updateStrategy/rollingUpdate/partition") >= replicas)
+            .then_some("its partition holds back every pod")
+    }
+}
+
 /// An image's name without its registry and folders, and its tag.
 pub fn split_image(image: &str) -> (&str, &str) {
     let last = image.split('@').next().and_then(|named| named.rsplit('/').next()).unwrap_or_default();

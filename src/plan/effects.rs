@@ -70,6 +70,13 @@ impl<'a> Effects<'a> {
         Self { subject: Some(subject.clone()), ..Self::default() }.sure(verbs, subject)
     }
 
+    fn waiting_for(targets: &[Target]) -> Self {
+        targets
+            .iter()
+            .fold(Self::default(), |effects, target| effects.sure(&[Verb::Watch], target))
+            .conduct(Conduct::Wait)
+    }
+
     fn with(mut self, verbs: &[Verb], target: &Target, is_sure: bool) -> Self {
         self.all.extend(verbs.iter().map(|verb| Effect { verb: *verb, target: target.clone(), is_sure }));
         self
@@ -171,9 +178,7 @@ impl Step {
             Self::DropCrd { name } => Effects::on(&Target::crd(name), &[Delete]),
             Self::Reparent { .. } => none.open_ended(),
             Self::Detach { .. } => none.open_ended().conduct(Conduct::GuardsData),
-            Self::Wait { targets } => {
-                targets.iter().fold(none, |effects, target| effects.sure(&[Watch], target)).conduct(Conduct::Wait)
-            }
+            Self::Wait { targets } => Effects::waiting_for(targets),
             Self::AwaitStopped { .. } | Self::Rescue { .. } => none,
             Self::Release(step) => step.effects(),
             Self::Adopt(step) => step.effects(),
@@ -214,6 +219,9 @@ impl ReleaseStep {
         match self {
             Self::Unstick { .. } => Effects::default().perhaps(&[Verb::Delete], &any(&Resource::pods())),
             Self::Guard { .. } => Effects::default(),
+            Self::AwaitWebhooks { workloads, .. } => Effects::waiting_for(workloads),
+            Self::TryWebhooks { .. } => Effects::waiting_for(&[]),
+            Self::KeepConverter { .. } => Effects::default().conduct(Conduct::Vouches),
         }
     }
 }

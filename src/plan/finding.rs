@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{Need, Needs};
 use crate::object::Fields;
 use crate::object::secrets::Secrets;
+use crate::object::workload::{pod_template, starts_no_pod, wants_pods};
+use serde_json::Value;
 
 /// How much a finding weighs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,6 +69,8 @@ pub enum Code {
     PodRejected,
     DataVersionChange,
     FieldKept,
+    NotVerified,
+    BackupIncomplete,
 }
 
 impl Code {
@@ -75,13 +79,12 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
-            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange => {
-                Severity::Warning
-            }
+            | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange
+            | NotVerified => Severity::Warning,
             CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
             | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
             | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated | DataDetached | SecretRegenerated | AddressLost
-            | SelectorUnmatched | PodRejected => Severity::Blocker,
+            | SelectorUnmatched | PodRejected | BackupIncomplete => Severity::Blocker,
         }
     }
 }
@@ -151,6 +154,23 @@ impl Finding {
     pub(crate) fn may_hold_data(id: crate::object::ObjectId) -> Self {
         let message = format!("{id} stays if the run made it: it may hold data by now");
         Self::new(Code::ObjectKept, message, "delete it by hand if it is not needed").about([id])
+    }
+
+    pub(crate) fn backup_incomplete(crd: &str, why: impl std::fmt::Display) -> Self {
+        let message = format!("the objects of {crd} cannot be read for the backup: {why}");
+        let hint = format!("mend that first; --allow backup-incomplete=crd/{crd} goes on without them");
+        Self::new(Code::BackupIncomplete, message, hint).about([crate::object::ObjectId::crd(crd)])
+    }
+
+    /// For a workload whose pod template has changed from `before`, if no pod of the new one is to be seen.
+    pub(crate) fn not_verified(before: Option<&Value>, workload: &Value) -> Option<Self> {
+        let is_idle = !wants_pods(workload) || workload.flag("/spec/paused");
+        let is_news = before.map_or(is_idle, |before| pod_template(before) != pod_template(workload));
+        let (id, why) = (crate::object::ObjectId::of(workload), starts_no_pod(workload).filter(|_| is_news)?);
+        let message = format!("no new pod of {id} is seen to run: {why}");
+        let finding = Self::new(Code::NotVerified, message, "watch its pods when they start").about([id]);
+        // A strategy that holds pods back is the chart's own way to roll out.
+        Some(if is_idle { finding } else { finding.at(Severity::Note) })
     }
 
     pub(crate) fn scaled_away(set: &crate::object::ObjectId) -> Self {

@@ -97,6 +97,9 @@ keys!(words Reversed { Apply: "apply", Recreation: "recreation", Patch: "patch",
 keys!(enum ReleaseStep by "do" {
     Unstick "unstick" { target: "target" }
     Guard "guard" { definition: "definition", except: "except" }
+    AwaitWebhooks "await-webhooks" { workloads: "workloads", services: "services", uncertified: "uncertified" }
+    TryWebhooks "try-webhooks" { crd: "crd", services: "services" }
+    KeepConverter "keep-converter" { definition: "definition" }
 });
 keys!(enum AdoptStep by "do" { ; Rebind "rebind" });
 keys!(struct Rebind { volume: "volume", policy: "policy", from: "from", to: "to" });
@@ -157,6 +160,8 @@ pub(super) struct StoredSettings {
     hooks: bool,
     wait: bool,
     timeout: Duration,
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    settle: Duration,
     max_restarts: u32,
     history_max: usize,
     #[serde(default)]
@@ -166,17 +171,20 @@ pub(super) struct StoredSettings {
 }
 
 impl From<Settings> for StoredSettings {
-    fn from(Settings { on_failure, hooks, wait, timeout, max_restarts, history_max, waivers }: Settings) -> Self {
+    fn from(
+        Settings { on_failure, hooks, wait, timeout, settle, max_restarts, history_max, waivers }: Settings,
+    ) -> Self {
         let may_delete_data = waivers.permits_all(Code::DataDeleted);
-        Self { on_failure, hooks, wait, timeout, max_restarts, history_max, may_delete_data, waivers }
+        Self { on_failure, hooks, wait, timeout, settle, max_restarts, history_max, may_delete_data, waivers }
     }
 }
 
 impl From<StoredSettings> for Settings {
     fn from(mut stored: StoredSettings) -> Self {
         stored.waivers.extend(stored.may_delete_data.then_some(Code::DataDeleted));
-        let StoredSettings { on_failure, hooks, wait, timeout, max_restarts, history_max, waivers, .. } = stored;
-        Self { on_failure, hooks, wait, timeout, max_restarts, history_max, waivers }
+        let StoredSettings { on_failure, hooks, wait, timeout, settle, max_restarts, history_max, waivers, .. } =
+            stored;
+        Self { on_failure, hooks, wait, timeout, settle, max_restarts, history_max, waivers }
     }
 }
 

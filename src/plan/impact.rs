@@ -4,16 +4,13 @@ use super::{Code, Finding};
 use crate::base::text::some_of;
 use crate::crd::Crd;
 use crate::crd::impact::{Affected, Impact};
+use crate::crd::storage::Rehearsal;
 use crate::object::ObjectId;
 
 /// `whose` goes ahead of the objects' names.
 pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let named = |affected: &Affected| {
-        let more = affected.total.saturating_sub(3);
-        let first = affected.ids.iter().take(3).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        format!("{whose}{first}{}", if more > 0 { format!(" and {more} more") } else { String::new() })
-    };
+    let named = |affected| format!("{whose}{}", named(affected));
     if impact.lost.total > 0 {
         let message = format!(
             "{} would erase {} from {}",
@@ -35,9 +32,8 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
         );
     }
     if impact.invalid.total > 0 {
-        let faults =
-            some_of(impact.invalid.fields.iter().map(|(path, what)| format!("{path} {what}").trim().to_owned()), 3);
-        let message = format!("{} would not accept {}: {faults}", crd.name(), named(&impact.invalid));
+        let message =
+            format!("{} would not accept {}: {}", crd.name(), named(&impact.invalid), faults(&impact.invalid));
         let hint = "mend them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
         findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
     }
@@ -61,4 +57,33 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
         );
     }
     findings
+}
+
+/// Blockers for a move of stored objects that could not be finished.
+pub fn findings_of_rehearsal(crd: Crd, Rehearsal { refused, obstacle }: &Rehearsal) -> Vec<Finding> {
+    let cannot = format!("the objects of {} cannot be rewritten as {}", crd.name(), crd.storage());
+    let mut findings = Vec::new();
+    if refused.total > 0 {
+        let message = format!("{cannot}: the server would refuse {}: {}", named(refused), faults(refused));
+        findings.push(Finding::new(Code::Rejected, message, "mend those objects first").about(&refused.ids));
+    }
+    if let Some(why) = obstacle {
+        let hint = match why.unanswered() {
+            Some(_) => "bring that webhook up first, by an upgrade that keeps the CRD's versions if need be",
+            None => "serve one of its versions first, or get the right to list them",
+        };
+        findings.push(
+            Finding::new(Code::CrdStoredVersion, format!("{cannot}: {why}"), hint).about([ObjectId::crd(crd.name())]),
+        );
+    }
+    findings
+}
+
+fn named(affected: &Affected) -> String {
+    let first = affected.ids.iter().take(3).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if affected.total > 3 { format!("{first} and {} more", affected.total - 3) } else { first }
+}
+
+fn faults(affected: &Affected) -> String {
+    some_of(affected.fields.iter().map(|(path, what)| format!("{path} {what}").trim().to_owned()), 3)
 }

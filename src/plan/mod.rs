@@ -18,6 +18,7 @@ mod saved;
 mod settings;
 mod step;
 mod waivers;
+mod webhooks;
 
 pub use effects::{Conduct, Effect, Verb};
 pub use expectation::Expectation;
@@ -30,6 +31,7 @@ use serde_json::json;
 pub use settings::{HealthGate, OnFailure, Settings};
 pub use step::{AdoptStep, Apply, Ensure, Hook, Rebind, ReleaseStep, RestoreStep, Reversed, Revert, Step};
 pub use waivers::{Waiver, Waivers};
+pub use webhooks::Rollout;
 
 use crate::cluster::{Identity, Target};
 use crate::helm::manifest;

@@ -13,6 +13,8 @@ pub struct Settings {
     pub hooks: bool,
     pub wait: bool,
     pub timeout: Duration,
+    /// How long a new pod must stay ready.
+    pub settle: Duration,
     pub max_restarts: u32,
     pub history_max: usize,
     pub waivers: Waivers,
@@ -38,6 +40,7 @@ impl Default for Settings {
             hooks: true,
             wait: true,
             timeout,
+            settle: Duration::from_secs(10),
             max_restarts: 3,
             history_max: 10,
             waivers: Waivers::default(),

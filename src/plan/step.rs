@@ -104,6 +104,13 @@ pub enum ReleaseStep {
     Unstick { target: Target },
     /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
     Guard { definition: Value, except: Vec<ObjectId> },
+    /// Waits until only the present pods of `workloads` are behind the webhooks' Services, and until the `uncertified`
+    /// configurations have been given their certificates.
+    AwaitWebhooks { workloads: Vec<Target>, services: Vec<ObjectId>, uncertified: Vec<Target> },
+    /// Fails if a webhook behind these Services keeps a CRD's objects from being read or written.
+    TryWebhooks { crd: String, services: Vec<ObjectId> },
+    /// Fails while objects are stored in a version that only the present conversion webhook can turn into `definition`'s.
+    KeepConverter { definition: Value },
 }
 
 #[derive(Debug, Clone)]
@@ -333,6 +340,11 @@ impl std::fmt::Display for Step {
             Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
             Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),
             Self::Release(ReleaseStep::Guard { definition, .. }) => write!(f, "go on with {}", definition.name()),
+            Self::Release(ReleaseStep::AwaitWebhooks { .. }) => f.write_str("wait for the webhooks"),
+            Self::Release(ReleaseStep::TryWebhooks { crd, .. }) => write!(f, "try the webhooks of {crd}"),
+            Self::Release(ReleaseStep::KeepConverter { definition }) => {
+                write!(f, "do without the conversion webhook of {}", definition.name())
+            }
             Self::Wait { .. } => f.write_str("wait"),
             Self::Node(step) => step.fmt(f),
         }

@@ -7,7 +7,7 @@ use super::{Code, Finding, Severity};
 use crate::Result;
 use crate::base::text::nearest;
 use crate::cluster::{Resource, Target};
-use crate::object::{CRD_KIND, ObjectRef};
+use crate::object::{CRD_KIND, ObjectId, ObjectRef};
 
 /// `CODE`, `CODE=KIND/NAME` or `CODE=KIND/NAMESPACE/NAME`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +102,13 @@ impl<T: Into<Waiver>> FromIterator<T> for Waivers {
         let mut all = Self::default();
         all.extend(waivers);
         all
+    }
+}
+
+impl Waiver {
+    pub fn of(code: Code, id: &ObjectId) -> Self {
+        let namespace = Some(id.namespace.clone()).filter(|it| !it.is_empty());
+        Self { code, object: Some(ObjectRef { kind: id.kind.clone(), namespace, name: id.name.clone() }) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the steps of a run share.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::outages::Outages;
 use super::{Event, Objects, Operations, RunOptions};
 use crate::cluster::{Cluster, Discovery, Fence, Target, View, Warnings, Writer};
 use crate::helm::{HookRun, Release, owner};
@@ -39,6 +41,11 @@ pub struct Run {
     pub interrupt: CancellationToken,
     pub secrets: Secrets,
     pub notes: Mutex<Notes>,
+    /// What the plan has said, and the run need not repeat.
+    pub(super) foretold: Vec<Finding>,
+    pub(super) outages: tokio::sync::Mutex<Outages>,
+    /// The webhook configurations that may have an exemption.
+    pub(super) set_aside: Mutex<HashSet<Target>>,
     pub discovery: tokio::sync::Mutex<Option<Arc<Discovery>>>,
 }
 
@@ -92,7 +99,7 @@ impl Run {
     pub fn report(&self, mut finding: Finding) {
         finding.hide(&self.secrets);
         let mut notes = self.notes();
-        if !notes.findings.contains(&finding) {
+        if !notes.findings.contains(&finding) && !self.foretold.contains(&finding) {
             notes.findings.push(finding);
         }
     }

@@ -3,11 +3,12 @@
 use tokio_util::sync::CancellationToken;
 
 use super::data_guard::Moment;
+use super::outages::Place;
 use super::stages::{Failure, Mode};
 use super::{Event, Next, Outcome, Recovery, Run, RunState, Undo, Verdict};
 use crate::base::text::some_of;
 use crate::cluster::Target;
-use crate::plan::{OnFailure, Phase, Plan, Step};
+use crate::plan::{OnFailure, Phase, Plan, Stage, Step};
 use crate::store::{Ending, JournalEntry};
 use crate::{Error, Result};
 
@@ -26,6 +27,7 @@ impl Run {
             return Ok(Outcome::new(Verdict::Done));
         }
         self.journal.sign().await?;
+        self.put_webhooks_back().await?;
         let histories = self.histories(plan).await?;
         self.complete_journal(plan).await?;
         let state = self.judge(plan, &histories, |evidence| evidence.classify());
@@ -139,6 +141,7 @@ impl Run {
             self.emit(Event::Undoing(reason.clone()));
         }
         (self.interrupt, self.since) = (CancellationToken::new(), self.cluster.now());
+        self.outages = Default::default();
         let Undo { plan: way_back, on_failure, lasting, lost, ending } =
             match self.operations.plan_undo(self, plan, &reason).await {
                 Ok(undo) => undo,
@@ -191,12 +194,17 @@ impl Run {
 
     /// Performs steps whose failure changes no verdict, and tells whether all succeeded.
     async fn tidy(&self, plan: &Plan, steps: impl IntoIterator<Item = Step>) -> bool {
-        let mut all = true;
-        for step in steps {
-            if let Err(error) = self.perform(plan, &step, false).await {
+        let stage = [Stage { phase: Phase::Commit, title: String::new(), steps: Vec::from_iter(steps) }];
+        let (mut all, place) = (true, Place { stages: &stage, goes_back: true });
+        for step in &stage[0].steps {
+            if let Err(error) = self.past_webhooks(place, |again| self.perform(plan, step, again)).await {
                 self.emit(Event::Warning(format!("cannot {step}: {}", self.hide(error))));
                 all = false;
             }
+        }
+        if let Err(error) = self.end_stage(&stage[0]).await {
+            self.emit(Event::Warning(error.to_string()));
+            all = false;
         }
         all
     }

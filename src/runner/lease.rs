@@ -102,6 +102,11 @@ impl Keeper {
                     (lease, renewed, pause) = (written, started, HEARTBEAT);
                     permit.send_replace(Permit::Until(started + SAFE));
                 }
+                // Nobody else can take it past that webhook either, and the run may have to put the webhook back.
+                Ok(Err(error)) if error.is_webhook_down() => {
+                    renewed = started;
+                    permit.send_replace(Permit::Until(started + SAFE));
+                }
                 Ok(Err(error)) if error.is_conflict() || error.is_not_found() => {
                     match self.cluster.view().get(&self.target).await {
                         Ok(Some(live)) if live["spec"]["holderIdentity"] == *self.run && live.uid() == lease.uid() => {

@@ -51,6 +51,10 @@ impl Run {
                 }
                 Ok(Err(holder)) => return Ok(Some(lock.held_by(&holder.run))),
                 Err(error) if error.is_denied() => self.emit(Event::Warning(lock.denial())),
+                // The pending record keeps others out too, and the run may be what mends the webhook.
+                Err(error) if error.is_webhook_down() && lock.has_record => {
+                    self.emit(Event::Warning(format!("going on without {}: {error}", lock.lease)))
+                }
                 // Only a run that died before it had made its namespace has none, and so nothing to lock.
                 Err(error) if is_recovery && error.is_not_found() => {}
                 Err(error) => return Err(Error::from(error).context(format!("cannot lock {}", lock.subject))),

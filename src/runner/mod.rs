@@ -3,8 +3,10 @@
 mod context;
 mod course;
 mod data_guard;
+mod exemptions;
 mod lease;
 mod lock;
+mod outages;
 mod prepare;
 mod stages;
 mod start;

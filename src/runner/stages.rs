@@ -8,11 +8,12 @@ use futures::{StreamExt, stream};
 
 use super::context::interrupted;
 use super::data_guard::Moment;
+use super::outages::Place;
 use super::{Event, Run};
 use crate::base::text::some_of;
 use crate::cluster::CONCURRENCY;
 use crate::object::Fields;
-use crate::plan::{Code, Conduct, Finding, Phase, Plan, Position, Stage, Step};
+use crate::plan::{Code, Conduct, Finding, Operation, Phase, Plan, Position, Stage, Step};
 use crate::store::JournalEntry;
 use crate::{Error, Result};
 
@@ -53,7 +54,11 @@ impl Run {
         let is_left = |at: Position| is_open(at) || (conduct(plan, at) == Conduct::Vouches && has_open_sequel(at));
         let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
-        let only_waits = failures.iter().all(|failure| conduct(plan, failure.at) == Conduct::Wait);
+        let is_wait = |at: &Position| conduct(plan, *at) == Conduct::Wait;
+        let last_wait =
+            plan.positioned_steps().map(|(at, _)| at).filter(|_| !failures.is_empty()).filter(is_wait).last();
+        let only_waits = failures.iter().all(|failure| is_wait(&failure.at))
+            && failures.last().map(|failure| failure.at.0) == last_wait.map(|at| at.0);
         if (mode != Mode::Undo && plan.undoes.is_none())
             || only_waits
             || failures.iter().any(|failure| failure.endangers_data(plan))
@@ -86,12 +91,16 @@ impl Run {
                     self.check_guarded(plan, Moment::BeforeApplying).await?;
                     is_fresh = true;
                 }
-                self.needed(stage, positions).await
+                let reading = Place { stages: &[], goes_back: false };
+                self.past_webhooks(reading, |_| self.needed(stage, positions.clone())).await
             };
             match needed.await {
                 Ok(positions) if positions.is_empty() => {}
                 Ok(positions) => failures.extend(self.stage(plan, stage, positions, mode).await),
                 Err(error) => failures.push(Failure { at: first, error: self.hide(error) }),
+            }
+            if let Err(error) = self.end_stage(stage).await {
+                failures.push(Failure { at: first, error: self.hide(error) });
             }
             is_fresh &= !stage.steps.iter().any(|step| step.effects().conduct == Conduct::Hook);
             if mode != Mode::Strict && failures.iter().any(|failure| failure.endangers_data(plan)) {
@@ -174,11 +183,15 @@ impl Run {
         } else {
             self.journal.commit(JournalEntry::Begun { at, step: step.to_string() }).await?;
         }
-        let object = self.perform(plan, step, repeated).await.map_err(|error| match conduct(plan, at) {
-            Conduct::Wait => error,
-            Conduct::Hook => error.context(step),
-            _ => error.context(format!("cannot {step}")),
-        })?;
+        let place = Place { stages: &plan.stages[at.0..], goes_back: plan.operation == Operation::Undo };
+        let object =
+            self.past_webhooks(place, |again| self.perform(plan, step, repeated || again)).await.map_err(|error| {
+                match conduct(plan, at) {
+                    Conduct::Wait => error,
+                    Conduct::Hook => error.context(step),
+                    _ => error.context(format!("cannot {step}")),
+                }
+            })?;
         if mode == Mode::Undo { Ok(()) } else { self.journal.append(JournalEntry::Done { at, object }) }
     }
 }

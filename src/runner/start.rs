@@ -2,12 +2,13 @@
 
 use super::context::interrupted;
 use super::stages::Mode;
-use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, prepare};
+use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare};
 use crate::cluster::Cluster;
 use crate::plan::{Code, Finding, Phase, Plan};
-use crate::store::{Backup, Journal, PastRun, Store};
+use crate::store::{Backup, Journal, JournalEntry, PastRun, Store};
 use crate::{Error, Result};
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 pub async fn execute(
     cluster: &Cluster,
@@ -47,7 +48,8 @@ pub async fn take_over(
         let Some(journal) = Journal::open(&past.backup.folder).await? else { return Ok(None) };
         let run =
             Run::new(cluster, plan, options, operations, past.backup.clone(), journal, past.backup.state_before()?);
-        Ok(Some(Run { is_taken_over: true, superseded: run.store().superseded(past, plan)?, ..run }))
+        let superseded = run.store().superseded(past, plan)?;
+        Ok(Some(Run { is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
     };
     match reopen.await {
         Ok(Some(mut run)) => {
@@ -76,7 +78,7 @@ async fn start<'a>(
     if !outdated.is_empty() {
         return Err(Outcome::blocked(outdated).into());
     }
-    let mut guarding = Cow::Borrowed(plan);
+    let (mut guarding, leftovers) = (Cow::Borrowed(plan), exemptions::take_leftovers(&mut state));
     for (target, claim) in data_guard::further_claims(view, plan, &state).await.map_err(Outcome::error)? {
         state.insert(target.id(), claim);
         guarding.to_mut().guarded.push(target);
@@ -98,6 +100,7 @@ async fn start<'a>(
             Journal::open(&folder).await?.ok_or_else(|| Error::file("lock", &folder, "another process has it"))?;
         backup.save_plan(plan)?;
         journal.sign().await?;
+        leftovers.into_iter().try_for_each(|target| journal.append(JournalEntry::SetAside { target }))?;
         Ok((backup, journal))
     };
     let written = tokio::select! {
@@ -107,7 +110,18 @@ async fn start<'a>(
     let detail = written.as_ref().map(|(backup, _)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
     let (backup, journal) = written.inspect_err(|_| drop(Store::delete(&folder)))?;
-    Ok((Run::new(cluster, plan, options, operations, backup, journal, state), guarding))
+    let run = Run::new(cluster, plan, options, operations, backup, journal, state);
+    let mut lacks: Vec<_> =
+        run.backup.index.lacking.iter().map(|it| Finding::backup_incomplete(&it.crd, &it.reason)).collect();
+    run.waivers.mark(&mut lacks);
+    lacks.iter_mut().for_each(|finding| finding.hide(&run.secrets));
+    if lacks.iter().any(Finding::blocks) {
+        let _ = Store::delete(&folder);
+        return Err(Outcome::blocked(lacks).into());
+    }
+    let is_news = |lack: &Finding| !plan.findings.iter().any(|it| it.code == lack.code && it.objects == lack.objects);
+    lacks.into_iter().filter(is_news).for_each(|finding| run.report(finding));
+    Ok((run, guarding))
 }
 
 impl Run {
@@ -129,7 +143,11 @@ impl Run {
                 .for_each(|object| secrets.learn_object(object));
         }
 
+        let set_aside = HashSet::from_iter(journal.progress().set_aside.iter().cloned()).into();
         Self {
+            set_aside,
+            outages: Default::default(),
+            foretold: plan.findings.clone(),
             id: backup.index.id.clone(),
             backup,
             operations,

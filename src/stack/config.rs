@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Member, Requirement, Subject, order};
 use crate::base::document::{self, Document, Node};
 use crate::base::files;
-use crate::base::text::{duration, nearest, some_of};
+use crate::base::text::{duration, duration_or_zero, nearest, some_of};
 use crate::helm::{Driver, Release};
 use crate::ops::release::{ChangeOptions, UpgradeRequest, has_key};
 use crate::plan::{Code, HealthGate, Waiver};
@@ -20,7 +20,7 @@ pub const FILE: &str = "chartup.yaml";
 pub const SCHEMA: &str = include_str!("../../schema/chartup.schema.json");
 pub const FORMAT: u32 = 1;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 21] = [
     "name",
     "namespace",
     "chart",
@@ -33,6 +33,8 @@ const KEYS: [&str; 19] = [
     "needs",
     "install",
     "timeout",
+    "settle",
+    "test",
     "requires",
     "healthGate",
     "valuesFiles",
@@ -159,6 +161,10 @@ impl Reader<'_> {
             duration(node.value.as_str().unwrap_or_default())
                 .map_err(|hint| node.error("`timeout` is no duration", hint))
         };
+        let settle = |node: Node| {
+            let text = if *node.value == 0 { "0" } else { node.value.as_str().unwrap_or_default() };
+            duration_or_zero(text).map_err(|hint| node.error("`settle` is no duration", hint))
+        };
         let key = |node: Node, key: &str| {
             has_key(&Value::Null, key).map(|_| key.to_owned()).map_err(|it| it.context(node.place()))
         };
@@ -173,6 +179,8 @@ impl Reader<'_> {
             crd_groups: crds.get("groups").each(|group| Ok(group.text()?.into()))?,
             migrate_storage: flag(crds.get("migrateStorage"))?,
             timeout: node.get("timeout").optional(timeout)?.unwrap_or(options.timeout),
+            settle: node.get("settle").optional(settle)?.unwrap_or(options.settle),
+            test: flag(node.get("test"))?,
             health_gate: node.get("healthGate").optional(health_gate)?.unwrap_or_default(),
             waivers: node.get("allow").each(waiver)?.into_iter().collect(),
             ..options

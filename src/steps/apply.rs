@@ -1,7 +1,5 @@
 //! Applies an object so that Helm 3 and Helm 4 can both go on managing it. `docs/architecture.md` gives the reasons.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use super::{crd, delete, displaced, edit};
@@ -13,12 +11,10 @@ use crate::object::normalise::drop_nulls;
 use crate::object::preview::{outlives_apply, preview};
 use crate::object::{Fields, set};
 use crate::plan::Apply;
-use crate::runner::{Event, Run};
+use crate::runner::Run;
 use crate::{Error, Result};
 
 const SCRATCH_MANAGER: &str = "chartup-probe";
-/// How long a webhook may take to come up that the same release has just started.
-const WEBHOOK_START: Duration = Duration::from_secs(90);
 
 pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
     let (id, before) = (step.target.id(), run.before.get(&step.target.id()));
@@ -27,36 +23,14 @@ pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
     }
     let seen =
         run.notes().seen.remove(&id).filter(|seen| !step.recreate && seen.api_version() == step.object.api_version());
-    let down = std::sync::Mutex::new(None);
-    let attempt = || async {
-        let live = if seen.is_some() { Ok(seen.clone()) } else { run.view.get(&step.target).await };
-        let converged = match live {
-            Ok(Some(live)) => {
-                let live = still_ours(run, step, live, repeated)?;
-                if before != Some(&live) {
-                    displaced::keep(run, &live, Some(&preview(&live, &step.previous, &step.object)))?;
-                }
-                converge(run, step, Some(live)).await
-            }
-            Ok(None) => converge(run, step, None).await,
-            Err(error) => Err(error),
-        };
-        match converged {
-            Err(error) if error.is_webhook_down() => {
-                run.emit(Event::Waiting(vec![format!("{}: its webhook does not answer", step.target)]));
-                *down.lock().unwrap_or_else(std::sync::PoisonError::into_inner) = Some(error);
-                Ok(None)
-            }
-            result => Ok(Some(result?)),
-        }
+    let live = match if seen.is_some() { seen } else { run.view.get(&step.target).await? } {
+        Some(live) => Some(still_ours(run, step, live, repeated)?),
+        None => None,
     };
-    let Some(result) = run.poll(WEBHOOK_START.min(run.settings.timeout), attempt).await? else {
-        return Err(down
-            .into_inner()
-            .ok()
-            .flatten()
-            .map_or_else(|| Error::new("its webhook does not answer"), Error::from));
-    };
+    if let Some(live) = live.as_ref().filter(|live| before != Some(live)) {
+        displaced::keep(run, live, Some(&preview(live, &step.previous, &step.object)))?;
+    }
+    let result = converge(run, step, live).await?;
     if result.is_terminating() {
         return Err(Error::new("it is being deleted").with_hint("wait until it has gone, or see to its finalizers"));
     }

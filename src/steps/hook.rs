@@ -13,6 +13,10 @@ use crate::runner::{Event, Run};
 pub async fn run_hook(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
     let started = Timestamp::now();
     let result = create_and_await(run, hook, repeated).await;
+    // It has not run, and the runner tries again.
+    if result.as_ref().is_err_and(|error| error.unanswered().is_some()) {
+        return result;
+    }
     let (path, name) = (hook.path.clone(), hook.name.clone());
     run.notes().hook_runs.push(HookRun { path, name, started, ended: Timestamp::now(), succeeded: result.is_ok() });
     if result.is_err() {

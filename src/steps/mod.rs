@@ -12,6 +12,7 @@ pub mod record;
 pub mod rescue;
 pub mod revert;
 pub mod rights;
+mod settle;
 pub mod stop;
 pub mod storage;
 pub mod undo;
@@ -19,32 +20,9 @@ pub mod wait;
 
 use serde_json::Value;
 
-use crate::cluster::{ApiResult, Patch, Target, Writer};
-use crate::object::merge::merge_patch;
-use crate::object::{Fields, set};
+use crate::cluster::{ApiResult, Target, Writer};
+use crate::object::Fields;
 use crate::runner::Run;
-
-/// Turns `live` into `wanted`, unless somebody has written to it since it was read.
-pub async fn rewrite(
-    writer: &Writer,
-    target: &Target,
-    subresource: &str,
-    live: &Value,
-    wanted: &Value,
-) -> ApiResult<Value> {
-    if live == wanted {
-        return Ok(live.clone());
-    }
-    let mut patch = merge_patch(live, wanted);
-    let mut patched = live.clone();
-    json_patch::merge(&mut patched, &patch);
-    if patched != *wanted {
-        // A merge patch cannot say null.
-        return writer.replace(target, subresource, wanted).await;
-    }
-    set(&mut patch, &["metadata", "resourceVersion"], live.resource_version());
-    writer.patch(target, subresource, Patch::Merge(&patch)).await
-}
 
 /// Reads an object, lets `change` say what it should be, and writes that, until nobody gets in between. `known` saves
 /// the first read. Gives `None` if the object is not there.
@@ -67,7 +45,7 @@ pub async fn edit(
         };
         let mut wanted = live.clone();
         change(&mut wanted);
-        rewrite(writer, target, subresource, &live, &wanted).await.or_absent()
+        writer.rewrite(target, subresource, &live, &wanted).await.or_absent()
     })
     .await
 }

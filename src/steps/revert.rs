@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{crd, delete, detach, displaced, edit, owners};
 use crate::cluster::{ApiResult, ErrorKind, Target};
+use crate::crd::Crd;
 use crate::object::managed::{self, CHARTUP, HELM};
 use crate::object::merge::{Winner, three_way};
 use crate::object::{Fields, claim, intent, is_built_in, set, take, without_server_metadata};
@@ -171,6 +172,10 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
         let base =
             after.as_ref().filter(|after| after.uid() == live.uid()).map(intent).unwrap_or_else(|| present.clone());
         let mut merged = three_way(&base, &wanted, &present, Winner::Wanted);
+        // What was injected meanwhile would be refused, or call an operator that cannot convert.
+        if target.id().is_crd() && !Crd(&wanted).converts_by_webhook() {
+            merged["spec"]["conversion"] = wanted["spec"]["conversion"].clone();
+        }
         for (key, value) in live.entries("/metadata").filter(|(key, _)| present["metadata"].get(key).is_none()) {
             merged["metadata"][key] = value.clone();
         }
@@ -181,6 +186,10 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
     };
     let (id, mut result) = (target.id(), live.clone());
     put_back(&mut result);
+    if id.is_crd() && !Crd(before).converts_by_webhook() {
+        // What an injector has put there is nobody's work.
+        result["spec"]["conversion"] = live["spec"]["conversion"].clone();
+    }
     displaced::keep(run, &live, Some(&result))?;
     let written = match edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), put_back).await {
         Ok(Some(written)) => written,

@@ -54,17 +54,17 @@ impl Controllers {
                 .with_hint("it is matched against their own labels"));
             }
         }
-        Self::of(view, discovery, workloads).await
+        Self::of(view, workloads).await
     }
 
-    pub async fn of(view: &View, discovery: &Discovery, mut workloads: Vec<(Target, Value)>) -> Result<Self> {
+    pub async fn of(view: &View, mut workloads: Vec<(Target, Value)>) -> Result<Self> {
         workloads.sort_by_key(|(target, _)| target.id());
         workloads.dedup_by_key(|(target, _)| target.id());
         let mut services = Vec::new();
         for (_, live) in &workloads {
             services.extend(graph::services_selecting(view, live).await?);
         }
-        Ok(Self { workloads, webhooks: graph::webhooks_calling(view, discovery, &services).await? })
+        Ok(Self { workloads, webhooks: graph::webhooks_calling(view, &services).await? })
     }
 
     /// Stops them for the work that `work` adds to the plan. Afterwards all but those in `kept` are as they were.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{crd, edit};
 use crate::cluster::{Absent, CONCURRENCY, Listing, Patch, Resource, Target};
 use crate::crd::Crd;
+use crate::crd::storage::make_interim;
 use crate::object::managed::{self, CHARTUP};
 use crate::object::{Fields, set};
 use crate::runner::{Event, Run};
@@ -23,48 +24,43 @@ pub async fn move_storage(run: &Run, definition: &Value) -> Result<()> {
     if departing.is_empty() {
         return Ok(());
     }
-    let writer = run.writer();
+    let (writer, must_move) = (run.writer(), Crd(&live).has_stragglers(wanted));
     let interim = edit(run, &writer, (&target, ""), Some(&live), |live| make_interim(live, wanted)).await?;
     let interim = interim.ok_or_else(|| Error::new("the CRD has been deleted"))?;
+    let Some(through) = Crd(&interim).writable() else {
+        return if must_move { Err(Error::new("it serves no version to rewrite its objects in")) } else { Ok(()) };
+    };
+    let resource = wanted.resource(through);
     crd::settle(run, Some(&live), &interim).await?;
-    until_stored_as(run, Crd(&interim), version).await?;
-
-    let resource = wanted.resource(version);
-    rewrite_all(run, &resource, &departing).await?;
+    if !must_move {
+        return rewrite_all(run, &resource, &departing, Rewrite::Managed).await;
+    }
+    until_stored_as(run, Crd(&interim), through).await?;
+    rewrite_all(run, &resource, &departing, Rewrite::All).await?;
     if may_have_several_servers(run).await {
         // Another server may have written in the old version for a moment longer.
         tokio::time::sleep(Duration::from_secs(3)).await;
-        rewrite_all(run, &resource, &departing).await?;
+        rewrite_all(run, &resource, &departing, Rewrite::All).await?;
     }
     // The server takes this on trust. Were one object left behind, it could no longer list any.
     edit(run, &writer, (&target, "status"), None, |live| set(live, &["status", "storedVersions"], [version])).await?;
     Ok(())
 }
 
-/// Both versions side by side, with the wanted one as storage.
-fn make_interim(live: &mut Value, wanted: Crd) {
-    let mut versions = live.items("/spec/versions").to_vec();
-    if Crd(live).version(wanted.storage()).is_none() {
-        versions.extend(wanted.version(wanted.storage()).cloned());
-        if wanted.converts_by_webhook() && !Crd(live).converts_by_webhook() {
-            live["spec"]["conversion"] = wanted.0["spec"]["conversion"].clone();
-        }
-    }
-    for version in &mut versions {
-        let is_wanted = version["name"] == wanted.storage();
-        version["storage"] = is_wanted.into();
-        version["served"] = (is_wanted || version.flag("/served")).into();
-    }
-    live["spec"]["versions"] = versions.into();
+#[derive(Clone, Copy, PartialEq)]
+enum Rewrite {
+    All,
+    /// Only those whose field managers name a version that goes.
+    Managed,
 }
 
 /// Until discovery shows the new storage version, a write may still be stored in the old one.
-async fn until_stored_as(run: &Run, crd: Crd<'_>, version: &str) -> Result<()> {
-    let name = format!("{}/{version}/{}", crd.group(), crd.kind());
+async fn until_stored_as(run: &Run, crd: Crd<'_>, served: &str) -> Result<()> {
+    let name = format!("{}/{}/{}", crd.group(), crd.storage(), crd.kind());
     let hash = BASE64_STANDARD.encode(&digest::digest(&digest::SHA256, name.as_bytes()).as_ref()[..8]);
     let switched = || async {
-        let entry = crd::discovered(run, crd, version).await?;
-        Ok(entry.filter(|entry| entry["storageVersionHash"].as_str().is_none_or(|served| served == hash)))
+        let entry = crd::discovered(run, crd, served).await?;
+        Ok(entry.filter(|entry| entry["storageVersionHash"].as_str().is_none_or(|found| found == hash)))
     };
     run.poll(Duration::from_secs(60), switched)
         .await?
@@ -73,8 +69,9 @@ async fn until_stored_as(run: &Run, crd: Crd<'_>, version: &str) -> Result<()> {
     Ok(())
 }
 
-async fn rewrite_all(run: &Run, resource: &Resource, departing: &[String]) -> Result<()> {
-    let departing: Vec<_> = departing.iter().map(|version| format!("{}/{version}", resource.group)).collect();
+async fn rewrite_all(run: &Run, resource: &Resource, departing: &[String], which: Rewrite) -> Result<()> {
+    let departing = departing.iter().filter(|version| **version != resource.version);
+    let departing: Vec<_> = departing.map(|version| format!("{}/{version}", resource.group)).collect();
     let is_departing = |entry: &Value| departing.iter().any(|version| entry["apiVersion"] == **version);
     // A later server-side apply fails on an entry whose version has gone.
     let rename = |live: &mut Value| {
@@ -84,7 +81,10 @@ async fn rewrite_all(run: &Run, resource: &Resource, departing: &[String]) -> Re
             .for_each(|entry| entry["apiVersion"] = resource.api_version().into());
     };
     let note = |found: &mut Vec<_>, object: Value| {
-        found.push((resource.target_of(&object), managed::entries(&object).iter().any(is_departing)));
+        let has_entries = managed::entries(&object).iter().any(is_departing);
+        if has_entries || which == Rewrite::All {
+            found.push((resource.target_of(&object), has_entries));
+        }
         Ok::<_, crate::Error>(())
     };
     let objects = run.view.fold(&Listing::of(resource).metadata_only(), || Ok(Vec::new()), note).await?;

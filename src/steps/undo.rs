@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
-use crate::cluster::{Resource, Target};
+use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::object::ready::{Readiness, is_workload, readiness};
-use crate::object::{Fields, ObjectId, is_built_in, split_api_version};
-use crate::plan::{Action, Change, Effect, Finding, Operation, Plan, Rebind, Reversed, Revert, Step, Verb};
+use crate::object::{ADMISSION_GROUP, Fields, ObjectId, is_built_in};
+use crate::plan::{
+    Action, Change, Effect, Finding, Operation, Plan, Rebind, ReleaseStep, Reversed, Revert, Step, Verb,
+};
 use crate::runner::{Objects, Run};
 use crate::store::Progress;
 
@@ -50,7 +52,15 @@ pub struct Damage {
     pub losses: Vec<(Target, String)>,
     /// Objects that others need by now, just as the run has left them.
     pub spared: Vec<ObjectId>,
+    /// The CRDs that the release's operator converts for, as they are now.
+    pub converted: Vec<Converted>,
     pub findings: Vec<Finding>,
+}
+
+pub struct Converted {
+    pub live: Value,
+    /// Its conversion webhook has no ready pod.
+    pub is_down: bool,
 }
 
 /// What a step of the way back shows in the preview.
@@ -102,7 +112,11 @@ pub struct UndoSteps {
     pub new_resources: Vec<Step>,
     pub rescues: Vec<Step>,
     pub storage: Vec<Step>,
+    pub converters: Vec<Step>,
     pub crds: Vec<Step>,
+    /// For when the old operator is back.
+    pub last_storage: Vec<Step>,
+    pub last_crds: Vec<Step>,
     pub refills: Vec<Step>,
     pub rebinds: Vec<Rebind>,
     pub objects: Vec<Step>,
@@ -150,6 +164,10 @@ impl UndoSteps {
             let Some(target) = step.target().filter(|target| !covered.contains(&target.id())) else { continue };
             back.remedy(step.clone(), &past.before[&target.id()], target);
         }
+        for converted in damage.converted.iter().filter(|it| !covered.contains(&ObjectId::of(&it.live))) {
+            let id = ObjectId::of(&converted.live);
+            past.before.get(&id).inspect(|before| back.converted(converted, before, all.contains_key(&id)));
+        }
         repairs.into_iter().for_each(|step| back.repair(step));
         back
     }
@@ -179,9 +197,7 @@ impl UndoSteps {
         if is_hook && id.runs_once() {
             return;
         }
-        let version = split_api_version(before.api_version()).1.to_owned();
-        let target =
-            Target { resource: Resource { version, ..touched.target.resource.clone() }, ..touched.target.clone() };
+        let target = touched.target.in_version_of(before);
         let was_deleted = touched.any(|step| matches!(step, Step::Delete { .. } | Step::DropCrd { .. }));
         let recreate = touched.any(|step| matches!(step, Step::Apply(apply) if apply.recreate));
         if was_deleted && matches!(touched.steps.last(), Some(Step::Apply(_))) {
@@ -231,9 +247,38 @@ impl UndoSteps {
         self.refills.extend(refill);
     }
 
+    /// An operator may have changed the CRD itself, so this goes by the live one.
+    fn converted(&mut self, Converted { live, is_down }: &Converted, before: &Value, is_touched: bool) {
+        let (old, new) = (Crd(before), Crd(live));
+        let is_its = |step: &Step| match step {
+            Step::Rescue { definition } | Step::MoveStorage { definition } => definition.name() == old.name(),
+            _ => false,
+        };
+        let (rescue, storage, _) = Step::around_older_crd(old, new, None);
+        if storage.is_none() && old.converts_by_webhook() {
+            return;
+        }
+        self.rescues.extend(rescue.filter(|_| !self.rescues.iter().any(is_its)));
+        self.storage.retain(|step| !is_its(step));
+        let old_converts_all = old.converts_by_webhook() && new.versions().all(|it| old.version(it).is_some());
+        if old_converts_all && *is_down {
+            self.last_storage.extend(storage)
+        } else {
+            self.storage.extend(storage)
+        }
+        if !old_converts_all {
+            self.converters.push(Step::Release(ReleaseStep::KeepConverter { definition: before.clone() }));
+        }
+        let (target, before, after) = (Target::crd(old.name()), before.clone(), Some(live.clone()));
+        let revert = Step::from(Revert { target, before, after, reverses: Reversed::Patch });
+        self.crds.extend((!is_touched).then(|| revert.clone()));
+        // Until it is gone, the new operator may put its webhook in again.
+        self.last_crds.extend((!old.converts_by_webhook()).then_some(revert));
+    }
+
     fn delete(&mut self, step: Step) {
         match step.target().map(|target| target.resource.group).as_deref() {
-            Some("admissionregistration.k8s.io") => self.new_webhooks.push(step),
+            Some(ADMISSION_GROUP) => self.new_webhooks.push(step),
             Some(group) if !is_built_in(group) => self.new_resources.push(step),
             _ => self.new_objects.push(step),
         }

@@ -10,9 +10,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::diagnose::diagnose;
+use super::settle::Settling;
 use crate::base::error::Read;
 use crate::cluster::{ApiError, Change, Listing, Resource, Target};
 use crate::object::ready::{Readiness, completion, is_current_pod, is_workload, readiness, troubles};
+use crate::object::workload::pod_template;
 use crate::object::{Fields, ObjectId};
 use crate::plan::Finding;
 use crate::runner::{Event, Run};
@@ -20,6 +22,8 @@ use crate::{Error, Result};
 
 /// Registries have short outages, and the kubelet tries again.
 const IMAGE_PATIENCE: Duration = Duration::from_secs(60);
+/// How far the watch of pods may be behind that of their workload, and how long a controller takes to make a pod.
+const LAG: Duration = Duration::from_secs(3);
 
 pub async fn until_ready(run: &Run, targets: &[Target]) -> Result<()> {
     let mut wait = Wait::new(run, targets, readiness);
@@ -30,7 +34,11 @@ pub async fn until_ready(run: &Run, targets: &[Target]) -> Result<()> {
         let listing = if let [only] = targets[..] { listing.where_field("metadata.name", &only.name) } else { listing };
         wait.watch(Source::Targets(targets.iter().map(|target| target.id()).collect()), listing, None);
     }
-    wait.finish().await
+    wait.finish().await?;
+    for (id, workload) in wait.seen() {
+        Finding::not_verified(run.before.get(id), workload).into_iter().for_each(|finding| run.report(finding));
+    }
+    Ok(())
 }
 
 pub async fn until_complete(run: &Run, target: &Target, created: &Value) -> Result<()> {
@@ -44,7 +52,7 @@ pub async fn until_complete(run: &Run, target: &Target, created: &Value) -> Resu
 
 enum Source {
     Targets(Vec<ObjectId>),
-    /// Pods or ReplicaSets, which only explain and hasten a verdict.
+    /// Pods or ReplicaSets, by their uid.
     Context(HashMap<String, Value>),
 }
 
@@ -66,12 +74,24 @@ impl<'a> Offspring<'a> {
         self.0.get(owner.uid()).into_iter().flatten().copied().filter(move |child| child.kind() == kind)
     }
 
-    fn unready_pods(&self, workload: &Value) -> Vec<&'a Value> {
+    /// Those of its present template.
+    fn current_pods(&self, workload: &Value) -> Vec<&'a Value> {
         let sets = || self.of(workload, "ReplicaSet");
         let pods = self.of(workload, "Pod").chain(sets().flat_map(|set| self.of(set, "Pod")));
-        pods.filter(|pod| !pod.holds("Ready") && !pod.is_terminating() && is_current_pod(workload, pod, sets()))
-            .collect()
+        pods.filter(|pod| !pod.is_terminating() && is_current_pod(workload, pod, sets())).collect()
     }
+
+    fn unready_pods(&self, workload: &Value) -> Vec<&'a Value> {
+        self.current_pods(workload).into_iter().filter(|pod| !pod.holds("Ready")).collect()
+    }
+}
+
+/// What is still awaited, each with the reason.
+#[derive(Default)]
+struct Pending {
+    unready: Vec<(ObjectId, String)>,
+    /// These are ready, so the timeout is not for them.
+    settling: Vec<(ObjectId, String)>,
 }
 
 struct Wait<'a> {
@@ -82,6 +102,11 @@ struct Wait<'a> {
     watched_namespaces: HashSet<String>,
     examined_claims: HashSet<ObjectId>,
     unpullable_since: HashMap<String, Instant>,
+    settling: Settling,
+    ready_since: HashMap<ObjectId, Instant>,
+    /// The workloads that have no pod of their template, each with when it was last seen to.
+    podless_since: HashMap<ObjectId, Instant>,
+    sees_pods: bool,
     tasks: JoinSet<()>,
     sender: mpsc::UnboundedSender<(usize, Result<Change, ApiError>)>,
     receiver: mpsc::UnboundedReceiver<(usize, Result<Change, ApiError>)>,
@@ -91,19 +116,28 @@ impl<'a> Wait<'a> {
     fn new(run: &'a Run, targets: &[Target], judge: fn(&Value) -> Readiness) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         let states = targets.iter().map(|target| (target.id(), State::Unread)).collect();
-        let (sources, watched_namespaces, examined_claims, unpullable_since, tasks) = Default::default();
         Self {
             run,
             judge,
             states,
-            sources,
-            watched_namespaces,
-            examined_claims,
-            unpullable_since,
-            tasks,
+            sources: Vec::new(),
+            watched_namespaces: HashSet::new(),
+            examined_claims: HashSet::new(),
+            unpullable_since: HashMap::new(),
+            settling: Settling::default(),
+            ready_since: HashMap::new(),
+            podless_since: HashMap::new(),
+            sees_pods: true,
+            tasks: JoinSet::new(),
             sender,
             receiver,
         }
+    }
+
+    fn seen(&self) -> impl Iterator<Item = (&ObjectId, &Value)> {
+        self.states
+            .iter()
+            .filter_map(|(id, state)| if let State::Seen(object) = state { Some((id, object)) } else { None })
     }
 
     fn watch(&mut self, source: Source, listing: Listing, since: Option<String>) {
@@ -115,23 +149,25 @@ impl<'a> Wait<'a> {
         });
     }
 
-    async fn finish(mut self) -> Result<()> {
+    async fn finish(&mut self) -> Result<()> {
         let (started, timeout) = (Instant::now(), self.run.settings.timeout);
         loop {
             self.look_closer().await;
-            let pending = match self.review() {
-                Ok(pending) if pending.is_empty() => return Ok(()),
+            self.help_pods_start().await?;
+            let Pending { unready: pending, settling } = match self.review() {
+                Ok(pending) if pending.unready.is_empty() && pending.settling.is_empty() => return Ok(()),
                 Ok(pending) => pending,
                 Err((id, why)) => return Err(self.explain(&id, format!("{id} failed: {why}")).await),
             };
-            let lines: Vec<_> =
-                pending.iter().map(|(id, why)| self.run.secrets.hide_text(&format!("{id}: {why}"))).collect();
-            if started.elapsed() >= timeout {
+            let line = |(id, why): &(ObjectId, String)| self.run.secrets.hide_text(&format!("{id}: {why}"));
+            let mut lines: Vec<_> = pending.iter().map(line).collect();
+            if started.elapsed() >= timeout && !pending.is_empty() {
                 let message =
                     format!("not ready after {} s: {}", timeout.as_secs(), crate::base::text::some_of(&lines, 5));
                 let error = self.explain(&pending[0].0, message).await;
                 return Err(error.with_hint("if it only needs longer, raise --timeout"));
             }
+            lines.extend(settling.iter().map(line));
             self.run.emit(Event::Waiting(lines));
             tokio::select! {
                 Some(message) = self.receiver.recv() => self.take(message)?,
@@ -146,7 +182,10 @@ impl<'a> Wait<'a> {
 
     fn take(&mut self, (index, change): (usize, Result<Change, ApiError>)) -> Result<()> {
         match (&mut self.sources[index], change) {
-            (Source::Context(_), Err(error)) => self.run.report(Finding::not_checked("whether pods fail early", error)),
+            (Source::Context(_), Err(error)) => {
+                self.sees_pods = false;
+                self.run.report(Finding::not_checked("whether pods restart, or fail early", error))
+            }
             (Source::Context(objects), Ok(Change::All(all))) => {
                 *objects = all.into_iter().map(|it| (it.uid().into(), it)).collect()
             }
@@ -181,10 +220,10 @@ impl<'a> Wait<'a> {
         }
     }
 
-    /// Starts to watch the pods of what is not ready, and excuses claims that bind only once a pod uses them.
+    /// Starts to watch the pods of what is not ready or must settle, and excuses claims that bind only once a pod uses them.
     async fn look_closer(&mut self) {
         let unready = self.states.iter().filter_map(|(id, state)| match state {
-            State::Seen(object) if (self.judge)(object) != Readiness::Ready => {
+            State::Seen(object) if (self.judge)(object) != Readiness::Ready || self.must_settle(object) => {
                 Some((id.clone(), is_workload(object), object.text("/spec/storageClassName").to_owned()))
             }
             _ => None,
@@ -205,6 +244,61 @@ impl<'a> Wait<'a> {
         }
     }
 
+    /// Whether the run may have given it new pods that are meant to last.
+    fn must_settle(&self, object: &Value) -> bool {
+        let generation = |object: &Value| (object.uid().to_owned(), object.int("/metadata/generation"));
+        !self.run.settings.settle.is_zero()
+            && is_workload(object)
+            && pod_template(object).is_some_and(|pod| matches!(pod.text("/spec/restartPolicy"), "Always"))
+            && self.run.before.get(&ObjectId::of(object)).is_none_or(|before| generation(before) != generation(object))
+    }
+
+    /// A workload that gets no pod may be held up by the very webhook that its pods serve.
+    async fn help_pods_start(&mut self) -> Result<()> {
+        let offspring = self.offspring();
+        let has_none = |(id, object): &(&ObjectId, &Value)| {
+            id.group == "apps" && (self.judge)(object) != Readiness::Ready && offspring.current_pods(object).is_empty()
+        };
+        let mut podless = HashMap::new();
+        for (id, workload) in self.seen().filter(has_none).collect::<Vec<_>>() {
+            let mut since = self.podless_since.get(id).copied().unwrap_or_else(Instant::now);
+            if since.elapsed() > LAG / 2 && self.sees_pods {
+                self.run.let_pods_start(workload).await?;
+                since = Instant::now();
+            }
+            podless.insert(id.clone(), since);
+        }
+        self.podless_since = podless;
+        Ok(())
+    }
+
+    fn is_new(&self, pod: &Value) -> bool {
+        let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
+        created.is_ok_and(|created| created.as_second() >= self.run.since.as_second() - 3)
+    }
+
+    /// The first reason why a workload's new pods have not settled, or why one of them never will.
+    fn settle(&self, workload: &Value, pods: &[&Value], settling: &mut Settling, ready_for: Duration) -> Readiness {
+        let (period, now) = (self.run.settings.settle, self.run.cluster.now());
+        let mut verdict = Readiness::Ready;
+        for pod in pods.iter().filter(|pod| self.is_new(pod) || self.run.is_taken_over) {
+            match settling.judge(pod, period, now) {
+                Readiness::Failed(why) => return Readiness::Failed(format!("pod {}: {why}", pod.name())),
+                Readiness::Waiting(why) if pod.holds("Ready") => {
+                    verdict = Readiness::Waiting(format!("pod {} {why}", pod.name()))
+                }
+                _ => {}
+            }
+        }
+        let made = ["/status/updatedReplicas", "/status/updatedNumberScheduled"].map(|count| workload.int(count));
+        let made = if matches!(workload.kind(), "Pod" | "ReplicaSet") { 1 } else { made[0] + made[1] };
+        let ready = pods.iter().filter(|pod| pod.holds("Ready")).count();
+        if (ready as i64) < made && ready_for < if self.sees_pods { LAG } else { period } {
+            return Readiness::Waiting("it must stay ready".into());
+        }
+        verdict
+    }
+
     fn offspring(&self) -> Offspring<'_> {
         let maps =
             self.sources.iter().filter_map(|it| if let Source::Context(objects) = it { Some(objects) } else { None });
@@ -220,8 +314,9 @@ impl<'a> Wait<'a> {
     }
 
     /// What is still awaited and why, or what has failed.
-    fn review(&mut self) -> Result<Vec<(ObjectId, String)>, (ObjectId, String)> {
-        let (mut pending, mut unpullable, offspring) = (Vec::new(), HashMap::new(), self.offspring());
+    fn review(&mut self) -> Result<Pending, (ObjectId, String)> {
+        let (mut settling, mut ready_since) = (std::mem::take(&mut self.settling), HashMap::new());
+        let (mut pending, mut unpullable, offspring) = (Pending::default(), HashMap::new(), self.offspring());
         for (id, state) in &self.states {
             let verdict = match state {
                 State::Unread => Readiness::Waiting("not read yet".into()),
@@ -236,6 +331,17 @@ impl<'a> Wait<'a> {
                     _ => Readiness::Failed("it has been deleted".into()),
                 },
             };
+            if let State::Seen(workload) = state
+                && self.must_settle(workload)
+            {
+                let since = self.ready_since.get(id).copied().unwrap_or_else(Instant::now);
+                ready_since.extend((verdict == Readiness::Ready).then(|| (id.clone(), since)));
+                match self.settle(workload, &offspring.current_pods(workload), &mut settling, since.elapsed()) {
+                    Readiness::Failed(why) => return Err((id.clone(), why)),
+                    Readiness::Waiting(why) if verdict == Readiness::Ready => pending.settling.push((id.clone(), why)),
+                    _ => {}
+                }
+            }
             let mut why = match verdict {
                 Readiness::Ready => continue,
                 Readiness::Failed(why) => return Err((id.clone(), why)),
@@ -243,8 +349,6 @@ impl<'a> Wait<'a> {
             };
             if let State::Seen(workload) = state {
                 for pod in offspring.unready_pods(workload) {
-                    let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
-                    let is_new = created.is_ok_and(|created| created.as_second() >= self.run.since.as_second() - 3);
                     for trouble in troubles(pod) {
                         why = format!("pod {}: {trouble}", pod.name());
                         let mut hopeless =
@@ -254,15 +358,15 @@ impl<'a> Wait<'a> {
                             unpullable.insert(pod.uid().to_owned(), since);
                             hopeless = since.elapsed() >= IMAGE_PATIENCE;
                         }
-                        if hopeless && is_new {
+                        if hopeless && self.is_new(pod) {
                             return Err((id.clone(), why));
                         }
                     }
                 }
             }
-            pending.push((id.clone(), why));
+            pending.unready.push((id.clone(), why));
         }
-        self.unpullable_since = unpullable;
+        (self.unpullable_since, self.settling, self.ready_since) = (unpullable, settling, ready_since);
         Ok(pending)
     }
 
@@ -270,7 +374,15 @@ impl<'a> Wait<'a> {
         let Some(State::Seen(object) | State::Gone(Some(object))) = self.states.get(id) else {
             return Error::new(message);
         };
-        let pod = self.offspring().unready_pods(object).into_iter().max_by_key(|pod| troubles(pod).count());
+        let badness = |pod: &&Value| {
+            (troubles(pod).count(), !pod.holds("Ready"), pod.int("/status/containerStatuses/0/restartCount"))
+        };
+        let pod = self
+            .offspring()
+            .current_pods(object)
+            .into_iter()
+            .max_by_key(badness)
+            .filter(|pod| badness(pod) != (0, false, 0));
         Error::new([vec![message], diagnose(&self.run.cluster, object, pod).await].concat().join("\n"))
     }
 }

@@ -10,7 +10,7 @@ use data_encoding::HEXLOWER;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::index::{FILE, FORMAT};
+use super::index::{FILE, FORMAT, Lack};
 use super::{Entry, Index, Role};
 use crate::base::error::blocking;
 use crate::base::files;
@@ -60,7 +60,10 @@ impl Capture<'_> {
         let crds = stream::iter(tasks).buffer_unordered(CRDS_AT_ONCE).try_collect::<Vec<_>>();
         // Not `try_join`: the files must be left alone by the time that a failure has the folder removed.
         let (objects, crds) = futures::join!(objects, crds);
-        let mut entries: Vec<Entry> = objects?.into_iter().chain(crds?.into_iter().flatten()).collect();
+        let (of_crds, lacking): (Vec<_>, Vec<_>) = crds?.into_iter().unzip();
+        let mut entries: Vec<Entry> = objects?.into_iter().chain(of_crds.into_iter().flatten()).collect();
+        let mut lacking: Vec<_> = lacking.into_iter().flatten().collect();
+        lacking.sort_by(|a, b| a.crd.cmp(&b.crd));
         entries.sort_by(|a, b| (a.role, &a.path).cmp(&(b.role, &b.path)));
         let index = Index {
             format: FORMAT,
@@ -70,6 +73,7 @@ impl Capture<'_> {
             cluster: self.cluster.clone(),
             releases: self.releases,
             files: entries,
+            lacking,
         };
         for role in Role::ALL {
             if index.count(role) > 0 {
@@ -86,8 +90,8 @@ impl Capture<'_> {
     }
 }
 
-async fn write_crd(view: View, folder: PathBuf, crd: Value) -> Result<Vec<Entry>> {
-    let (live, mut written) = (Crd(&crd), Vec::new());
+async fn write_crd(view: View, folder: PathBuf, crd: Value) -> Result<(Vec<Entry>, Option<Lack>)> {
+    let (live, mut written, mut lack) = (Crd(&crd), Vec::new(), None);
     let hidden = live
         .stored()
         .filter(|version| !live.converts_by_webhook() && live.serves(version) && live.lacks_fields_of(live, version));
@@ -96,12 +100,19 @@ async fn write_crd(view: View, folder: PathBuf, crd: Value) -> Result<Vec<Entry>
         [vec![(Role::CustomResources, live.storage(), crd.name().to_owned())], older.collect()].concat()
     {
         let start = |resource: &Resource| Ok(YamlFile::new(&folder, role, &name, resource));
-        written.push(live.fold(&view, version, |listing| listing, start, YamlFile::add).await?);
+        match live.try_fold(&view, version, |listing| listing, start, YamlFile::add).await? {
+            Ok(file) => written.push(file),
+            Err(why) => {
+                // With no objects, this removes what the attempt has written.
+                start(&live.resource(version))?.finish()?;
+                lack = Some(Lack { crd: crd.name().into(), reason: why.to_string() });
+            }
+        }
     }
     blocking(move || {
         let mut definition = YamlFile::new(&folder, Role::Crd, crd.name(), &Resource::crds());
         definition.add(crd)?;
-        written.into_iter().chain([definition]).map(YamlFile::finish).collect()
+        Ok((written.into_iter().chain([definition]).map(YamlFile::finish).collect::<Result<_>>()?, lack))
     })
     .await
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::count;
+use crate::base::text::{count, some_of};
 use crate::cluster::{Identity, Resource};
 
 pub(super) const FORMAT: u32 = 1;
@@ -19,6 +19,15 @@ pub struct Index {
     /// As `namespace/name`.
     pub releases: Vec<String>,
     pub files: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacking: Vec<Lack>,
+}
+
+/// A CRD whose objects could not be read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lack {
+    pub crd: String,
+    pub reason: String,
 }
 
 /// One file, of objects of one kind.
@@ -87,6 +96,8 @@ impl Index {
             .filter(|(role, _)| self.count(*role) > 0)
             .map(|(role, noun)| count(self.count(*role), noun))
             .collect();
-        if parts.is_empty() { "nothing".into() } else { parts.join(", ") }
+        let held = if parts.is_empty() { "nothing".into() } else { parts.join(", ") };
+        let lacking = some_of(self.lacking.iter().map(|lack| &lack.crd), 3);
+        if lacking.is_empty() { held } else { format!("{held}; lacks the objects of {lacking}") }
     }
 }

@@ -41,6 +41,10 @@ pub enum JournalEntry {
     UndoBegun {
         step: String,
     },
+    /// A webhook configuration is about to be given an exemption.
+    SetAside {
+        target: Target,
+    },
     Ended {
         ending: Ending,
         /// The objects whose data went during the run, and did not come back.
@@ -54,6 +58,7 @@ keys!(enum JournalEntry by "event" {
     Done "done" { at: "at", object: "object" }
     Undoing "undoing" { reason: "reason" }
     UndoBegun "undo-begun" { step: "step" }
+    SetAside "set-aside" { target: "target" }
     Ended "ended" { ending: "ending", lost: "lost" }
 });
 keys!(words Ending { Done: "done", Undone: "undone", Failed: "failed", Overtaken: "overtaken" });
@@ -77,6 +82,8 @@ pub struct Progress {
     pub undoing: Option<String>,
     pub ending: Option<Ending>,
     pub lost: Vec<Target>,
+    /// The webhook configurations that may have an exemption.
+    pub set_aside: Vec<Target>,
 }
 
 impl Progress {
@@ -87,6 +94,7 @@ impl Progress {
             JournalEntry::Done { at, object } => drop(self.steps.insert(at, Some(object))),
             JournalEntry::Undoing { reason } => (self.undoing, self.ending) = (Some(reason), None),
             JournalEntry::UndoBegun { .. } => {}
+            JournalEntry::SetAside { target } => self.set_aside.push(target),
             JournalEntry::Ended { ending, lost } => (self.ending, self.lost) = (Some(ending), lost.unwrap_or_default()),
         }
     }

@@ -248,7 +248,7 @@ fn version_downgrade_skip_and_requirement_unmet() {
     for (version, kubernetes, exit, expected) in [
         ("0.9.9", ">=1.20", 3, Some("version-downgrade")),
         ("1.0.0", ">=1.20", 0, None),
-        ("1.1.9", "1.34.x", 0, None),
+        ("1.1.9", &format!("1.{}.x", xtask::tools::kubernetes_minor()), 0, None),
         ("1.2.0", ">=1.20", 0, Some("version-skip")),
         ("1.1.0", ">=1.35", 3, Some("requirement-unmet")),
     ] {
@@ -277,7 +277,7 @@ fn unhealthy_workloads() {
 /// On a cluster of its own: a node that is down, and webhooks, would trouble the other tests.
 #[test]
 fn unhealthy_nodes_and_webhooks_that_are_down() {
-    let lab = Lab::start(Options { admission_webhooks: true, audit_log: false }).unwrap();
+    let lab = Lab::start(Options { webhooks: xtask::lab::Webhooks::Dead, audit_log: false }).unwrap();
     let site = Site::on(&lab);
     site.chart_of("1.0.0", &[]);
     site.helm(Helm::V4, "install rel v1.0.0");

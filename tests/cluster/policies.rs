@@ -2,13 +2,19 @@
 
 use serde_json::{Value, json};
 use xtask::lab::Helm;
+use xtask::tools::kubernetes_minor;
 
 use crate::charts::*;
 use crate::site::{Ran, Site, codes, finding, uid};
 
 /// From now on, no Deployment of the site may have an image with this tag.
 fn forbid_tag(site: &Site, tag: &str) {
-    let (name, api) = (&site.namespace, "admissionregistration.k8s.io/v1");
+    let api = if kubernetes_minor() < 30 {
+        "admissionregistration.k8s.io/v1beta1"
+    } else {
+        "admissionregistration.k8s.io/v1"
+    };
+    let name = &site.namespace;
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]});
     let validation = json!({
         "expression": format!("!object.spec.template.spec.containers[0].image.endsWith('/{tag}')"),

@@ -16,8 +16,7 @@ use xtask::proxy::{Fault, Proxy, Request};
 
 use crate::charts::{owned_by, with};
 
-static LAB: LazyLock<Lab> =
-    LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
+static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::start(Options { audit_log: true, ..Options::default() }).unwrap());
 static NUMBER: AtomicUsize = AtomicUsize::new(100);
 
 /// In charts and objects this group stands for the site's own.
@@ -132,6 +131,7 @@ impl<'a> Site<'a> {
             .env("HELM_NAMESPACE", &self.namespace);
         command
             .env("CHARTUP_BACKUP_DIR", self.backups())
+            .env("CHARTUP_SETTLE", "0s")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -196,7 +196,9 @@ impl<'a> Site<'a> {
         let (namespace, plural) = (&self.namespace, kind.to_lowercase() + "s");
         let api = match kind {
             "CRD" => return format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions{name}.{}", self.group),
-            "ValidatingWebhookConfiguration" => return format!("/apis/admissionregistration.k8s.io/v1/{plural}{name}"),
+            "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" => {
+                return format!("/apis/admissionregistration.k8s.io/v1/{plural}{name}");
+            }
             "ConfigMap"
             | "Secret"
             | "Service"

@@ -32,7 +32,7 @@ fn the_result_is_helms_own_and_helm_goes_on_from_it() {
         oracle.helm(helm, "upgrade rel policy-none/new --reset-then-reuse-values --set colour=red --wait");
         site.chartup("execute rel policy-none/new --set colour=red")
             .exits(0)
-            .says("runs on Kubernetes v1.34")
+            .says(&format!("runs on Kubernetes v{}", xtask::tools::kubernetes_version()))
             .says("Backup: ");
 
         assert_eq!(objects(&site), objects(&oracle));

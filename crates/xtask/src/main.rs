@@ -6,7 +6,7 @@ mod project;
 
 use anyhow::Result;
 use clap::Parser;
-use xtask::lab::{Lab, Options};
+use xtask::lab::{Lab, Options, Webhooks};
 use xtask::tools::Tools;
 
 #[derive(Parser)]
@@ -23,9 +23,9 @@ enum Task {
     },
     /// Keep a local control plane up, until Ctrl-C
     Lab {
-        /// Let the API server call admission webhooks
-        #[arg(long)]
-        admission_webhooks: bool,
+        /// What becomes of calls to webhooks
+        #[arg(long, default_value = "off")]
+        webhooks: Webhooks,
         /// Log the requests of the kubeconfig's users
         #[arg(long)]
         audit_log: bool,
@@ -46,7 +46,7 @@ fn main() -> Result<()> {
             anyhow::ensure!(status.success(), "a fault was not survived");
             Ok(())
         }
-        Task::Lab { admission_webhooks, audit_log } => keep_lab(Options { admission_webhooks, audit_log }),
+        Task::Lab { webhooks, audit_log } => keep_lab(Options { webhooks, audit_log }),
         Task::Tools => {
             println!("{}", Tools::get()?.dir().display());
             Ok(())

@@ -3,18 +3,27 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{env, io::Write};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-/// The version of the lab's Kubernetes.
-pub const KUBERNETES_VERSION: &str = "1.34.3";
+const NEWEST_KUBERNETES: &str = "1.34.3";
 const HELM3_VERSION: &str = "3.19.0";
 const HELM4_VERSION: &str = "4.2.0";
 
 const CLUSTER_PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
+
+/// The version of the lab's servers, which `CHARTUP_KUBERNETES` may choose.
+pub fn kubernetes_version() -> &'static str {
+    static CHOSEN: LazyLock<Option<String>> = LazyLock::new(|| env::var("CHARTUP_KUBERNETES").ok());
+    CHOSEN.as_deref().filter(|version| !version.is_empty()).unwrap_or(NEWEST_KUBERNETES)
+}
+
+pub fn kubernetes_minor() -> u32 {
+    kubernetes_version().split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
+}
 
 /// One of the two Helms that tests compare with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +102,7 @@ fn cache_dir() -> Result<PathBuf> {
     let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     let cache = variable("CHARTUP_CACHE").or_else(|| Some(user_cache()?.join("chartup")));
     let cache = cache.context("there is no home folder to keep the lab's programs in: set CHARTUP_CACHE")?;
-    Ok(std::path::absolute(cache.join(format!("tools-{KUBERNETES_VERSION}-{HELM3_VERSION}-{HELM4_VERSION}")))?)
+    Ok(std::path::absolute(cache.join(format!("tools-{}-{HELM3_VERSION}-{HELM4_VERSION}", kubernetes_version())))?)
 }
 
 /// `bin` is renamed into place last, so an interrupted install leaves nothing that looks complete.
@@ -106,16 +115,16 @@ fn install(root: &Path) -> Result<PathBuf> {
         return Ok(bin);
     }
 
-    let installer = find_installer()?;
+    let (installer, version) = (find_installer()?, kubernetes_version());
     // Written past the test harness's capture, which would hide why the first test takes so long.
-    writeln!(std::io::stderr(), "Installing Kubernetes {KUBERNETES_VERSION} and Helm into {} (once)", root.display())?;
+    writeln!(std::io::stderr(), "Installing Kubernetes {version} and Helm into {} (once)", root.display())?;
     let (cluster, helm3, links) = (root.join("cluster"), root.join("helm3"), root.join("links"));
     for leftover in [&bin, &cluster, &helm3, &links].into_iter().filter(|path| path.exists()) {
         fs::remove_dir_all(leftover).with_context(|| format!("cannot remove {}", leftover.display()))?;
     }
     let cluster_packages = [
-        format!("kubernetes-server={KUBERNETES_VERSION}"),
-        format!("kubernetes-client={KUBERNETES_VERSION}"),
+        format!("kubernetes-server={version}"),
+        format!("kubernetes-client={NEWEST_KUBERNETES}"),
         format!("kubernetes-helm={HELM4_VERSION}"),
         "etcd".to_owned(),
     ];
@@ -143,7 +152,7 @@ fn find_installer() -> Result<PathBuf> {
         None => bail!(
             "the lab's programs come from conda-forge, and none of micromamba, mamba or conda is on PATH.\n\
              Install micromamba (https://mamba.readthedocs.io, or `brew install micromamba`), or set CHARTUP_TOOLS to \
-             a folder that holds helm3 ({HELM3_VERSION}), helm4 ({HELM4_VERSION}), {} ({KUBERNETES_VERSION}).",
+             a folder that holds helm3 ({HELM3_VERSION}), helm4 ({HELM4_VERSION}), {} ({NEWEST_KUBERNETES}).",
             CLUSTER_PROGRAMS.join(", ")
         ),
     }

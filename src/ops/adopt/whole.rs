@@ -70,11 +70,8 @@ pub(super) async fn plan(
     let leaving = pairs.iter().filter(|(old, new)| old.target != new.target).map(|(old, _)| old.target.id());
     let services: Vec<_> = leaving.filter(|id| id.is("", "Service")).collect();
     let is_known = |target: &Target| controllers.webhooks.iter().any(|known| known.target == *target);
-    let webhooks: Vec<_> = graph::webhooks_calling(view, &state.discovery, &services)
-        .await?
-        .into_iter()
-        .filter(|it| !is_known(&it.target))
-        .collect();
+    let webhooks: Vec<_> =
+        graph::webhooks_calling(view, &services).await?.into_iter().filter(|it| !is_known(&it.target)).collect();
     controllers.webhooks.extend(webhooks);
     if let Some(donor) = &mut state.donor {
         donor.rebound.extend(rebinds.iter().map(|rebind| rebind.to.0.id()));

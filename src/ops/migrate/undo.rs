@@ -63,9 +63,7 @@ async fn hold_controllers(view: &View, migration: &Plan, way_back: Plan) -> Resu
     }
     let live = view.get_many(&workloads).await?;
     let workloads = workloads.into_iter().filter_map(|target| Some((live.get(&target.id())?.clone(), target)));
-    let controllers =
-        Controllers::of(view, &view.discover().await?, workloads.map(|(live, target)| (target, live)).collect())
-            .await?;
+    let controllers = Controllers::of(view, workloads.map(|(live, target)| (target, live)).collect()).await?;
     let mut plan = way_back;
     let (stages, changes) = (std::mem::take(&mut plan.stages), std::mem::take(&mut plan.preview.changes));
     controllers.around(&Controllers::default(), &mut plan, |plan| {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::build::{may_drop, moves_storage, moves_storage_afterwards};
+use super::build::{may_drop, storage_move};
 use super::survey::Item;
 use super::transition::Facts;
 use crate::base::text::{count, some_of};
@@ -58,7 +58,7 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     preview.values = diff(&before, &after);
     preview.record_changes |= before != after;
     preview.remarks.splice(0..0, goal.remarks.iter().cloned());
-    for item in survey.crd_items().filter(|item| moves_storage(item, facts) || moves_storage_afterwards(item, facts)) {
+    for item in survey.crd_items().filter(|item| storage_move(item, facts).is_some()) {
         preview.record_changes = true;
         preview.remarks.push(format!(
             "every object of {} is rewritten as {}",

@@ -25,8 +25,12 @@ pub struct ChangeOptions {
     pub timeout: Duration,
     /// Wait until the release is ready.
     pub wait: bool,
+    /// How long a new pod must stay ready, without a restart.
+    pub settle: Duration,
     /// Run the chart's hooks.
     pub hooks: bool,
+    /// Run its test hooks too, before the commit.
+    pub test: bool,
     /// Undo the run if it fails.
     pub rollback: bool,
     /// Who updates the CRDs.
@@ -52,11 +56,13 @@ pub struct ChangeOptions {
 
 impl Default for ChangeOptions {
     fn default() -> Self {
-        let Settings { timeout, wait, hooks, max_restarts, history_max, .. } = Settings::default();
+        let Settings { timeout, wait, settle, hooks, max_restarts, history_max, .. } = Settings::default();
         Self {
             timeout,
             wait,
+            settle,
             hooks,
+            test: false,
             rollback: true,
             crd_policy: CrdPolicy::Auto,
             crd_groups: Vec::new(),
@@ -100,9 +106,9 @@ impl ChangeOptions {
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        let Self { timeout, wait, hooks, max_restarts, history_max, .. } = *self;
+        let Self { timeout, wait, settle, hooks, max_restarts, history_max, .. } = *self;
         let on_failure = if self.rollback { OnFailure::Undo } else { OnFailure::Stop };
-        Settings { on_failure, hooks, wait, timeout, max_restarts, history_max, ..Settings::default() }
+        Settings { on_failure, hooks, wait, timeout, settle, max_restarts, history_max, ..Settings::default() }
     }
 }
 

@@ -50,7 +50,11 @@ pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Sto
         let backup = store.named(name)?;
         let names = backup.index.entries(Role::CustomResources).map(|entry| Target::crd(&entry.resource.qualified()));
         for live in view.get_many(&names.collect::<Vec<_>>()).await?.values() {
-            recall.vanished.extend(backup.vanished(view, Crd(live)).await?.gone.iter().map(|(target, _)| target.id()));
+            match backup.vanished(view, Crd(live)).await {
+                // The run looks again once the operator is back.
+                Err(error) if error.unanswered().is_some() => {}
+                found => recall.vanished.extend(found?.gone.iter().map(|(target, _)| target.id())),
+            }
         }
     }
     if !unrecalled.is_empty() {
@@ -190,7 +194,7 @@ async fn without_given_away(
     let (release, discovery) = (state.release(), &state.discovery);
     let targets: Vec<_> =
         placed_objects(&target, release, discovery)?.into_iter().map(|placed| placed.target).collect();
-    let live = match view.get_many(&targets).await {
+    let live = match view.get_many_as_stored(&Vec::from_iter(&targets), discovery).await {
         // The check of permissions will name it.
         Err(error) if error.is_denied() => return Ok(target),
         live => live?,

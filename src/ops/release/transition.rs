@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::render::Renderer;
 use super::survey::Survey;
 use super::{ChangeOptions, build, checks};
-use crate::Result;
 use crate::cluster::{Discovery, Identity, Resource, View};
 use crate::crd::Crd;
 use crate::helm::manifest::Placed;
@@ -15,6 +14,7 @@ use crate::helm::{History, Record, Release, owner};
 use crate::object::ObjectId;
 use crate::plan::{Code, Finding, Operation, Plan, Stage, Waivers};
 use crate::steps::rights;
+use crate::{Error, Result};
 
 /// The cluster and the release as they are.
 #[derive(Clone)]
@@ -217,6 +217,10 @@ impl<'a> Transition<'a> {
         goal: &'a Goal,
         options: &'a ChangeOptions,
     ) -> Result<Self> {
+        if options.test && !(options.hooks && options.wait) {
+            let error = Error::new("--test runs the chart's test hooks once the release is ready");
+            return Err(error.with_hint("leave out --no-hooks and --no-wait, or --test"));
+        }
         let mut survey = Survey::take(view, state, goal, options).await?;
         let facts = Facts { view, state, goal, survey: &survey, options };
         let (dry_run, mut found) = futures::try_join!(checks::dry_run(facts), checks::all(facts))?;

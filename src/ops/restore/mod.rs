@@ -18,7 +18,7 @@ use crate::crd::Crd;
 use crate::crd::impact::Judge;
 use crate::object::{Fields, ObjectId};
 use crate::plan::impact::findings_of;
-use crate::plan::{Finding, Plan};
+use crate::plan::{Code, Finding, Plan};
 use crate::steps::rights;
 use crate::store::{Backup, Role};
 use crate::{Error, Result};
@@ -56,6 +56,10 @@ pub async fn plan_restore(view: &View, backup: &Backup, request: &RestoreRequest
         .with_hint("choose that one with --kube-context, or restore into this one with --other-cluster"));
     }
     let mut facts = request.selection.read(backup)?;
+    for lack in backup.index.lacking.iter().filter(|lack| facts.crds.iter().any(|crd| crd.name() == lack.crd)) {
+        let message = format!("the backup lacks the objects of {}, which could not be read: {}", lack.crd, lack.reason);
+        facts.findings.push(Finding::new(Code::NotRestored, message, "").about([ObjectId::crd(&lack.crd)]));
+    }
     observe(view, backup, &mut facts, request.overwrite).await?;
     for saved in facts.crds.iter().filter(|_| request.overwrite) {
         // An older CRD can cost the objects that came after the backup their data.

@@ -123,5 +123,6 @@ async fn vanished(run: &Run, backup: &Backup, crd: &crate::store::Entry) -> Resu
 /// Lets all of the work end, so that one bad object does not cost the others their data.
 async fn all_of(work: impl futures::Stream<Item = Result<()>>) -> Result<()> {
     let failures: Vec<_> = work.filter_map(|result| std::future::ready(result.err())).collect().await;
-    if failures.is_empty() { Ok(()) } else { Err(Error::new(some_of(failures, 5))) }
+    let unanswered = failures.iter().find_map(Error::unanswered).cloned();
+    if failures.is_empty() { Ok(()) } else { Err(Error::new(some_of(failures, 5)).for_want_of(unanswered)) }
 }

@@ -11,8 +11,7 @@ use crate::faults::{Part, Scenario, State, sweep};
 use crate::site::{Site, name, uid};
 
 /// A migration lists every kind, and waits for the garbage collector. Other tests break both with their CRDs.
-static LAB: LazyLock<Lab> =
-    LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap());
+static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::start(Options { audit_log: true, ..Options::default() }).unwrap());
 
 pub const MIGRATE: &str = "migrate --from datasets.old.example.io --to datasets.example.io";
 pub const STOP: &str = "--stop Deployment/new --keep-stopped Deployment/old";

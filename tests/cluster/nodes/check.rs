@@ -76,7 +76,7 @@ fn nodes_budgets_and_local_data_go_into_the_verdict() {
         yard.request("PATCH", &yard.budget_path("web"), &json!({"spec": {"maxUnavailable": 0}}));
         yard.create(pod("bare", json!({"spec": {"nodeName": "b1"}})));
         yard.set_ready("/api/v1/nodes/a2", "False");
-        yard.lab.add_node("c1", "v1.35.0", &json!({})).unwrap();
+        yard.add_node("c1", "v1.35.0", &json!({}));
         let blocked = yard.json("cluster check --to 1.34", 3);
         assert_eq!(codes(&blocked), ["data-deleted", "pdb-blocks-drain", "unhealthy", "version-skew", "version-skip"]);
         let budget = finding(&blocked, "pdb-blocks-drain");

@@ -1,4 +1,6 @@
 //! `chartup cluster`. Nodes belong to a whole cluster, so these tests take turns on a lab of their own.
+//!
+//! They are written for a server at 1.34.3. On another, versions are translated on their way in and out.
 
 mod check;
 mod drain;
@@ -9,13 +11,15 @@ use std::ops::Deref;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use regex::Regex;
 use serde_json::{Value, json};
 use xtask::lab::{Lab, Options};
+use xtask::tools::kubernetes_version;
 
 use crate::site::{Ran, Site, name};
 
 static LAB: LazyLock<Mutex<Lab>> =
-    LazyLock::new(|| Lab::start(Options { admission_webhooks: false, audit_log: true }).unwrap().into());
+    LazyLock::new(|| Lab::start(Options { audit_log: true, ..Options::default() }).unwrap().into());
 
 /// Gives `test` the lab with just these nodes: a name, a kubelet's version, and a pool or `control-plane`.
 fn with_nodes(nodes: &[(&str, &str, &str)], test: impl FnOnce(&Yard)) {
@@ -27,13 +31,40 @@ fn with_nodes(nodes: &[(&str, &str, &str)], test: impl FnOnce(&Yard)) {
             "control-plane" => json!({"node-role.kubernetes.io/control-plane": ""}),
             pool => json!({"cloud.google.com/gke-nodepool": pool}),
         };
-        lab.add_node(name, version, &labels).unwrap();
+        yard.add_node(name, version, &labels);
     }
     // What a node command would do to a machine, done to its Node.
     let kubectl = lab.kubectl();
     let script = include_str!("machine.sh").replace("KUBECTL", &kubectl.get_program().to_string_lossy());
     yard.write("machine.sh", &script);
     test(&yard);
+}
+
+/// Moves the versions in a text that lie near `from`, as far as `to` is from that.
+fn shifted(text: &str, from: &str, to: &str) -> String {
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"1\.(\d\d)(\.\d+)?\b").unwrap());
+    let parts = |version: &str| [1, 2].map(|at| version.split('.').nth(at).unwrap().parse::<i32>().unwrap());
+    let ([minor, patch], [new_minor, new_patch]) = (parts(from), parts(to));
+    let shift = |found: &regex::Captures| {
+        let (own, own_patch) =
+            (found[1].parse::<i32>().unwrap(), found.get(2).map(|it| it.as_str()[1..].parse::<i32>().unwrap()));
+        let step = if own == minor { new_patch - patch } else { 0 };
+        let ending = own_patch.map(|it| format!(".{}", it + step)).unwrap_or_default();
+        if (minor - 2..=minor + 1).contains(&own) {
+            format!("1.{}{ending}", own + new_minor - minor)
+        } else {
+            found[0].to_owned()
+        }
+    };
+    VERSION.replace_all(text, shift).into()
+}
+
+fn for_lab(text: &str) -> String {
+    shifted(text, "1.34.3", kubernetes_version())
+}
+
+fn from_lab(text: &str) -> String {
+    shifted(text, kubernetes_version(), "1.34.3")
 }
 
 struct Yard<'a>(Site<'a>);
@@ -47,6 +78,37 @@ impl<'a> Deref for Yard<'a> {
 }
 
 impl Yard<'_> {
+    fn add_node(&self, name: &str, version: &str, labels: &Value) {
+        self.lab.add_node(name, &for_lab(version), labels).unwrap();
+    }
+
+    fn command(&self, line: &str) -> Command {
+        self.0.command(&for_lab(line))
+    }
+
+    fn run(&self, command: Command) -> Ran {
+        let ran = Ran::of(command);
+        Ran { stdout: from_lab(&ran.stdout), stderr: from_lab(&ran.stderr), ..ran }
+    }
+
+    fn chartup(&self, line: &str) -> Ran {
+        self.run(self.command(line))
+    }
+
+    #[track_caller]
+    fn json(&self, line: &str, exit: i32) -> Value {
+        self.chartup(&format!("{line} -o json")).exits(exit).json()
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        self.0.write(path, &for_lab(text));
+    }
+
+    #[track_caller]
+    fn request(&self, method: &str, path: &str, body: &Value) -> Value {
+        self.0.request(method, path, &serde_json::from_str(&for_lab(&body.to_string())).unwrap())
+    }
+
     /// Removes what the test before has left.
     fn clear(&self) {
         let collections = [
@@ -80,7 +142,11 @@ impl Yard<'_> {
     fn nodes(&self) -> Vec<String> {
         let describe = |node: &Value| {
             let cordoned = if node["spec"]["unschedulable"] == true { " cordoned" } else { "" };
-            format!("{} {}{cordoned}", name(node), node["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap())
+            format!(
+                "{} {}{cordoned}",
+                name(node),
+                from_lab(node["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap())
+            )
         };
         self.all("/api/v1/nodes").iter().map(describe).collect()
     }
@@ -144,19 +210,19 @@ impl Yard<'_> {
     /// Unlike a site's command, this can take a last argument with spaces. `machine.sh` is at hand in that.
     fn with_script(&self, line: &str, script: &str) -> Command {
         let mut command = self.command(line);
-        command.arg(format!(". ./machine.sh; {script}"));
+        command.arg(format!(". ./machine.sh; {}", for_lab(script)));
         command
     }
 
     fn scripted(&self, line: &str, script: &str) -> Ran {
-        Ran::of(self.with_script(line, script))
+        self.run(self.with_script(line, script))
     }
 
     /// The lines that scripts have written to this file. It is removed.
     fn take(&self, file: &str) -> Vec<String> {
         let text = std::fs::read_to_string(self.dir.join(file)).unwrap_or_default();
         let _ = std::fs::remove_file(self.dir.join(file));
-        text.lines().map(Into::into).collect()
+        text.lines().map(from_lab).collect()
     }
 
     /// Asserts that an app has a ready pod after every change that the server makes to its pods during `work`.

@@ -144,7 +144,7 @@ fn no_pool_goes_ahead_of_the_api_server_and_its_outage_is_outlasted() {
         assert_eq!(yard.nodes(), ["a1 v1.34.3", "m v1.35.0"]);
 
         let control_plane = json!({"node-role.kubernetes.io/control-plane": ""});
-        yard.lab.add_node("m2", "v1.34.3", &control_plane).unwrap();
+        yard.add_node("m2", "v1.34.3", &control_plane);
         yard.set_ready("/api/v1/nodes/m2", "False");
         let set = |version: &str| json!({"status": {"nodeInfo": {"kubeletVersion": version}}});
         yard.request("PATCH", "/api/v1/nodes/m/status", &set("v1.33.1"));
@@ -218,7 +218,7 @@ fn a_failed_command_is_repeated_unless_its_node_was_finished_by_hand_and_a_lost_
         assert_eq!(calls, ["m ", "m ", "a1", "a1", "a2", "b1"]);
 
         yard.scripted(&line, "false").exits(3).says("pool b has 0 nodes, and had 1");
-        yard.lab.add_node("b2", "v1.34.3", &json!({"cloud.google.com/gke-nodepool": "b"})).unwrap();
+        yard.add_node("b2", "v1.34.3", &json!({"cloud.google.com/gke-nodepool": "b"}));
         yard.scripted(&line, "false").exits(0);
         yard.chartup(&format!("{ONE_MINOR} --node-command false")).exits(0).says("Nothing to do").omits("b1");
     });

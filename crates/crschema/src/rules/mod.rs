@@ -35,6 +35,13 @@ impl Program {
     pub fn run(&self, value: &serde_json::Value, schema: &Node) -> Outcome<bool> {
         eval::run(&self.body, vec![Ok(value::Val::read(value, Some(schema))?), Ok(value::Val::Optional(None))])
     }
+
+    /// Evaluates the rule as on an update that changes nothing.
+    pub fn run_unchanged(&self, value: &serde_json::Value, schema: &Node, is_optional: bool) -> Outcome<bool> {
+        let new = value::Val::read(value, Some(schema))?;
+        let old = if is_optional { value::Val::Optional(Some(new.clone().into())) } else { new.clone() };
+        eval::run(&self.body, vec![Ok(new), Ok(old)])
+    }
 }
 
 /// A CEL expression over JSON values that have no schema, with Kubernetes' functions.

@@ -1,4 +1,4 @@
-//! Validates a custom resource as the server would on a create.
+//! Validates a custom resource as the server would on a create, or on a write that changes nothing.
 
 mod embedded;
 mod scalars;
@@ -28,6 +28,8 @@ pub struct Verdict {
     pub violations: Vec<Violation>,
     /// The rules that apply to the object but could not be evaluated, each with the reason.
     pub unchecked: Vec<String>,
+    /// On a write that changes nothing, the violations of transition rules.
+    transitions: Option<Vec<Violation>>,
 }
 
 /// A version's `openAPIV3Schema`, prepared for many objects. Rules and patterns are compiled when first needed.
@@ -44,6 +46,16 @@ impl<'a> Validator<'a> {
     pub fn check(&self, object: &Value) -> Verdict {
         let mut verdict = Verdict::default();
         verdict.visit(object, &self.root, Path::Root);
+        verdict
+    }
+
+    /// As [`Self::check`], for a write that changes nothing. A server that `ratchets`, as from Kubernetes 1.30 on, then
+    /// heeds only the transition rules.
+    pub fn check_unchanged(&self, object: &Value, ratchets: bool) -> Verdict {
+        let mut verdict = Verdict { transitions: Some(Vec::new()), ..Verdict::default() };
+        verdict.visit(object, &self.root, Path::Root);
+        verdict.violations.retain(|_| !ratchets);
+        verdict.violations.extend(verdict.transitions.take().unwrap_or_default());
         verdict
     }
 }
@@ -159,18 +171,28 @@ impl Verdict {
     /// On a value that is not sound, a rule's error only echoes a violation that is already named.
     fn check_rule(&mut self, rule: &Rule, value: &Value, node: &Node, path: Path, is_sound: bool) {
         let source = rule.program.source;
-        let outcome = match rule.program.get(Program::compile) {
-            Ok(program) if program.reads_old_self && !rule.has_optional_old_self => return,
-            Ok(program) => program.run(value, node),
+        let program = match rule.program.get(Program::compile) {
+            Ok(program) => program,
             Err(reason) => return self.leave_unchecked(format!("rule `{}`: {reason}", shorten(source))),
         };
+        let is_transition = program.reads_old_self && self.transitions.is_some();
+        let outcome = match program.reads_old_self {
+            true if is_transition => program.run_unchanged(value, node, rule.has_optional_old_self),
+            true if !rule.has_optional_old_self => return,
+            _ => program.run(value, node),
+        };
         let failure = || format!("fails the rule: {}", rule.message.map_or_else(|| shorten(source), one_line));
-        match outcome {
-            Ok(true) => {}
-            Ok(false) => self.fail(path, failure()),
-            Err(Fault::Error(cause)) if is_sound => self.fail(path, format!("{} ({cause})", failure())),
-            Err(Fault::Error(_)) => {}
-            Err(Fault::Unsupported(reason)) => self.leave_unchecked(format!("rule `{}`: {reason}", shorten(source))),
+        let message = match outcome {
+            Ok(false) => failure(),
+            Err(Fault::Error(cause)) if is_sound || is_transition => format!("{} ({cause})", failure()),
+            Ok(true) | Err(Fault::Error(_)) => return,
+            Err(Fault::Unsupported(reason)) => {
+                return self.leave_unchecked(format!("rule `{}`: {reason}", shorten(source)));
+            }
+        };
+        match self.transitions.as_mut().filter(|_| is_transition) {
+            Some(transitions) => transitions.push(Violation { path: path.spell(), message }),
+            None => self.fail(path, message),
         }
     }
 }

@@ -106,3 +106,22 @@ fn threads_share_a_validator() {
         }
     });
 }
+
+#[test]
+fn a_write_that_changes_nothing_fails_on_transition_rules_and_without_ratcheting_on_all() {
+    let with = |rule: Value| {
+        let size = serde_json::json!({"type": "integer", "maximum": 9});
+        serde_json::json!({"type": "object", "properties": {"size": size}, "x-kubernetes-validations": [rule]})
+    };
+    let fixed = with(serde_json::json!({"rule": "self.size == oldSelf.size"}));
+    let optional = with(serde_json::json!({"rule": "!oldSelf.hasValue()", "optionalOldSelf": true}));
+    for (schema, object, with_ratcheting, without) in [
+        (&fixed, serde_json::json!({"size": 1}), 0, 0),
+        (&fixed, serde_json::json!({"size": 10}), 0, 1),
+        (&fixed, serde_json::json!({}), 1, 1),
+        (&optional, serde_json::json!({}), 1, 1),
+    ] {
+        let count = |ratchets| Validator::new(schema).check_unchanged(&object, ratchets).violations.len();
+        assert_eq!((count(true), count(false)), (with_ratcheting, without), "{object}");
+    }
+}

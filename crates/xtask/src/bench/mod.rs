@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
         "| Work | Tool | Median | Peak memory | Requests | chartup's share of the time |\n|---|---|--:|--:|--:|--:|"
     );
     for part in parts {
-        let lab = Lab::start(Options { admission_webhooks: false, audit_log: true })?;
+        let lab = Lab::start(Options { audit_log: true, ..Options::default() })?;
         let relay = Relay::start(&lab, ROUND_TRIP)?;
         let bench = Bench { lab, relay, binary: binary.clone(), runs: args.runs.get(), alone: args.alone };
         match part {

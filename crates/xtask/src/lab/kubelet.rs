@@ -1,5 +1,7 @@
 //! Stands in for what a control plane lacks: kubelets, a volume provisioner and a load balancer.
 
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -8,36 +10,42 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use super::api::{items, text};
 use super::{Api, NODES};
-use crate::tools::KUBERNETES_VERSION;
+use crate::tools::kubernetes_version;
 
 /// Runs until it is dropped.
 pub struct Simulation {
-    stopped: Arc<AtomicBool>,
+    pub(super) api: Api,
+    pub(super) stopped: Arc<AtomicBool>,
 }
 
-type Handler = fn(&Api, &Value);
-
 impl Simulation {
-    pub fn start(api: &Api) -> Result<Simulation> {
+    pub fn new(api: &Api) -> Self {
+        Self { api: api.clone(), stopped: Arc::default() }
+    }
+
+    pub fn start_nodes(&self, gives_addresses: bool) -> Result<()> {
         for node in NODES {
-            register_node(api, node, &format!("v{KUBERNETES_VERSION}"), &json!({}), &Value::Null)?;
+            register_node(&self.api, node, &format!("v{}", kubernetes_version()), &json!({}), &Value::Null)?;
         }
-        let stopped = Arc::new(AtomicBool::new(false));
-        let handlers: [(&str, Handler); 3] =
-            [("pods", run_pod), ("persistentvolumeclaims", provision_volume), ("services", assign_load_balancer)];
-        for (resource, handler) in handlers {
-            let (api, stopped) = (api.clone(), Arc::clone(&stopped));
-            // Each watch starts from the current state, which makes up for a failed write or a restart.
-            thread::spawn(move || {
-                while !stopped.load(Ordering::Relaxed) {
-                    if api.watch(&format!("/api/v1/{resource}"), |object| handler(&api, object)).is_err() {
-                        thread::sleep(Duration::from_millis(200));
-                    }
+        let mut kubelet = Kubelet { gives_addresses, started: HashSet::new() };
+        self.follow("/api/v1/pods", move |api, pod| kubelet.run_pod(api, pod));
+        self.follow("/api/v1/persistentvolumeclaims", provision_volume);
+        self.follow("/api/v1/services", assign_load_balancer);
+        Ok(())
+    }
+
+    /// Each watch starts from the current state, which makes up for a failed write or a restart.
+    pub(super) fn follow(&self, path: &'static str, mut handle: impl FnMut(&Api, &Value) + Send + 'static) {
+        let (api, stopped) = (self.api.clone(), Arc::clone(&self.stopped));
+        thread::spawn(move || {
+            while !stopped.load(Ordering::Relaxed) {
+                if api.watch(path, |object| handle(&api, object)).is_err() {
+                    thread::sleep(Duration::from_millis(200));
                 }
-            });
-        }
-        Ok(Simulation { stopped })
+            }
+        });
     }
 }
 
@@ -70,30 +78,58 @@ pub(super) fn register_node(api: &Api, name: &str, version: &str, labels: &Value
     Ok(())
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
 fn path_of(resource: &str, object: &Value) -> String {
     let metadata = &object["metadata"];
     format!("/api/v1/namespaces/{}/{resource}/{}", text(&metadata["namespace"]), text(&metadata["name"]))
 }
 
-/// Writes carry the UID: a StatefulSet's next pod has the same name.
-fn run_pod(api: &Api, pod: &Value) {
-    let (path, uid) = (path_of("pods", pod), &pod["metadata"]["uid"]);
-    if pod["spec"]["nodeName"].is_null() {
-        return;
-    }
-    if !pod["metadata"]["deletionTimestamp"].is_null() {
-        api.request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})));
-    } else if pod["status"]["startTime"].is_null() {
-        let patch = json!({"metadata": {"uid": uid}, "status": pod_status(&pod["spec"])});
-        api.request("PATCH", &format!("{path}/status"), Some(&patch));
+struct Kubelet {
+    gives_addresses: bool,
+    /// The uids of the pods that it has begun to start.
+    started: HashSet<String>,
+}
+
+impl Kubelet {
+    /// Writes carry the UID: a StatefulSet's next pod has the same name.
+    fn run_pod(&mut self, api: &Api, pod: &Value) {
+        let (path, uid) = (path_of("pods", pod), pod["metadata"]["uid"].clone());
+        if pod["spec"]["nodeName"].is_null() {
+            return;
+        }
+        if !pod["metadata"]["deletionTimestamp"].is_null() {
+            api.request("DELETE", &path, Some(&json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})));
+            return;
+        }
+        if !pod["status"]["startTime"].is_null() {
+            return;
+        }
+        let is_first = self.started.insert(text(&uid).into());
+        // From the range for benchmarks, which nothing dials. Endpoints refuse loopback addresses.
+        let address = self.gives_addresses.then(|| Ipv4Addr::from(0xc612_0000 + self.started.len() as u32));
+        let api = api.clone();
+        let report = move |spec: &Value| {
+            let mut status = pod_status(spec);
+            if let Some(address) = address {
+                (status["podIP"], status["podIPs"]) = (json!(address), json!([{"ip": address}]));
+            }
+            api.request("PATCH", &format!("{path}/status"), Some(&json!({"metadata": {"uid": uid}, "status": status})));
+        };
+        let (spec, delay) = (pod["spec"].clone(), text(&pod["metadata"]["annotations"]["lab/start-seconds"]).parse());
+        let is_dying = text(&spec["containers"][0]["image"]).contains("dying");
+        if delay.is_err() && !is_dying {
+            return report(&spec);
+        }
+        let live = move || {
+            thread::sleep(Duration::from_secs_f64(delay.unwrap_or_default()));
+            report(&spec);
+            if is_dying {
+                thread::sleep(Duration::from_secs(2));
+                report(
+                    &json!({"restartPolicy": "Always", "containers": [{"name": spec["containers"][0]["name"], "image": "broken"}]}),
+                );
+            }
+        };
+        is_first.then(|| thread::spawn(live));
     }
 }
 

@@ -2,15 +2,19 @@
 //!
 //! etcd, the API server, the controller manager and the scheduler are real. Only the kubelet is simulated: a pod
 //! turns Ready, or Succeeded if it is not to restart, unless an image's name holds `broken` (CrashLoopBackOff, or
-//! Failed), `missing` (ImagePullBackOff) or `slow` (never ready).
+//! Failed), `missing` (ImagePullBackOff) or `slow` (never ready). One with `dying` ends a moment after
+//! it has turned ready, and one with the annotation `lab/start-seconds` takes that long to start.
 //!
-//! Nothing leaves loopback: pods get no address, and the API server reaches Services through their endpoints.
+//! Nothing leaves loopback. The API server reaches Services through their endpoints, and pods have no address unless
+//! [`Webhooks::Live`] answers for them.
 
 mod api;
 mod credentials;
 mod etcd;
 mod kubelet;
+mod operator;
 mod supervisor;
+mod webhooks;
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -29,7 +33,7 @@ use self::credentials::{ADMIN, Credentials, SYSTEM};
 use self::kubelet::Simulation;
 use self::supervisor::Supervisor;
 pub use crate::tools::Helm;
-use crate::tools::{KUBERNETES_VERSION, Tools};
+use crate::tools::{Tools, kubernetes_minor, kubernetes_version};
 
 /// The names of the lab's nodes.
 pub const NODES: [&str; 3] = ["node-a", "node-b", "node-c"];
@@ -39,10 +43,20 @@ const START_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Off by default: no pod answers a chart's webhook, so it would refuse every write.
-    pub admission_webhooks: bool,
+    pub webhooks: Webhooks,
     /// Log the requests of the kubeconfig's users to [`Lab::audit_log`].
     pub audit_log: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Webhooks {
+    /// No admission webhook is called
+    #[default]
+    Off,
+    /// They are called, and no pod answers
+    Dead,
+    /// Each ready pod whose image is one of the lab's operators answers
+    Live,
 }
 
 /// A running cluster. Its processes and its folder go when it is dropped, or when this process ends in any way.
@@ -84,9 +98,14 @@ impl Lab {
 
         lab.start_etcd()?;
         etcd::put(&lab.dir.join("etcd:0"), objects)?;
+        let simulation = Simulation::new(&lab.api);
+        if options.webhooks == Webhooks::Live {
+            webhooks::serve(&lab.dir, &simulation)?;
+        }
         lab.start_api_server()?;
         lab.start_controllers()?;
-        lab.simulation = Some(Simulation::start(&lab.api)?);
+        simulation.start_nodes(options.webhooks == Webhooks::Live)?;
+        lab.simulation = Some(simulation);
         lab.wait_for("/api/v1/namespaces/default/serviceaccounts/default", "kube-controller-manager")?;
         Ok(lab)
     }
@@ -160,7 +179,7 @@ impl Lab {
     /// Adds a node with the label `pool`, which takes only pods that tolerate a taint of that key and value.
     pub fn add_reserved_node(&self, name: &str, pool: &str) -> Result<()> {
         let taints = json!([{"key": "pool", "value": pool, "effect": "NoSchedule"}]);
-        kubelet::register_node(&self.api, name, &format!("v{KUBERNETES_VERSION}"), &json!({"pool": pool}), &taints)
+        kubelet::register_node(&self.api, name, &format!("v{}", kubernetes_version()), &json!({"pool": pool}), &taints)
     }
 
     /// Kills the API server, and returns once a new one is ready on the same port.
@@ -209,8 +228,16 @@ impl Lab {
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
         ];
-        if !self.options.admission_webhooks {
-            flags.push("--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook");
+        match self.options.webhooks {
+            Webhooks::Off => {
+                flags.push("--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook")
+            }
+            Webhooks::Dead => {}
+            Webhooks::Live => flags.push("--egress-selector-config-file=egress.json"),
+        }
+        if kubernetes_minor() < 30 {
+            flags.push("--feature-gates=ValidatingAdmissionPolicy=true");
+            flags.push("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
         }
         if self.options.audit_log {
             flags.extend(["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log"]);

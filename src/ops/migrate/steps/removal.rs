@@ -12,7 +12,6 @@ use crate::ops::migrate::lineage::{Lineage, MADE_BY};
 use crate::plan::migration::{Checksums, Pair};
 use crate::plan::{Code, Finding};
 use crate::runner::{Event, Run};
-use crate::steps::rewrite;
 use crate::{Error, Result};
 
 const EDITED: &str = "somebody has edited it";
@@ -35,7 +34,7 @@ async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Ruling) ->
         }
         let mut bare = live.clone();
         take(&mut bare, &["metadata", "finalizers"]);
-        let Some(bare) = rewrite(writer, target, "", &live, &bare).await.or_absent()? else { return Ok(false) };
+        let Some(bare) = writer.rewrite(target, "", &live, &bare).await.or_absent()? else { return Ok(false) };
         let unchanged = json!({"uid": bare.uid(), "resourceVersion": bare.resource_version()});
         writer.delete_if(target, unchanged, Propagation::Orphan).await.map(|()| false)
     })

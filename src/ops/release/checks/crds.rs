@@ -8,7 +8,7 @@ use crate::base::text::{count, some_of};
 use crate::cluster::Resource;
 use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
-use crate::ops::release::build::{may_drop, moves_storage};
+use crate::ops::release::build::{may_drop, storage_move};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding};
@@ -30,7 +30,7 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     }
     for item in survey.crd_items() {
         let dropped = dropped_stored_versions(item);
-        if !dropped.is_empty() && !moves_storage(item, facts) {
+        if !dropped.is_empty() && storage_move(item, facts).is_none() {
             let message =
                 format!("CRD {} drops {}, which objects may be stored in", item.id().name, some_of(dropped, 3));
             let hint = format!("--migrate-storage rewrites them as {} first", Crd(&item.apply.object).storage());

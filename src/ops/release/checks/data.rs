@@ -12,7 +12,7 @@ use crate::crd::diff::diff;
 use crate::crd::impact::{Impact, Judge};
 use crate::object::merge::{Winner, three_way};
 use crate::object::{Fields, ObjectId};
-use crate::ops::release::build::moves_storage_afterwards;
+use crate::ops::release::build::{StorageMove, storage_move};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::impact::findings_of;
@@ -24,8 +24,9 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let checks: Vec<_> = changing.map(|item| one_crd(item, facts)).collect();
     let mut findings = stream::iter(checks).buffered(8).try_collect::<Vec<_>>().await?.concat();
     findings.extend(under_coming_crds(facts));
-    for item in facts.survey.crd_items().filter(|item| moves_storage_afterwards(item, facts)) {
-        if let Some(live) = item.live.as_ref().filter(|live| Crd(live).stored().count() > 1) {
+    for item in facts.survey.crd_items().filter(|item| storage_move(item, facts) == Some(StorageMove::Last)) {
+        let can_tell = |live: &&Value| !facts.survey.unlistable.contains_key(live.name());
+        if let Some(live) = item.live.as_ref().filter(|live| Crd(live).stored().count() > 1).filter(can_tell) {
             findings.extend(findings_of(Crd(live), &Impact::of_rewrite(facts.view, live).await?, ""));
         }
     }
@@ -65,6 +66,8 @@ async fn one_crd(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
     };
     let mut impact = match changes.is_empty() {
         true => Impact::default(),
+        // The check of the backup says so.
+        false if survey.unlistable.contains_key(new.name()) => return Ok(Vec::new()),
         false => match judge.survey(facts.view, adjust).await {
             Ok(impact) => impact,
             Err(error) => {

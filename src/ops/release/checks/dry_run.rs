@@ -8,10 +8,12 @@ use serde_json::Value;
 use super::crds::dropped_stored_versions;
 use crate::Result;
 use crate::base::text::some_of;
-use crate::cluster::{ApiError, ApiResult, CONCURRENCY, ErrorKind, Patch, Resource, Target, View, Writer};
+use crate::cluster::{ApiError, ApiResult, Backend, CONCURRENCY, ErrorKind, Patch, Resource, Target, View, Writer};
+use crate::graph::Served;
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
-use crate::object::{Fields, ObjectId};
+use crate::object::webhook::Webhook;
+use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Severity};
@@ -74,11 +76,19 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
     }
     errors.extend(hooks_tried.into_iter().filter_map(|(target, result)| Some((target, result.err()?))));
     let (mut unknown, coming) = (BTreeMap::<_, Vec<_>>::new(), coming(facts));
+    let mut backends = HashMap::new();
     for (target, error) in errors {
         if error.is_cut_off() {
             return Err(error.into());
         }
-        match judge(target, &error, &coming, facts) {
+        let mut backend = None;
+        if let Some(webhook) = error.unanswered() {
+            if !backends.contains_key(&webhook) {
+                backends.insert(webhook.clone(), view.backend_of(&webhook).await);
+            }
+            backend = backends[&webhook].as_ref();
+        }
+        match judge(target, &error, backend, &coming, facts) {
             Judgement::Refused(finding) => dry_run.findings.push(finding.about([target])),
             Judgement::Unknown(why) => unknown.entry(why).or_default().push(target.id()),
             Judgement::Fine => {}
@@ -149,11 +159,30 @@ fn coming(Facts { survey, goal, state, .. }: Facts) -> HashMap<String, Vec<Objec
     coming
 }
 
-fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectId>>, facts: Facts) -> Judgement {
-    let (Facts { view, survey, state, .. }, id, cause) = (facts, target.id(), error.cause());
+fn judge(
+    target: &Target,
+    error: &ApiError,
+    backend: Option<&Backend>,
+    coming: &HashMap<String, Vec<ObjectId>>,
+    facts: Facts,
+) -> Judgement {
+    let (Facts { view, survey, state, .. }, id) = (facts, target.id());
+    let behind = backend.map(|backend| format!(": {}", backend.state())).unwrap_or_default();
+    let cause = error.cause() + &behind;
     let mut named = error.missing().filter_map(|word| coming.get(word)).flatten();
-    let renders_webhook = |item: &Item| {
-        item.apply.object.items("/webhooks").iter().any(|hook| error.webhook() == Some(hook.text("/name")))
+    let holds_webhook = |object: &Value| Webhook::all_of(object).any(|it| error.webhook() == Some(it.name()));
+    let mut manifests =
+        survey.items.iter().map(|it| &it.apply.object).chain(survey.earlier.iter().flatten().map(|it| &it.object));
+    let is_own = manifests.any(holds_webhook)
+        || survey.webhooks.all.iter().any(|it| error.webhook() == Some(it.webhook().name()))
+        || backend.and_then(|it| it.service.as_ref()).is_some_and(|service| state.holds(service));
+    let is_judged_anew = || {
+        let (judges, rolling_out) = (survey.webhooks.judging(&target.resource), survey.rolling_out());
+        let changes = |it: &&Served| it.depends_on(&rolling_out);
+        let is_judged_no_more = !judges.iter().any(|it| error.webhook() == Some(it.webhook().name()));
+        !is_built_in(&id.group)
+            && !survey.hooks.iter().any(|it| it.target == *target)
+            && (is_judged_no_more || judges.iter().any(changes))
     };
     let is_recreated = survey.items.iter().any(|item| item.apply.recreate && item.id() == id)
         || survey.hooks.iter().any(|hook| hook.target == *target);
@@ -164,10 +193,11 @@ fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectI
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
     } else if let Some(release) = view.mender_of(error) {
         Judgement::Unknown(format!("that depends on {release}, which comes first"))
-    } else if error.is_webhook_down()
-        && (error.kind == ErrorKind::ConversionDown || survey.items.iter().any(renders_webhook))
-    {
-        Judgement::Unknown("a webhook that the upgrade may mend does not answer".into())
+    } else if error.kind == ErrorKind::ConversionDown || (error.is_webhook_down() && is_own) {
+        Judgement::Unknown(format!("a webhook that the run may mend does not answer{behind}"))
+    } else if error.kind == ErrorKind::PolicyRefusal && is_own && is_judged_anew() {
+        let why = format!("the run replaces the webhook that refuses it now: {cause}");
+        Judgement::Refused(Finding::not_checked(format!("whether the server accepts {id}"), why).at(Severity::Warning))
     } else if error.kind == ErrorKind::NoDryRun || (error.may_pass() && !error.is_webhook_down()) {
         Judgement::Unknown(cause)
     } else if (is_recreated || state.is_moving())
@@ -190,6 +220,8 @@ fn judge(target: &Target, error: &ApiError, coming: &HashMap<String, Vec<ObjectI
     } else {
         let hint = if error.misses_namespace() {
             "create the namespace; --create-namespace makes the release's own"
+        } else if error.is_webhook_down() {
+            "bring that webhook up first"
         } else {
             "change the values or the chart"
         };

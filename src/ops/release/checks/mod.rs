@@ -10,6 +10,7 @@ mod release;
 mod secrets;
 mod services;
 mod sharing;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -20,6 +21,7 @@ use futures::future::{ready, try_join_all};
 pub use release::version_step;
 pub(super) use release::{drift, failing, versions};
 pub(super) use services::holds_own_address;
+pub(super) use storage::is_retired;
 
 use crate::Result;
 use crate::ops::release::transition::Facts;
@@ -31,6 +33,8 @@ pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
         ready(Ok(release::record(facts))).boxed(),
         crds::check(facts).map(Ok).boxed(),
         data::check(facts).boxed(),
+        storage::check(facts).boxed(),
+        ready(Ok(release::verification(facts))).boxed(),
         deletion::check(facts).map(Ok).boxed(),
         volumes::check(facts).map(Ok).boxed(),
         services::check(facts).boxed(),

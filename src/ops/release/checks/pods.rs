@@ -34,7 +34,7 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
         .filter(|(workload, _)| pod_template_path(workload).is_some() && wants_pods(workload))
         .map(|(workload, live)| async move {
             let target = Resource::pods().target(workload.namespace(), "");
-            Some((workload, live, view.dry_run().probe(&target, &pod_of(workload, coming)).await.err()?))
+            Some((workload, live, view.dry_run().impatient().create(&target, &pod_of(workload, coming)).await.err()?))
         })
         .collect();
     let (mut findings, mut unknown) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());

@@ -76,6 +76,19 @@ pub fn version_step(from: &str, to: &str) -> Option<Finding> {
     skips.then(|| Finding::new(Code::VersionSkip, format!("{from} → {to} is more than one minor step"), hint))
 }
 
+/// What the run will not see at work.
+pub fn verification(Facts { survey, goal, options, .. }: Facts) -> Vec<Finding> {
+    let workloads = survey.items.iter().filter(|_| options.wait);
+    let mut findings: Vec<_> =
+        workloads.filter_map(|it| Finding::not_verified(it.live.as_ref(), &it.planned)).collect();
+    let has_tests =
+        || goal.record.hooks().is_ok_and(|all| all.iter().any(|it| it.events.iter().any(|it| it == "test")));
+    if options.test && !has_tests() {
+        findings.push(Finding::not_checked("--test", "the chart has no test hook").at(Severity::Warning));
+    }
+    findings
+}
+
 pub async fn health(Facts { view, survey, options, goal, .. }: Facts<'_>) -> Vec<Finding> {
     match options.health_gate.severity().filter(|_| goal.operation != Operation::Rollback) {
         Some(severity) => failing(view, &survey.workloads().map(|(_, live)| live).collect::<Vec<_>>(), severity).await,

@@ -68,7 +68,7 @@ impl Survey {
                 Finding::not_checked(format!("--crd-group {group}"), "the cluster has no CRD in that group")
             }),
         );
-        self.read(view, names.iter().map(|name| Target::crd(name)).collect()).await?;
+        self.read(view, &state.discovery, names.iter().map(|name| Target::crd(name)).collect()).await?;
         self.crds = names.into_iter().filter(|name| self.live.contains_key(&ObjectId::crd(name))).collect();
         self.dropped_crds = old.into_iter().filter(|name| !new.contains(name) && self.crds.contains(name)).collect();
 

@@ -5,8 +5,8 @@ mod crds;
 mod filled;
 mod in_use;
 mod objects;
+mod webhooks;
 
-use crate::graph::Graph;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::future::try_join_all;
@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::{ChangeOptions, Goal, ReleaseState};
 use crate::cluster::{Discovery, Fate, Resource, Target, View};
 use crate::crd::Crd;
+use crate::graph::{Graph, Webhooks};
 use crate::helm::manifest::{self, Placed, placed_objects};
 use crate::object::{ObjectId, intent};
 use crate::plan::{Apply, CrdChoice, Finding};
@@ -77,6 +78,12 @@ pub struct Survey {
     pub dropped_crds: Vec<String>,
     /// For a rollback, those of these that must stay all the same, each with the reason.
     pub shared_crds: BTreeMap<String, String>,
+    /// The release's CRDs whose objects cannot be listed for want of a version or a conversion, each with the reason.
+    pub unlistable: BTreeMap<String, Error>,
+    /// Those whose conversion webhook has no ready pod.
+    pub unconverted: BTreeSet<String>,
+    /// As they will be.
+    pub webhooks: Webhooks,
     /// The kinds as they will be served.
     pub discovery: Discovery,
     pub policy: CrdChoice,
@@ -88,7 +95,8 @@ impl Survey {
         let rendered = manifest::parse(goal.record.manifest(), "the rendered chart")?;
         let mut hooks = Vec::new();
         for hook in goal.record.hooks()? {
-            if options.hooks && hook.events.iter().any(|event| goal.events().contains(&event.as_str())) {
+            let is_due = |event: &String| goal.events().contains(&event.as_str()) || (options.test && event == "test");
+            if options.hooks && hook.events.iter().any(is_due) {
                 hooks.extend(manifest::parse(&hook.manifest, &hook.path)?);
             }
         }
@@ -102,6 +110,9 @@ impl Survey {
             left: Vec::new(),
             shared_crds: BTreeMap::new(),
             set_claims: Vec::new(),
+            unlistable: BTreeMap::new(),
+            unconverted: BTreeSet::new(),
+            webhooks: Webhooks::default(),
             items,
             pruned,
             live,
@@ -116,7 +127,7 @@ impl Survey {
         let folder = survey.read_crds(present, state, goal, options, rendered.iter().chain(&hooks)).await?;
         survey.hooks = survey.place(view, hooks, state);
         let wanted = survey.wanted(view, state, folder, rendered);
-        survey.read(present, survey.to_read(state, goal, &wanted)).await?;
+        survey.read(present, &state.discovery, survey.to_read(state, goal, &wanted)).await?;
         let is_pruned_first = |id: &ObjectId| matches!(view.earlier(id), Some((Fate::Deleted, _)));
         survey.live.retain(|id, _| !(wanted.contains_key(id) && is_pruned_first(id)));
         survey.find_pruned(view, state, |id| wanted.contains_key(id));
@@ -126,18 +137,19 @@ impl Survey {
         survey.keep_needed(view, state).await?;
         survey.find_shared_crds(present, state, goal).await;
         survey.read_set_claims(present, state).await?;
+        survey.read_webhooks(present, goal).await?;
         Ok(survey)
     }
 
-    async fn read(&mut self, view: &View, targets: Vec<Target>) -> Result<()> {
+    async fn read(&mut self, view: &View, discovery: &Discovery, targets: Vec<Target>) -> Result<()> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         targets.iter().for_each(|target| {
             groups.entry((target.resource.clone(), target.namespace.clone())).or_default().push(target)
         });
         let read = groups.into_iter().map(|(group, targets)| async move {
-            match view.get_many(targets).await {
+            match view.get_many_as_stored(&targets, discovery).await {
                 Err(error) if !error.is_denied() => {
-                    Err(Error::from(error).context(format!("cannot read {}", group.0.qualified())))
+                    Err(view.explain(error.into()).await.context(format!("cannot read {}", group.0.qualified())))
                 }
                 found => Ok((group, found.ok())),
             }

@@ -84,6 +84,7 @@ impl Survey {
             let was_hook = old_hooks.iter().any(|hook| hook.kind == id.kind && hook.name == id.name);
             let was_its = !previous.is_empty() || was_hook || (id.is_crd() && old_folder.contains(&id.name));
             let current = readable(state, &target).unwrap_or_else(|| target.clone());
+            let current = self.live.get(&id).map_or(current.clone(), |live| current.in_version_of(live));
             if !in_folder
                 && !self.live.contains_key(&id)
                 && let Some((Fate::Created, other)) = view.earlier(&id)
@@ -188,7 +189,7 @@ impl Survey {
                 }
                 None if is_kept(live) || is_kept(&placed.object) => ("it is marked `keep`".into(), Severity::Note),
                 None => {
-                    self.pruned.push(Pruned { target: placed.target.clone(), live: live.clone() });
+                    self.pruned.push(Pruned { target: placed.target.in_version_of(live), live: live.clone() });
                     continue;
                 }
             };

@@ -25,7 +25,8 @@ pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
         .filter(|(target, _)| !touched.contains(&target.id()) && !target.id().runs_once())
         .filter_map(|(target, apply)| Some((target.id(), (present(run.before.get(&target.id()))?, target, apply))))
         .collect();
-    let live = run.view.get_many(bystanders.values().map(|(_, target, _)| target)).await?;
+    let targets: Vec<_> = bystanders.values().map(|(_, target, _)| target).collect();
+    let live = run.view.get_many_as_stored(&targets, &*run.discovery(|_| true).await?).await?;
 
     let mut damage = Damage::default();
     for (id, (before, target, apply)) in bystanders {
@@ -34,9 +35,11 @@ pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
             live if holds_data && !live.is_some_and(|live| has_lasted(before, live)) => {
                 note_gone_data(&mut damage, run, target, before, live.is_some()).await
             }
-            Some(live) => {
-                damage.remedies.extend(apply.filter(|_| has_run_hooks).and_then(|it| unedit(it, before, live)))
-            }
+            Some(live) => damage.remedies.extend(
+                apply
+                    .filter(|_| has_run_hooks && live.api_version() == before.api_version())
+                    .and_then(|it| unedit(it, before, live)),
+            ),
             None => {
                 damage.findings.push(
                     Finding::new(Code::Drift, format!("{id} was deleted during the run, and comes back"), "")

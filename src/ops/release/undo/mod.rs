@@ -2,14 +2,18 @@
 
 mod bystanders;
 mod needed;
+mod operators;
 mod records;
+
+use std::collections::HashSet;
 
 use records::Revised;
 
 use crate::cluster::{Discovery, View};
+use crate::graph::Webhooks;
 use crate::helm::{History, Status};
 use crate::object::ObjectId;
-use crate::plan::{Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Step, hooks};
+use crate::plan::{Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Step, hooks};
 use crate::runner::{Run, Undo};
 use crate::steps::undo::{Damage, Past, UndoSteps};
 use crate::{Error, Result};
@@ -31,7 +35,8 @@ pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewOb
     };
     let past = Past::failed(run, forward, &journal, reason);
     needed::observe(&run.view, &discovery, &past, &mut damage).await;
-    let mut undo = reverse(&past, &revised, damage, &discovery, order);
+    let webhooks = operators::observe(&run.view, &past, &mut damage).await;
+    let mut undo = reverse(&past, &revised, damage, (&discovery, &webhooks), order);
     if let Some(why) = doubt {
         undo.lasting.push(format!("cannot tell what else has become of the objects: {why}"));
         undo.ending = None;
@@ -58,7 +63,8 @@ pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], 
     let revised = Revised::read(view, past.plan, histories, past.id).await?;
     let (discovery, mut damage) = (view.discover().await?, Damage::default());
     needed::observe(view, &discovery, past, &mut damage).await;
-    let mut plan = reverse(past, &revised, damage, &discovery, order).plan;
+    let webhooks = operators::observe(view, past, &mut damage).await;
+    let mut plan = reverse(past, &revised, damage, (&discovery, &webhooks), order).plan;
     for (planned, history) in plan.releases.iter_mut().zip(histories) {
         // Either way the records come or go as a whole.
         let action = if planned.good.is_none() && planned.action != RecordAction::Watch {
@@ -71,7 +77,9 @@ pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], 
             ..PlannedRelease::new(history, action)
         };
     }
-    plan.preview.changes = plan.steps().flat_map(crate::steps::undo::changes).collect();
+    let mut named = HashSet::new();
+    let changes = plan.steps().flat_map(crate::steps::undo::changes);
+    plan.preview.changes = changes.filter(|it| !it.id.is_crd() || named.insert(it.id.clone())).collect();
     Ok(plan)
 }
 
@@ -81,7 +89,13 @@ async fn is_back_at(view: &View, history: &History, revision: u32) -> Result<boo
     Ok(history.release.record(view, newest.number).await?.description() == format!("Rollback to {revision}"))
 }
 
-fn reverse(past: &Past, revised: &[Revised], damage: Damage, discovery: &Discovery, order: NewObjects) -> Undo {
+fn reverse(
+    past: &Past,
+    revised: &[Revised],
+    damage: Damage,
+    (discovery, webhooks): (&Discovery, &Webhooks),
+    order: NewObjects,
+) -> Undo {
     let mut plan = past.plan.way_back();
     plan.releases = past.plan.releases.clone();
     let repairs = revised.iter().flat_map(|it| it.planned.repair.clone()).collect();
@@ -95,9 +109,15 @@ fn reverse(past: &Past, revised: &[Revised], damage: Damage, discovery: &Discove
     plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
     // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
+    // A webhook that is called for another version needs a conversion, and so would stop the objects from moving.
+    let is_unconverted = damage.converted.iter().any(|it| it.is_down);
+    let goes_ahead =
+        |step: &mut Step| is_unconverted && step.target().is_some_and(|it| it.id().is_webhook_configuration());
+    plan.stage(Phase::Work, "Put back webhooks", back.objects.extract_if(.., goes_ahead));
     plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
     plan.stage(Phase::Work, "Look for data that the old CRDs would hide", back.rescues);
     plan.stage(Phase::Work, "Move stored objects back", back.storage);
+    plan.stage(Phase::Work, "Look for objects that need the new operator", back.converters);
     plan.stage(Phase::Work, "Put back CRDs", back.crds);
     // Before the old operator returns, so that it never sees an object without its fields.
     plan.stage(Phase::Work, "Put back pruned fields", back.refills);
@@ -105,8 +125,16 @@ fn reverse(past: &Past, revised: &[Revised], damage: Damage, discovery: &Discove
         plan.stage(Phase::Work, "Delete new objects", std::mem::take(&mut back.new_objects));
     }
     plan.stage(Phase::Work, "Bind volumes back", back.rebinds.into_iter().map(Step::from));
-    plan.stages_by_kind("Put back", back.objects);
+    let configurations = back.objects.iter().filter_map(Step::target).filter(|it| it.id().is_webhook_configuration());
+    let changing = back.waits.iter().cloned().chain(configurations).map(|target| target.id()).collect();
+    let mut rollout = Rollout::new(webhooks, changing, true);
+    let (judged, others): (Vec<_>, Vec<_>) = back.objects.into_iter().partition(|step| rollout.judges(step));
+    plan.stages_by_kind("Put back", others);
     plan.stage(Phase::Work, "Delete new objects", back.new_objects);
+    rollout.add(&mut plan, "Put back custom resources", judged);
+    rollout.wait_for_all(&mut plan);
+    plan.stage(Phase::Work, "Move stored objects back", back.last_storage);
+    plan.stage(Phase::Work, "Take away injected conversions", back.last_crds);
     plan.stage(
         Phase::Work,
         "Reconnect children",

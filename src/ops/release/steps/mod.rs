@@ -1,12 +1,15 @@
 //! The steps that only upgrades and rollbacks take.
 
-use crate::object::ready::is_current_pod;
+mod webhooks;
+
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Propagation, Resource, Target};
+use crate::crd::Crd;
+use crate::object::ready::is_current_pod;
 use crate::object::workload::keeps_old_pods;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, ReleaseStep};
@@ -19,6 +22,12 @@ pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<Option<Value>> {
     match step {
         ReleaseStep::Unstick { target } => unstick(run, target).await,
         ReleaseStep::Guard { definition, except } => guard(run, definition, except).await,
+        ReleaseStep::AwaitWebhooks { .. } | ReleaseStep::TryWebhooks { .. } if !run.settings.wait => Ok(()),
+        ReleaseStep::AwaitWebhooks { workloads, services, uncertified } => {
+            webhooks::until_replaced(run, workloads, services, uncertified).await
+        }
+        ReleaseStep::TryWebhooks { crd, services } => webhooks::try_out(run, crd, services).await,
+        ReleaseStep::KeepConverter { definition } => webhooks::keep_converter(run, Crd(definition)).await,
     }
     .map(|()| None)
 }

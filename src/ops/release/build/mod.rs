@@ -1,23 +1,27 @@
 //! Turns the facts into stages. Nothing here reads the cluster.
 
+mod crds;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+pub(super) use crds::{StorageMove, may_drop, storage_move};
 
 use serde_json::{Value, json};
 
-use super::checks::holds_own_address;
+use super::checks::{holds_own_address, is_retired};
 use super::survey::{Item, Pruned};
 use super::transition::Facts;
 use crate::Result;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
-use crate::crd::diff::may_prune;
+
 use crate::graph::{Graph, can_be_needed};
-use crate::helm::{History, Record, Status, is_kept, owner};
-use crate::object::ready::{Readiness, can_be_unready, is_workload, readiness};
+use crate::helm::{History, Record, Status, owner};
+use crate::object::ready::{can_be_unready, is_workload, was_ready};
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::plan::{
     Action, Apply, Change, Code, Ensure, Expectation, HealthGate, OnFailure, Operation, Phase, Plan, PlannedRelease,
-    RecordAction, ReleaseStep, RestoreStep, Stage, Step, hooks,
+    RecordAction, RestoreStep, Rollout, Stage, Step, Waiver, hooks,
 };
 
 pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
@@ -40,6 +44,8 @@ pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Res
     };
     plan.releases.insert(0, PlannedRelease { revision, ..planned });
     plan.backup_crds = Vec::from_iter(&survey.crds | &plan.backup_crds.drain(..).collect());
+    let retired = survey.unlistable.keys().filter(|name| is_retired(name, survey));
+    plan.settings.waivers.extend(retired.map(|name| Waiver::of(Code::BackupIncomplete, &ObjectId::crd(name))));
     plan.expectations.extend(expectations(facts));
     plan.guarded.extend(guarded(facts));
     plan.gated =
@@ -112,9 +118,14 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
         owner: Some(state.origin().clone()),
     };
 
-    crd_stages(plan, &early, facts);
+    let goes_ahead = |id: ObjectId| id.is_webhook_configuration() && crds::moves_unconverted(facts);
+    let (ahead, objects): (Vec<_>, Vec<_>) = objects.into_iter().partition(|item| goes_ahead(item.id()));
+    let (gone_ahead, pruned): (Vec<_>, Vec<_>) = survey.pruned.iter().partition(|it| goes_ahead(it.target.id()));
+    let ahead = ahead.iter().map(|item| Step::from(item.apply.clone()));
+    plan.stage(Phase::Work, "Apply webhooks", ahead.chain(gone_ahead.into_iter().map(delete)));
+    crds::apply(plan, &early, facts);
     add_hooks(plan, before)?;
-    crd_stages(plan, &late_crds, facts);
+    crds::apply(plan, &late_crds, facts);
     let refills = goal
         .recall
         .prunings
@@ -129,13 +140,17 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
         .filter(|item| !item.is_applied() && !item.in_folder && !may_expire(item) && !touched.contains(&item.id()));
     let ensure = |item: &Item| Some(Step::Ensure(Ensure::new(&item.apply, survey.live.get(&item.id())?).into()));
     let applies = objects.iter().map(|item| Step::Apply(item.apply.clone().into()));
-    plan.stages_by_kind("Apply", applies.chain(unchanged.filter_map(ensure)));
+    let may_be_stuck = goes_back || state.present.len() > 1;
+    let mut rollout = Rollout::new(&survey.webhooks, survey.rolling_out(), may_be_stuck);
+    let (judged, others): (Vec<_>, Vec<_>) =
+        applies.chain(unchanged.filter_map(ensure)).partition(|it| rollout.judges(it));
+    plan.stages_by_kind("Apply", others);
     // What an operator has made for a custom resource goes with it and cannot be put back, so those go last. Unless
     // a workload goes too, which may be the operator that has to run their finalizers.
-    let may_linger = !goes_back && !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
-    let (last, first): (Vec<_>, Vec<_>) = survey
-        .pruned
-        .iter()
+    let keeps_workloads = !survey.pruned.iter().any(|pruned| is_workload(&pruned.live));
+    let may_linger = !goes_back && keeps_workloads;
+    let (last, first): (Vec<_>, Vec<_>) = pruned
+        .into_iter()
         .filter(|pruned| !deleted.contains(&pruned.target))
         .partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
     // Old pods read these until they are replaced, and a load balancer would not get its address back.
@@ -151,7 +166,17 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     let is_needed = !owners.is_empty() && !state.is_moving() && !waivers.permits_all(Code::DataDeleted);
     let except = waivers.named(Code::DataDeleted, &Resource::claims());
     plan.stage(Phase::Work, "Look for claims to keep", is_needed.then_some(Step::Detach { owners, except }));
-    plan.stage(Phase::Work, "Prune", first.into_iter().map(delete));
+    // Old workloads and configurations go ahead of the custom resources, which they must not judge any more.
+    let (judged_first, first): (Vec<_>, Vec<_>) =
+        first.into_iter().map(delete).partition(|it| keeps_workloads && rollout.judges(it));
+    plan.stage(Phase::Work, "Prune", first);
+    // An adoption's operator can start only after these.
+    before_wait.into_iter().for_each(|stage| plan.stage(stage.phase, stage.title, stage.steps));
+    rollout.add(plan, "Apply custom resources", judged);
+    rollout.add(plan, "Prune custom resources", judged_first);
+    if !goal.recall.failed.is_empty() {
+        rollout.wait_for_all(plan);
+    }
     for backup in &goal.recall.failed {
         plan.stage(
             Phase::Work,
@@ -163,72 +188,23 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     plan.stage(Phase::Work, "Delete CRDs that hold nothing", added.map(|name| Step::DropCrd { name: name.clone() }));
     let awaited: Vec<_> =
         survey.items.iter().filter(|item| is_awaited(item)).map(|item| item.apply.target.clone()).collect();
-    if goes_back || state.present.len() > 1 {
+    if may_be_stuck {
         plan.unstick(&awaited);
     } else {
         plan.unstick(&Vec::from_iter(
             survey.items.iter().filter(|item| gains_claims(item)).map(|item| item.apply.target.clone()),
         ));
     }
-    before_wait.into_iter().for_each(|stage| plan.stage(stage.phase, stage.title, stage.steps));
     plan.wait_for(awaited);
     add_hooks(plan, after)?;
+    crds::try_webhooks(plan, facts);
+    if facts.options.test {
+        add_hooks(plan, "test")?;
+    }
     plan.stage(Phase::Work, "Prune what was in use", late.into_iter().map(delete));
     plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));
-    // Last, when a conversion webhook that the new chart brings is up.
-    let moves = survey.crd_items().filter(|item| moves_storage_afterwards(item, facts));
-    plan.stage(
-        Phase::Work,
-        "Move stored objects",
-        moves.map(|item| Step::MoveStorage { definition: item.apply.object.clone() }),
-    );
+    crds::finish_moves(plan, facts);
     Ok(())
-}
-
-/// Whether a rollback deletes a CRD that its target lacks, should that hold nothing.
-pub(super) fn may_drop(Facts { state, goal, survey, .. }: Facts, name: &str) -> bool {
-    let is_its = |live| {
-        state.release().owns(live) || (owner(live).is_none() && goal.recall.added_crds.iter().any(|it| it == name))
-    };
-    goal.operation == Operation::Rollback
-        && !survey.shared_crds.contains_key(name)
-        && survey.live.get(&ObjectId::crd(name)).is_some_and(|live| is_its(live) && !is_kept(live))
-}
-
-fn crd_stages(plan: &mut Plan, items: &[&Item], facts: Facts) {
-    let guard = |item: &&Item| {
-        let (live, new) = (Crd(item.live.as_ref()?), Crd(&item.apply.object));
-        let own =
-            facts.survey.items.iter().map(Item::id).chain(facts.survey.pruned.iter().map(|pruned| pruned.target.id()));
-        let except = own.filter(|id| new.defines(&id.group, &id.kind)).collect();
-        // Where only a webhook can tell, the plan has said so.
-        let can_tell = !live.converts_by_webhook() || live.storage() == new.storage();
-        let prunes = |version| {
-            live.schema(live.storage()).zip(new.schema(version)).is_some_and(|(old, new)| may_prune(old, new))
-        };
-        (can_tell && new.versions_on_write(live.storage()).into_iter().any(prunes))
-            .then(|| Step::Release(ReleaseStep::Guard { definition: new.0.clone(), except }))
-    };
-    plan.stage(Phase::Work, "Look once more for data that would be erased", items.iter().filter_map(guard));
-    let moves = items
-        .iter()
-        .filter(|item| moves_storage(item, facts))
-        .map(|item| Step::MoveStorage { definition: item.apply.object.clone() });
-    plan.stage(Phase::Work, "Move stored objects", moves);
-    plan.stage(Phase::Work, "Apply CRDs", items.iter().map(|item| Step::Apply(item.apply.clone().into())));
-}
-
-/// Stored objects are rewritten only where the new CRD would otherwise be refused, or break later applies.
-pub(super) fn moves_storage(item: &Item, Facts { goal, options, .. }: Facts) -> bool {
-    let (Some(live), new) = (item.live.as_ref().map(Crd), Crd(&item.apply.object)) else { return false };
-    let drops_version = live.versions().any(|version| new.version(version).is_none());
-    drops_version && (options.migrate_storage || goal.operation == Operation::Rollback)
-}
-
-/// Asked for, where the CRD keeps all of its versions for now.
-pub(super) fn moves_storage_afterwards(item: &Item, facts: Facts) -> bool {
-    let has_stragglers = |live| !Crd(live).leaves(Crd(&item.apply.object)).is_empty();
-    facts.options.migrate_storage && !moves_storage(item, facts) && item.live.as_ref().is_some_and(has_stragglers)
 }
 
 /// A recreated StatefulSet's pods stay, and cannot be given the claims of a new template.
@@ -247,7 +223,7 @@ fn may_expire(item: &Item) -> bool {
 fn is_awaited(item: &Item) -> bool {
     let is_custom = !is_built_in(&item.apply.target.resource.group);
     // An operator's verdict on an object that was failing already, or that stays as it is, is not this run's.
-    let was_fine = item.live.as_ref().is_none_or(|live| readiness(live) == Readiness::Ready);
+    let was_fine = item.live.as_ref().is_none_or(was_ready);
     can_be_unready(&item.apply.object) && (!is_custom || (was_fine && item.changes_live()))
 }
 
