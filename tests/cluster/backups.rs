@@ -208,7 +208,7 @@ fn with_the_conversion_webhook_down_a_backup_is_whole_or_is_refused() {
     site.chartup("backup create --group example.io").exits(0).says("1 custom resource");
 
     site.create(with(widget("b", json!({"b": "data"})), json!({"apiVersion": "example.io/v2"})));
-    site.chartup("backup create --group example.io").exits(1).says("cannot list widgets");
+    site.chartup("backup create --group example.io").exits(3).says("backup-incomplete");
     assert_eq!(site.json("backup list", 0)["backups"].as_array().unwrap().len(), 1);
     site.patch("CRD/widgets", json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
 }
