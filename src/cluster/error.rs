@@ -208,6 +208,19 @@ impl ApiError {
         })
     }
 
+    /// Whether a webhook's failure is about the way to it, and so not about the request.
+    pub fn has_reached_no_handler(&self) -> bool {
+        [
+            "could not find the requested resource",
+            "x509: ",
+            "no endpoints available",
+            "connection refused",
+            "\" not found",
+        ]
+        .iter()
+        .any(|sign| self.message.contains(sign))
+    }
+
     /// The server's cache of a kind cannot start without its conversion webhook, and says only that.
     pub fn may_lack_conversion(&self) -> bool {
         matches!(self.kind, ErrorKind::ConversionDown | ErrorKind::CacheStarting)

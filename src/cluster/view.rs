@@ -152,11 +152,20 @@ impl View {
         Ok(found.into_iter().flatten().map(|object| (ObjectId::of(&object), object)).collect())
     }
 
+    /// For a read that is not worth waiting for a webhook.
+    pub async fn get_impatiently(&self, target: &Target) -> ApiResult<Value> {
+        self.live()?.json(Request::get(target.path()).impatient()).await
+    }
+
     /// Any one object of a kind.
     pub async fn first(&self, resource: &Resource) -> ApiResult<Option<Value>> {
-        let listing = Listing::of(resource).impatient();
-        let page = self.live()?.json(listing.request().query("limit", "1")).await?;
-        Ok(page.items("/items").first().map(|item| listing.typed(item.clone())))
+        Ok(self.some(&Listing::of(resource), 1).await?.pop())
+    }
+
+    /// The first few objects of a listing.
+    pub async fn some(&self, listing: &Listing, most: usize) -> ApiResult<Vec<Value>> {
+        let page = self.live()?.json(listing.clone().impatient().request().query("limit", &most.to_string())).await?;
+        Ok(page.items("/items").iter().map(|item| listing.typed(item.clone())).collect())
     }
 
     pub async fn identity(&self) -> Result<Identity> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::prune;
 use crate::base::error::Unanswered;
-use crate::cluster::{ApiError, Discovery, Listing, Resource, View};
+use crate::cluster::{ApiError, Discovery, ErrorKind, Listing, Resource, View};
 use crate::object::webhook::Webhook;
 use crate::object::{Fields, ObjectId};
 use crate::{Error, Result};
@@ -148,6 +148,24 @@ impl<'a> Crd<'a> {
         let leaves =
             |version: &&str| wanted.version(version).is_none() || (is_stored(version) && *version != wanted.storage());
         self.versions().filter(leaves).collect()
+    }
+
+    /// Whether its conversion webhook fails on an object. A ready pod proves nothing: it may be the old operator's.
+    pub async fn fails_to_convert(self, view: &View) -> bool {
+        let (mut sample, mut has_failed) = (None, false);
+        for version in self.served().filter(|_| self.converts_by_webhook()) {
+            match view.first(&self.resource(version)).await {
+                Ok(found) => sample = sample.or(found),
+                Err(error) => has_failed |= error.kind == ErrorKind::ConversionDown,
+            }
+        }
+        // A list may come from the server's cache.
+        for (version, sample) in self.served().filter_map(|version| Some((version, sample.as_ref()?))) {
+            let target = self.resource(version).target_of(sample);
+            has_failed = has_failed
+                || view.get_impatiently(&target).await.is_err_and(|error| error.kind == ErrorKind::ConversionDown);
+        }
+        has_failed
     }
 
     /// Folds over all of its objects. With the conversion webhook down, only the version that they are really stored

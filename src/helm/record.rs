@@ -182,6 +182,15 @@ impl Record {
         }
     }
 
+    /// Helm's description names the target only once a rollback has succeeded.
+    pub fn set_rollback_target(&mut self, revision: u32) {
+        set(&mut self.body, &["chartup", "back_to"], revision);
+    }
+
+    pub fn rollback_target(&self) -> Option<u32> {
+        u32::try_from(self.body["chartup"]["back_to"].as_u64()?).ok()
+    }
+
     pub fn set_post_rendered(&mut self, is: bool) {
         set(&mut self.body, &["chartup", "post_rendered"], is);
     }

@@ -63,8 +63,8 @@ impl<'a> Webhook<'a> {
 pub enum Exemption {
     /// This user's, about these objects. An empty name stands for all of a kind, and no list for all objects.
     Writes { user: String, objects: Option<Vec<ObjectId>> },
-    /// Those about the pods with these labels, and about what their controller keeps for them.
-    Pods { namespace: String, labels: Value },
+    /// Those about the pods with these labels, what their controller keeps for them, and the endpoints of their Service.
+    Pods { namespace: String, labels: Value, service: Option<String> },
 }
 
 impl Exemption {
@@ -82,14 +82,26 @@ impl Exemption {
                 });
                 ("own-writes", [Some(format!("request.userInfo.username == {}", json!(user))), is_named])
             }
-            Self::Pods { namespace, labels } => {
-                let has = |(key, value): (&String, &Value)| {
-                    format!(" && {0} in it.metadata.labels && it.metadata.labels[{0}] == {value}", json!(key))
+            Self::Pods { namespace, labels, service } => {
+                let labelled = |kinds: &str, labels: &Value| {
+                    let has = |(key, value): (&String, &Value)| {
+                        format!(" && {0} in it.metadata.labels && it.metadata.labels[{0}] == {value}", json!(key))
+                    };
+                    let labels: String = labels.entries("").map(has).collect();
+                    format!(
+                        "request.resource.resource in [{kinds}] && [object, oldObject].exists(it, it != null && has(it.metadata.labels){labels})"
+                    )
                 };
-                let labels: String = labels.entries("").map(has).collect();
-                let kinds = "request.resource.resource in ['pods', 'replicasets', 'controllerrevisions']";
-                let is_its = format!("[object, oldObject].exists(it, it != null && has(it.metadata.labels){labels})");
-                ("own-pods", [Some(format!("{kinds} && {NAMESPACE} == {}", json!(namespace))), Some(is_its)])
+                let mut its = vec![labelled("'pods', 'replicasets', 'controllerrevisions'", labels)];
+                if let Some(name) = service {
+                    its.push(labelled("'endpointslices'", &json!({"kubernetes.io/service-name": name})));
+                    its.push(format!(
+                        "request.resource.resource == 'endpoints' && has(request.name) && request.name == {}",
+                        json!(name)
+                    ));
+                }
+                let name = if service.is_some() { "own-pods" } else { "job-pods" };
+                (name, [Some(format!("{NAMESPACE} == {}", json!(namespace))), Some(format!("({})", its.join(" || ")))])
             }
         };
         let terms: Vec<_> = terms.into_iter().flatten().collect();

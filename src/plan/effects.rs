@@ -220,7 +220,9 @@ impl ReleaseStep {
             Self::Unstick { .. } => Effects::default().perhaps(&[Verb::Delete], &any(&Resource::pods())),
             Self::Guard { .. } => Effects::default(),
             Self::AwaitWebhooks { workloads, .. } => Effects::waiting_for(workloads),
-            Self::TryWebhooks { .. } => Effects::waiting_for(&[]),
+            Self::TryWebhooks { .. } | Self::TryAdmission { .. } | Self::StillRunning { .. } => {
+                Effects::waiting_for(&[])
+            }
             Self::KeepConverter { .. } => Effects::default().conduct(Conduct::Vouches),
         }
     }

@@ -99,6 +99,8 @@ keys!(enum ReleaseStep by "do" {
     Guard "guard" { definition: "definition", except: "except" }
     AwaitWebhooks "await-webhooks" { workloads: "workloads", services: "services", uncertified: "uncertified" }
     TryWebhooks "try-webhooks" { crd: "crd", services: "services" }
+    TryAdmission "try-admission" { configuration: "configuration", services: "services" }
+    StillRunning "still-running" { target: "target" }
     KeepConverter "keep-converter" { definition: "definition" }
 });
 keys!(enum AdoptStep by "do" { ; Rebind "rebind" });

@@ -109,6 +109,10 @@ pub enum ReleaseStep {
     AwaitWebhooks { workloads: Vec<Target>, services: Vec<ObjectId>, uncertified: Vec<Target> },
     /// Fails if a webhook behind these Services keeps a CRD's objects from being read or written.
     TryWebhooks { crd: String, services: Vec<ObjectId> },
+    /// Fails if an admission webhook of this configuration, behind these Services, does not answer.
+    TryAdmission { configuration: Target, services: Vec<ObjectId> },
+    /// Fails if a new pod of a workload is crashing.
+    StillRunning { target: Target },
     /// Fails while objects are stored in a version that only the present conversion webhook can turn into `definition`'s.
     KeepConverter { definition: Value },
 }
@@ -342,6 +346,10 @@ impl std::fmt::Display for Step {
             Self::Release(ReleaseStep::Guard { definition, .. }) => write!(f, "go on with {}", definition.name()),
             Self::Release(ReleaseStep::AwaitWebhooks { .. }) => f.write_str("wait for the webhooks"),
             Self::Release(ReleaseStep::TryWebhooks { crd, .. }) => write!(f, "try the webhooks of {crd}"),
+            Self::Release(ReleaseStep::TryAdmission { configuration, .. }) => {
+                write!(f, "try the webhooks of {configuration}")
+            }
+            Self::Release(ReleaseStep::StillRunning { target }) => write!(f, "look at the pods of {target}"),
             Self::Release(ReleaseStep::KeepConverter { definition }) => {
                 write!(f, "do without the conversion webhook of {}", definition.name())
             }

@@ -96,6 +96,13 @@ impl Run {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether a pod is younger than the run, or than its undoing.
+    pub fn has_made(&self, pod: &Value) -> bool {
+        let created =
+            pod["metadata"]["creationTimestamp"].as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        created.is_some_and(|created| created.as_second() >= self.since.as_second() - 3)
+    }
+
     pub fn report(&self, mut finding: Finding) {
         finding.hide(&self.secrets);
         let mut notes = self.notes();

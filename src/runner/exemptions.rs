@@ -1,5 +1,6 @@
 //! Gives a release's own dead webhook an exemption, and takes it away again. Like the Lease, these writes are the runner's own.
 
+use std::collections::BTreeSet;
 use std::sync::PoisonError;
 
 use serde_json::Value;
@@ -40,8 +41,11 @@ impl Run {
         }
         self.set_aside.lock().unwrap_or_else(PoisonError::into_inner).insert(target.clone());
         let given = self.edit_webhooks(target, |live| exemption.add_to(live, &is_meant)).await;
-        let whom =
-            if matches!(exemption, Exemption::Pods { .. }) { "its own pods" } else { "the writes of this stage" };
+        let whom = match exemption {
+            Exemption::Pods { service: Some(_), .. } => "its own pods",
+            Exemption::Pods { .. } => "the pods of a Job",
+            Exemption::Writes { .. } => "the writes of this stage",
+        };
         self.emit(Event::Warning(match &given {
             Ok(()) => format!("a webhook of {target} does not answer, and is set aside for {whom}"),
             Err(error) => format!("a webhook of {target} does not answer, and cannot be set aside: {error}"),
@@ -49,24 +53,35 @@ impl Run {
         Ok(given.is_ok())
     }
 
-    /// An operator whose webhook judges its own pods could never come up again once it is down.
+    /// An operator whose webhook judges its own pods could never come up again once it is down, nor could a hook run before it.
     pub async fn let_pods_start(&self, workload: &Value) -> Result<()> {
-        let services = graph::services_selecting(&self.view, workload).await.unwrap_or_default();
+        let is_job = workload.kind() == "Job";
+        let services = match is_job {
+            true => {
+                let all = self.view.webhook_configurations(|_| true).await.unwrap_or_default();
+                let judges = all.iter().flat_map(|(_, live)| Webhook::all_of(live));
+                judges.filter_map(|it| it.service().filter(|id| judges_pods(it, id))).collect::<BTreeSet<_>>()
+            }
+            false => graph::services_selecting(&self.view, workload).await.unwrap_or_default().into_iter().collect(),
+        };
         for (id, configurations) in
             services.iter().map(|id| (id, self.view.webhook_configurations(|it| judges_pods(it, id))))
         {
             let Ok(configurations) = configurations.await else { continue };
             let Some(backend) = self.view.backend(id).await.ok().filter(|backend| backend.is_down()) else { continue };
             let Some(service) = backend.service.filter(|service| self.is_own(service)) else { continue };
-            let namespace = self.view.read(&Resource::namespaces().target("", &id.namespace)).await;
+            let namespace = self.view.read(&Resource::namespaces().target("", workload.namespace())).await;
             let is_meant = |webhook: Webhook| {
                 let takes = |selector: &Value, object| selector.is_null() || selects(selector, object);
                 judges_pods(webhook, id)
                     && takes(&webhook.0["objectSelector"], workload.at("/spec/template"))
                     && !matches!(&namespace, Read::Known(it) if !takes(&webhook.0["namespaceSelector"], it))
             };
-            let exemption =
-                Exemption::Pods { namespace: id.namespace.clone(), labels: service["spec"]["selector"].clone() };
+            let (labels, service) = match is_job {
+                true => (workload["spec"]["selector"]["matchLabels"].clone(), None),
+                false => (service["spec"]["selector"].clone(), Some(id.name.clone())),
+            };
+            let exemption = Exemption::Pods { namespace: workload.namespace().into(), labels, service };
             for (target, live) in configurations {
                 let mut exempted = live.clone();
                 exemption.add_to(&mut exempted, is_meant);

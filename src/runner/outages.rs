@@ -13,7 +13,7 @@ use crate::graph::{Graph, pod_references};
 use crate::object::ready::is_workload;
 use crate::object::webhook::{Exemption, Webhook};
 use crate::object::{Fields, ObjectId, is_built_in};
-use crate::plan::{Conduct, Stage, Step, Verb};
+use crate::plan::{Code, Conduct, Finding, Phase, Stage, Step, Verb};
 use crate::{Error, Result};
 
 /// How long a webhook may take to come up.
@@ -89,6 +89,12 @@ impl Run {
             outage.is_aside = self.set_aside_for(place, webhook, outage.backend.as_ref()).await?;
             if outage.is_aside {
                 outage.looked = Some(Instant::now());
+                if place.stages.first().is_some_and(|stage| stage.phase == Phase::Commit) {
+                    let message = format!(
+                        "a webhook of the release still does not answer, and refuses what it intercepts: {state}"
+                    );
+                    self.report(Finding::new(Code::Unhealthy, message, "mend the operator"));
+                }
                 return Ok(true);
             }
         }
@@ -188,8 +194,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::plan::Operation;
     use crate::plan::samples::*;
-    use crate::plan::{Operation, Phase};
 
     #[test]
     fn only_what_cannot_wait_for_the_mending_passes_a_dead_webhook_by() {

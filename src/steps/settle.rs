@@ -1,17 +1,21 @@
 //! Whether a pod that has turned ready stays so.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::object::Fields;
 use crate::object::ready::Readiness;
+use crate::object::{Fields, ObjectId};
 
-/// What has been seen of each pod, by its uid.
 #[derive(Default)]
-pub struct Settling(HashMap<String, Seen>);
+pub struct Settling {
+    /// By each pod's uid.
+    seen: HashMap<String, Seen>,
+    /// How containers have ended after their pod had settled.
+    late: BTreeMap<ObjectId, String>,
+}
 
 #[derive(Clone, Copy)]
 struct Seen {
@@ -22,10 +26,14 @@ struct Seen {
 }
 
 impl Settling {
+    pub fn late_endings(&self) -> impl Iterator<Item = (&ObjectId, &String)> {
+        self.late.iter()
+    }
+
     /// Looks at a pod once more. It has failed if a container ends within `period` of its turning ready.
     pub fn judge(&mut self, pod: &Value, period: Duration, now: Timestamp) -> Readiness {
         let restarts = containers(pod).map(|it| it.int("/restartCount")).sum();
-        let earlier = self.0.get(pod.uid()).copied();
+        let earlier = self.seen.get(pod.uid()).copied();
         let age = |since: Timestamp| Duration::try_from(now.duration_since(since)).unwrap_or_default();
         let has_ended = pod.items("/status/containerStatuses").iter().any(|it| it["state"]["running"].is_null());
         if let Some(Seen { ready_since: Some(since), restarts: had, .. }) = earlier
@@ -38,6 +46,9 @@ impl Settling {
                 age(since).as_secs() + 1
             ));
         }
+        if earlier.is_some_and(|it| it.ready_since.is_some() && restarts > it.restarts) {
+            self.late.insert(ObjectId::of(pod), ending(pod));
+        }
         let ready_since = match earlier {
             _ if !pod.holds("Ready") => None,
             Some(Seen { ready_since, is_ready: true, restarts: had }) if had == restarts => ready_since,
@@ -46,7 +57,7 @@ impl Settling {
         };
         // A readiness probe may fail before the container ends.
         let last = ready_since.or(earlier.and_then(|it| it.ready_since));
-        self.0.insert(pod.uid().into(), Seen { ready_since: last, is_ready: ready_since.is_some(), restarts });
+        self.seen.insert(pod.uid().into(), Seen { ready_since: last, is_ready: ready_since.is_some(), restarts });
         match ready_since.map(|since| period.saturating_sub(age(since))) {
             Some(Duration::ZERO) => Readiness::Ready,
             Some(left) => Readiness::Waiting(format!("must stay ready for {} s more", left.as_secs() + 1)),

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -16,7 +15,7 @@ use crate::cluster::{ApiError, Change, Listing, Resource, Target};
 use crate::object::ready::{Readiness, completion, is_current_pod, is_workload, readiness, troubles};
 use crate::object::workload::pod_template;
 use crate::object::{Fields, ObjectId};
-use crate::plan::Finding;
+use crate::plan::{Code, Finding};
 use crate::runner::{Event, Run};
 use crate::{Error, Result};
 
@@ -35,6 +34,10 @@ pub async fn until_ready(run: &Run, targets: &[Target]) -> Result<()> {
         wait.watch(Source::Targets(targets.iter().map(|target| target.id()).collect()), listing, None);
     }
     wait.finish().await?;
+    for (pod, why) in wait.settling.late_endings() {
+        let message = format!("the new {pod} has restarted while the others came up: {why}");
+        run.report(Finding::new(Code::Unhealthy, message, "look at its log").about([pod]));
+    }
     for (id, workload) in wait.seen() {
         Finding::not_verified(run.before.get(id), workload).into_iter().for_each(|finding| run.report(finding));
     }
@@ -257,7 +260,9 @@ impl<'a> Wait<'a> {
     async fn help_pods_start(&mut self) -> Result<()> {
         let offspring = self.offspring();
         let has_none = |(id, object): &(&ObjectId, &Value)| {
-            id.group == "apps" && (self.judge)(object) != Readiness::Ready && offspring.current_pods(object).is_empty()
+            (id.group == "apps" || id.is("batch", "Job"))
+                && (self.judge)(object) != Readiness::Ready
+                && offspring.current_pods(object).is_empty()
         };
         let mut podless = HashMap::new();
         for (id, workload) in self.seen().filter(has_none).collect::<Vec<_>>() {
@@ -272,16 +277,11 @@ impl<'a> Wait<'a> {
         Ok(())
     }
 
-    fn is_new(&self, pod: &Value) -> bool {
-        let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
-        created.is_ok_and(|created| created.as_second() >= self.run.since.as_second() - 3)
-    }
-
     /// The first reason why a workload's new pods have not settled, or why one of them never will.
     fn settle(&self, workload: &Value, pods: &[&Value], settling: &mut Settling, ready_for: Duration) -> Readiness {
         let (period, now) = (self.run.settings.settle, self.run.cluster.now());
         let mut verdict = Readiness::Ready;
-        for pod in pods.iter().filter(|pod| self.is_new(pod) || self.run.is_taken_over) {
+        for pod in pods.iter().filter(|pod| self.run.has_made(pod) || self.run.is_taken_over) {
             match settling.judge(pod, period, now) {
                 Readiness::Failed(why) => return Readiness::Failed(format!("pod {}: {why}", pod.name())),
                 Readiness::Waiting(why) if pod.holds("Ready") => {
@@ -358,7 +358,7 @@ impl<'a> Wait<'a> {
                             unpullable.insert(pod.uid().to_owned(), since);
                             hopeless = since.elapsed() >= IMAGE_PATIENCE;
                         }
-                        if hopeless && self.is_new(pod) {
+                        if hopeless && self.run.has_made(pod) {
                             return Err((id.clone(), why));
                         }
                     }

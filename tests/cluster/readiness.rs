@@ -65,3 +65,35 @@ fn a_failing_test_hook_rolls_back_when_it_is_asked_for() {
     site.chartup("execute rel v1.1.1 --test").exits(0);
     assert_eq!(site.get("Pod/smoke")["status"]["phase"], "Succeeded");
 }
+
+#[test]
+fn a_pod_that_begins_to_crash_during_a_hook_fails_the_run() {
+    let site = installed(&[deployment("1")]);
+    let metadata = json!({"name": "last", "annotations": {"helm.sh/hook": "post-upgrade"}});
+    site.chart_of(
+        "1.1.0",
+        &[deployment("2"), with(job("sound"), json!({"metadata": metadata, "spec": {"template": {"metadata": null}}}))],
+    );
+    let crash = || {
+        let container = json!({"name": "app", "ready": false, "restartCount": 5, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+        let status = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]});
+        let pod = site
+            .list("Pod")
+            .into_iter()
+            .find(|pod| pod["spec"]["containers"][0]["image"] == "example.invalid/2")
+            .unwrap();
+        site.patch(&format!("Pod/{}/status", crate::site::name(&pod)), json!({"status": status}));
+    };
+    site.disturbed("execute rel v1.1.0", "/jobs/", crash).exits(4).says("has failed since it was ready");
+}
+
+#[test]
+fn a_rollback_that_has_failed_is_repeated_towards_the_same_revision() {
+    let metadata = json!({"name": "smoke", "annotations": {"helm.sh/hook": "test"}});
+    let site = installed(&[deployment("1"), with(job("broken"), json!({"metadata": metadata}))]);
+    site.chart_of("1.1.0", &[deployment("2")]);
+    site.chartup("execute rel v1.1.0").exits(0);
+    site.chartup("rollback rel --test").exits(4);
+    site.chartup("rollback rel").exits(0).says("goes back to revision 1");
+    assert_eq!(image(&site.get("Deployment/app")), "example.invalid/1");
+}

@@ -153,6 +153,10 @@ fn irreversible(Facts { survey, state, .. }: Facts, changes: &[Change], hooks: &
     if survey.policy.policy == CrdPolicy::Operator {
         all.push(format!("the operator's changes to its CRDs ({} in the backup)", count(survey.crds.len(), "CRD")));
     }
+    let unsaved = some_of(survey.unlistable.keys().filter(|name| !super::checks::is_retired(name, survey)), 3);
+    all.extend(
+        (!unsaved.is_empty()).then(|| format!("whatever becomes of the objects of {unsaved}, which the backup lacks")),
+    );
     if state.base().is_some() && state.good().is_none() {
         all.push("the earlier failure: the release has no good revision, so it goes back to how it is now".into());
     }

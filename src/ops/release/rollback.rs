@@ -27,7 +27,11 @@ pub async fn plan_rollback(
     let state = ReleaseState::read(view, release).await?;
     let Some(newest) = state.history.newest() else { return Err(release.not_found(view, "").await) };
     let history_hint = format!("`chartup history {}` shows the revisions", release.arguments());
-    let target = match revision.filter(|revision| *revision != 0) {
+    let revision = match revision.filter(|revision| *revision != 0) {
+        None => unreached_target(view, &state).await?,
+        named => named,
+    };
+    let target = match revision {
         Some(revision) => release.record(view, revision).await?,
         None => state.history.last_good(view, newest.number).await?.ok_or_else(|| {
             Error::new(format!("release {release} has no good revision before {}", newest.number))
@@ -41,6 +45,18 @@ pub async fn plan_rollback(
     }
     let goal = goal(view, &state, target, store).await?;
     Transition::plan(view, &state, &goal, options).await
+}
+
+/// Where the last run was going back to, if it was a rollback that failed. Repeating the command must aim there again.
+async fn unreached_target(view: &View, state: &ReleaseState) -> Result<Option<u32>> {
+    let revisions = &state.history.revisions;
+    let last_run = revisions.last().and_then(|newest| newest.run.as_deref());
+    let Some(first) = revisions.iter().find(|it| last_run.is_some_and(|run| it.is_by(run))) else { return Ok(None) };
+    if first.status == Status::Deployed {
+        return Ok(None);
+    }
+    let record = state.release().record(view, first.number).await?;
+    Ok(record.rollback_target().filter(|_| !record.was_good()))
 }
 
 pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Store) -> Result<Goal> {
@@ -89,7 +105,9 @@ pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Sto
         }
         _ => format!("the release goes back to revision {}", target.revision()),
     }];
-    let record = target.reissued(state.history.next_number(), Status::PendingRollback, "Rollback underway");
+    let back_to = target.revision();
+    let mut record = target.reissued(state.history.next_number(), Status::PendingRollback, "Rollback underway");
+    record.set_rollback_target(back_to);
     Ok(Goal {
         description: Some(description),
         refills: refills(&recall, store)?,

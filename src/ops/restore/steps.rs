@@ -54,7 +54,10 @@ async fn refill(run: &Run, backup: Backup, pruned_by: &Value) -> Result<()> {
         };
         write.await.map_err(|error: crate::cluster::ApiError| Error::from(error).context(&target))
     };
-    all_of(stream::iter(backup.objects(entry)?).map(refill).buffer_unordered(CONCURRENCY)).await
+    let hint = "if the present operator's webhook refuses the fields, scale it to zero and go back again";
+    all_of(stream::iter(backup.objects(entry)?).map(refill).buffer_unordered(CONCURRENCY))
+        .await
+        .map_err(|error| error.with_hint(hint))
 }
 
 async fn revive(run: &Run, backup: Backup) -> Result<()> {

@@ -129,3 +129,40 @@ fn undoing_keeps_a_converter_that_has_died_with_objects_in_its_version() {
     shop.chartup("recover rel --timeout 1m").exits(0);
     shop.assert_is_first();
 }
+
+#[test]
+fn a_ready_pod_of_the_old_operator_is_not_taken_for_a_converter() {
+    for line in ["execute rel v1.1.0", "execute rel v1.1.0 --no-rollback"] {
+        let shop = Shop::new();
+        shop.install(
+            Helm::V3,
+            &[shop.widgets(&["v1"]), rolling(operator("operator-1")), hook(), shop.admission(1, &[])],
+        );
+        shop.until_seen_by(1);
+        let broken = rolling(operator("operator-2-broken"));
+        shop.chart_of("1.1.0", &[shop.widgets(&["v1", "v2"]), broken, hook(), shop.admission(2, &[])]);
+        if line.ends_with("--no-rollback") {
+            shop.chartup(line).exits(5);
+            shop.chartup("rollback rel").exits(0);
+        } else {
+            shop.chartup(line).exits(4);
+        }
+        shop.assert_is_first();
+    }
+}
+
+#[test]
+fn a_hook_runs_and_the_endpoints_follow_while_the_webhook_that_judges_them_is_down() {
+    const KINDS: [&str; 3] = ["pods", "endpoints", "endpointslices"];
+    let shop = Shop::installed(Helm::V4, &KINDS);
+    shop.crash();
+    let metadata = json!({"name": "first", "annotations": {"helm.sh/hook": "pre-upgrade"}});
+    let first = with(job("sound"), json!({"metadata": metadata, "spec": {"template": {"metadata": null}}}));
+    shop.chart_of(
+        "1.0.1",
+        &[shop.widgets(&["v1"]), operator("operator-1-mended"), hook(), shop.admission(1, &KINDS), first],
+    );
+    shop.chartup("execute rel v1.0.1 --settle 2s").exits(0).says("set aside for the pods of a Job");
+    assert!(shop.webhook()["matchConditions"].is_null());
+    shop.create(widget("later", json!({"size": 1})));
+}

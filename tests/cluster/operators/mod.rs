@@ -146,6 +146,11 @@ fn operator(tag: &str) -> Value {
     )
 }
 
+/// Its old pod stays until the new one is ready.
+fn rolling(operator: Value) -> Value {
+    with(operator, json!({"spec": {"strategy": null}}))
+}
+
 fn hook() -> Value {
     with(converter(), json!({"metadata": {"name": "hook"}, "spec": {"selector": {"app": "app"}}}))
 }

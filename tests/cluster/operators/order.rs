@@ -6,10 +6,6 @@ use xtask::lab::Helm;
 use super::*;
 use crate::site::{codes, finding, uid};
 
-fn rolling(operator: Value) -> Value {
-    with(operator, json!({"spec": {"strategy": null}}))
-}
-
 #[test]
 fn a_custom_resource_is_judged_by_the_operator_of_its_own_revision() {
     let shop = Shop::new();
@@ -64,7 +60,7 @@ fn an_operator_that_runs_and_does_not_serve_its_webhook_is_rolled_back() {
     shop.chart_of("1.1.0", &[shop.widgets(&["v1"]), operator("operator-2"), hook(), shop.admission(1, &[])]);
     shop.chartup("execute rel v1.1.0 --timeout 8s")
         .exits(4)
-        .says("cannot be used as v1")
+        .says("failed calling webhook")
         .says("check the webhook's path");
     shop.assert_is_first();
 }
@@ -110,4 +106,25 @@ fn a_version_is_dropped_at_once_by_way_of_the_new_converter() {
         (&json!(["v2"]), 1)
     );
     assert_eq!((uid(&after), &after["spec"]), (uid(&before), &json!({"capacity": 7})));
+}
+
+#[test]
+fn a_new_webhook_that_does_not_answer_fails_the_run_whatever_it_is_for() {
+    for (group, kind, operation) in
+        [("example.io", "widgets", "CREATE"), ("", "configmaps", "CREATE"), ("apps", "daemonsets", "*")]
+    {
+        let shop = Shop::installed(Helm::V4, &[]);
+        let chart = |path: &str, replicas: u32| {
+            let mut admission = shop.admission(1, &[]);
+            admission["webhooks"][0]["rules"] =
+                json!([{"apiGroups": [group], "apiVersions": ["*"], "resources": [kind], "operations": [operation]}]);
+            admission["webhooks"][0]["clientConfig"] = shop.client(path);
+            let operator = with(operator("operator-1-next"), json!({"spec": {"replicas": replicas}}));
+            shop.chart_of("1.1.0", &[shop.widgets(&["v1"]), operator, hook(), admission, settings("old")]);
+        };
+        chart("/nowhere", 1);
+        shop.chartup("execute rel v1.1.0 --timeout 10s").exits(4).says("does not answer");
+        chart("/admit-v1", u32::from(kind != "widgets"));
+        shop.chartup("execute rel v1.1.0").exits(0);
+    }
 }

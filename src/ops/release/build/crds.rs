@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::crd::diff::may_prune;
 use crate::crd::storage::bridge;
+use crate::graph::Served;
 use crate::helm::{is_kept, owner};
 use crate::object::ObjectId;
+use crate::object::workload::wants_pods;
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Apply, Operation, Phase, Plan, ReleaseStep, Step};
@@ -80,21 +83,30 @@ pub(super) fn finish_moves(plan: &mut Plan, facts: Facts) {
     plan.stage(Phase::Work, "Drop old versions", with(StorageMove::Bridged).map(|item| item.apply.clone().into()));
 }
 
-/// Tries the release's webhooks on the objects of each CRD for which the run has changed them.
+/// Tries the webhooks whose pods or configurations the run has changed. Those that it scales to zero are not meant to answer.
 pub(super) fn try_webhooks(plan: &mut Plan, Facts { survey, .. }: Facts) {
-    let (rolling_out, is_due) = (survey.rolling_out(), plan.settings.wait);
-    let step = |name: &String| {
-        let judges = survey.webhooks.judging(&Crd(survey.live.get(&ObjectId::crd(name))?).resource(""));
-        let changed = judges.into_iter().filter(|it| !it.workloads.is_empty() && it.depends_on(&rolling_out));
-        let services = Vec::from_iter(BTreeSet::from_iter(changed.filter_map(|it| it.webhook().service())));
-        (is_due && !services.is_empty())
-            .then(|| Step::Release(ReleaseStep::TryWebhooks { crd: name.clone(), services }))
+    let (rolling_out, after) = (survey.rolling_out(), survey.after());
+    let runs = |workload: &Target| after.get(&workload.id()).is_some_and(wants_pods);
+    let services = |served: Vec<&Served>| {
+        let changed = served.into_iter().filter(|it| it.workloads.iter().any(runs) && it.depends_on(&rolling_out));
+        Some(Vec::from_iter(BTreeSet::from_iter(changed.filter_map(|it| it.webhook().service()))))
+            .filter(|all| !all.is_empty())
     };
-    plan.stage(
-        Phase::Work,
-        "Try the webhooks",
-        survey.crds.iter().filter(|it| !survey.dropped_crds.contains(it)).filter_map(step),
-    );
+    let of_crd = |name: &String| {
+        let services = services(survey.webhooks.judging(&Crd(survey.live.get(&ObjectId::crd(name))?).resource("")))?;
+        Some(ReleaseStep::TryWebhooks { crd: name.clone(), services })
+    };
+    let of_configuration = |id: &ObjectId| {
+        let resource = Resource::webhook_configurations().into_iter().find(|it| it.kind == id.kind)?;
+        let services = services(survey.webhooks.all.iter().filter(|it| it.holder == *id).collect())?;
+        Some(ReleaseStep::TryAdmission { configuration: resource.target("", &id.name), services })
+    };
+    let crds = survey.crds.iter().filter(|it| !survey.dropped_crds.contains(it)).filter_map(of_crd);
+    let configurations =
+        BTreeSet::from_iter(survey.webhooks.all.iter().map(|it| &it.holder)).into_iter().filter_map(of_configuration);
+    if plan.settings.wait {
+        plan.stage(Phase::Work, "Try the webhooks", crds.chain(configurations).map(Step::Release));
+    }
 }
 
 fn move_objects(item: &Item) -> Step {

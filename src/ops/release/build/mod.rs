@@ -21,7 +21,7 @@ use crate::object::ready::{can_be_unready, is_workload, was_ready};
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::plan::{
     Action, Apply, Change, Code, Ensure, Expectation, HealthGate, OnFailure, Operation, Phase, Plan, PlannedRelease,
-    RecordAction, RestoreStep, Rollout, Stage, Step, Waiver, hooks,
+    RecordAction, ReleaseStep, RestoreStep, Rollout, Stage, Step, Waiver, hooks,
 };
 
 pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
@@ -196,10 +196,24 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
         ));
     }
     plan.wait_for(awaited);
+    let waited = plan.steps().count();
     add_hooks(plan, after)?;
     crds::try_webhooks(plan, facts);
     if facts.options.test {
         add_hooks(plan, "test")?;
+    }
+    if plan.settings.wait
+        && plan.steps().skip(waited).any(|step| matches!(step, Step::Hook(it) if it.target.id().runs_once()))
+    {
+        let rolled = survey
+            .items
+            .iter()
+            .filter(|item| item.id().group == "apps" && is_workload(&item.planned) && item.changes_live());
+        plan.stage(
+            Phase::Work,
+            "Look at the new pods again",
+            rolled.map(|it| Step::Release(ReleaseStep::StillRunning { target: it.apply.target.clone() })),
+        );
     }
     plan.stage(Phase::Work, "Prune what was in use", late.into_iter().map(delete));
     plan.stage(Phase::Work, "Prune custom resources", last.into_iter().map(delete));

@@ -204,7 +204,11 @@ async fn what_is_still_needed_is_not_pruned() {
     for (name, case, expected) in [
         ("by the release", Case { old: &[&secret, &needs], new: &[&needs], ..NOTHING }, &stays[..]),
         ("no longer", Case { old: &[&secret, &needs], new: &[&plain], ..NOTHING }, &[]),
-        ("by pods that stay", Case { old: &[&secret, &needs], new: &[&paused], ..NOTHING }, &stays),
+        (
+            "by pods that stay",
+            Case { old: &[&secret, &needs], new: &[&paused], ..NOTHING },
+            &[stays[0], "Warning not-verified Deployment/app"],
+        ),
         ("by what goes too", Case { old: &[&secret, &needs], ..NOTHING }, &[]),
         ("by another", Case { old: &[&secret], others: &[&needs], ..NOTHING }, &stays),
         ("optionally", Case { old: &[&secret], others: &[&may_use], ..NOTHING }, &[]),

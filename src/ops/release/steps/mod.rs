@@ -1,5 +1,6 @@
 //! The steps that only upgrades and rollbacks take.
 
+mod admission;
 mod webhooks;
 
 use std::time::Duration;
@@ -9,7 +10,8 @@ use serde_json::Value;
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Propagation, Resource, Target};
 use crate::crd::Crd;
-use crate::object::ready::is_current_pod;
+use crate::object::ready::{is_current_pod, troubles};
+use crate::object::selector::selects;
 use crate::object::workload::keeps_old_pods;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, ReleaseStep};
@@ -22,11 +24,20 @@ pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<Option<Value>> {
     match step {
         ReleaseStep::Unstick { target } => unstick(run, target).await,
         ReleaseStep::Guard { definition, except } => guard(run, definition, except).await,
-        ReleaseStep::AwaitWebhooks { .. } | ReleaseStep::TryWebhooks { .. } if !run.settings.wait => Ok(()),
+        ReleaseStep::AwaitWebhooks { .. }
+        | ReleaseStep::TryWebhooks { .. }
+        | ReleaseStep::TryAdmission { .. }
+        | ReleaseStep::StillRunning { .. }
+            if !run.settings.wait =>
+        {
+            Ok(())
+        }
         ReleaseStep::AwaitWebhooks { workloads, services, uncertified } => {
             webhooks::until_replaced(run, workloads, services, uncertified).await
         }
         ReleaseStep::TryWebhooks { crd, services } => webhooks::try_out(run, crd, services).await,
+        ReleaseStep::TryAdmission { configuration, services } => admission::try_out(run, configuration, services).await,
+        ReleaseStep::StillRunning { target } => still_running(run, target).await,
         ReleaseStep::KeepConverter { definition } => webhooks::keep_converter(run, Crd(definition)).await,
     }
     .map(|()| None)
@@ -41,6 +52,31 @@ async fn guard(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<()>
     }
     let message = format!("it would erase fields written since the plan was made, from {}", some_of(&ids, 3));
     Err(Error::new(message).with_hint("plan again"))
+}
+
+/// A pod that has settled may still have begun to crash while the hooks ran.
+async fn still_running(run: &Run, target: &Target) -> Result<()> {
+    let Some(workload) = run.view.get(target).await? else { return Ok(()) };
+    let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
+    let listing =
+        Listing::of(&Resource::pods()).within(&target.namespace).labelled(&labels.collect::<Vec<_>>().join(","));
+    let is_its = |pod: &Value| {
+        let is_owner = |owner: &Value| {
+            owner["uid"] == workload.uid()
+                || (owner.kind() == "ReplicaSet" && owner.text("/name").starts_with(&target.name))
+        };
+        selects(workload.at("/spec/selector"), pod)
+            && pod.owners().iter().any(is_owner)
+            && !pod.is_terminating()
+            && run.has_made(pod)
+    };
+    // The wait has said so if pods cannot be read.
+    let pods = run.view.list_where(&listing, |pod| is_its(pod) && !pod.holds("Ready")).await.unwrap_or_default();
+    let crash =
+        pods.iter().find_map(|pod| Some((pod, troubles(pod).find(|it| it.is_crash_loop() || it.restarts > 0)?)));
+    crash.map_or(Ok(()), |(pod, trouble)| {
+        Err(Error::new(format!("{target} has failed since it was ready: pod {}: {trouble}", pod.name())))
+    })
 }
 
 /// One at a time, as its controller would if it could.

@@ -62,17 +62,24 @@ pub async fn try_out(run: &Run, name: &str, services: &[ObjectId]) -> Result<()>
             Err(error) => error.into(),
             Ok(()) => continue,
         };
-        let Some(webhook) = error.unanswered() else { continue };
-        let Some(backend) = run.view.backend_of(webhook).await.filter(|it| services.contains(&it.id)) else { continue };
-        // A ready pod has an address, except on simulated nodes.
-        if backend.is_down() || backend.ready_pods().any(|pod| !pod.text("/status/podIP").is_empty()) {
+        if is_failure(run, &error, services).await {
             return Err(error.context(format!("the objects of {name} cannot be used as {version}")));
         }
-        let message =
-            format!("the webhook behind {} has not been seen to answer: its pods have no address", backend.id);
-        run.report(Finding::new(Code::NotVerified, message, "").about([backend.id]));
     }
     Ok(())
+}
+
+/// Whether an error shows that a webhook behind these Services does not answer.
+pub(super) async fn is_failure(run: &Run, error: &Error, services: &[ObjectId]) -> bool {
+    let Some(webhook) = error.unanswered() else { return false };
+    let Some(backend) = run.view.backend_of(webhook).await.filter(|it| services.contains(&it.id)) else { return false };
+    // A ready pod has an address, except on simulated nodes.
+    if backend.is_down() || backend.ready_pods().any(|pod| !pod.text("/status/podIP").is_empty()) {
+        return true;
+    }
+    let message = format!("the webhook behind {} has not been seen to answer: its pods have no address", backend.id);
+    run.report(Finding::new(Code::NotVerified, message, "").about([backend.id]));
+    false
 }
 
 async fn read_and_write(run: &Run, crd: Crd<'_>, version: &str) -> ApiResult<()> {
@@ -95,14 +102,18 @@ pub async fn keep_converter(run: &Run, old: Crd<'_>) -> Result<()> {
         None => None,
     };
     // What can be listed with no converter is stored in that version.
-    let listed = run.view.list(&Listing::of(&live.resource(old.storage())).metadata_only().impatient()).await;
     let is_down = backend.as_ref().is_some_and(|backend| backend.is_down());
-    if listed.is_ok_and(|objects| is_down || objects.is_empty()) {
+    let fails = || async { is_down || live.fails_to_convert(&run.view).await };
+    let had_failed = fails().await;
+    let listed = run.view.list(&Listing::of(&live.resource(old.storage())).metadata_only().impatient()).await;
+    if let Ok(objects) = listed
+        && (objects.is_empty() || (had_failed && fails().await))
+    {
         return Ok(());
     }
     let message =
         format!("objects may still be stored as {newer}, which the old operator cannot read, so the new one stays");
-    let state = backend.filter(|_| is_down).map(|backend| format!("\n{}", backend.state())).unwrap_or_default();
+    let state = backend.filter(|_| had_failed).map(|backend| format!("\n{}", backend.state())).unwrap_or_default();
     let hint = "once it answers, recover goes on; or mend it by another upgrade, with --allow backup-incomplete";
     Err(Error::new(message + &state).with_hint(hint))
 }

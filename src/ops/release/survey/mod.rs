@@ -80,7 +80,7 @@ pub struct Survey {
     pub shared_crds: BTreeMap<String, String>,
     /// The release's CRDs whose objects cannot be listed for want of a version or a conversion, each with the reason.
     pub unlistable: BTreeMap<String, Error>,
-    /// Those whose conversion webhook has no ready pod.
+    /// Those whose conversion webhook does not answer.
     pub unconverted: BTreeSet<String>,
     /// As they will be.
     pub webhooks: Webhooks,

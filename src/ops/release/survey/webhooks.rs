@@ -84,5 +84,5 @@ async fn reach(view: &View, live: Crd<'_>) -> Result<(Option<crate::Error>, bool
         Some(service) => view.backend(&service).await.ok(),
         None => None,
     };
-    Ok((obstacle, backend.is_some_and(|backend| backend.is_down())))
+    Ok((obstacle, backend.is_some_and(|backend| backend.is_down()) || (converts && live.fails_to_convert(view).await)))
 }

@@ -13,7 +13,9 @@ use crate::cluster::{Discovery, View};
 use crate::graph::Webhooks;
 use crate::helm::{History, Status};
 use crate::object::ObjectId;
-use crate::plan::{Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Step, hooks};
+use crate::plan::{
+    Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Severity, Step, hooks,
+};
 use crate::runner::{Run, Undo};
 use crate::steps::undo::{Damage, Past, UndoSteps};
 use crate::{Error, Result};
@@ -116,6 +118,7 @@ fn reverse(
     plan.stage(Phase::Work, "Put back webhooks", back.objects.extract_if(.., goes_ahead));
     plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
     plan.stage(Phase::Work, "Look for data that the old CRDs would hide", back.rescues);
+    let has_older_crds = !back.storage.is_empty();
     plan.stage(Phase::Work, "Move stored objects back", back.storage);
     plan.stage(Phase::Work, "Look for objects that need the new operator", back.converters);
     plan.stage(Phase::Work, "Put back CRDs", back.crds);
@@ -129,6 +132,16 @@ fn reverse(
     let changing = back.waits.iter().cloned().chain(configurations).map(|target| target.id()).collect();
     let mut rollout = Rollout::new(webhooks, changing, true);
     let (judged, others): (Vec<_>, Vec<_>) = back.objects.into_iter().partition(|step| rollout.judges(step));
+    // The old webhook has refused the change in the plan, so it may refuse the way back too.
+    let was_refused = |step: &Step| {
+        let id = step.target().map(|target| target.id().to_string());
+        let warnings =
+            past.plan.findings.iter().filter(|it| it.code == Code::NotChecked && it.severity == Severity::Warning);
+        warnings.flat_map(|it| &it.objects).any(|named| Some(named) == id.as_ref())
+    };
+    let (early, judged): (Vec<_>, Vec<_>) =
+        judged.into_iter().partition(|step| was_refused(step) && !is_unconverted && !has_older_crds);
+    plan.stage(Phase::Work, "Put back what the old operator has refused", early);
     plan.stages_by_kind("Put back", others);
     plan.stage(Phase::Work, "Delete new objects", back.new_objects);
     rollout.add(&mut plan, "Put back custom resources", judged);

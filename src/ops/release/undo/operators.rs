@@ -17,7 +17,8 @@ pub async fn observe(view: &View, past: &Past<'_>, damage: &mut Damage) -> Webho
         Ok(crds) => {
             for live in crds.into_values() {
                 let Some(service) = Crd(&live).converter().filter(is_own) else { continue };
-                let is_down = view.backend(&service).await.is_ok_and(|backend| backend.is_down());
+                let is_down = view.backend(&service).await.is_ok_and(|backend| backend.is_down())
+                    || Crd(&live).fails_to_convert(view).await;
                 damage.converted.push(Converted { live, is_down });
             }
         }
