@@ -41,45 +41,23 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 impl Document {
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         let broken = |cause: yaml::Error| {
+            let braces = if cause.message.contains("tab") { "" } else { "; text that starts with {{ needs quotes" };
             Error::new(format!("{name}:{}: {}", cause.line, cause.message))
-                .with_hint(format!("mend the YAML at column {}; text that starts with {{{{ needs quotes", cause.column))
+                .with_hint(format!("mend the YAML at column {}{braces}", cause.column))
         };
-        let mut documents = yaml::parse_all(bytes, Numbers::Exact).map_err(broken)?;
-        if documents.iter().skip(1).any(|document| !document.is_null()) {
-            return Err(Error::new(format!("{name} holds several YAML documents")).with_hint("join them into one"));
+        if let Some(loss) = yaml::first_loss(bytes).map_err(broken)? {
+            return Err(
+                Error::new(format!("{name}:{}: {}", loss.line, loss.message)).with_hint("mend the file at that line")
+            );
         }
-        documents.truncate(1);
-        let (value, outline) = (documents.pop().unwrap_or_default(), yaml::outline(bytes).map_err(broken)?);
-        if let Some(line) = tagged_line(&outline) {
-            return Err(Error::new(format!("{name}:{line}: YAML drops a leading `!`, taking it for a tag"))
-                .with_hint("put the value in quotes"));
-        }
-        match repeated_key(&outline) {
-            Some((key, first, second)) => Err(Error::new(format!("{name}:{second}: the key {key:?} is repeated"))
-                .with_hint(format!("it stands on line {first} too; keep one"))),
-            None => Ok(Self { name: name.into(), value, outline }),
-        }
+        let value = yaml::parse(bytes, Numbers::Exact).map_err(broken)?;
+        Ok(Self { name: name.into(), value, outline: yaml::outline(bytes).map_err(broken)? })
     }
 
     pub fn root(&self) -> Node<'_> {
         let Self { name, value, outline } = self;
         Node { file: name, key: "", line: outline.line, outline: Some(outline), value }
     }
-}
-
-fn tagged_line(outline: &Outline) -> Option<usize> {
-    outline
-        .has_local_tag
-        .then_some(outline.line)
-        .or_else(|| outline.parts.iter().find_map(|(_, part)| tagged_line(part)))
-}
-
-fn repeated_key(outline: &Outline) -> Option<(&str, usize, usize)> {
-    let mut seen = std::collections::HashMap::new();
-    outline.parts.iter().find_map(|(key, part)| {
-        let first = seen.insert(key, part.line).filter(|_| key != "<<");
-        first.map(|first| (key.as_str(), first, part.line)).or_else(|| repeated_key(part))
-    })
 }
 
 impl<'a> Node<'a> {

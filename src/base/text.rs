@@ -60,3 +60,10 @@ pub fn duration(text: &str) -> Result<std::time::Duration, String> {
 pub fn duration_or_zero(text: &str) -> Result<std::time::Duration, String> {
     if gotemplate::parse_duration(text) == Some(0) { Ok(std::time::Duration::ZERO) } else { duration(text) }
 }
+
+/// A flag with its value, as it can be pasted into a shell.
+pub fn flag(name: &str, value: &str) -> String {
+    let is_plain = value.chars().all(|c| c.is_alphanumeric() || "=,.:_-/@+%".contains(c));
+    let word = if is_plain { value.into() } else { shlex::try_quote(value).unwrap_or_default() };
+    format!("--{name}{}{word}", if value.starts_with('-') { '=' } else { ' ' })
+}

@@ -5,6 +5,7 @@ mod backup;
 mod change_args;
 mod chart_args;
 mod cluster;
+mod compare;
 mod execute;
 mod inventory;
 mod migrate;
@@ -40,7 +41,7 @@ use crate::report::{Exit, Report};
   chartup execute web ./charts/web -n shop
 
 Exit codes: 0 done, 1 error and nothing changed, 2 wrong usage, 3 blocked, 4 failed and rolled back,
-5 failed and changes remain, 10 changes found by `plan --exit-code`."
+5 failed and changes remain, 10 changes found with --exit-code."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -56,6 +57,8 @@ enum Command {
     Execute(Box<execute::ExecuteArgs>),
     /// Show what an upgrade would change, and what it would harm; write nothing
     Plan(Box<execute::PlanArgs>),
+    /// Show what an upgrade would do, from two charts and the values, with no cluster
+    Compare(Box<compare::Args>),
     /// Render a chart as `helm template` does, with no cluster
     #[command(after_help = "Example:\n  chartup template web ./charts/web -n shop --set replicas=3")]
     Template(Box<template::Args>),
@@ -130,6 +133,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
     match command {
         Command::Execute(args) => execute::execute(*args, session).await,
         Command::Plan(args) => session.interruptible(execute::plan(*args, session)).await,
+        Command::Compare(args) => session.interruptible(compare::run(*args, session)).await,
         Command::Template(args) => {
             let namespace = session.offline_namespace();
             let manifest = session

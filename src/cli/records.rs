@@ -127,6 +127,7 @@ pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
         for text in hooks.iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]) {
             manifest::parse(text, "").unwrap_or_default().iter().for_each(|object| secrets.learn_object(object));
         }
+        record.teach(&mut secrets);
         secrets.hide_values(&mut values);
         if values != whole {
             session.progress.show(Event::Warning("secret values are hidden; --show-secrets shows them".into()));

@@ -1,6 +1,7 @@
 //! What every command shares: the global flags, the cluster, signals, and the way from a plan to its report.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -247,23 +248,28 @@ impl Session {
         })
     }
 
-    fn asks(&self, write: &WriteArgs) -> bool {
-        !write.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
-    }
-
-    /// Shows what is about to happen, and asks if there is somebody to ask.
+    /// Shows what is about to happen, and asks if there is somebody to ask, wherever the output goes.
     pub async fn confirm(&self, what: &crate::report::Text, write: &WriteArgs) -> Result<()> {
-        let is_seen = self.global.output == Format::Text && std::io::stdout().is_terminal();
-        if self.global.output == Format::Text {
+        let is_text = self.global.output == Format::Text;
+        if is_text {
             what.print();
         }
-        if !self.asks(write) {
+        if write.yes || !std::io::stdin().is_terminal() {
             return Ok(());
         }
-        if !is_seen {
-            what.eprint();
+        let is_piped = std::fs::metadata("/dev/stderr").is_ok_and(|it| it.file_type().is_fifo());
+        let is_seen = is_text && (std::io::stdout().is_terminal() || is_piped);
+        let question = format!("{}Go on? [y/N] ", if is_seen { String::new() } else { what.render(false) });
+        // A question in a log file would never be answered.
+        let terminal = std::fs::OpenOptions::new()
+            .write(true)
+            .open("/dev/tty")
+            .ok()
+            .filter(|_| !is_piped && !std::io::stderr().is_terminal());
+        match terminal {
+            Some(mut terminal) => _ = terminal.write_all(question.as_bytes()),
+            None => anstream::eprint!("{question}"),
         }
-        anstream::eprint!("Go on? [y/N] ");
         let read = || {
             let mut answer = String::new();
             Ok(std::io::stdin().read_line(&mut answer).map(|_| answer.trim().to_lowercase()).unwrap_or_default())

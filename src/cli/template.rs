@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use helmchart::render::{self, Capabilities, Request, TemplateOptions};
 use helmchart::source::{self, ChartRef, Progress};
+use helmchart::values::Given;
 use indicatif::{HumanBytes, ProgressBar};
 
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
@@ -50,7 +51,9 @@ pub struct Args {
 /// Returns what Helm would print.
 pub fn run(args: Args, namespace: &str) -> Result<String, helmchart::Error> {
     let dialect = args.render.dialect().unwrap_or_default();
-    let values = args.values.overrides().load(dialect)?;
+    let Given { values, losses, .. } = args.values.overrides().load(dialect)?;
+    // The output stays Helm's.
+    losses.iter().for_each(|loss| anstream::eprintln!("warning: {loss}"));
     let chart = fetch(&args.source.chart_ref(&args.chart))?;
     let mut capabilities = Capabilities::offline(dialect);
     capabilities.api_versions.extend(args.api_versions);

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use crate::object::Fields;
-use crate::report::markdown::fenced;
+use crate::report::markdown::{Page, Rank};
 use crate::report::{Exit, Format, Report, Text};
 
 impl From<Exit> for ExitCode {
@@ -29,11 +29,14 @@ impl Report {
         self.complaint.eprint();
         let written = match (format, &self.verbatim, &self.markdown) {
             (Format::Json, ..) => print_json(&self),
-            (Format::Markdown, _, Some(markdown)) => write(markdown),
+            (Format::Markdown, _, Some(markdown)) => write(&markdown.render()),
             (_, Some(key), _) => write(self.json[*key].text("")),
             (Format::Yaml, ..) => write(&helmchart::yaml::to_string(&self.document())),
             (Format::Markdown, ..) => {
-                write(&fenced("text", &(self.complaint.render(false) + &self.text.render(false))))
+                let mut page = Page::default();
+                page.text(Rank::Blockers, &self.complaint);
+                page.text(Rank::Summary, &self.text);
+                write(&page.render())
             }
             (Format::Text, ..) => anstream::stdout().write_all(self.text.render(true).as_bytes()),
         };

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::cluster::Cluster;
 use crate::crd::policy::CrdPolicy;
 use crate::ops::plan_upgrade;
-use crate::ops::release::UpgradeRequest;
+use crate::ops::release::{UpgradeRequest, split_renaming};
 use crate::plan::{Code, HealthGate, Plan, Waivers};
 use crate::report::Report;
 use crate::runner::Event;
@@ -83,7 +83,7 @@ struct CarriedArgs {
     #[arg(long, value_name = "KEY")]
     unset: Vec<String>,
     /// Move a value that the release was given to another key
-    #[arg(long, value_name = "OLD=NEW", value_parser = pair)]
+    #[arg(long, value_name = "OLD=NEW", value_parser = split_renaming)]
     rename_value: Vec<(String, String)>,
     /// Drop each of the release's values that only repeats the old chart's default
     #[arg(long)]
@@ -160,7 +160,6 @@ impl UpgradeArgs {
                 && carried.rename_value.is_empty()
                 && self.regenerate.is_empty()
                 && self.change.options(false).recreate.is_empty())
-            || carried.reset_values
     }
 
     pub async fn plan(&self, session: &Session, for_review: bool) -> Result<(Cluster, Planned)> {

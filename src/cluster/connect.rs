@@ -34,6 +34,7 @@ pub struct Cluster(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub login: Login,
     pub server: String,
+    pub context: Option<String>,
     pub namespace: String,
     pub throttle: Throttle,
     pub seen: Mutex<Seen>,
@@ -50,9 +51,12 @@ pub(super) struct Seen {
 }
 
 /// What tells one cluster from another.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Identity {
+    /// Empty where there is no cluster.
     pub server: String,
+    /// The kubeconfig's name for it, which is only for showing.
+    pub context: Option<String>,
     /// The uid of `kube-system`, where the user may read it.
     pub uid: Option<String>,
 }
@@ -69,7 +73,7 @@ impl Identity {
 impl Cluster {
     /// Reads the configuration, and runs its credential plugin if it has one. No request is made yet.
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
-        let mut config = kubeconfig::load(options).await?;
+        let (mut config, context) = kubeconfig::load(options).await?;
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         if options.as_user.is_some() {
@@ -81,7 +85,14 @@ impl Cluster {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
         let login = Login::new(config).await?;
-        Ok(Self(Arc::new(Shared { login, server, namespace, throttle: Throttle::new(), seen: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            login,
+            server,
+            context,
+            namespace,
+            throttle: Throttle::new(),
+            seen: Mutex::default(),
+        })))
     }
 
     /// The namespace of the kubeconfig's context.

@@ -114,6 +114,27 @@ impl Discovery {
         }
     }
 
+    /// For where there is no server to ask: counts this as served, in templates' eyes too. It may end in a kind.
+    pub fn assume_api(&mut self, api: &str) {
+        self.capabilities.insert(api.into());
+    }
+
+    /// The same for a kind, which has the scope of its other versions.
+    pub fn assume(&mut self, api_version: &str, kind: &str, namespaced: bool) {
+        let (group, version) = split_api_version(api_version);
+        if self.find(api_version, kind).is_none() {
+            let namespaced = self.preferred(group, kind).map_or(namespaced, |known| known.namespaced);
+            self.add(
+                Resource::new(group, version, kind, &format!("{}s", kind.to_lowercase()), namespaced),
+                &Value::Null,
+            );
+        }
+    }
+
+    pub fn of_version(version: String, minor: u32) -> Self {
+        Self { server_version: version, server_minor: minor.to_string(), ..Self::default() }
+    }
+
     pub fn serves(&self, api_version: &str) -> bool {
         self.capabilities.contains(api_version)
     }

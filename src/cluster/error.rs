@@ -113,6 +113,11 @@ impl ErrorKind {
     }
 }
 
+/// Whether a `Warning` header is worth a finding. Unknown fields have their own, and nearly every CRD has a format such as `int64`.
+pub(super) fn is_telling(warning: &str) -> bool {
+    !["unknown field ", "unrecognized format "].iter().any(|start| warning.starts_with(start))
+}
+
 const STRICT: &str = "strict decoding error";
 
 /// What validation says about a field, without the value that it quotes, which is the user's text.

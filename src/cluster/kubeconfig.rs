@@ -54,7 +54,8 @@ impl Endpoint {
     }
 }
 
-pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
+/// With the name of the context, if the server is that context's.
+pub(super) async fn load(options: &ConnectOptions) -> Result<(Config, Option<String>)> {
     let unusable = |cause: &dyn std::error::Error| {
         Error::new(format!(
             "cannot use the kubeconfig: {}",
@@ -79,7 +80,7 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
             // As for kubectl, a listed file that does not exist is no error.
             let present: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
             if present.is_empty() && options.endpoint.server.is_none() {
-                return Config::incluster().map_err(|_| {
+                return Config::incluster().map(|config| (config, None)).map_err(|_| {
                     Error::new(format!(
                         "there is no kubeconfig at {}",
                         crate::base::text::some_of(paths.iter().map(|path| path.display()), 5)
@@ -101,6 +102,7 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
         );
     }
     kubeconfig.current_context = options.context.clone().or(kubeconfig.current_context);
+    let context = kubeconfig.current_context.clone().filter(|_| options.endpoint.server.is_none());
     let has_own_proxy = options.endpoint.apply(&mut kubeconfig);
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
         .await
@@ -110,5 +112,5 @@ pub(super) async fn load(options: &ConnectOptions) -> Result<Config> {
         // As for kubectl, HTTPS_PROXY is not meant for a cluster on this machine.
         config.proxy_url = None;
     }
-    Ok(config)
+    Ok((config, context))
 }

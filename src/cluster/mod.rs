@@ -7,7 +7,6 @@ mod error;
 mod fence;
 mod kubeconfig;
 mod login;
-#[cfg(test)]
 mod offline;
 mod overlay;
 mod read;

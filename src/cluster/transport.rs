@@ -76,8 +76,12 @@ impl Request {
         Self { body: Some((content_type, body.to_string().into())), ..self }
     }
 
-    pub(super) fn behind(self, fence: &Fence, warnings: &Warnings) -> Self {
-        Self { fence: Some(fence.clone()), warnings: Some(warnings.clone()), ..self }
+    pub(super) fn behind(self, fence: &Fence) -> Self {
+        Self { fence: Some(fence.clone()), ..self }
+    }
+
+    pub(super) fn noting(self, warnings: &Warnings) -> Self {
+        Self { warnings: Some(warnings.clone()), ..self }
     }
 }
 

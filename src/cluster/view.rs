@@ -24,7 +24,6 @@ pub struct View {
 #[derive(Clone)]
 pub(super) enum Source {
     Live(Cluster),
-    #[cfg(test)]
     Offline(std::sync::Arc<super::offline::Objects>),
 }
 
@@ -35,11 +34,14 @@ impl Cluster {
 }
 
 impl View {
+    pub fn is_offline(&self) -> bool {
+        matches!(self.source, Source::Offline(_))
+    }
+
     /// For what only a server can answer.
     pub(super) fn live(&self) -> ApiResult<&Cluster> {
         match &self.source {
             Source::Live(cluster) => Ok(cluster),
-            #[cfg(test)]
             Source::Offline(_) => Err(ApiError::local(super::ErrorKind::NoDryRun, "there is no cluster to ask".into())),
         }
     }
@@ -53,7 +55,6 @@ impl View {
     pub async fn get(&self, target: &Target) -> ApiResult<Option<Value>> {
         let present = match &self.source {
             Source::Live(cluster) => cluster.get(target).await?,
-            #[cfg(test)]
             Source::Offline(objects) => objects.get(target)?,
         };
         Ok(match present {
@@ -80,7 +81,6 @@ impl View {
         let visit_future = |state: &mut T, live| self.future_of(live).map_or(Ok(()), |object| visit(state, object));
         let mut state = match &self.source {
             Source::Live(cluster) => cluster.fold_with_version(listing, start, visit_future).await?.0,
-            #[cfg(test)]
             Source::Offline(objects) => objects.fold(listing, start, visit_future)?,
         };
         for object in self.coming(|object| listing.holds(object)) {
@@ -174,7 +174,8 @@ impl View {
             Err(error) if error.is_denied() => None,
             Err(error) => return Err(error.into()),
         };
-        Ok(Identity { server: self.live()?.0.server.clone(), uid })
+        let cluster = &self.live()?.0;
+        Ok(Identity { server: cluster.server.clone(), context: cluster.context.clone(), uid })
     }
 
     async fn has_at_most(&self, listing: &Listing, most: usize) -> bool {

@@ -4,6 +4,7 @@ use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::error::is_telling;
 use super::transport::backoff;
 use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target, View, Warnings};
 use crate::object::managed::HELM;
@@ -86,6 +87,17 @@ impl Writer {
     /// It adds the server's warnings to `warnings`, and shows `audit` each target first.
     pub fn observed(self, warnings: &Warnings, audit: fn(&Target)) -> Self {
         Self { warnings: warnings.clone(), audit: Some(audit), ..self }
+    }
+
+    /// What the server has warned this writer of, and its copies.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
+            .iter()
+            .filter(|it| is_telling(it))
+            .cloned()
+            .collect()
     }
 
     /// Unknown fields become an error.
@@ -175,8 +187,9 @@ impl Writer {
 
     fn guarded(&self, target: &Target, request: Request) -> Request {
         self.audit.inspect(|audit| audit(target));
+        let request = request.noting(&self.warnings);
         match &self.fence {
-            Some(fence) => request.behind(fence, &self.warnings),
+            Some(fence) => request.behind(fence),
             None => request.query("dryRun", "All"),
         }
     }

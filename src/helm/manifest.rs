@@ -126,12 +126,14 @@ pub fn placed_objects(record: &Record, release: &Release, discovery: &Discovery)
 
 /// The CRDs in a stored chart's `crds/`, as far as its record tells.
 pub fn crd_names(record: &Record) -> BTreeSet<String> {
-    let mut names: BTreeSet<_> = record.crd_names().map(str::to_owned).collect();
-    if names.is_empty() {
-        let objects = record.crd_files().flat_map(|(path, text)| parse(&text, path).unwrap_or_default());
-        names.extend(objects.filter(|object| ObjectId::of(object).is_crd()).map(|crd| crd.name().to_owned()));
-    }
-    names
+    let names: BTreeSet<_> = record.crd_names().map(str::to_owned).collect();
+    if names.is_empty() { root_crd_names(record) } else { names }
+}
+
+/// Those of them that are not a subchart's.
+pub fn root_crd_names(record: &Record) -> BTreeSet<String> {
+    let objects = record.crd_files().flat_map(|(path, text)| parse(&text, path).unwrap_or_default());
+    objects.filter(|object| ObjectId::of(object).is_crd()).map(|crd| crd.name().to_owned()).collect()
 }
 
 pub fn is_test(hook: &Hook) -> bool {

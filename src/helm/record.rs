@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Release;
+use crate::object::secrets::Secrets;
 use crate::object::{Fields, set, take};
+use helmchart::values::{get, leaves};
 
 use crate::{Error, Result};
 
@@ -198,6 +200,34 @@ impl Record {
     /// `None` if the record does not tell, as Helm's do not.
     pub fn was_post_rendered(&self) -> Option<bool> {
         self.body["chartup"]["post_rendered"].as_bool()
+    }
+
+    /// By source, the keys that it gave; and the keys that were encrypted. Each is a tree of names.
+    pub fn value_notes(&self) -> (Values, Values) {
+        let note = |name: &str| self.body["chartup"][name].as_object().cloned().unwrap_or_default();
+        (note("sources"), note("encrypted"))
+    }
+
+    pub fn set_value_notes(&mut self, sources: Values, encrypted: Values) {
+        for (name, note) in
+            [("sources", sources), ("encrypted", encrypted)].into_iter().filter(|(_, it)| !it.is_empty())
+        {
+            set(&mut self.body, &["chartup", name], note);
+        }
+    }
+
+    /// Learns which of the user's values are secret.
+    pub fn teach(&self, secrets: &mut Secrets) {
+        let config = self.config();
+        for (key, _) in leaves(&self.value_notes().1) {
+            get(&config, &key).into_iter().for_each(|value| secrets.learn_contents(value));
+        }
+        secrets.learn_values(&config.into());
+    }
+
+    /// Whether it names all of the chart's CRDs, those in its subcharts' `crds/` too.
+    pub fn knows_its_crds(&self) -> bool {
+        self.was_post_rendered().is_some() || self.crd_names().next().is_some()
     }
 
     pub fn crd_names(&self) -> impl Iterator<Item = &str> {

@@ -2,6 +2,7 @@
 
 pub mod claim;
 pub mod diff;
+pub mod immutable;
 pub mod leaves;
 pub mod managed;
 pub mod merge;
@@ -9,6 +10,7 @@ pub mod normalise;
 pub mod preview;
 pub mod quantity;
 pub mod ready;
+pub mod removals;
 pub mod secrets;
 pub mod selector;
 mod version;

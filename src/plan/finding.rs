@@ -71,6 +71,9 @@ pub enum Code {
     FieldKept,
     NotVerified,
     BackupIncomplete,
+    ValueRemoved,
+    ValueCarried,
+    ServerWarning,
 }
 
 impl Code {
@@ -80,7 +83,7 @@ impl Code {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
             | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange
-            | NotVerified => Severity::Warning,
+            | NotVerified | ValueRemoved | ValueCarried | ServerWarning => Severity::Warning,
             CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
             | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
             | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated | DataDetached | SecretRegenerated | AddressLost
@@ -112,6 +115,12 @@ pub struct Finding {
     /// A blocker that has been waived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allowed: bool,
+    /// The value concerned, spelt as for `--set`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Where that value belongs in the new chart, if the evidence settles it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
 }
 
 impl Finding {
@@ -126,6 +135,8 @@ impl Finding {
             hint: hint.into(),
             objects: Vec::new(),
             allowed: false,
+            key: None,
+            moved_to: None,
         }
     }
 
@@ -197,7 +208,7 @@ impl Finding {
             1..=4 => self.objects.iter().map(waiver).collect::<Vec<_>>().join(","),
             _ => self.code.to_string(),
         };
-        let hint = format!("{}; --allow {waivers} {effect}", self.hint);
+        let hint = format!("{}; {} {effect}", self.hint, crate::base::text::flag("allow", &waivers));
         self.with_hint(hint)
     }
 
@@ -209,6 +220,10 @@ impl Finding {
         let verb = if users.len() == 1 { "needs" } else { "need" };
         let message = format!("{id} {fate}: {} still {verb} it", crate::base::text::some_of(users, 3));
         Self::new(Code::StillInUse, message, "delete it by hand once nothing needs it").about([id])
+    }
+
+    pub(crate) fn of_key(self, key: String, moved_to: Option<String>) -> Self {
+        Self { key: Some(key), moved_to, ..self }
     }
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::migration::{Checksums, Extent, MigrationStep, OwnerChange, Pair, RulesFile, Selection};
 use super::node::{DrainPolicy, NodeGoal, NodeRole, NodeStep, Pool};
 use super::{
-    Action, AdoptStep, Apply, Change, Code, CrdChoice, Ensure, Expectation, Hook, Lock, OnFailure, Operation, Phase,
-    Plan, PlannedRelease, Preview, Rebind, RecordAction, ReleaseStep, RestoreStep, Reversed, Revert, Settings, Stage,
-    Step, Waivers,
+    Action, AdoptStep, Apply, Change, Code, CrdChoice, Ensure, Expectation, Hook, ImageChange, Lock, OnFailure,
+    Operation, Phase, Plan, PlannedRelease, Preview, Rebind, RecordAction, ReleaseStep, RestoreStep, Reversed, Revert,
+    Settings, Stage, Step, UpgradeNote, Waivers,
 };
 use crate::base::keys::keys;
 use crate::cluster::{Identity, Resource, Target};
@@ -42,7 +42,7 @@ keys!(enum Expectation by "is" {
 });
 
 // Objects and releases.
-keys!(struct Identity { server: "server", uid: "uid" });
+keys!(struct Identity { server: "server", uid: "uid", context: "context" });
 keys!(struct Resource { group: "group", version: "version", kind: "kind", plural: "plural", namespaced: "namespaced" });
 keys!(struct Target { namespace: "namespace", name: "name"; resource });
 keys!(struct ObjectId { kind: "kind", group: "group", namespace: "namespace", name: "name" });
@@ -58,8 +58,11 @@ keys!(words RecordAction { Add: "revises", Trim: "trims", Delete: "retires", Wat
 // The preview.
 keys!(struct Preview {
     changes: "changes", unchanged: "unchanged", record_changes: "record_changes", crd_policy: "crd_policy", values: "values",
-    remarks: "remarks", irreversible: "irreversible", notes: "notes"
+    remarks: "remarks", irreversible: "irreversible", notes: "notes", defaults: "defaults" or default,
+    images: "images" or default, upgrade_notes: "upgrade_notes" or default;; keys
 });
+keys!(struct ImageChange { object: "object", container: "container", before: "before", after: "after" });
+keys!(struct UpgradeNote { file: "file", title: "title", text: "text" });
 keys!(struct CrdChoice { policy: "policy", reason: "reason" });
 keys!(struct Change { id: "id", action: "action", restarts: "restarts", fields: "fields", schema: "schema" });
 keys!(words Action { Create: "create", Change: "change", Recreate: "recreate", Delete: "delete", Adopt: "adopt" });

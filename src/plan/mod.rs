@@ -24,7 +24,7 @@ pub use effects::{Conduct, Effect, Verb};
 pub use expectation::Expectation;
 pub use finding::{Code, Finding, Severity};
 pub use lock::{Lock, busy};
-pub use preview::{Action, Change, CrdChoice, Preview};
+pub use preview::{Action, Change, CrdChoice, ImageChange, KeyFate, Preview, UpgradeNote};
 pub use records::{PlannedRelease, RecordAction};
 pub use saved::Envelope;
 use serde_json::json;
@@ -196,7 +196,7 @@ impl Plan {
         for step in self.steps() {
             step.effects().objects.into_iter().for_each(|object| secrets.learn_object(object));
             if let Step::CreateRecord { record, .. } = step {
-                secrets.learn_values(&record.config().into());
+                record.teach(&mut secrets);
             }
         }
         secrets

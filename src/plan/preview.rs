@@ -18,12 +18,44 @@ pub struct Preview {
     pub record_changes: bool,
     pub crd_policy: Option<CrdChoice>,
     pub values: Vec<ValueChange>,
+    /// What becomes of each of the user's keys.
+    pub keys: Vec<KeyFate>,
+    /// The chart's changed defaults that reach the release's objects.
+    pub defaults: Vec<ValueChange>,
+    pub images: Vec<ImageChange>,
+    /// For the versions that are crossed, the oldest first.
+    pub upgrade_notes: Vec<UpgradeNote>,
     /// Further things that the run does, each as a sentence.
     pub remarks: Vec<String>,
     /// What undoing would not reverse.
     pub irreversible: Vec<String>,
     /// The chart's NOTES.txt.
     pub notes: String,
+}
+
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct KeyFate {
+    pub key: String,
+    pub fate: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ImageChange {
+    pub object: ObjectId,
+    /// In a custom resource, the path of the field.
+    pub container: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+/// What a chart's own documents say about one of its versions.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UpgradeNote {
+    pub file: String,
+    pub title: String,
+    pub text: String,
 }
 
 #[derive(Debug, Clone)]
@@ -95,7 +127,7 @@ impl Preview {
                 });
             }
         }
-        for field in &mut self.values {
+        for field in self.values.iter_mut().chain(&mut self.defaults) {
             hide_field(field, false, |value| secrets.hide_values(value));
         }
         self.notes = secrets.hide_text(&self.notes);
@@ -106,14 +138,14 @@ fn hide_field(field: &mut FieldChange, wholly: bool, hide: impl Fn(&mut Value)) 
     // In `env[DB_PASSWORD].value`, the name that tells comes before the last key.
     let named = field.path.strip_suffix(".value").unwrap_or(&field.path);
     let key = named.rsplit(['.', '[']).next().unwrap_or_default();
-    if !wholly && key.ends_with("Name") {
-        // It refers to an object.
-        return;
-    }
+    // It refers to an object, whose name may be some other value too. A data source's name is an address.
+    let is_name = |value: &Value| {
+        key.ends_with("Name") && value.as_str().is_some_and(|text| !text.contains([':', '=', ' ', '\n']))
+    };
     for value in [&mut field.before, &mut field.after].into_iter().flatten() {
         if wholly || (is_sensitive_key(key) && (value.is_string() || value.is_number())) {
             *value = HIDDEN.into();
-        } else {
+        } else if !is_name(value) {
             hide(value);
         }
     }

@@ -78,7 +78,7 @@ pub fn by_id(objects: &[&Value]) -> HashMap<ObjectId, Value> {
 }
 
 pub fn identity() -> Identity {
-    Identity { server: "https://cluster.invalid".into(), uid: None }
+    Identity { server: "https://cluster.invalid".into(), ..Identity::default() }
 }
 
 /// With a stage of work for each step.

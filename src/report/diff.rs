@@ -1,17 +1,19 @@
 //! The fields that change, object by object.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
+use super::noise::Noise;
 use super::plan::{name, sign};
 use super::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 use crate::base::text::{count, shorten, some_of};
 use crate::crd::diff::Effect;
+use crate::object::Fields;
 use crate::object::diff::FieldChange;
 use crate::object::secrets::HIDDEN;
-use crate::plan::{Action, Change};
+use crate::plan::{Action, Change, Plan};
 
 const LINES_PER_FIELD: usize = 24;
 const SCHEMA_LINES: usize = 6;
@@ -19,20 +21,30 @@ const SCHEMA_LINES: usize = 6;
 const OBJECTS: usize = 300;
 const INDENT: &str = "      ";
 
-pub fn objects(changes: &[Change], namespace: &str) -> Text {
+pub fn all(plan: &Plan) -> Text {
+    let mut text = objects(&plan.preview.changes, plan.namespace());
+    if !plan.preview.values.is_empty() {
+        text.parts([(YELLOW, "  ~ "), (BOLD, "the release's values")]);
+        plan.preview.values.iter().for_each(|value| field(&mut text, value));
+    }
+    text
+}
+
+fn objects<'a>(changes: &'a [Change], namespace: &str) -> Text {
     let key = |field: &FieldChange| serde_json::json!(field).to_string();
     let is_bookkeeping = |field: &&FieldChange| field.path.starts_with("metadata.");
     let mut tally = HashMap::<_, usize>::new();
-    let bookkeeping = || changes.iter().flat_map(|change| &change.fields).filter(is_bookkeeping);
+    let telling = |change: &'a Change| change.fields.iter().filter(move |field| Noise::of(change, field).is_none());
+    let bookkeeping = || changes.iter().flat_map(telling).filter(is_bookkeeping);
     bookkeeping().for_each(|field| *tally.entry(key(field)).or_default() += 1);
-    // A chart's version stands in the labels of all its objects, and is said once.
+    // What stands in the labels of all of a chart's objects is said once.
     let is_common = |field: &FieldChange| is_bookkeeping(&field) && tally[&key(field)] >= 3;
 
     let (mut text, mut said, mut only_common, mut shown) = (Text::default(), Vec::new(), Vec::new(), 0);
     let mut sorted: Vec<_> = changes.iter().collect();
     sorted.sort_by_key(|change| (!change.id.is_crd(), change.action, &change.id));
     for change in sorted {
-        let own: Vec<_> = change.fields.iter().filter(|field| !is_common(field)).collect();
+        let own: Vec<_> = telling(change).filter(|field| !is_common(field)).collect();
         if own.is_empty() && change.action == Action::Change && !change.id.is_crd() && !change.fields.is_empty() {
             only_common.push(name(&change.id, namespace));
             continue;
@@ -61,13 +73,24 @@ pub fn objects(changes: &[Change], namespace: &str) -> Text {
             said.push(common);
         }
     }
+    let mut noise = BTreeMap::<_, usize>::new();
+    changes
+        .iter()
+        .flat_map(|change| change.fields.iter().filter_map(|field| Noise::of(change, field)))
+        .for_each(|it| *noise.entry(it).or_default() += 1);
+    if !noise.is_empty() {
+        text.parts([
+            (YELLOW, "  ~ "),
+            (BOLD, &some_of(noise.iter().map(|(kind, number)| count(*number, kind.noun())), 3)),
+        ]);
+    }
     if !only_common.is_empty() {
         text.styled(DIM, format!("    nothing else changes in {}", some_of(only_common, 3)));
     }
     text
 }
 
-pub fn schema_summary(change: &Change) -> Option<String> {
+fn schema_summary(change: &Change) -> Option<String> {
     if !change.id.is_crd() || !matches!(change.action, Action::Change | Action::Adopt) {
         return None;
     }
@@ -104,14 +127,19 @@ fn schema(text: &mut Text, change: &Change) {
     }
 }
 
-pub fn field(text: &mut Text, field: &FieldChange) {
+fn field(text: &mut Text, field: &FieldChange) {
     let (style, mark) = match (&field.before, &field.after) {
         (None, _) => (GREEN, '+'),
         (_, None) => (RED, '-'),
         _ => (YELLOW, '~'),
     };
-    let (lead, sides) =
-        (format!("{INDENT}{mark} "), [&field.before, &field.after].map(|side| side.as_ref().map(spell)));
+    // A list goes item by item whatever its length, and both sides of a change are in one form.
+    let is_long = |it: &Value| !it.items("").is_empty() || (it.is_object() && it.to_string().len() > 60);
+    let as_block = [&field.before, &field.after].into_iter().flatten().any(is_long);
+    let (lead, sides) = (
+        format!("{INDENT}{mark} "),
+        [&field.before, &field.after].map(|side| side.as_ref().map(|it| spell(it, as_block))),
+    );
     let fits = sides.iter().flatten().all(|side| !side.contains('\n'))
         && sides.iter().flatten().map(String::len).sum::<usize>() <= 200;
     match &sides {
@@ -135,22 +163,14 @@ pub fn field(text: &mut Text, field: &FieldChange) {
     }
 }
 
-fn spell(value: &Value) -> String {
+fn spell(value: &Value, as_block: bool) -> String {
     match value {
-        Value::String(text) if text.contains('\n') || text == HIDDEN => text.clone(),
+        _ if as_block => helmchart::yaml::to_string(value),
         // YAML would fold a long line.
-        Value::String(text) if text.len() > 60 => text.clone(),
-        _ => helmchart::yaml::to_string(value)
-            .strip_suffix('\n')
-            .map(str::to_owned)
-            .map(|it| if value.is_array() || value.is_object() { flow(value, it) } else { it })
-            .unwrap_or_default(),
+        Value::String(text) if text.contains('\n') || text.len() > 60 || text == HIDDEN => text.clone(),
+        Value::Object(_) => value.to_string(),
+        _ => helmchart::yaml::to_string(value).trim_end_matches('\n').into(),
     }
-}
-
-/// A short list or map reads better on one line.
-fn flow(value: &Value, block: String) -> String {
-    Some(value.to_string()).filter(|line| line.len() <= 60).unwrap_or(block + "\n")
 }
 
 fn lines(text: &mut Text, before: &str, after: &str) {

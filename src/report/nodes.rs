@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::plan::{findings, plan_json};
+use super::findings::findings;
+use super::plan::{cluster, plan_json};
 use super::text::{BOLD, GREEN, RED, Text, YELLOW};
 use super::{Exit, Report};
 use crate::base::text::{count, some_of};
@@ -51,6 +52,7 @@ pub fn check(check: &Check) -> Report {
 
 pub fn strategy(NodeUpgrade { plan, layout, batches }: &NodeUpgrade, target: &KubeVersion) -> Report {
     let mut text = Text::heading(&plan.title);
+    text.append(cluster(&plan.cluster));
     section(&mut text, pools(layout, target));
     let mut rows = Vec::new();
     for group in batches.chunk_by(|a, b| a.version == b.version && a.pool == b.pool) {

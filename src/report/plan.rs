@@ -1,15 +1,18 @@
 //! A plan, for people and for programs.
 
-use std::collections::{BTreeMap, HashMap};
-
 use anstyle::Style;
 use serde_json::{Value, json};
 
-use super::diff;
-use super::text::{BOLD, CYAN, DIM, GREEN, RED, Text, YELLOW};
-use crate::base::text::{count, some_of};
+use super::findings::findings;
+use super::text::{BOLD, CYAN, GREEN, RED, Text, YELLOW};
+use super::{diff, summary};
+use crate::base::text::count;
+use crate::cluster::Identity;
 use crate::object::ObjectId;
-use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Plan, Severity, Step};
+use crate::object::secrets::Secrets;
+use crate::plan::{Action, Change, Operation, Plan, Severity, Step};
+
+const SCREEN: usize = 30;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -37,127 +40,46 @@ pub(super) fn name(id: &ObjectId, namespace: &str) -> String {
 }
 
 pub fn plan_text(plan: &Plan, detail: Detail) -> Text {
-    let mut text = Text::heading(&plan.title);
-    for part in [changes(plan, detail), circumstances(plan), findings(&plan.findings)] {
-        if !part.is_empty() {
-            text.gap();
-            text.append(part);
-        }
-    }
-    text.gap();
-    text.styled(if plan.is_blocked() { RED.bold() } else { BOLD }, tally(plan));
-    text
+    text_with(plan, detail, cluster(&plan.cluster))
 }
 
-pub(super) fn changes(plan: &Plan, detail: Detail) -> Text {
-    let mut text = match detail {
-        Detail::Diff => diff::objects(&plan.preview.changes, plan.namespace()),
-        Detail::Short => overview(&plan.preview.changes, plan.namespace()),
-    };
-    if !plan.preview.values.is_empty() && detail == Detail::Diff {
-        text.parts([(YELLOW, "  ~ "), (BOLD, "the release's values")]);
-        plan.preview.values.iter().for_each(|value| diff::field(&mut text, value));
-    } else if !plan.preview.values.is_empty() {
-        text.labelled(YELLOW, "  ~ values    ", 14, &some_of(plan.preview.values.iter().map(|value| &value.path), 6));
+/// What matters most comes first.
+pub(super) fn text_with(plan: &Plan, detail: Detail, cluster: Text) -> Text {
+    let (mut text, verdict) = (Text::heading(&plan.title), if plan.is_blocked() { RED.bold() } else { BOLD });
+    text.append(cluster);
+    text.styled(verdict, tally(plan));
+    let weighing =
+        |severity| findings(&Vec::from_iter(plan.findings.iter().filter(|it| it.severity == severity).cloned()));
+    let mut parts = vec![
+        weighing(Severity::Blocker),
+        summary::changes(plan),
+        summary::chart(plan),
+        weighing(Severity::Warning),
+        summary::circumstances(plan),
+        weighing(Severity::Note),
+    ];
+    if detail == Detail::Diff {
+        parts.extend([summary::upgrade_notes(plan), diff::all(plan)]);
     }
-    text
-}
-
-fn overview(changes: &[Change], namespace: &str) -> Text {
-    let mut text = Text::default();
-    let mut row = |style, label: &str, wanted: &dyn Fn(&Change) -> bool, most: usize| {
-        let ids: Vec<_> = changes.iter().filter(|change| wanted(change)).map(|change| &change.id).collect();
-        let mut kinds = BTreeMap::<_, usize>::new();
-        ids.iter().for_each(|id| *kinds.entry(if id.is_crd() { "CRD" } else { &id.kind }).or_default() += 1);
-        let listed = match ids.len() {
-            0 => return,
-            many if many > most => some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 30),
-            _ => some_of(ids.iter().map(|id| name(id, namespace)), most),
-        };
-        text.labelled(style, &format!("  {label:12}"), 14, &listed);
-    };
-    for (action, verb, most) in [
-        (Action::Adopt, "adopt", 6),
-        (Action::Create, "create", 6),
-        (Action::Change, "change", 6),
-        (Action::Recreate, "recreate", 20),
-        (Action::Delete, "delete", 20),
-    ] {
-        let (style, mark) = sign(action);
-        row(style, &format!("{mark} {verb}"), &|change| change.action == action, most);
+    for part in parts.into_iter().filter(|part| !part.is_empty()) {
+        text.gap();
+        text.append(part);
     }
-    row(CYAN, "↻ restart", &|change| change.restarts, 12);
-    text
-}
-
-/// All else that the run does, and whether it can be undone.
-pub(super) fn circumstances(plan: &Plan) -> Text {
-    let (mut text, preview) = (Text::default(), &plan.preview);
-    let mut row = |label: &str, content: &str| text.labelled(BOLD, &format!("{label:8}"), 8, content);
-    if let Some(choice) = &preview.crd_policy {
-        row("CRDs", &format!("policy {}: {}", choice.policy, choice.reason));
-    }
-    let mut events = Vec::<(&str, Vec<ObjectId>)>::new();
-    for hook in plan.steps().filter_map(|step| if let Step::Hook(hook) = step { Some(hook) } else { None }) {
-        match events.last_mut().filter(|(event, _)| *event == hook.event) {
-            Some((_, ids)) => ids.push(hook.target.id()),
-            None => events.push((&hook.event, vec![hook.target.id()])),
-        }
-    }
-    for (event, mut ids) in events {
-        ids.sort_by_key(|id| !id.runs_once());
-        let shown = ids.iter().filter(|id| id.runs_once()).count().clamp(1, 4);
-        row("Hooks", &format!("{event}: {}", some_of(ids.iter().map(|id| name(id, plan.namespace())), shown)));
-    }
-    preview.remarks.iter().for_each(|remark| row("Also", remark));
-    if !plan.backup_crds.is_empty() {
-        row(
-            "Backup",
-            &format!("{}, with all of their objects", count(plan.backup_crds.len(), "CRD"))
-                .replace("1 CRD, with all of their", "1 CRD, with all of its"),
-        );
-    }
-    let exceptions = preview.irreversible.join("; ");
-    match plan.settings.on_failure {
-        OnFailure::GoOn if exceptions.is_empty() => {}
-        OnFailure::GoOn => row("Undo", &exceptions),
-        OnFailure::Stop => row("Undo", "a failure is not rolled back by itself"),
-        _ if exceptions.is_empty() => row("Undo", "a failure is rolled back in full"),
-        _ => row("Undo", &format!("a failure is rolled back, except for {exceptions}")),
+    // On a terminal, the start has scrolled away by now.
+    if text.len() > SCREEN {
+        text.gap();
+        text.styled(verdict, tally(plan));
     }
     text
 }
 
-pub(super) fn findings(findings: &[Finding]) -> Text {
-    const MOST_OF_A_KIND: usize = 4;
-    let mut text = Text::default();
-    let (mut seen, mut totals) = (HashMap::<_, usize>::new(), HashMap::<_, usize>::new());
-    let kind = |finding: &Finding| (finding.code, finding.severity as u8, finding.allowed);
-    findings.iter().for_each(|finding| *totals.entry(kind(finding)).or_default() += 1);
-    for finding in findings {
-        let (style, word) = match finding.severity {
-            Severity::Blocker if finding.allowed => (YELLOW.bold(), "allowed"),
-            Severity::Blocker => (RED.bold(), "blocker"),
-            Severity::Warning => (YELLOW.bold(), "warning"),
-            Severity::Note => (CYAN, "note"),
-        };
-        let (number, all) = (seen.entry(kind(finding)).or_default(), totals[&kind(finding)]);
-        *number += 1;
-        // Every blocker and every unchecked thing is shown; a long run of other notes is not.
-        let most =
-            if finding.severity == Severity::Note && finding.code != Code::NotChecked { MOST_OF_A_KIND } else { 50 };
-        if *number > most {
-            if *number == all {
-                text.styled(DIM, format!("  … and {} more like these; -o json has them all", all - most));
-            }
-            continue;
-        }
-        text.labelled(style, &format!("{word}[{}] ", finding.code), 2, &finding.message);
-        if !finding.hint.is_empty() && !finding.allowed {
-            text.labelled(DIM, "  hint: ", 8, &finding.hint);
-        }
+pub(super) fn cluster(identity: &Identity) -> Text {
+    let server = Secrets::default().hide_text(&identity.server);
+    match &identity.context {
+        _ if server.is_empty() => Text::default(),
+        Some(context) => Text::of(format!("Cluster {context} ({server})")),
+        None => Text::of(format!("Cluster {server}")),
     }
-    text
 }
 
 pub(super) fn tally(plan: &Plan) -> String {
@@ -183,11 +105,22 @@ pub(super) fn tally(plan: &Plan) -> String {
         0 if plan.operation == Operation::Backup => {
             format!("Plan: back up {}.", count(plan.backup_crds.len() + plan.backup_objects.len(), "object"))
         }
-        0 => format!("Plan: {}.", parts.join(", ")),
+        0 => match plan.findings.iter().filter(|it| it.severity != Severity::Note).count() {
+            0 => format!("Plan: {}.", parts.join(", ")),
+            warnings => format!("Plan: {}. {} to read.", parts.join(", "), count(warnings, "warning")),
+        },
+        blockers if plan.cluster.server.is_empty() => {
+            format!("Plan: {}. {} would stop the upgrade.", parts.join(", "), count(blockers, "blocker"))
+        }
         blockers => {
             format!("Plan: {}. Stopped by {}; nothing was changed.", parts.join(", "), count(blockers, "blocker"))
         }
     }
+}
+
+pub(super) fn cluster_json(identity: &Identity) -> Value {
+    let server = Secrets::default().hide_text(&identity.server);
+    if server.is_empty() { Value::Null } else { json!({"context": identity.context, "server": server}) }
 }
 
 pub(super) fn plan_json(plan: &Plan) -> Value {
@@ -209,7 +142,11 @@ pub(super) fn plan_json(plan: &Plan) -> Value {
     let release = plan.releases.first().map(
         |planned| json!({"name": planned.release.name, "namespace": planned.release.namespace, "revision": planned.revision}),
     );
+    let images = preview.images.iter().map(|it| json!({"object": it.object.to_string(), "container": it.container, "before": it.before, "after": it.after}));
+    let defaults = preview.defaults.iter().map(|it| json!({"key": it.path, "before": it.before, "after": it.after}));
     json!({
+        "cluster": cluster_json(&plan.cluster), "images": Value::from_iter(images), "defaults": Value::from_iter(defaults),
+        "upgrade_notes": preview.upgrade_notes, "keys": preview.keys,
         "operation": plan.operation, "title": plan.title, "release": release, "has_changes": plan.has_changes(),
         "changes": preview.changes.iter().map(change).collect::<Vec<_>>(), "unchanged": preview.unchanged, "values": preview.values,
         "hooks": plan.steps().filter_map(hook).collect::<Vec<_>>(), "crd_policy": preview.crd_policy, "remarks": preview.remarks,

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Detail;
-use super::markdown::plan_markdown;
-use super::plan::{findings, plan_json, plan_text};
+use super::findings::findings;
+use super::markdown::Page;
+use super::plan::{plan_json, plan_text};
 use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 use crate::Error;
 use crate::object::Fields;
@@ -36,7 +37,7 @@ pub struct Report {
     pub complaint: Text,
     /// The key of the text in `json` that stands in for `text`, byte for byte.
     pub verbatim: Option<&'static str>,
-    pub markdown: Option<String>,
+    pub markdown: Option<Page>,
     pub json: Value,
 }
 
@@ -76,7 +77,7 @@ impl Report {
         let exit = if plan.is_blocked() { Exit::Blocked } else { Exit::Done };
         Self {
             exit,
-            markdown: Some(plan_markdown(plan, detail)),
+            markdown: Some(Page::of_plan(plan, detail)),
             ..Self::new(plan_text(plan, detail), plan_json(plan))
         }
     }
@@ -95,7 +96,11 @@ impl Report {
             (Verdict::Done, _) => {
                 if !plan.preview.notes.trim().is_empty() {
                     text.styled(BOLD, "NOTES:");
-                    plan.preview.notes.trim_end().lines().for_each(|line| text.line(line));
+                    // Some charts colour their notes.
+                    anstream::adapter::strip_str(plan.preview.notes.trim_end())
+                        .to_string()
+                        .lines()
+                        .for_each(|line| text.line(line));
                     text.gap();
                 }
                 let what = planned.map_or_else(

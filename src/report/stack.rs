@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::markdown::{fenced, plan_markdown};
-use super::plan::{findings, plan_json, plan_text};
+use super::findings::findings;
+use super::markdown::{Page, Rank};
+use super::plan::{cluster, cluster_json, plan_json, text_with};
 use super::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 use super::{Detail, Exit, Report};
 use crate::base::text::{count, some_of};
@@ -27,7 +28,7 @@ fn steps(planned: &ReleasePlan, detail: Detail) -> Text {
     for (number, step) in planned.steps.iter().enumerate().filter(|(_, step)| is_shown(step)) {
         text.gap();
         if number == 0 {
-            text.append(plan_text(&step.plan, detail));
+            text.append(text_with(&step.plan, detail, Text::default()));
         } else {
             text.styled(BOLD, format!("Then {}: {}", planned.release, step.plan.title));
             text.append(findings(&step.plan.findings));
@@ -47,7 +48,7 @@ fn action(planned: &ReleasePlan) -> &'static str {
     }
 }
 
-fn overview(stack: &StackPlan) -> Text {
+fn table(stack: &StackPlan) -> Text {
     let row = |planned: &ReleasePlan| {
         let versions: Vec<_> =
             planned.from.iter().chain(planned.steps.iter().map(|step| &step.version)).cloned().collect();
@@ -55,7 +56,11 @@ fn overview(stack: &StackPlan) -> Text {
         let after = some_of(planned.after.iter().map(|release| &release.name), 5);
         vec![planned.release.to_string(), versions, action(planned).into(), after]
     };
-    let mut text = Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], stack.releases.iter().map(row).collect());
+    Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], stack.releases.iter().map(row).collect())
+}
+
+fn verdict(stack: &StackPlan) -> Text {
+    let mut text = Text::default();
     let all_steps = || stack.releases.iter().flat_map(|planned| &planned.steps);
     let steps = all_steps().filter(|step| step.plan.has_changes()).count();
     let mut tally = match stack.releases.iter().filter(|planned| planned.has_changes()).count() {
@@ -99,20 +104,44 @@ fn of_release<'a>(planned: &'a ReleasePlan, found: impl Iterator<Item = &'a Find
 
 impl Report {
     pub fn of_stack(stack: &StackPlan, detail: Detail) -> Self {
-        let (mut text, mut markdown) = (Text::default(), fenced("text", &overview(stack).render(false)));
+        let identity = stack
+            .releases
+            .iter()
+            .flat_map(|it| &it.steps)
+            .map(|step| step.plan.cluster.clone())
+            .next()
+            .unwrap_or_default();
+        let (mut text, mut markdown) = (cluster(&identity), Page::default());
+        text.append(verdict(stack));
+        for planned in &stack.releases {
+            for it in planned.steps.iter().flat_map(|step| &step.plan.findings).filter(|it| it.blocks()).take(5) {
+                text.labelled(
+                    RED.bold(),
+                    &format!("blocker[{}] ", it.code),
+                    2,
+                    &format!("{}: {}", planned.release, it.message),
+                );
+            }
+        }
+        text.gap();
+        text.append(table(stack));
+        text.gap();
+        markdown.text(Rank::Heading, &text);
         let mut found = Vec::new();
         for planned in &stack.releases {
             text.append(steps(planned, detail));
             text.gap();
             found.extend(of_release(planned, planned.steps.iter().flat_map(|step| &step.plan.findings)));
             for step in planned.steps.iter().filter(|step| is_shown(step)) {
-                markdown += &format!("\n{}", plan_markdown(&step.plan, detail));
-                markdown.extend(later(step).map(|why| format!("\n{}", fenced("text", &Text::of(why).render(false)))));
+                markdown.plan(&step.plan, detail, Text::default());
+                later(step).into_iter().for_each(|why| markdown.text(Rank::Summary, &Text::of(why)));
             }
         }
-        text.append(overview(stack));
+        if stack.releases.iter().flat_map(|it| &it.steps).any(is_shown) {
+            text.append(verdict(stack));
+        }
         let releases: Vec<_> = stack.releases.iter().map(release_json).collect();
-        let json = json!({"releases": releases, "has_changes": stack.has_changes(), "findings": found});
+        let json = json!({"cluster": cluster_json(&identity), "releases": releases, "has_changes": stack.has_changes(), "findings": found});
         let exit = if stack.is_blocked() { Exit::Blocked } else { Exit::Done };
         Self { exit, markdown: Some(markdown), ..Self::new(text, json) }
     }

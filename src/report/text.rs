@@ -83,6 +83,25 @@ impl Text {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The lines for a block that is coloured by each one's first character. The style tells a mark from a list's dash.
+    pub fn diff_lines(&self) -> Vec<String> {
+        let line = |parts: &Vec<(Style, String)>| {
+            let whole: String = parts.iter().map(|(_, text)| clean(text)).collect();
+            let (indent, rest) = whole.split_at(whole.len() - whole.trim_start().len());
+            match rest.split_once(' ').filter(|_| parts.first().is_some_and(|(style, _)| ![DIM, PLAIN].contains(style)))
+            {
+                Some((mark @ ("+" | "-"), rest)) => format!("{mark}{indent} {rest}"),
+                Some(("~" | "±" | "»" | "!", rest)) => format!("!{indent} {rest}"),
+                _ => whole,
+            }
+        };
+        self.0.iter().map(line).collect()
+    }
+
     pub fn render(&self, colour: bool) -> String {
         let part = |(style, text): &(Style, String)| {
             if colour { format!("{style}{}{style:#}", clean(text)) } else { clean(text) }

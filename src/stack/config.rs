@@ -20,7 +20,7 @@ pub const FILE: &str = "chartup.yaml";
 pub const SCHEMA: &str = include_str!("../../schema/chartup.schema.json");
 pub const FORMAT: u32 = 1;
 
-const KEYS: [&str; 21] = [
+const KEYS: [&str; 22] = [
     "name",
     "namespace",
     "chart",
@@ -41,6 +41,7 @@ const KEYS: [&str; 21] = [
     "values",
     "renameValues",
     "unsetValues",
+    "resetValues",
     "allow",
 ];
 const CRD_KEYS: [&str; 4] = ["policy", "values", "groups", "migrateStorage"];
@@ -51,7 +52,10 @@ pub struct Config {
 }
 
 struct Reader<'a> {
+    file: &'a str,
     folder: &'a Path,
+    /// For the entries that do not say.
+    reset_values: bool,
     driver: Driver,
     releases: Vec<Release>,
 }
@@ -75,9 +79,11 @@ impl Config {
         files::check_format(path, format.unwrap_or(FORMAT), FORMAT)?;
         // These hold anchors.
         let own = document.root().entries()?.into_iter().map(|(key, _)| key).filter(|key| key.starts_with("x-"));
-        let root = document.root().with_keys(&own.chain(["format", "releases"]).collect::<Vec<_>>())?;
+        let root = document.root().with_keys(&own.chain(["format", "releases", "resetValues"]).collect::<Vec<_>>())?;
         let nodes = root.required("releases")?.each(|node| node.with_keys(&KEYS))?;
-        let mut reader = Reader { folder: path.parent().unwrap_or(path), driver, releases: Vec::new() };
+        let reset_values = root.get("resetValues").optional(Node::flag)?.unwrap_or_default();
+        let mut reader =
+            Reader { file: &file, reset_values, folder: path.parent().unwrap_or(path), driver, releases: Vec::new() };
         for node in &nodes {
             let home = node.get("namespace").optional(Node::text)?.unwrap_or(namespace);
             let release = reader.release(*node, home, node.required("name")?.text()?)?;
@@ -192,6 +198,8 @@ impl Reader<'_> {
             options,
             chart: self.chart(node)?,
             overrides: Overrides { below: values, ..Overrides::default() },
+            entry: Some(self.file.into()),
+            reset_values: node.get("resetValues").optional(Node::flag)?.unwrap_or(self.reset_values),
             rename: node.get("renameValues").entries()?.into_iter().map(rename).collect::<Result<_>>()?,
             unset: node.get("unsetValues").each(|it| key(it, it.text()?))?,
             ..UpgradeRequest::new(release.clone(), "")

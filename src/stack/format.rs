@@ -12,7 +12,7 @@ use super::{Later, ReleasePlan, Requirement, StackPlan, Upgrade, VersionStep};
 use crate::Result;
 use crate::base::keys::keys;
 use crate::helm::Release;
-use crate::ops::release::{ChangeOptions, UpgradeRequest};
+use crate::ops::release::{ChangeOptions, Loaded, Origins, UpgradeRequest};
 use crate::plan::Envelope;
 
 const SAVED: Envelope = Envelope { key: "chartup-stack-plan", format: 1 };
@@ -46,6 +46,8 @@ pub(super) struct StoredUpgrade {
     #[serde(rename = "skips_regenerated")]
     skips_restart: bool,
     values: Values,
+    #[serde(default)]
+    origins: Origins,
     install: bool,
     create_namespace: bool,
     reset_values: bool,
@@ -67,10 +69,12 @@ fn read_chart<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Chart>, 
 }
 
 impl From<Upgrade> for StoredUpgrade {
-    fn from(Upgrade { chart, values, request, refuses_jumps, skips_restart }: Upgrade) -> Self {
+    fn from(Upgrade { chart, request, refuses_jumps, skips_restart }: Upgrade) -> Self {
+        let Loaded { values, origins } = request.loaded.unwrap_or_default();
         Self {
             chart,
             values,
+            origins,
             refuses_jumps,
             skips_restart,
             options: request.options,
@@ -105,13 +109,15 @@ impl From<StoredUpgrade> for Upgrade {
             skip_schema_validation: it.skip_schema_validation,
             labels: it.labels,
             description: it.description,
+            loaded: Some(Loaded { values: it.values, origins: it.origins }),
             // The step has these.
+            entry: None,
             release: Release { namespace: String::new(), name: String::new(), driver: Default::default() },
             chart: Default::default(),
             overrides: Default::default(),
             on_event: Arc::new(drop),
         };
-        let StoredUpgrade { chart, values, refuses_jumps, skips_restart, .. } = it;
-        Self { chart, values, request, refuses_jumps, skips_restart }
+        let StoredUpgrade { chart, refuses_jumps, skips_restart, .. } = it;
+        Self { chart, request, refuses_jumps, skips_restart }
     }
 }

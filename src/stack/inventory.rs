@@ -64,9 +64,9 @@ fn crds(record: &Record) -> Value {
     let objects = manifest::parse(record.manifest(), "").unwrap_or_default();
     let in_templates = objects.iter().filter(|object| ObjectId::of(object).is_crd()).count();
     let policy = match policy::choose(record.chart_name(), crd_names(record).len(), in_templates).0 {
-        // Helm stores no subchart, so their crds/ cannot be seen from here.
-        CrdPolicy::None if !record.metadata().items("/dependencies").is_empty() => CrdPolicy::Auto,
-        policy => policy,
+        CrdPolicy::Operator => CrdPolicy::Operator,
+        // A later version may bring CRDs, or move them to crds/, which a fixed policy would leave stale.
+        _ => CrdPolicy::Auto,
     };
     let (mut crds, config) = (json!({"policy": policy}), Value::from(record.config()));
     let Some(known) = policy::known(record.chart_name()) else { return crds };

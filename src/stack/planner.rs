@@ -15,7 +15,7 @@ use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::helm::{Record, Release, is_kept};
 use crate::object::ObjectId;
-use crate::ops::release::{ReleaseState, UpgradeRequest, fetch, version_step};
+use crate::ops::release::{Loaded, ReleaseState, UpgradeRequest, fetch, version_step};
 use crate::plan::{Action, Code, Finding, Plan, Severity, Step};
 use crate::{Error, Result};
 
@@ -153,7 +153,7 @@ async fn prepare(view: &View, member: &Member) -> Result<Prepared> {
         (request.dialect.or(base.map(Record::dialect)).unwrap_or_default(), base.map(Record::defaults));
     let may_skip = member.may_skip;
     let upgrades = blocking(move || {
-        let values = request.overrides.load(dialect)?;
+        request.loaded = Some(Loaded::of(&request, dialect)?);
         let mut defaults = vec![Value::from(installed.unwrap_or_default())];
         for chart in charts.iter().filter(|_| charts.len() > 1) {
             defaults.push(helmchart::values::effective(chart, &Default::default(), dialect)?.into());
@@ -162,7 +162,7 @@ async fn prepare(view: &View, member: &Member) -> Result<Prepared> {
             let rename = due(&request.rename, step, |rename| walk::step_of_rename(rename, &defaults))?;
             let unset = due(&request.unset, step, |key| walk::step_of_unset(key, &defaults))?;
             let request = UpgradeRequest { rename, unset, ..request.clone() };
-            Ok(Upgrade { chart, values: values.clone(), request, refuses_jumps, skips_restart: may_skip })
+            Ok(Upgrade { chart, request, refuses_jumps, skips_restart: may_skip })
         };
         charts.iter().cloned().enumerate().map(upgrade).collect()
     });

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use helmchart::values::{Layer, Overrides};
-use helmchart::{Chart, Values};
+use helmchart::Chart;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -15,8 +14,7 @@ use crate::plan::{Code, Plan, Severity};
 #[serde(from = "super::format::StoredUpgrade", into = "super::format::StoredUpgrade")]
 pub struct Upgrade {
     pub chart: Arc<Chart>,
-    /// The user's values, loaded. They take the place of the request's.
-    pub values: Values,
+    /// With its values loaded.
     pub request: UpgradeRequest,
     /// More than one minor step is a blocker.
     pub refuses_jumps: bool,
@@ -26,8 +24,7 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn plan(&self, view: &View, state: &ReleaseState) -> Result<Plan> {
-        let overrides = Overrides { below: vec![Layer::Values(self.values.clone())], ..Default::default() };
-        let request = UpgradeRequest { release: state.release().clone(), overrides, ..self.request.clone() };
+        let request = UpgradeRequest { release: state.release().clone(), ..self.request.clone() };
         let mut plan = plan_from(view, &request, state, self.chart.clone()).await?;
         if self.skips_restart
             && plan.has_changes()

@@ -31,6 +31,7 @@ pub struct Engine {
 pub struct Compiler<'a>(&'a Numbers);
 
 /// A template that is parsed, and not yet part of its [`Engine`].
+#[derive(Clone)]
 pub struct Compiled(Parsed);
 
 impl Compiler<'_> {
@@ -90,6 +91,12 @@ impl Engine {
                 self.templates.insert(template.name.clone(), template);
             }
         }
+    }
+
+    /// Forgets the templates and the draws, for another render with the same functions.
+    pub fn clear(&mut self) {
+        self.templates.clear();
+        self.tape.take();
     }
 
     /// Runs a template. Nil prints as `<no value>`.

@@ -14,12 +14,19 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    /// An error's line counts from the start of the stream.
     pub fn parse(&self, numbers: Numbers, tally: &mut Tally) -> Result<Json> {
-        let in_stream = |error: yaml::Error| Error::new(yaml::Error { line: error.line + self.lines_before, ..error });
-        let document = yaml::parse(&self.text, numbers).map_err(in_stream)?;
+        let document = yaml::parse(&self.text, numbers).map_err(|error| self.in_stream(error))?;
         tally.add(limits::weight(&document))?;
         Ok(document)
+    }
+
+    pub fn first_loss(&self) -> Result<Option<Error>> {
+        Ok(yaml::first_loss(&self.text).map_err(|error| self.in_stream(error))?.map(|loss| self.in_stream(loss)))
+    }
+
+    /// With its line counted from the start of the stream.
+    fn in_stream(&self, error: yaml::Error) -> Error {
+        Error::new(yaml::Error { line: error.line + self.lines_before, ..error })
     }
 }
 

@@ -8,11 +8,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     message: String,
     hint: Option<String>,
+    keys: Vec<Vec<String>>,
 }
 
 impl Error {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self { message: printable(message), hint: None }
+        Self { message: printable(message), hint: None, keys: Vec::new() }
     }
 
     pub(crate) fn with_hint(self, hint: impl fmt::Display) -> Self {
@@ -22,6 +23,15 @@ impl Error {
     /// Puts a place, or what was being done, before the cause.
     pub(crate) fn within(self, context: impl fmt::Display) -> Self {
         Self { message: format!("{}: {}", printable(context), self.message), ..self }
+    }
+
+    pub(crate) fn about(self, keys: Vec<Vec<String>>) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// The values that a schema refuses.
+    pub fn keys(&self) -> &[Vec<String>] {
+        &self.keys
     }
 
     /// What to do about it, where that is known.

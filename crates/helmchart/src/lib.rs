@@ -6,7 +6,7 @@
 //! use helmchart::{Chart, Dialect};
 //!
 //! let chart = Chart::load("charts/web".as_ref())?;
-//! let values = Overrides { set: vec!["replicas=3".into()], ..Overrides::default() }.load(Dialect::Helm4)?;
+//! let values = Overrides { set: vec!["replicas=3".into()], ..Overrides::default() }.load(Dialect::Helm4)?.values;
 //! let capabilities = Capabilities::offline(Dialect::Helm4);
 //! let request = Request::new("web", "default", &values, Dialect::Helm4, &capabilities);
 //! print!("{}", render::render(&chart, &request)?.manifest);

@@ -7,7 +7,6 @@ mod fleet;
 mod layout;
 mod obstacles;
 mod releases;
-mod removals;
 
 mod room;
 mod skew;

@@ -7,11 +7,11 @@ use helmchart::semver::{Constraint, Version};
 use serde_json::Value;
 
 use super::Destination;
-use super::removals::{KNOWN_UP_TO, removal};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{Discovery, View};
 use crate::helm::{Driver, History, Record, Status, manifest};
+use crate::object::removals::{KNOWN_UP_TO, removal};
 use crate::object::{Fields, KubeVersion, ObjectId, is_built_in, split_api_version};
 use crate::plan::{Code, Finding, HealthGate, Severity, busy};
 

@@ -1,9 +1,9 @@
 //! What a plan tells a person: the changes, and what cannot be undone.
 
 use crate::helm::manifest::is_test;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::build::{may_drop, storage_move};
 use super::survey::Item;
@@ -11,12 +11,14 @@ use super::transition::Facts;
 use crate::base::text::{count, some_of};
 use crate::crd::Crd;
 use crate::crd::policy::CrdPolicy;
+use crate::graph::mounts::mounts;
 use crate::helm::{Record, Status};
 use crate::object::diff::diff;
+use crate::object::leaves::leaves_where;
 use crate::object::ready::is_workload;
-use crate::object::workload::scales_claims_away;
+use crate::object::workload::{pod_template, scales_claims_away};
 use crate::object::{Fields, ObjectId, is_built_in, take};
-use crate::plan::{Action, Change, Operation, Plan, Step};
+use crate::plan::{Action, Change, ImageChange, Operation, Plan, Step};
 
 pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     let Facts { state, goal, survey, .. } = facts;
@@ -52,9 +54,16 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();
+    preview.images = survey.items.iter().flat_map(images).collect();
+    if let Some((base, renderer)) =
+        state.base().zip(goal.renderer.as_ref()).filter(|(base, it)| base.chart_name() == it.chart.name())
+    {
+        preview.upgrade_notes =
+            super::upgrade_notes::between(renderer.chart.files(), base.chart_version(), renderer.chart.version());
+    }
     let [before, after] =
         [state.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
-    plan.secrets.learn_values(&before);
+    state.base().inspect(|base| base.teach(&mut plan.secrets));
     preview.values = diff(&before, &after);
     preview.record_changes |= before != after;
     preview.remarks.splice(0..0, goal.remarks.iter().cloned());
@@ -111,6 +120,29 @@ fn change(item: &Item) -> Option<Change> {
     (item.apply.recreate || !change.fields.is_empty() || (change.id.is_crd() && schemas_differ)).then_some(change)
 }
 
+fn images(item: &Item) -> Vec<ImageChange> {
+    let all = |object: &Value| -> BTreeMap<String, String> {
+        let Some(pod) = pod_template(object) else {
+            let is_custom = !is_built_in(object.group());
+            let texts = leaves_where(&object["spec"], |value| {
+                is_custom && value.as_str().is_some_and(|it| it.contains([':', '/']))
+            });
+            let fields = texts.into_iter().map(|(path, value)| (format!("spec.{path}"), value.text("").to_owned()));
+            return fields
+                .filter(|(path, _)| path.ends_with(".image") || path.ends_with("Image") || path.ends_with(".imageName"))
+                .collect();
+        };
+        let containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
+        containers.map(|it| (it.text("/name").into(), it.text("/image").into())).collect()
+    };
+    let (before, after) = (item.live.as_ref().map(all).unwrap_or_default(), all(&item.planned));
+    let change = |container: &String| {
+        let (before, after) = (before.get(container).cloned(), after.get(container).cloned());
+        (before != after).then(|| ImageChange { object: item.id(), container: container.clone(), before, after })
+    };
+    after.keys().chain(before.keys().filter(|name| !after.contains_key(*name))).filter_map(change).collect()
+}
+
 fn irreversible(Facts { survey, state, .. }: Facts, changes: &[Change], hooks: &[ObjectId]) -> Vec<String> {
     let mut all = Vec::new();
     let mut add = |ids: Vec<&ObjectId>, what: &str| {
@@ -132,10 +164,9 @@ fn irreversible(Facts { survey, state, .. }: Facts, changes: &[Change], hooks: &
     add(matching(&|change| makes_storage(change) && !is_rebound(&change.id)), "the creation of");
     let grows = |change: &Change| change.fields.iter().any(|field| field.path == "spec.resources.requests.storage");
     add(matching(&|change| change.id.kind == "PersistentVolumeClaim" && grows(change)), "the growth of");
-    add(
-        matching(&|change| change.restarts && change.id.kind == "StatefulSet"),
-        "what new pods write to the volumes of",
-    );
+    let has_claim =
+        |id: &ObjectId| survey.live.get(id).is_some_and(|live| mounts(live).iter().any(|it| it.claim.is_some()));
+    add(matching(&|change| change.restarts && has_claim(&change.id)), "what new pods write to the volumes of");
     add(
         matching(&|change| !is_built_in(&change.id.group) && removes(change)),
         "the loss of what an operator has made for",

@@ -1,13 +1,15 @@
 //! Finds the value that keeps a name or a volume as it is, by trying the likely ones on the chart.
 
 use helmchart::Values;
+use helmchart::values::{Key, get, leaves, put};
 use serde_json::Value;
 
 use super::transition::Facts;
-use super::values::{get, leaves, spell};
+use super::values::spell;
+use crate::base::text::flag;
 use crate::helm::manifest;
+use crate::object::Fields;
 use crate::object::secrets::is_sensitive_key;
-use crate::object::{Fields, set};
 
 const MOST_TRIES: usize = 24;
 
@@ -25,44 +27,45 @@ pub async fn flag_that(
     are_fine: impl Fn(&[Value]) -> bool,
 ) -> Option<String> {
     let (renderer, base) = (facts.goal.renderer.as_ref()?, facts.state.base()?);
-    let values = Value::from(helmchart::values::effective(&renderer.chart, &renderer.config, renderer.dialect).ok()?);
-    let old_values = Value::from(helmchart::values::coalesce(&base.defaults(), &base.config(), renderer.dialect));
+    let values = helmchart::values::effective(&renderer.chart, &renderer.config, renderer.dialect).ok()?;
+    let old_values = helmchart::values::coalesce(&base.defaults(), &base.config(), renderer.dialect);
     let documents = helmchart::manifest::objects(facts.goal.record.manifest()).ok()?;
     let template = documents
         .into_iter()
         .find(|it| it.object.kind() == subject.kind() && it.object.name() == subject.name())
         .and_then(|it| it.source);
     let template = template.unwrap_or_default();
-    let subcharts: Vec<_> = template.split("/charts/").skip(1).filter_map(|rest| rest.split('/').next()).collect();
+    let subcharts: Key =
+        template.split("/charts/").skip(1).filter_map(|rest| rest.split('/').next()).map(Into::into).collect();
     let tries = candidates(&values, &old_values, &subcharts, renamed, &facts.state.release().name);
     for (path, value) in tries.into_iter().take(MOST_TRIES) {
-        let mut config = Value::from(renderer.config.clone());
-        set(&mut config, &path, value.clone());
-        let config: Values = config.as_object().cloned().unwrap_or_default();
+        let mut config = renderer.config.clone();
+        put(&mut config, &path, value.clone());
         let Ok(rendered) = renderer.with(|it| it.config = config).await else { continue };
         let place = |it| manifest::place(it, facts.namespace(), &facts.survey.discovery).ok();
         let objects = manifest::parse(&rendered.manifest, "").unwrap_or_default();
         if are_fine(&Vec::from_iter(objects.into_iter().filter_map(place).map(|placed| placed.object))) {
-            let assignment =
-                format!("{}={}", spell(&path), value.as_str().map_or_else(|| value.to_string(), Into::into));
-            let is_plain = assignment.chars().all(|c| c.is_ascii_alphanumeric() || "=._-/".contains(c));
-            return is_plain.then(|| format!("--set {assignment}"));
+            let text = value.as_str().map_or_else(|| helmchart::values::with_integers(&value).to_string(), Into::into);
+            let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+            return is_plain.then(|| flag("set", &format!("{}={text}", spell(&path))));
         }
     }
     None
 }
 
 /// The likeliest first.
-fn candidates<'a>(
-    values: &'a Value,
-    old_values: &Value,
-    subcharts: &[&'a str],
+fn candidates(
+    values: &Values,
+    old_values: &Values,
+    subcharts: &[String],
     renamed: &[Renamed],
     release: &str,
-) -> Vec<(Vec<&'a str>, Value)> {
+) -> Vec<(Key, Value)> {
     let (mut reverted, mut fitted, mut named) = (Vec::new(), Vec::new(), Vec::new());
     let mut all = leaves(values);
-    all.retain(|(path, _)| path.starts_with(subcharts) && !path.iter().any(|key| is_sensitive_key(key)));
+    all.retain(|(path, value)| {
+        !value.is_object() && path.starts_with(subcharts) && !path.iter().any(|key| is_sensitive_key(key))
+    });
     all.sort_by_key(|(path, _)| path.len());
     for (path, value) in all {
         let key = path.last().map(|key| key.to_lowercase()).unwrap_or_default();
@@ -91,7 +94,7 @@ fn candidates<'a>(
         for stem in [name].into_iter().chain(name.rmatch_indices('-').map(|(end, _)| &name[..end])) {
             let short = stem.strip_prefix(release).and_then(|rest| rest.strip_prefix('-'));
             let pairs = [("fullnameOverride", stem)].into_iter().chain(short.map(|short| ("nameOverride", short)));
-            overrides.extend(pairs.map(|(key, text)| ([subcharts, &[key]].concat(), Value::from(text))));
+            overrides.extend(pairs.map(|(key, text)| ([subcharts, &[key.into()]].concat(), Value::from(text))));
         }
     }
     reverted.truncate(MOST_TRIES / 2);

@@ -2,6 +2,7 @@
 
 mod build;
 mod checks;
+pub mod compare;
 mod describe;
 mod generated;
 mod hints;
@@ -15,6 +16,7 @@ pub mod steps;
 mod survey;
 mod transition;
 pub mod undo;
+mod upgrade_notes;
 mod values;
 
 use std::sync::Arc;
@@ -30,7 +32,8 @@ pub use request::{ChangeOptions, UpgradeRequest};
 pub use restarts::only_restarts;
 pub use survey::Survey;
 pub use transition::{Donor, Goal, ReleaseState, Transition};
-pub use values::{comparable, has_key};
+use values::numbers::Numbers;
+pub use values::{Loaded, Origins, comparable, has_key, split_renaming};
 
 use crate::Result;
 use crate::base::error::blocking;
@@ -59,8 +62,10 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let values = values::resolve(view, request, state, dialect).await?;
     let mut findings = checks::versions(base, &chart, &state.discovery);
     let renderer = Renderer::new(view, request.clone(), state, chart, values.config.clone(), dialect);
-    let mut rendering = renderer.render(values.old_defaults.clone().unwrap_or_default()).await?;
-    findings.extend(values::findings(&values, &rendering.renderer.config, &rendering.rendered));
+    let mut rendering = match renderer.clone().render(Numbers::of(&values, base)?).await {
+        Ok(rendering) => rendering,
+        Err(error) => return Err(values::explain(error, &values, &renderer, state).await),
+    };
     let kept = generated::keep(view, state, &mut rendering).await?;
     findings.extend(kept.findings);
 
@@ -71,6 +76,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let mut record =
         Record::new(&request.release, &rendering.rendered, rendering.renderer.config.clone(), dialect, base);
     record.set_post_rendered(request.post_renderer.is_some());
+    values.note.write(&mut record);
     record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
     record.labels.extend(request.labels.clone());
     record.labels.retain(|_, value| value != "null");
@@ -81,7 +87,8 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         create_namespace: request.create_namespace,
         charts: rendering.rendered.charts,
         findings,
-        remarks: values.remarks,
+        remarks: values.remarks.clone(),
+        values: Some(values),
         redrawn: kept.redrawn,
         renderer: Some(rendering.renderer),
         ..Goal::new(operation, record, rendering.crds)
@@ -111,6 +118,6 @@ impl ReleaseState {
         let discovery = async { Result::<Discovery>::Ok(view.discover().await?) };
         let (discovery, identity, (history, present)): (_, Identity, _) =
             futures::try_join!(discovery, view.identity(), records)?;
-        Ok(Self { identity, discovery, history, present, donor: None })
+        Ok(Self { identity, discovery, history, present, donor: None, chart: None })
     }
 }

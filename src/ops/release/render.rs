@@ -1,13 +1,13 @@
 //! Renders the new chart against the live cluster.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use helmchart::render::{Capabilities, Draw, Rendered, Request};
+use helmchart::render::{Answers, Bench, Capabilities, Draw, Rendered, Request};
 use helmchart::{Chart, Dialect, Values};
 use serde_json::{Value, json};
 
-use super::{ReleaseState, UpgradeRequest, values};
+use super::values::numbers::Numbers;
+use super::{ReleaseState, UpgradeRequest};
 use crate::base::error::blocking;
 use crate::cluster::{Absent, Discovery, Listing, View};
 use crate::crd::Crd;
@@ -46,7 +46,7 @@ pub struct Renderer {
     /// Where the release is moving from.
     origin: Option<Release>,
     /// So that all renders see the same, and none asks twice.
-    answers: Arc<Mutex<HashMap<[String; 4], Option<Value>>>>,
+    answers: Arc<Mutex<Answers>>,
 }
 
 impl Renderer {
@@ -77,20 +77,34 @@ impl Renderer {
         }
     }
 
-    pub(super) async fn render(self, old_defaults: Value) -> Result<Rendering> {
-        blocking(move || self.clone().settle().map_err(|error| self.explain(error, &old_defaults))).await
+    pub(super) async fn render(self, numbers: Numbers) -> Result<Rendering> {
+        blocking(move || self.clone().settle(&numbers).map_err(|error| self.without_secrets(error))).await
+    }
+
+    /// Runs experiments. They see what this renderer's lookups have found, and render as for an install, which needs none.
+    pub(super) fn on_bench<T: Send>(&self, work: impl FnOnce(Request<'_>, Answers) -> T + Send) -> Result<T> {
+        let (release, capabilities) = (&self.request.release, self.capabilities());
+        let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let request = Request::new(&release.name, &release.namespace, &self.config, self.dialect, &capabilities);
+        Ok(Bench::on_own_thread(|| work(Request { draws: &self.draws, ..request }, answers))?)
     }
 
     /// Renders once, with something changed.
     pub async fn with(&self, change: impl FnOnce(&mut Self)) -> Result<Rendered> {
         let mut other = self.clone();
         change(&mut other);
-        blocking(move || other.once().map_err(|error| other.explain(error, &Value::Null))).await
+        blocking(move || other.once().map_err(|error| other.without_secrets(error))).await
     }
 
     /// A render can show that its own inputs were not final. Only the last one is used.
-    fn settle(mut self) -> Result<Rendering> {
-        let mut rendered = self.once()?;
+    fn settle(mut self, numbers: &Numbers) -> Result<Rendering> {
+        let (config, rendered) = numbers.render(self.config.clone(), |config| {
+            self.config.clone_from(config);
+            self.once()
+        });
+        let mut rendered = rendered?;
+        self.config = config;
+        self.draws.clone_from(&rendered.draws);
         if let Some(switch) = self.crd_switch(&rendered) {
             let mut values = Value::from(self.config);
             set(&mut values, &switch, true);
@@ -118,18 +132,24 @@ impl Renderer {
             && !rendered.manifest.contains(&format!("kind: {CRD_KIND}"));
         let switches = policy::known(self.chart.name()).filter(|_| is_needed)?.switches;
         let mut paths = switches.iter().map(|switch| switch.split('.').collect::<Vec<_>>());
-        paths.find(|path| values::get(&rendered.stored_chart["values"], path).is_some())
+        paths.find(|path| {
+            path.iter().try_fold(&rendered.stored_chart["values"], |values, key| values.get(key)).is_some()
+        })
     }
 
-    fn once(&mut self) -> Result<Rendered> {
-        let capabilities = match self.sees_cluster {
+    fn capabilities(&self) -> Capabilities {
+        match self.sees_cluster {
             true => Capabilities {
                 kube_version: self.discovery.server_version.clone(),
                 kube_minor: Some(self.discovery.server_minor.clone()),
                 api_versions: self.discovery.api_versions(),
             },
             false => Capabilities { kube_version: OLD_KUBERNETES.into(), ..Capabilities::offline(self.dialect) },
-        };
+        }
+    }
+
+    fn once(&mut self) -> Result<Rendered> {
+        let capabilities = self.capabilities();
         let lookup = |api_version: &str, kind: &str, namespace: &str, name: &str| {
             let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
             let question = [api_version, kind, namespace, name].map(str::to_owned);
@@ -148,7 +168,7 @@ impl Renderer {
             post_renderer: self.request.post_renderer.as_ref(),
             check_kube_version: false,
             skip_schema_validation: self.request.skip_schema_validation,
-            trace_values: !config.is_empty(),
+
             ..Request::new(&release.name, &release.namespace, config, self.dialect, &capabilities)
         };
         let rendered = helmchart::render::render(&self.chart, &request)?;
@@ -160,7 +180,11 @@ impl Renderer {
         let Some(resource) = self.discovery.find(api_version, kind) else {
             let unknown = || Error::new(format!("the cluster does not serve {api_version}"));
             let may_come = self.view.server_of(crate::object::split_api_version(api_version).0).is_some();
-            return if self.discovery.serves(api_version) || may_come { Ok(None) } else { Err(unknown()) };
+            return if self.discovery.serves(api_version) || may_come || self.view.is_offline() {
+                Ok(None)
+            } else {
+                Err(unknown())
+            };
         };
 
         if name.is_empty() {
@@ -177,16 +201,10 @@ impl Renderer {
         Ok(old.filter(|old| origin.owns(old)))
     }
 
-    /// A carried value whose shape no longer fits is the usual reason why a new chart fails to render.
-    fn explain(&self, mut error: Error, old_defaults: &Value) -> Error {
-        let new_defaults = helmchart::values::effective(&self.chart, &Values::new(), self.dialect).unwrap_or_default();
-        let config = Value::from(self.config.clone());
-        if let Some(finding) = values::type_changes(&config, old_defaults, &new_defaults.into()).first() {
-            error = error.with_hint(format!("{}: {}", finding.message, finding.hint));
-        }
+    fn without_secrets(&self, error: Error) -> Error {
         let mut secrets = Secrets::default();
         if !self.request.options.show_secrets {
-            secrets.learn_values(&config);
+            secrets.learn_values(&self.config.clone().into());
         }
         error.map_text(|text| secrets.hide_text(text))
     }

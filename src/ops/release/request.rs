@@ -124,6 +124,10 @@ pub struct UpgradeRequest {
     pub(crate) release: Release,
     pub(crate) chart: ChartRef,
     pub(crate) overrides: Overrides,
+    /// The stack's file whose entry has given the overrides' `below`.
+    pub(crate) entry: Option<String>,
+    /// What the overrides came to earlier, which takes their place.
+    pub(crate) loaded: Option<super::Loaded>,
     pub(crate) reset_values: bool,
     pub(crate) unset: Vec<String>,
     pub(crate) rename: Vec<(String, String)>,
@@ -146,6 +150,8 @@ impl UpgradeRequest {
             release,
             chart: ChartRef { chart: chart.into(), ..Default::default() },
             overrides: Overrides::default(),
+            entry: None,
+            loaded: None,
             reset_values: false,
             unset: Vec::new(),
             rename: Vec::new(),

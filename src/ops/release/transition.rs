@@ -1,11 +1,14 @@
 //! From the revision that is there to the one that is wanted: survey, check, build.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use helmchart::Chart;
 use serde_json::Value;
 
 use super::render::Renderer;
 use super::survey::Survey;
+use super::values::{self, Resolved, Verdicts};
 use super::{ChangeOptions, build, checks};
 use crate::cluster::{Discovery, Identity, Resource, View};
 use crate::crd::Crd;
@@ -25,6 +28,8 @@ pub struct ReleaseState {
     /// The records of [`History::present`].
     pub present: Vec<Record>,
     pub donor: Option<Donor>,
+    /// The base revision's chart with its subcharts, which no record has.
+    pub chart: Option<Arc<Chart>>,
 }
 
 /// Whom the release may take objects from.
@@ -125,6 +130,8 @@ pub struct Goal {
     pub redrawn: BTreeSet<ObjectId>,
     /// What has rendered it, unless it is a stored revision.
     pub renderer: Option<Renderer>,
+    /// Where its values are from, in the same case.
+    pub values: Option<Resolved>,
 }
 
 pub type Refills = HashMap<String, HashMap<String, Vec<(Value, Value)>>>;
@@ -160,6 +167,7 @@ impl Goal {
             remarks,
             redrawn: BTreeSet::new(),
             renderer: None,
+            values: None,
         }
     }
 
@@ -201,6 +209,7 @@ pub struct Transition<'a> {
     options: &'a ChangeOptions,
     pub survey: Survey,
     pub findings: Vec<Finding>,
+    verdicts: Verdicts,
 }
 
 impl<'a> Transition<'a> {
@@ -221,9 +230,19 @@ impl<'a> Transition<'a> {
             let error = Error::new("--test runs the chart's test hooks once the release is ready");
             return Err(error.with_hint("leave out --no-hooks and --no-wait, or --test"));
         }
-        let mut survey = Survey::take(view, state, goal, options).await?;
-        let facts = Facts { view, state, goal, survey: &survey, options };
-        let (dry_run, mut found) = futures::try_join!(checks::dry_run(facts), checks::all(facts))?;
+        let of_objects = async {
+            let survey = Survey::take(view, state, goal, options).await?;
+            let facts = Facts { view, state, goal, survey: &survey, options };
+            let (dry_run, found) = futures::try_join!(checks::dry_run(facts), checks::all(facts))?;
+            Ok((survey, dry_run, found))
+        };
+        let of_values = async {
+            match goal.values.as_ref().zip(goal.renderer.as_ref()) {
+                Some((resolved, renderer)) => values::judge(resolved, renderer, state, Some(&goal.record)).await,
+                None => Ok(Verdicts::default()),
+            }
+        };
+        let (mut verdicts, (mut survey, dry_run, mut found)) = futures::try_join!(of_values, of_objects)?;
         // What is wrong with a workload is wrong with its pods too.
         let is_refused = |it: &Finding| {
             dry_run.findings.iter().any(|own| own.code == Code::Rejected && own.blocks() && own.objects == it.objects)
@@ -231,8 +250,10 @@ impl<'a> Transition<'a> {
         found.retain(|it| it.code != Code::PodRejected || !is_refused(it));
         survey.learn(dry_run.results);
         let drift = checks::drift(Facts { view, state, goal, survey: &survey, options });
-        let findings = [goal.findings.clone(), survey.findings.clone(), dry_run.findings, found, drift].concat();
-        Ok(Self { view, state, goal, options, survey, findings })
+        let of_values = std::mem::take(&mut verdicts.findings);
+        let findings =
+            [of_values, goal.findings.clone(), survey.findings.clone(), dry_run.findings, found, drift].concat();
+        Ok(Self { view, state, goal, options, survey, findings, verdicts })
     }
 
     fn facts(&self) -> Facts<'_> {
@@ -246,6 +267,7 @@ impl<'a> Transition<'a> {
     /// Adds its stages after those that the plan has, with `before_wait` once its objects are applied.
     pub fn add_to(&self, plan: &mut Plan, before_wait: Vec<Stage>) -> Result<()> {
         plan.findings.splice(0..0, self.findings.iter().cloned());
+        (plan.preview.keys, plan.preview.defaults) = (self.verdicts.keys.clone(), self.verdicts.defaults.clone());
         build::add(plan, self.facts(), before_wait)
     }
 
@@ -261,7 +283,9 @@ impl<'a> Transition<'a> {
         for crd in survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd) {
             needs.add(&["list"], &crd.resource(crd.storage()).target("", ""));
         }
-        plan.findings.extend(rights::check(self.view, &needs, self.options.for_review).await);
+        if !self.view.is_offline() {
+            plan.findings.extend(rights::check(self.view, &needs, self.options.for_review).await);
+        }
         plan.waive(&self.options.waivers());
         plan
     }

@@ -31,6 +31,7 @@ pub(crate) type Variable = usize;
 pub(crate) const ROOT: Variable = 0;
 
 /// One file: its own body, and what it defines.
+#[derive(Clone)]
 pub(crate) struct Parsed {
     pub root: Arc<Template>,
     pub defines: HashMap<Name, Arc<Template>>,

@@ -54,6 +54,10 @@ impl Failure {
         Self { go_words: Some(format!("unknown anchor '{name}' referenced")), ..failure }
     }
 
+    pub(super) fn reworded(self, message: &str) -> Self {
+        Self::new(message, self.mark)
+    }
+
     fn after(message: &str, before: &str) -> Self {
         let mut mark = Mark::default();
         mark.index = before.len() as u64;
@@ -161,7 +165,13 @@ impl Events<'_> {
         let go_line = go_line(mark, is_scanner);
         // The parser notices an unclosed quote or a missing colon only later; the cause is where the token began.
         let is_late = matches!(error.problem(), "found unexpected end of stream" | "could not find expected ':'");
-        Failure { go_line, ..Failure::new(error.problem(), error.context_mark().filter(|_| is_late).unwrap_or(mark)) }
+        let failure = Failure::new(error.problem(), error.context_mark().filter(|_| is_late).unwrap_or(mark));
+        let line = self.text.split('\n').nth(mark.line as usize).unwrap_or_default();
+        if is_late || !line.trim_start_matches([' ', '-']).starts_with('\t') {
+            return Failure { go_line, ..failure };
+        }
+        let message = "a tab indents this line, and YAML takes only spaces";
+        Failure { go_line, go_words: Some(failure.error.message), ..Failure::new(message, mark) }
     }
 }
 

@@ -49,6 +49,11 @@ pub fn parse(text: &[u8], numbers: Numbers) -> Result<Json, Error> {
     first_document(text, numbers).map_err(|failure| failure.error)
 }
 
+/// The first part of a text that [`parse`] would drop in silence: a repeated key, a tag, or a further document.
+pub fn first_loss(text: &[u8]) -> Result<Option<Error>, Error> {
+    read::first_loss(text).map(|loss| loss.map(|it| it.error)).map_err(|failure| failure.error)
+}
+
 /// Reads every document as [`parse`] does. An empty document gives null.
 pub fn parse_all(text: &[u8], numbers: Numbers) -> Result<Vec<Json>, Error> {
     read::documents(text, numbers, usize::MAX).map_err(|failure| failure.error)

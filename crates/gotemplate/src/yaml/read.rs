@@ -1,8 +1,9 @@
 //! Builds JSON values from the parser's events.
 
 use base64::Engine as _;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use libyaml_safer::{Event, EventData, MappingStyle, Mark, ScalarStyle, SequenceStyle};
+use serde_json::map::Entry;
 use serde_json::{Map, Value as Json};
 
 use super::Numbers;
@@ -20,7 +21,7 @@ pub(crate) fn first_document(text: &[u8], numbers: Numbers) -> Result<Json, Fail
 pub(super) fn documents(text: &[u8], numbers: Numbers, most: usize) -> Result<Vec<Json>, Failure> {
     events::read(text, |events| {
         let mut documents = Vec::new();
-        let mut builder = Builder { events, numbers, anchors: HashMap::default(), size: 0, copied: 0, deepest: 0 };
+        let mut builder = Builder::new(events, numbers);
         while documents.len() < most {
             match builder.events.next()?.data {
                 EventData::StreamEnd => break,
@@ -29,6 +30,33 @@ pub(super) fn documents(text: &[u8], numbers: Numbers, most: usize) -> Result<Ve
             }
         }
         Ok(documents)
+    })
+}
+
+pub(super) fn first_loss(text: &[u8]) -> Result<Option<Failure>, Failure> {
+    events::read(text, |events| {
+        let (mut builder, mut is_first) = (Builder::new(events, Numbers::Float), true);
+        while builder.loss.is_none() {
+            let event = match builder.events.next() {
+                Err(failure) if !is_first => {
+                    let why =
+                        "the document ends before this line, as when its first key is indented, so the rest is dropped";
+                    return Ok(Some(failure.reworded(why)));
+                }
+                event => event?,
+            };
+            match event.data {
+                EventData::StreamEnd => break,
+                EventData::DocumentStart { .. } => {
+                    if !builder.document()?.is_null() && !is_first {
+                        builder.lose("another document starts here, and only the first is read", event.start_mark);
+                    }
+                    is_first = false;
+                }
+                _ => {}
+            }
+        }
+        Ok(builder.loss)
     })
 }
 
@@ -57,19 +85,43 @@ struct Builder<'a, 'text> {
     events: &'a mut Events<'text>,
     numbers: Numbers,
     anchors: HashMap<String, Anchored>,
+    /// Anchors on nothing, to which no alias has referred yet.
+    unused: Vec<(String, Mark)>,
     /// Values so far, with a long string counting as several.
     size: usize,
     /// How much has been copied for anchors and aliases.
     copied: usize,
     deepest: usize,
+    /// The first part of the text that the result lacks.
+    loss: Option<Failure>,
 }
 
-impl Builder<'_, '_> {
+impl<'a, 'text> Builder<'a, 'text> {
+    fn new(events: &'a mut Events<'text>, numbers: Numbers) -> Self {
+        Self {
+            events,
+            numbers,
+            anchors: HashMap::default(),
+            unused: Vec::new(),
+            size: 0,
+            copied: 0,
+            deepest: 0,
+            loss: None,
+        }
+    }
+
+    fn lose(&mut self, why: impl Into<String>, mark: Mark) {
+        self.loss.get_or_insert_with(|| Failure::new(why, mark));
+    }
+
     fn document(&mut self) -> Result<Json, Failure> {
         self.anchors.clear();
         let first = self.events.next()?;
         let root = self.value(first, Place { depth: 0, closer: None })?;
         self.events.next()?;
+        if let Some((_, mark)) = self.unused.drain(..).next().filter(|_| self.loss.is_none()) {
+            self.loss = Some(Failure::new("YAML takes a leading `&` for an anchor; put the value in quotes", mark));
+        }
         Ok(root)
     }
 
@@ -105,6 +157,11 @@ impl Builder<'_, '_> {
             EventData::Alias { anchor } => (None, self.alias(&anchor, place, mark)?),
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 self.size += value.len() / 64;
+                if tag.as_ref().is_some_and(|tag| tag.starts_with('!')) {
+                    self.lose("YAML takes a leading `!` for a tag and drops it; put the value in quotes", mark);
+                } else if anchor.is_some() && value.is_empty() && style == ScalarStyle::Plain {
+                    self.unused.extend(anchor.clone().map(|name| (name, mark)));
+                }
                 // go-yaml ends a plain scalar at a question mark there.
                 if let Some(closer) = place.closer.filter(|_| style == ScalarStyle::Plain && value.contains('?')) {
                     return Err(Failure::in_syntax(&format!("did not find expected ',' or '{closer}'"), mark));
@@ -154,6 +211,7 @@ impl Builder<'_, '_> {
         let Some(&Anchored { size, height, .. }) = self.anchors.get(name) else {
             return Err(Failure::unknown_anchor(name, mark));
         };
+        self.unused.retain(|(other, _)| other != name);
         self.size += size;
         self.count_copy(size, mark)?;
         self.reach(place.depth + height, mark)?;
@@ -171,7 +229,7 @@ impl Builder<'_, '_> {
     }
 
     fn mapping(&mut self, place: Place) -> Result<Node, Failure> {
-        let mut entries = Map::new();
+        let (mut entries, mut merged) = (Map::new(), HashSet::default());
         loop {
             let event = self.events.next()?;
             if matches!(event.data, EventData::MappingEnd) {
@@ -181,23 +239,38 @@ impl Builder<'_, '_> {
             let key = self.node(event, place)?;
             let event = self.events.next()?;
             let value = self.value(event, place)?;
-            add_entry(&mut entries, key, value).map_err(|message| Failure::new(message, mark))?;
+            let loss =
+                add_entry(&mut entries, &mut merged, key, value).map_err(|message| Failure::new(message, mark))?;
+            loss.into_iter().for_each(|why| self.lose(why, mark));
         }
     }
 }
 
-fn add_entry(entries: &mut Map<String, Json>, key: Node, value: Json) -> Result<(), &'static str> {
+/// `merged` are the keys that a `<<` has brought, which are there to be replaced. Tells of any other value that is.
+fn add_entry(
+    entries: &mut Map<String, Json>,
+    merged: &mut HashSet<String>,
+    key: Node,
+    value: Json,
+) -> Result<Option<String>, &'static str> {
     let key = match key {
         Node::MergeKey => {
             // Merged keys replace those written before the `<<`, and the first of several maps wins.
             let sources = if let Json::Array(sources) = value { sources } else { vec![value] };
+            let mut loss = None;
             for source in sources.into_iter().rev() {
                 let Json::Object(source) = source else {
                     return Err("map merge requires map or sequence of maps as the value");
                 };
-                entries.extend(source);
+                for (key, value) in source {
+                    if entries.get(&key).is_some_and(|own| *own != value && !merged.contains(&key)) {
+                        loss = Some(format!("this `<<` replaces the key {key:?} above it; put the `<<` first"));
+                    }
+                    merged.insert(key.clone());
+                    entries.insert(key, value);
+                }
             }
-            return Ok(());
+            return Ok(loss);
         }
         Node::Collection(_) => return Err("invalid map key: a map or list cannot be a key"),
         Node::Scalar(Meaning::Null, _) => return Err("unsupported map key: null cannot be a key"),
@@ -211,8 +284,18 @@ fn add_entry(entries: &mut Map<String, Json>, key: Node, value: Json) -> Result<
             scalar::float_text((float as f32).to_string().parse().unwrap_or(float))
         }
     };
-    entries.insert(key, value);
-    Ok(())
+    let was_merged = !merged.is_empty() && merged.remove(&key);
+    Ok(match entries.entry(key) {
+        Entry::Vacant(place) => {
+            place.insert(value);
+            None
+        }
+        Entry::Occupied(mut place) => {
+            let earlier = place.insert(value);
+            (earlier != *place.get() && !was_merged)
+                .then(|| format!("the key {:?} is repeated, which drops its earlier value; join the two", place.key()))
+        }
+    })
 }
 
 fn read_scalar(value: String, tag: Option<&str>, style: ScalarStyle) -> Result<Node, String> {

@@ -59,22 +59,52 @@ impl Chart {
 
     /// The `chart` of a release's record. Helm stores no subchart there, so one that declares any is refused.
     pub fn from_record(stored: &Json) -> Result<Chart> {
-        use base64::prelude::{BASE64_STANDARD, Engine};
         if stored["metadata"]["dependencies"].as_array().is_some_and(|all| !all.is_empty()) {
             return Err(Error::new("the record does not hold the chart's subcharts"));
         }
+        Self::stored_with(stored, Vec::new())
+    }
+
+    /// A record's chart without its subcharts. The helpers of `newer`'s stand in for theirs, which its templates may call.
+    pub fn root_of_record(stored: &Json, newer: &Chart) -> Result<Chart> {
+        let (mut files, mut charts) = (Vec::new(), Vec::from_iter(&newer.subcharts));
+        let mut seen = std::collections::HashSet::new();
+        while let Some(chart) = charts.pop() {
+            charts.extend(&chart.subcharts);
+            if seen.insert(chart.name()) {
+                let file =
+                    |name: &str, data| File { name: format!("charts/{}/{name}", seen.len()), data, modified: None };
+                let about = serde_json::json!({"apiVersion": "v2", "name": chart.name(), "version": chart.version(), "type": "library"});
+                files.push(file("Chart.yaml", about.to_string().into()));
+                files.extend(chart.templates.iter().map(|template| file(&template.name, template.data.clone())));
+            }
+        }
+        Self::stored_with(stored, files)
+    }
+
+    fn stored_with(stored: &Json, mut files: Vec<File>) -> Result<Chart> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
         let file = |name: &str, data| File { name: name.into(), data, modified: None };
         let decoded = |text: &Json| BASE64_STANDARD.decode(text.as_str().unwrap_or_default()).map_err(Error::new);
         let as_yaml = |value| crate::yaml::to_string(value).into_bytes();
-        let mut files =
-            vec![file("Chart.yaml", as_yaml(&stored["metadata"])), file("values.yaml", as_yaml(&stored["values"]))];
+        let mut metadata = stored["metadata"].clone();
+        metadata.as_object_mut().map(|fields| fields.remove("dependencies"));
+        files.extend([file("Chart.yaml", as_yaml(&metadata)), file("values.yaml", as_yaml(&stored["values"]))]);
         if stored["schema"].is_string() {
             files.push(file("values.schema.json", decoded(&stored["schema"])?));
         }
         for entry in ["templates", "files"].iter().filter_map(|list| stored[list].as_array()).flatten() {
-            files.push(file(entry["name"].as_str().unwrap_or_default(), decoded(&entry["data"])?));
+            let name = entry["name"].as_str().unwrap_or_default();
+            if name != "requirements.yaml" {
+                files.push(file(name, decoded(&entry["data"])?));
+            }
         }
         limits::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ())
+    }
+
+    /// The path and the content of each file that templates see in `.Files`.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files.iter().map(|file| (file.name.as_str(), file.data.as_slice()))
     }
 
     pub(crate) fn unpack(archive: impl Read) -> Result<Chart> {

@@ -21,11 +21,14 @@ pub(super) struct Workshop {
 }
 
 impl Workshop {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, compiled: HashMap::new() }
+    }
+
     pub fn add(&mut self, path: &str, text: &[u8]) -> Result<(), gotemplate::Error> {
-        match self.compiled.remove(&(path.to_owned(), text.as_ptr().addr())) {
-            Some(compiled) => compiled.map(|compiled| self.engine.add(compiled)),
-            None => self.engine.parse(path, text),
-        }
+        let compile = || self.engine.compiler().compile(path, text);
+        let compiled = self.compiled.entry((path.to_owned(), text.as_ptr().addr())).or_insert_with(compile).clone();
+        compiled.map(|compiled| self.engine.add(compiled))
     }
 }
 

@@ -40,9 +40,10 @@ pub(super) fn run(
     request: &Request<'_>,
     values: &Map,
     capabilities: Value,
-    mut workshop: Workshop,
+    workshop: &mut Workshop,
     on_file: &dyn Fn(&str, &str),
 ) -> Result<(Files, Vec<Draw>)> {
+    workshop.engine.clear();
     workshop.engine.replay(request.draws);
     let release = Map::from_iter([
         ("Name", request.name.into()),

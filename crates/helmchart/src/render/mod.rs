@@ -1,5 +1,6 @@
 //! Renders a chart as Helm does.
 
+mod bench;
 mod capabilities;
 mod chart_object;
 mod compile;
@@ -17,6 +18,7 @@ use std::borrow::Cow;
 pub use gotemplate::{Draw, DrawKind};
 use serde_json::Value as Json;
 
+pub use self::bench::{Answers, Bench, Output};
 pub(crate) use self::capabilities::API_VERSIONS_METHODS;
 pub use self::capabilities::Capabilities;
 use self::capabilities::KubeVersion;
@@ -25,6 +27,7 @@ pub(crate) use self::engine::VALUES_METHODS;
 pub use self::lookup::Lookup;
 pub use self::post_render::PostRenderer;
 pub use self::template::{TemplateOptions, template};
+pub use self::usage::Reading;
 pub use crate::manifest::sort::Hook;
 use crate::manifest::sort::{self, Files, Heads};
 use crate::values::tree::Node;
@@ -55,8 +58,6 @@ pub struct Request<'a> {
     pub check_kube_version: bool,
     /// Ignore values.schema.json.
     pub skip_schema_validation: bool,
-    /// Fill in [`Rendered::unread_values`] and [`Rendered::known_values`].
-    pub trace_values: bool,
     /// What the random functions are to give, from [`Rendered::draws`].
     pub draws: &'a [Draw],
 }
@@ -82,7 +83,7 @@ impl<'a> Request<'a> {
             post_renderer: None,
             check_kube_version: true,
             skip_schema_validation: false,
-            trace_values: false,
+
             draws: &[],
         }
     }
@@ -103,12 +104,6 @@ pub struct Rendered {
     pub stored_chart: Json,
     /// The names of the root chart and of its enabled subcharts: as in their Chart.yaml, not their aliases.
     pub charts: Vec<String>,
-    /// Paths of the user's values that no template reads, or would read in a branch not taken.
-    ///
-    /// Of a map that is unread as a whole, only the map's own path is listed.
-    pub unread_values: Vec<Vec<String>>,
-    /// Paths that the chart has defaults for or reads, maps as well as their keys.
-    pub known_values: Vec<Vec<String>>,
     /// What the random functions gave.
     pub draws: Vec<Draw>,
 }
@@ -136,12 +131,12 @@ pub fn render(chart: &Chart, request: &Request<'_>) -> Result<Rendered> {
     })
 }
 
-/// Runs the checks and the templates. The notes, and what is known of the values, go into `rendered`.
+/// Runs the checks and the templates. The notes and the draws go into `rendered`.
 fn render_files(
     root: &Node<'_>,
     request: &Request<'_>,
     kube_version: KubeVersion,
-    workshop: Workshop,
+    mut workshop: Workshop,
     rendered: &mut Rendered,
 ) -> Result<(Files, Heads)> {
     check_release_name(request.name)?;
@@ -155,14 +150,10 @@ fn render_files(
         return Err(error.with_hint("choose a version of the chart that supports this version of Kubernetes"));
     }
 
-    let trace = request.trace_values.then(|| usage::Trace::start(root, &values)).transpose()?;
     let capabilities = capabilities::object(request.capabilities, kube_version, request.dialect);
-    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, workshop, on_file);
+    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, &mut workshop, on_file);
     let ((mut files, draws), heads) = Heads::beside(request.dialect, run)?;
     rendered.draws = draws;
-    if let Some(trace) = trace {
-        (rendered.unread_values, rendered.known_values) = (trace.unread(request.values), trace.known());
-    }
     rendered.notes = files.remove(&format!("{}/templates/NOTES.txt", root.name())).unwrap_or_default();
     files.retain(|path, _| !path.ends_with("NOTES.txt"));
     Ok((files, heads))
@@ -187,19 +178,22 @@ fn assemble(
     }
 }
 
-/// Each file's path and text.
-fn crds<'a>(root: &Node<'a>) -> Vec<(String, Cow<'a, str>)> {
+/// Each file in a `crds/`, with its path.
+fn crd_files<'a>(root: &Node<'a>) -> Vec<(String, &'a [u8])> {
     let is_manifest =
         |name: &str| [".yaml", ".yml", ".json"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
     let mut crds = Vec::new();
     for (_, node) in root.descendants() {
-        for file in node.chart.files.iter().filter(|file| file.name.starts_with("crds/") && is_manifest(&file.name)) {
-            // Helm renders and upgrades a chart whatever bytes its `crds/` hold.
-            let text = yaml::decode(&file.data).unwrap_or_else(|_| String::from_utf8_lossy(&file.data));
-            crds.push((format!("{}/{}", node.folder, file.name), text));
-        }
+        let files = node.chart.files.iter().filter(|file| file.name.starts_with("crds/") && is_manifest(&file.name));
+        crds.extend(files.map(|file| (format!("{}/{}", node.folder, file.name), file.data.as_slice())));
     }
     crds
+}
+
+/// Each file's path and text. Helm renders and upgrades a chart whatever bytes its `crds/` hold.
+fn crds<'a>(root: &Node<'a>) -> Vec<(String, Cow<'a, str>)> {
+    let decode = |(path, data)| (path, yaml::decode(data).unwrap_or_else(|_| String::from_utf8_lossy(data)));
+    crd_files(root).into_iter().map(decode).collect()
 }
 
 /// Fails unless Helm would take this name for a release.

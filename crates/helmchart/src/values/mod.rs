@@ -1,35 +1,77 @@
 //! A release's values: what the user gives, and how it combines with a chart's defaults.
 
+mod edit;
 mod layers;
 mod overrides;
 pub(crate) mod schema;
 mod set;
+mod sops;
 pub(crate) mod tree;
 
 use gotemplate::{Map, Value};
 use serde_json::Value as Json;
 
+pub use self::edit::move_key;
 use self::layers::Nulls;
-pub use self::overrides::{Layer, Overrides};
+pub use self::overrides::{Given, Layer, Overrides, Source};
 use self::tree::Node;
 use crate::fields::describe;
 use crate::yaml::{self, Numbers};
 use crate::{Chart, Dialect, Error, Result, Values, documents, limits};
 
-/// The values to store after an upgrade, as with Helm's `--reset-then-reuse-values`: `given` over the record's.
-///
-/// A null over a stored value drops it, which brings the chart's default back. Stored numbers become floats.
-pub fn carry(stored_config: &Values, given: &Values) -> Values {
-    let mut carried = given.clone();
-    for (key, stored) in stored_config {
-        match (given.get(key), stored) {
-            (None, _) => _ = carried.insert(key.clone(), with_floats(stored)),
-            (Some(Json::Object(given)), Json::Object(stored)) => carried[key] = carry(stored, given).into(),
-            (Some(Json::Null), stored) if !stored.is_null() => _ = carried.remove(key),
-            _ => {}
+/// The keys that lead to a value.
+pub type Key = Vec<String>;
+
+/// Every value that holds no key. A list is one value: it replaces its default whole.
+pub fn leaves(values: &Values) -> Vec<(Key, &Json)> {
+    fn visit<'a>(values: &'a Values, key: &mut Key, found: &mut Vec<(Key, &'a Json)>) {
+        for (name, value) in values {
+            key.push(name.clone());
+            match value.as_object().filter(|inner| !inner.is_empty()) {
+                Some(inner) => visit(inner, key, found),
+                None => found.push((key.clone(), value)),
+            }
+            key.pop();
         }
     }
-    carried
+    let mut found = Vec::new();
+    visit(values, &mut Key::new(), &mut found);
+    found
+}
+
+/// The value at a key.
+pub fn get<'a>(values: &'a Values, key: &[String]) -> Option<&'a Json> {
+    let (first, rest) = key.split_first()?;
+    rest.iter().try_fold(values.get(first)?, |value, name| value.get(name))
+}
+
+/// Sets a value. What is in the way, and is no map, becomes one.
+pub fn put(values: &mut Values, key: &[String], value: Json) {
+    match key {
+        [] => {}
+        [last] => _ = values.insert(last.clone(), value),
+        [first, rest @ ..] => {
+            let inner = values.entry(first).or_insert(Json::Null);
+            if !inner.is_object() {
+                *inner = Values::new().into();
+            }
+            inner.as_object_mut().into_iter().zip([value]).for_each(|(inner, value)| put(inner, rest, value));
+        }
+    }
+}
+
+/// Removes a value, and the maps that it leaves empty.
+pub fn remove(values: &mut Values, key: &[String]) -> Option<Json> {
+    let (first, rest) = key.split_first()?;
+    if rest.is_empty() {
+        return values.remove(first);
+    }
+    let inner = values.get_mut(first)?.as_object_mut()?;
+    let removed = remove(inner, rest)?;
+    if inner.is_empty() {
+        values.remove(first);
+    }
+    Some(removed)
 }
 
 /// What `.Values` would be: `user` over the defaults of the chart and of the subcharts that it enables.
@@ -62,6 +104,14 @@ pub fn parse(text: &[u8], dialect: Dialect) -> Result<Values> {
     Ok(values)
 }
 
+/// The first part of a values file that [`parse`] drops.
+fn first_loss(text: &str, dialect: Dialect) -> Result<Option<Error>> {
+    if !dialect.merges_values_documents() {
+        return Ok(yaml::first_loss(text.as_bytes()).map_err(Error::new)?.map(Error::new));
+    }
+    documents::split(text.as_bytes())?.iter().find_map(|part| part.first_loss().transpose()).transpose()
+}
+
 /// Lays `over` on `base`, as a later values file over an earlier one: maps merge, and anything else replaces.
 pub fn merge(base: &mut Values, over: Values) {
     for (key, value) in over {
@@ -80,12 +130,12 @@ pub(crate) fn to_json(values: &Map) -> Result<Values> {
 }
 
 /// The value as Go reads it from JSON.
-fn with_floats(value: &Json) -> Json {
+pub fn with_floats(value: &Json) -> Json {
     map_numbers(value, &|number| number.as_f64().into())
 }
 
 /// The value as Go writes it to JSON, where a whole float has no fraction.
-pub(crate) fn with_integers(value: &Json) -> Json {
+pub fn with_integers(value: &Json) -> Json {
     map_numbers(value, &|number| match number.as_f64() {
         Some(float) if number.is_f64() && float.fract() == 0.0 && float.abs() < 2f64.powi(53) => (float as i64).into(),
         _ => number.clone().into(),

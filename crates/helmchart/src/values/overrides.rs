@@ -1,13 +1,15 @@
 //! The values that a user gives on the command line.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::{fs, io};
 
 use serde_json::Value as Json;
 
 use super::set::{self, Syntax};
+use super::{Key, get, leaves, sops};
 use crate::error::Context;
-use crate::{Dialect, Error, Result, Values, limits, source};
+use crate::{Dialect, Error, Result, Values, limits, source, yaml};
 
 /// Helm's value flags. Whatever their order on the command line, they apply in the order of these fields.
 #[derive(Clone, Default)]
@@ -37,6 +39,28 @@ pub enum Layer {
     Values(Values),
 }
 
+/// What the files and flags come to.
+#[derive(Clone, Default)]
+pub struct Given {
+    /// All of them, merged.
+    pub values: Values,
+    /// One for each layer and file, the lowest first.
+    pub sources: Vec<Source>,
+    /// The keys that were encrypted in their file.
+    pub encrypted: Vec<Key>,
+    /// For each file of which a part was dropped, as Helm drops it: the place and the cause.
+    pub losses: Vec<Error>,
+}
+
+/// Where some of the values are from.
+#[derive(Clone)]
+pub struct Source {
+    /// As it was named. `None` for [`Layer::Values`].
+    pub file: Option<String>,
+    /// Those of its keys that nothing above it has replaced.
+    pub keys: Vec<Key>,
+}
+
 impl Layer {
     /// Values as a file would give them, with every number a float.
     pub fn written(values: &Values) -> Self {
@@ -46,19 +70,33 @@ impl Layer {
 
 impl Overrides {
     /// Reads the files and applies the flags. Errors name keys, never values.
-    pub fn load(&self, dialect: Dialect) -> Result<Values> {
-        limits::on_deep_stack(|| self.apply(dialect), || ())
+    pub fn load(&self, dialect: Dialect) -> Result<Given> {
+        limits::on_deep_stack(|| self.gather(dialect), || ())
     }
 
-    fn apply(&self, dialect: Dialect) -> Result<Values> {
-        let mut values = Values::new();
+    fn gather(&self, dialect: Dialect) -> Result<Given> {
+        let (mut given, mut layers) = (Given::default(), Vec::new());
         for layer in self.below.iter().cloned().chain(self.files.iter().cloned().map(Layer::File)) {
-            let over = match layer {
-                Layer::File(file) => super::parse(&read(&file)?, dialect).context(shown(&file))?,
-                Layer::Values(values) => values,
+            let (over, file) = match layer {
+                Layer::File(file) => (given.parse(&read(&file)?, &shown(&file), dialect)?, Some(file)),
+                Layer::Values(values) => (values, None),
             };
-            super::merge(&mut values, over);
+            super::merge(&mut given.values, over.clone());
+            layers.push((over, file));
         }
+        given.values = self.apply_flags(given.values, dialect)?;
+        sops::refuse_ciphertext(&given.values)?;
+        let mut taken = HashSet::new();
+        for (values, file) in layers.into_iter().rev() {
+            let in_force = leaves(&values).into_iter().filter(|(key, value)| get(&given.values, key) == Some(value));
+            let keys = in_force.map(|(key, _)| key).filter(|key| taken.insert(key.clone())).collect();
+            given.sources.push(Source { file, keys });
+        }
+        given.sources.reverse();
+        Ok(given)
+    }
+
+    fn apply_flags(&self, mut values: Values, dialect: Dialect) -> Result<Values> {
         for text in &self.set_json {
             if dialect.takes_bare_json_objects() && text.trim_start().starts_with('{') {
                 let object = serde_json::from_str::<Values>(text).context("--set-json")?;
@@ -75,6 +113,22 @@ impl Overrides {
         ] {
             texts.iter().try_for_each(|text| set::apply(&mut values, text, syntax)).context(flag)?;
         }
+        Ok(values)
+    }
+}
+
+impl Given {
+    fn parse(&mut self, bytes: &[u8], file: &str, dialect: Dialect) -> Result<Values> {
+        // Files that were joined with `cat` have such a mark wherever one of them began.
+        let mut text = yaml::decode(bytes).context(file)?.replace("\n\u{feff}", "\n");
+        let mut values = super::parse(text.as_bytes(), dialect).context(file)?;
+        if sops::is_encrypted(&values) {
+            self.encrypted.extend(sops::encrypted_keys(&values));
+            text = sops::decrypt(&text).context(file)?;
+            values = super::parse(text.as_bytes(), dialect).context(format_args!("{file}, decrypted"))?;
+        }
+        let loss = super::first_loss(&text, dialect).context(file)?;
+        self.losses.extend(loss.map(|loss| loss.within(file).with_hint("mend the file at that place")));
         Ok(values)
     }
 }

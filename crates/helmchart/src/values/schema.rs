@@ -1,8 +1,12 @@
 //! Checks values against each chart's values.schema.json.
 
+use std::collections::BTreeSet;
+
+use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, Retrieve, Uri};
 use serde_json::Value as Json;
 
+use super::Key;
 use super::tree::Node;
 use crate::error::Context;
 use crate::{Dialect, Error, Result, limits, source};
@@ -17,7 +21,7 @@ pub(crate) fn validate(root: &Node<'_>, values: &gotemplate::Map, dialect: Diale
         return Ok(());
     }
     let values = super::with_integers(&super::to_json(values)?.into());
-    let mut violations = Vec::new();
+    let (mut violations, mut refused) = (Vec::new(), Vec::new());
     for (names, node) in &charts {
         let Some(schema) = &node.chart.schema else { continue };
         let validator = compile(&schema.data, dialect);
@@ -29,6 +33,13 @@ pub(crate) fn validate(root: &Node<'_>, values: &gotemplate::Map, dialect: Diale
             let path: Vec<String> = names.iter().map(ToString::to_string).chain(keys).collect();
             let place = if path.is_empty() { "at the top".to_owned() } else { path.join(".") };
             violations.push(format!("\n  {place}: {}", error.masked_with("the value")));
+            match error.kind() {
+                ValidationErrorKind::AdditionalProperties { unexpected } => {
+                    refused.extend(unexpected.iter().map(|name| [&path[..], std::slice::from_ref(name)].concat()))
+                }
+                ValidationErrorKind::Required { .. } => {}
+                _ => refused.push(path),
+            }
         }
     }
     if violations.is_empty() {
@@ -41,7 +52,43 @@ pub(crate) fn validate(root: &Node<'_>, values: &gotemplate::Map, dialect: Diale
         violations.push(format!("\n  and {hidden} more"));
     }
     Err(Error::new(format!("the values do not meet the schema of {}:{}", root.name(), violations.concat()))
-        .with_hint("correct these values, or pass --skip-schema-validation"))
+        .with_hint("correct these values, or pass --skip-schema-validation")
+        .about(refused))
+}
+
+/// The keys that the schemas of a release's charts describe.
+pub(crate) fn keys(root: &Node<'_>) -> BTreeSet<Key> {
+    /// References can make a schema endless.
+    fn visit(
+        root: &Json,
+        schema: &Json,
+        key: &mut Key,
+        (depth, steps): (usize, &mut usize),
+        found: &mut BTreeSet<Key>,
+    ) {
+        if depth == 0 || *steps == 0 {
+            return;
+        }
+        *steps -= 1;
+        let referred = schema["$ref"].as_str().and_then(|pointer| root.pointer(pointer.strip_prefix('#')?));
+        let branches =
+            ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
+        referred.into_iter().chain(branches).for_each(|other| visit(root, other, key, (depth - 1, steps), found));
+        for (name, inner) in schema["properties"].as_object().into_iter().flatten() {
+            key.push(name.clone());
+            found.insert(key.clone());
+            visit(root, inner, key, (depth - 1, steps), found);
+            key.pop();
+        }
+    }
+    let mut found = BTreeSet::new();
+    for (names, node) in root.descendants() {
+        let Some(schema) = node.chart.schema.as_ref().and_then(|it| serde_json::from_slice(&it.data).ok()) else {
+            continue;
+        };
+        visit(&schema, &schema, &mut names.iter().map(ToString::to_string).collect(), (16, &mut 50_000), &mut found);
+    }
+    found
 }
 
 fn compile(text: &[u8], dialect: Dialect) -> Result<jsonschema::Validator> {

@@ -43,8 +43,17 @@ struct Resolver {
 
 impl<'a> Node<'a> {
     pub fn resolve(chart: &'a Chart, user: &Values, dialect: Dialect) -> Result<Self> {
+        Self::read(chart, dialect)?.select(user, dialect)
+    }
+
+    /// The first half of [`Self::resolve`], which does not depend on the user's values.
+    pub fn read(chart: &'a Chart, dialect: Dialect) -> Result<Self> {
         check_installable(chart, dialect)?;
-        let mut root = Node::parse(chart, chart.name(), dialect, &mut Tally::default())?;
+        Node::parse(chart, chart.name(), dialect, &mut Tally::default())
+    }
+
+    pub fn select(self, user: &Values, dialect: Dialect) -> Result<Self> {
+        let mut root = self;
         let (tally, aliased, imported, homes) = Default::default();
         let mut resolver = Resolver { dialect, placed: 0, tally, aliased, imported, homes };
         root.select_children(&user.into(), "", &mut resolver)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use helmchart::render::{self, Capabilities, PostRenderer, Rendered, Request, TemplateOptions};
+use helmchart::render::{self, Bench, Capabilities, PostRenderer, Rendered, Request, TemplateOptions};
 use helmchart::values::Overrides;
 use helmchart::{Chart, Dialect, Error};
 use tempfile::TempDir;
@@ -80,9 +80,15 @@ impl Fixture {
     }
 
     pub fn render(&self, dialect: Dialect, flags: &[&str]) -> Result<Rendered, Error> {
-        self.with_request(dialect, flags, |chart, request, _| {
-            render::render(chart, &Request { trace_values: true, ..*request })
-        })
+        self.with_request(dialect, flags, |chart, request, _| render::render(chart, request))
+    }
+
+    /// Does something with a bench for the chart, and the values of the flags.
+    pub fn on_bench<T: Send>(&self, flags: &[&str], work: impl Fn(&mut Bench, &helmchart::Values) -> T + Sync) -> T {
+        let run = |chart: &Chart, request: &Request, _: &TemplateOptions| {
+            Bench::on_own_thread(|| work(&mut Bench::new(chart, *request, Default::default()).unwrap(), request.values))
+        };
+        self.with_request(Dialect::Helm4, flags, run).unwrap()
     }
 
     /// The message and the hint of a render that has to fail.
@@ -147,7 +153,7 @@ impl Fixture {
                 other => panic!("unknown flag {other}"),
             }
         }
-        let values = overrides.load(dialect)?;
+        let values = overrides.load(dialect)?.values;
         let request = Request {
             is_upgrade: flags.contains(&"--is-upgrade"),
             skip_schema_validation: flags.contains(&"--skip-schema-validation"),

@@ -1,12 +1,11 @@
 //! Which of the user's values a chart ignores.
 
-use helmchart::Dialect;
-
 use crate::support::Fixture;
 
 fn unread(fixture: &Fixture, values: &str) -> Vec<String> {
-    let rendered = fixture.render(Dialect::Helm4, &["-f", &fixture.write("../user.yaml", values)]).unwrap();
-    rendered.unread_values.iter().map(|path| path.join(".")).collect()
+    let flags = ["-f", &fixture.write("../user.yaml", values)];
+    let unread = fixture.on_bench(&flags, |bench, values| bench.read(values).unwrap().1.unread(values));
+    unread.iter().map(|path| path.join(".")).collect()
 }
 
 fn chart(defaults: &str, template: &str) -> Fixture {
@@ -20,9 +19,9 @@ fn keys_that_were_renamed_or_dropped() {
     let given = "image: {name: a, repository: a}\nservice: {number: 1, port: 1}\nold: {a: 1, b: 2}\nstale: 2";
     assert_eq!(unread(&fixture, given), ["image.name", "old", "service.number", "stale"]);
 
-    let known = fixture.render(Dialect::Helm4, &[]).unwrap().known_values;
+    let known = fixture.on_bench(&[], |bench, values| bench.read(values).unwrap().1.known());
     let known: Vec<_> = known.iter().map(|path| path.join(".")).collect();
-    assert_eq!(known, ["extra", "image", "image.repository", "service", "service.port", "stale"]);
+    assert_eq!(known, ["extra", "global", "image", "image.repository", "service", "service.port", "stale"]);
 }
 
 #[test]
@@ -58,4 +57,16 @@ fn subcharts_conditions_tags_and_globals() {
     let given = "features: {db: true, other: true}\ntags: {spare: false}\nglobal: {a: 1}\nremoved: null\n\
                  db: {size: 1, sise: 1}\nspare: {anything: 1}\nsize: 1";
     assert_eq!(unread(&fixture, given), ["db.sise", "features.other", "size"]);
+}
+
+#[test]
+fn a_bench_renders_alike_until_a_value_differs() {
+    let template = "{{ $_ := set .Values.seen \"count\" (add1 .Values.seen.count) }}{{ .Values.seen.count }} {{ uuidv4 }} {{ .Values.a }}";
+    let fixture = Fixture::new(&[("values.yaml", "seen: {count: 0}"), ("templates/a.yaml", template)]);
+    fixture.on_bench(&["--set", "a=1"], |bench, values| {
+        let first = bench.read(values).unwrap().0.unwrap();
+        assert_eq!(bench.render(values).unwrap(), first);
+        let other = bench.render(&Default::default()).unwrap();
+        assert_eq!(format!("{}1", other["app/templates/a.yaml"]), first["app/templates/a.yaml"]);
+    });
 }

@@ -68,7 +68,11 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         } else {
             message
         };
-        let finding = Finding::new(Code::CrdKept, message, "delete by hand what is no longer needed");
+        let finding = Finding::new(
+            Code::CrdKept,
+            message,
+            "leave that be unless nothing uses it: deleting a CRD deletes its objects in every namespace",
+        );
         findings.push(finding.about(kept.iter().map(|name| ObjectId::crd(name))));
     }
     findings

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
+use super::crds::dropped_stored_versions;
 use crate::Result;
 use crate::base::text::{count, some_of};
 use crate::crd::Crd;
@@ -23,6 +24,7 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
         facts.survey.crd_items().filter(|item| facts.survey.changing_crd(&Crd(&item.planned).resource("")).is_some());
     let checks: Vec<_> = changing.map(|item| one_crd(item, facts)).collect();
     let mut findings = stream::iter(checks).buffered(8).try_collect::<Vec<_>>().await?.concat();
+    fold_idle(&mut findings, facts);
     findings.extend(under_coming_crds(facts));
     for item in facts.survey.crd_items().filter(|item| storage_move(item, facts) == Some(StorageMove::Last)) {
         let can_tell = |live: &&Value| !facts.survey.unlistable.contains_key(live.name());
@@ -101,10 +103,13 @@ async fn one_crd(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
         .iter()
         .filter(|it| it.is_breaking() && !impact.lost.touches(it) && !impact.invalid.touches(it))
         .collect();
-    if !harmless.is_empty() {
+    // Beside a blocker, "not affected" would read as a contradiction.
+    let is_blocked = findings.iter().any(Finding::blocks)
+        || (!dropped_stored_versions(item).is_empty() && storage_move(item, facts).is_none());
+    if !harmless.is_empty() && !is_blocked {
         let reach = match (impact.unchecked.is_empty(), impact.examined) {
             (false, _) => "as far as could be checked, no object is affected".to_owned(),
-            (true, 0) => "it holds no objects".to_owned(),
+            (true, 0) => without_objects(facts).into(),
             (true, 1) => "its one object is not affected".to_owned(),
             (true, examined) => format!("none of its {} is affected", count(examined, "object")),
         };
@@ -113,6 +118,22 @@ async fn one_crd(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
         findings.push(Finding::new(Code::CrdSchemaChange, message, "").about([item.id()]));
     }
     Ok(findings)
+}
+
+fn without_objects(facts: Facts) -> &'static str {
+    if facts.view.is_offline() { "none of its objects is given" } else { "it holds no objects" }
+}
+
+/// The notes on several CRDs without objects become one.
+fn fold_idle(findings: &mut Vec<Finding>, facts: Facts) {
+    let is_idle = |it: &Finding| it.code == Code::CrdSchemaChange && it.message.contains(without_objects(facts));
+    if findings.iter().filter(|it| is_idle(it)).count() > 1 {
+        let ids: Vec<_> = findings.extract_if(.., |it| is_idle(it)).flat_map(|it| it.objects).collect();
+        let names = some_of(ids.iter().filter_map(|id| id.rsplit('/').next()), 3);
+        let state = if facts.view.is_offline() { "of which no object is given" } else { "that hold no objects" };
+        let message = format!("{} {state} have breaking changes: {names}", count(ids.len(), "CRD"));
+        findings.push(Finding::new(Code::CrdSchemaChange, message, "").about(ids));
+    }
 }
 
 /// What Helm 3 would drop from a manifest in silence was never data.

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::crds::dropped_stored_versions;
 use crate::Result;
-use crate::base::text::some_of;
-use crate::cluster::{ApiError, ApiResult, Backend, CONCURRENCY, ErrorKind, Patch, Resource, Target, View, Writer};
+use crate::base::text::{flag, shorten, some_of};
+use crate::cluster::{ApiError, ApiResult, Backend, CONCURRENCY, ErrorKind, Patch, Resource, Target, Writer};
 use crate::graph::Served;
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
 use crate::object::webhook::Webhook;
-use crate::object::{Fields, ObjectId, is_built_in};
+use crate::object::{Fields, ObjectId, immutable, is_built_in};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Severity};
@@ -33,7 +33,16 @@ enum Judgement {
 }
 
 pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
-    let Facts { view, survey, .. } = facts;
+    let Facts { view, survey, state, .. } = facts;
+    let obstacles = survey.items.iter().filter_map(|item| obstacle(item, state.is_moving()));
+    if view.is_offline() {
+        let refusals = survey.items.iter().filter(|item| !item.apply.recreate).filter_map(|item| {
+            let fields = some_of(immutable::changed(item.live.as_ref()?, &item.planned), 3);
+            (!fields.is_empty())
+                .then(|| unchangeable(&item.id(), &format!("{fields} is immutable"), facts).about([item.id()]))
+        });
+        return Ok(DryRun { results: Vec::new(), findings: refusals.chain(obstacles).collect() });
+    }
     // Objects of a CRD that changes are judged on the client: the server knows only the old schema.
 
     let is_answerable = |target: &Target| {
@@ -44,11 +53,17 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
     };
     let items =
         survey.items.iter().enumerate().filter(|(_, item)| item.changes_live() && is_answerable(&item.apply.target));
-    let tries: Vec<_> =
-        items.map(|(position, item)| async move { (position, item, try_strictly(view, item).await) }).collect();
+    let try_one = |(position, item)| async move {
+        let writer = view.dry_run();
+        (position, item, try_strictly(&writer, item).await, writer.warnings())
+    };
+    let tries: Vec<_> = items.map(try_one).collect();
     let hooks = survey.hooks.iter().filter(|hook| is_answerable(&hook.target));
     let hook_tries: Vec<_> = hooks
-        .map(|hook| async move { (&hook.target, try_create(&view.dry_run(), &hook.target, &hook.object).await) })
+        .map(|hook| async move {
+            let writer = view.dry_run();
+            (&hook.target, try_create(&writer, &hook.target, &hook.object).await, writer.warnings())
+        })
         .collect();
     // In no order, so that a large CRD does not hold up the small objects behind it.
     let (mut tried, hooks_tried) = futures::join!(
@@ -59,7 +74,20 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
     tried.sort_by_key(|(position, ..)| *position);
 
     let (mut dry_run, mut errors) = (DryRun::default(), Vec::new());
-    for (position, item, (result, unknown_fields)) in tried {
+    let mut warned = BTreeMap::<_, Vec<_>>::new();
+    let of_items = tried.iter().map(|(_, item, _, warnings)| (&item.apply.target, warnings));
+    for (target, warnings) in of_items.chain(hooks_tried.iter().map(|(target, _, warnings)| (*target, warnings))) {
+        warnings.iter().for_each(|warning| warned.entry(warning.clone()).or_default().push(target.id()));
+    }
+    dry_run.findings.extend(warned.into_iter().map(|(warning, ids)| {
+        Finding::new(
+            Code::ServerWarning,
+            format!("the server says of {}: {}", some_of(&ids, 2), shorten(&warning, 600)),
+            "",
+        )
+        .about(ids)
+    }));
+    for (position, item, (result, unknown_fields), _) in tried {
         if let Some(fields) = unknown_fields {
             let message = format!("the server does not know {fields} of {}, and would drop that", item.id());
             dry_run.findings.push(
@@ -74,7 +102,7 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
             Err(error) => errors.push((&item.apply.target, error)),
         }
     }
-    errors.extend(hooks_tried.into_iter().filter_map(|(target, result)| Some((target, result.err()?))));
+    errors.extend(hooks_tried.into_iter().filter_map(|(target, result, _)| Some((target, result.err()?))));
     let (mut unknown, coming) = (BTreeMap::<_, Vec<_>>::new(), coming(facts));
     let mut backends = HashMap::new();
     for (target, error) in errors {
@@ -99,16 +127,16 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
             .findings
             .push(Finding::not_checked(format!("whether the server accepts {}", some_of(&ids, 2)), why).about(ids));
     }
-    dry_run.findings.extend(survey.items.iter().filter_map(|item| obstacle(item, facts.state.is_moving())));
+    dry_run.findings.extend(obstacles);
     Ok(dry_run)
 }
 
 /// Also gives the fields that the server does not know. Helm 3 drops these in silence, so they are no blocker.
-async fn try_strictly(view: &View, item: &Item) -> (ApiResult<Option<Value>>, Option<String>) {
-    match try_item(&view.dry_run().strict(), item).await {
+async fn try_strictly(dry_run: &Writer, item: &Item) -> (ApiResult<Option<Value>>, Option<String>) {
+    match try_item(&dry_run.strict(), item).await {
         Err(error) if error.kind == ErrorKind::UnknownFields => {
             let fields = some_of(error.unknown_fields(), 3);
-            (try_item(&view.dry_run(), item).await, Some(fields).filter(|fields| !fields.is_empty()))
+            (try_item(dry_run, item).await, Some(fields).filter(|fields| !fields.is_empty()))
         }
         result => (result, None),
     }
@@ -205,18 +233,7 @@ fn judge(
     {
         Judgement::Unknown("the object that it replaces still holds what it needs".into())
     } else if error.kind == ErrorKind::Immutable {
-        let name =
-            if id.namespace == state.release().namespace { format!("{}/{}", id.kind, id.name) } else { id.to_string() };
-        let hint = match &*id.kind {
-            _ if id.is_crd() || id.holds_data() => "keep the old value; recreating it would delete its data".into(),
-            "StatefulSet" => format!("--recreate {name} recreates it, and keeps its pods and volumes"),
-            _ => format!("--recreate {name} deletes and recreates it"),
-        };
-        Judgement::Refused(Finding::new(
-            Code::ImmutableField,
-            format!("{id} cannot be changed in place: {cause}"),
-            hint,
-        ))
+        Judgement::Refused(unchangeable(&id, &cause, facts))
     } else {
         let hint = if error.misses_namespace() {
             "create the namespace; --create-namespace makes the release's own"
@@ -227,6 +244,19 @@ fn judge(
         };
         Judgement::Refused(Finding::new(Code::Rejected, format!("the server would refuse {id}: {cause}"), hint))
     }
+}
+
+fn unchangeable(id: &ObjectId, cause: &str, facts: Facts) -> Finding {
+    let name = if id.namespace == facts.namespace() { format!("{}/{}", id.kind, id.name) } else { id.to_string() };
+    let hint = match &*id.kind {
+        _ if id.is_crd() || id.holds_data() => "keep the old value; recreating it would delete its data".into(),
+        "StatefulSet" => format!("{} recreates it, and keeps its pods and volumes", flag("recreate", &name)),
+        "Deployment" | "DaemonSet" => {
+            format!("{} deletes and recreates it, so that all of its pods stop at once", flag("recreate", &name))
+        }
+        _ => format!("{} deletes and recreates it", flag("recreate", &name)),
+    };
+    Finding::new(Code::ImmutableField, format!("{id} cannot be changed in place: {cause}"), hint)
 }
 
 /// What the server accepts, but cannot end well.

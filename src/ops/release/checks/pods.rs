@@ -31,7 +31,7 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let coming: &HashSet<_> =
         &created.chain(survey.hooks.iter().map(|hook| hook.target.id())).map(|id| (id.kind, id.name)).collect();
     let tries: Vec<_> = all
-        .filter(|(workload, _)| pod_template_path(workload).is_some() && wants_pods(workload))
+        .filter(|(workload, _)| !view.is_offline() && pod_template_path(workload).is_some() && wants_pods(workload))
         .map(|(workload, live)| async move {
             let target = Resource::pods().target(workload.namespace(), "");
             Some((workload, live, view.dry_run().impatient().create(&target, &pod_of(workload, coming)).await.err()?))

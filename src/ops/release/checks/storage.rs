@@ -16,7 +16,10 @@ use crate::plan::{Code, Finding, Severity};
 
 pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let survey = facts.survey;
-    let mut findings = try_join_all(survey.crd_items().map(|item| rehearse(item, facts))).await?.concat();
+    let mut findings =
+        try_join_all(survey.crd_items().filter(|_| !facts.view.is_offline()).map(|item| rehearse(item, facts)))
+            .await?
+            .concat();
     for (name, why) in &survey.unlistable {
         let finding = Finding::backup_incomplete(name, why);
         findings.push(if is_retired(name, survey) { finding.at(Severity::Note).with_hint("") } else { finding });

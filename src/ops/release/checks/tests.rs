@@ -32,6 +32,7 @@ async fn plan_of(case: Case<'_>) -> Plan {
         history: history(&[(Deployed, None)]),
         present: vec![record(1, Deployed, case.old)],
         donor: None,
+        chart: None,
     };
     let wanted: Record = record(2, PendingUpgrade, case.new);
     let goal = Goal::new(Operation::Upgrade, wanted, Vec::new());

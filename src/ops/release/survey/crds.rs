@@ -12,7 +12,8 @@ use crate::cluster::{Target, View};
 use crate::crd::diff::diff;
 use crate::crd::policy::{self, CrdPolicy};
 use crate::crd::{Crd, names_in_groups};
-use crate::helm::manifest::crd_names;
+use crate::helm::Record;
+use crate::helm::manifest::{crd_names, root_crd_names};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::{ChangeOptions, Goal, ReleaseState};
 use crate::plan::{Code, CrdChoice, Finding, Operation};
@@ -57,6 +58,13 @@ impl Survey {
         );
         let mut new = crd_names(&goal.record);
         new.extend(goal.folder_crds.iter().filter(is_crd).chain(templated.clone()).map(|crd| crd.name().to_owned()));
+
+        if !goal.record.knows_its_crds() {
+            // Helm's record does not tell what its subcharts had in crds/, so that is taken to be what they have now.
+            let of_root: BTreeSet<_> = state.present.iter().flat_map(root_crd_names).collect();
+            let noted = state.present.iter().flat_map(Record::crd_names).map(str::to_owned);
+            new.extend(noted.filter(|name| !of_root.contains(name) && !goal.recall.added_crds.contains(name)));
+        }
 
         let known = goal.charts.iter().filter_map(|chart| policy::known(chart)).flat_map(|known| known.groups);
         let groups: Vec<_> = options.crd_groups.iter().cloned().chain(known.map(|group| (*group).to_owned())).collect();

@@ -49,6 +49,14 @@ pub struct Removal {
     pub replacement: &'static str,
 }
 
+/// Each of them that a minor version still serves, as its API and its kind.
+pub fn not_yet_removed(minor: u32) -> impl Iterator<Item = (&'static str, &'static str)> {
+    TABLE
+        .into_iter()
+        .filter(move |row| row.0 > minor)
+        .flat_map(|(_, api, kinds, _)| kinds.split(' ').map(move |kind| (api, kind)))
+}
+
 pub fn removal(api_version: &str, kind: &str) -> Option<Removal> {
     let row = TABLE.iter().find(|(_, api, kinds, _)| *api == api_version && kinds.split(' ').any(|it| it == kind));
     row.map(|&(minor, _, _, replacement)| Removal { minor, replacement })

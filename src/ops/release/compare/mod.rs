@@ -1,0 +1,153 @@
+//! Plans an upgrade with no cluster: what the old chart renders stands in for what is live.
+
+mod cluster;
+mod mend;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use helmchart::Chart;
+use helmchart::source::ChartRef;
+use helmchart::values::Overrides;
+pub use mend::Mended;
+use serde_json::Value;
+
+use super::render::Renderer;
+use super::values::{self, Verdicts};
+use super::{ChangeOptions, Loaded, ReleaseState, Transition, UpgradeRequest, fetch, goal};
+use crate::base::document;
+use crate::base::error::blocking;
+use crate::cluster::{Identity, View};
+use crate::helm::{History, Revision, Status, manifest};
+use crate::object::KubeVersion;
+use crate::plan::{Finding, HealthGate, KeyFate, Plan};
+use crate::{Error, Result};
+
+pub struct CompareRequest {
+    /// To the new chart.
+    pub upgrade: UpgradeRequest,
+    pub old_chart: ChartRef,
+    /// The files that the old chart had, if they were others.
+    pub old_values: Vec<String>,
+    pub kube_version: Option<KubeVersion>,
+    pub api_versions: Vec<String>,
+    /// Files of objects that count as live.
+    pub objects: Vec<PathBuf>,
+    /// Move keys in the values files.
+    pub write: bool,
+}
+
+pub struct Comparison {
+    pub mended: Mended,
+    pub plan: Result<Plan, Box<Refusal>>,
+}
+
+/// The new chart does not render. What has become of the user's keys is known all the same.
+pub struct Refusal {
+    pub error: Error,
+    pub findings: Vec<Finding>,
+    pub keys: Vec<KeyFate>,
+}
+
+pub async fn compare(request: CompareRequest) -> Result<Comparison> {
+    let options = ChangeOptions { wait: false, health_gate: HealthGate::Off, ..request.upgrade.options.clone() };
+    let mut new = UpgradeRequest { options, reset_values: true, ..request.upgrade.clone() };
+    let mut old = UpgradeRequest { chart: request.old_chart.clone(), skip_schema_validation: true, ..new.clone() };
+    old.options.regenerate.clear();
+    if request.write {
+        mend::check_files(&new.overrides.files)?;
+    }
+    new.loaded = Some(load(&new).await?);
+    old.loaded = match &request.old_values[..] {
+        [] => new.loaded.clone(),
+        files => Some(
+            load(&UpgradeRequest {
+                overrides: Overrides { files: files.into(), ..old.overrides.clone() },
+                ..old.clone()
+            })
+            .await?,
+        ),
+    };
+    let (old_chart, new_chart) = futures::try_join!(fetch(&old), fetch(&new))?;
+    let (view, mut state) = install(&request, &old, old_chart).await?;
+
+    let mut mended = Mended::default();
+    if request.write {
+        mended = mend::files(&new.overrides.files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
+        new.loaded = Some(load(&new).await?);
+    }
+    let goal = match goal(&view, &new, &state, new_chart.clone()).await {
+        Ok(goal) => goal,
+        Err(error) => {
+            let Verdicts { findings, keys, .. } = judge(&view, &new, &state, &new_chart).await?;
+            return Ok(Comparison { mended, plan: Err(Refusal { error, findings, keys }.into()) });
+        }
+    };
+    cluster::serve(&mut state.discovery, &manifest::parse(&goal.record.documents()?, "the new chart")?, false);
+    let mut plan = Transition::plan(&view, &state, &goal, &new.options).await?;
+    plan.title = format!("Compare {}", plan.title.split_once(": ").map_or(&*plan.title, |(_, charts)| charts));
+    let what =
+        if request.objects.is_empty() { "live custom resources, edits" } else { "other live custom resources, edits" };
+    let unchecked = Finding::not_checked(format!("{what}, admission and permissions"), "there is no cluster");
+    plan.findings.push(unchecked.with_hint("`chartup plan` checks these; --objects gives custom resources from files"));
+    Ok(Comparison { mended, plan: Ok(plan) })
+}
+
+async fn load(request: &UpgradeRequest) -> Result<Loaded> {
+    let request = UpgradeRequest { loaded: None, ..request.clone() };
+    blocking(move || Loaded::of(&request, request.dialect.unwrap_or_default())).await
+}
+
+async fn judge(view: &View, request: &UpgradeRequest, state: &ReleaseState, chart: &Arc<Chart>) -> Result<Verdicts> {
+    let dialect = request.dialect.unwrap_or_default();
+    let resolved = values::resolve(view, request, state, dialect).await?;
+    let renderer = Renderer::new(view, request.clone(), state, chart.clone(), resolved.config.clone(), dialect);
+    values::judge(&resolved, &renderer, state, None).await
+}
+
+/// A cluster in which the old chart has just been installed.
+async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Chart>) -> Result<(View, ReleaseState)> {
+    let (mut given, release) = (Vec::<Value>::new(), &old.release);
+    for path in &request.objects {
+        let (bytes, name) = (document::read(path)?, path.to_string_lossy());
+        let text = helmchart::yaml::decode(&bytes).map_err(|cause| Error::file("read", path, cause))?;
+        given.extend(
+            manifest::parse(&text, &name)
+                .map_err(|error| error.with_hint("--objects takes what `kubectl get -o yaml` prints"))?,
+        );
+    }
+    let mut state = ReleaseState {
+        identity: Identity::default(),
+        discovery: cluster::discovery(request.kube_version.as_ref(), &request.api_versions),
+        history: History::new(release.clone(), Vec::new()),
+        present: Vec::new(),
+        donor: None,
+        chart: Some(chart.clone()),
+    };
+    cluster::serve(&mut state.discovery, &given, true);
+    let view = View::offline(cluster::populate(Vec::new(), given.clone(), release, &state.discovery), &[]);
+    let explain = |error: Error| {
+        error
+            .context("the old chart")
+            .with_hint("if it had other values, name their files with --old-values; -a adds APIs that it asks for")
+    };
+    let mut is_last = false;
+    let (installed, objects) = loop {
+        // With no record yet, this is an install.
+        let installed =
+            goal(&view, old, &ReleaseState { chart: None, ..state.clone() }, chart.clone()).await.map_err(explain)?;
+        let (objects, known) =
+            (manifest::parse(installed.record.manifest(), "the old chart")?, state.discovery.api_versions());
+
+        cluster::serve(&mut state.discovery, &[&installed.folder_crds[..], &objects].concat(), true);
+        // Both charts must see the same kinds, the release's own among them.
+        if is_last || state.discovery.api_versions() == known {
+            break (installed, objects);
+        }
+        is_last = true;
+    };
+    state.history.revisions.push(Revision { number: 1, status: Status::Deployed, uid: String::new(), run: None });
+    state.present.push(installed.record.reissued(1, Status::Deployed, "Install complete"));
+    let live = cluster::populate(objects, [installed.folder_crds, given].concat(), release, &state.discovery);
+    Ok((View::offline(live, &[]), state))
+}
