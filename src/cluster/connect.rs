@@ -55,7 +55,7 @@ pub(super) struct Seen {
 pub struct Identity {
     /// Empty where there is no cluster.
     pub server: String,
-    /// The kubeconfig's name for it, which is only for showing.
+    /// The kubeconfig's name for it, which is only for showing, and is not stored.
     pub context: Option<String>,
     /// The uid of `kube-system`, where the user may read it.
     pub uid: Option<String>,

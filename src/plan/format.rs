@@ -42,7 +42,7 @@ keys!(enum Expectation by "is" {
 });
 
 // Objects and releases.
-keys!(struct Identity { server: "server", uid: "uid", context: "context" });
+keys!(struct Identity { server: "server", uid: "uid";; context });
 keys!(struct Resource { group: "group", version: "version", kind: "kind", plural: "plural", namespaced: "namespaced" });
 keys!(struct Target { namespace: "namespace", name: "name"; resource });
 keys!(struct ObjectId { kind: "kind", group: "group", namespace: "namespace", name: "name" });

@@ -9,7 +9,7 @@ use super::plan::{name, sign};
 use super::text::{BOLD, CYAN, DIM, Text, YELLOW};
 use crate::base::text::{count, shorten, some_of};
 use crate::object::ObjectId;
-use crate::object::diff::FieldChange;
+use crate::object::diff::{FieldChange, diff};
 use crate::plan::{Action, Change, ImageChange, OnFailure, Plan, Step};
 
 const MOST_IMAGES: usize = 8;
@@ -69,16 +69,14 @@ fn rows(text: &mut Text, (style, label): (anstyle::Style, &str), mut lines: Vec<
 
 /// One line for each step from one image to another.
 fn images(changes: &[ImageChange], namespace: &str) -> Vec<String> {
-    let mut steps = BTreeMap::<_, Vec<&ObjectId>>::new();
-    for it in changes {
-        steps.entry((it.before.is_none() || it.after.is_none(), &it.before, &it.after)).or_default().push(&it.object);
-    }
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_by_key(|it| (it.before.is_none() || it.after.is_none(), &it.before, &it.after));
     let short = |image: &str| match image.split_once("@sha256:") {
         Some((named, digest)) => format!("{named}@{}", shorten(digest, 8)),
         None => image.to_owned(),
     };
-    let line = |((_, before, after), mut objects): ((bool, &Option<String>, &Option<String>), Vec<&ObjectId>)| {
-        let step = match [before, after].map(|image| image.as_deref().map(short)) {
+    let line = |alike: &[&ImageChange]| {
+        let step = match [&alike[0].before, &alike[0].after].map(|image| image.as_deref().map(short)) {
             [Some(before), Some(after)] => {
                 let repository =
                     before.rsplit_once(':').map(|(repository, _)| format!("{repository}:")).unwrap_or_default();
@@ -87,10 +85,11 @@ fn images(changes: &[ImageChange], namespace: &str) -> Vec<String> {
             [None, Some(after)] => format!("{after}, new"),
             [before, None] => format!("{}, no longer", before.unwrap_or_default()),
         };
+        let mut objects = Vec::from_iter(alike.iter().map(|it| &it.object));
         objects.dedup();
         format!("{step} in {}", some_of(objects.iter().map(|id| name(id, namespace)), 1))
     };
-    steps.into_iter().map(line).collect()
+    changes.chunk_by(|a, b| (&a.before, &a.after) == (&b.before, &b.after)).map(line).collect()
 }
 
 /// The changed defaults, and the start of each upgrade note.
@@ -104,19 +103,35 @@ pub(super) fn chart(plan: &Plan) -> Text {
         preview.images.iter().any(|image| holds(&image.before, &it.before) && holds(&image.after, &it.after))
     };
     let defaults = preview.defaults.iter().filter(|it| !is_shown_as_image(it));
-    rows(
-        &mut text,
-        (BOLD, "Defaults  "),
-        defaults.map(|it| format!("{}: {} → {}", it.path, side(&it.before), side(&it.after))).collect(),
-        MOST_DEFAULTS,
-    );
+    let line = |it: &FieldChange| {
+        // Two long lists would look alike as far as they are shown.
+        let inner =
+            it.before.as_ref().zip(it.after.as_ref()).map(|(before, after)| diff(before, after)).unwrap_or_default();
+        let (first, more) = (
+            inner.first().unwrap_or(it),
+            if inner.len() > 1 { format!(", and {} more", inner.len() - 1) } else { String::new() },
+        );
+        format!(
+            "{}{}: {} → {}{more}",
+            it.path,
+            inner.first().map_or("", |it| &it.path),
+            side(&first.before),
+            side(&first.after)
+        )
+    };
+    rows(&mut text, (BOLD, "Defaults  "), defaults.map(line).collect(), MOST_DEFAULTS);
     let notes = preview.upgrade_notes.iter().map(|note| {
         let prose = note
             .text
             .lines()
             .map(|line| line.trim_start_matches(['>', '*', '-', '#', ' ']).trim())
-            .filter(|it| !it.is_empty() && !it.starts_with("[!"));
-        format!("{}, {}: {}", note.file, note.title, shorten(&prose.take(4).collect::<Vec<_>>().join(" "), 160))
+            .filter(|it| !it.is_empty() && !it.starts_with(['[', '`']) && !it.contains("](#"));
+        format!(
+            "{}, {}: {}",
+            note.file,
+            note.title,
+            shorten(&prose.take(4).collect::<Vec<_>>().join(" ").replace("**", ""), 160)
+        )
     });
     rows(&mut text, (BOLD, "Read      "), notes.collect(), MOST_NOTES);
     text

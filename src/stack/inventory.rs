@@ -64,9 +64,10 @@ fn crds(record: &Record) -> Value {
     let objects = manifest::parse(record.manifest(), "").unwrap_or_default();
     let in_templates = objects.iter().filter(|object| ObjectId::of(object).is_crd()).count();
     let policy = match policy::choose(record.chart_name(), crd_names(record).len(), in_templates).0 {
-        CrdPolicy::Operator => CrdPolicy::Operator,
-        // A later version may bring CRDs, or move them to crds/, which a fixed policy would leave stale.
-        _ => CrdPolicy::Auto,
+        CrdPolicy::Chart if policy::known(record.chart_name()).is_some() => CrdPolicy::Chart,
+        // A later version may bring a crds/, which these would leave stale.
+        CrdPolicy::None | CrdPolicy::Chart => CrdPolicy::Auto,
+        policy => policy,
     };
     let (mut crds, config) = (json!({"policy": policy}), Value::from(record.config()));
     let Some(known) = policy::known(record.chart_name()) else { return crds };

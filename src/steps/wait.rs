@@ -259,10 +259,12 @@ impl<'a> Wait<'a> {
     /// A workload that gets no pod may be held up by the very webhook that its pods serve.
     async fn help_pods_start(&mut self) -> Result<()> {
         let offspring = self.offspring();
+        // Under `Recreate` the old pods count as the present ones until they have gone.
+        let is_held_up = |object: &Value| object.kind() == "Deployment" && object.int("/status/updatedReplicas") == 0;
         let has_none = |(id, object): &(&ObjectId, &Value)| {
             (id.group == "apps" || id.is("batch", "Job"))
                 && (self.judge)(object) != Readiness::Ready
-                && offspring.current_pods(object).is_empty()
+                && (offspring.current_pods(object).is_empty() || is_held_up(object))
         };
         let mut podless = HashMap::new();
         for (id, workload) in self.seen().filter(has_none).collect::<Vec<_>>() {

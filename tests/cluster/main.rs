@@ -29,3 +29,4 @@ mod site;
 mod stacks;
 mod storage;
 mod upgrades;
+mod values;

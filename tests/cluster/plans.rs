@@ -21,6 +21,20 @@ fn a_plan_reads_like_this_and_makes_only_dry_runs() {
     let shown = site.chartup("plan rel operator/1.1.0 --set logLevel=debug --exit-code").exits(10).stdout;
     let expected = "\
 Upgrade ns/rel: operator 1.0.0 → 1.1.0
+Cluster lab (SERVER)
+Plan: 2 to create, 3 to change, 1 to delete, 1 unchanged.
+
+  - delete    ConfigMap/legacy
+  ↻ restart   Deployment/rel
+  ↻ image     example.invalid/operator:1.0.0 → 1.1.0 in Deployment/rel
+  + create    CRD/gadgets.ns.test, Gadget/default
+  ~ change    ConfigMap/settings, CRD/widgets.ns.test, Deployment/rel
+  ~ values    logLevel
+
+CRDs    policy apply: the chart has 2 CRDs in crds/
+Hooks   pre-upgrade: Job/check
+Backup  1 CRD, with all of its objects
+Undo    a failure is rolled back, except for whatever is done by Job/check
 
   + CRD/gadgets.ns.test
   ~ CRD/widgets.ns.test  (1 field added, 2 other changes)
@@ -33,20 +47,16 @@ Upgrade ns/rel: operator 1.0.0 → 1.1.0
       ~ data.logLevel: info → debug
       + data.workers: \"4\"
   ~ Deployment/rel  (restarts)
-      ~ metadata.labels[\"helm.sh/chart\"]: operator-1.0.0 → operator-1.1.0
       ~ spec.template.spec.containers[app].image: example.invalid/operator:1.0.0 → example.invalid/operator:1.1.0
   - ConfigMap/legacy
+  ~ 1 version label
   ~ the release's values
       + logLevel: debug
 
-CRDs    policy apply: the chart has 2 CRDs in crds/
-Hooks   pre-upgrade: Job/check
-Backup  1 CRD, with all of its objects
-Undo    a failure is rolled back, except for whatever is done by Job/check
-
 Plan: 2 to create, 3 to change, 1 to delete, 1 unchanged.
 ";
-    assert_eq!(shown.replace(&site.namespace, "ns"), expected);
+    let server = regex::Regex::new(r"https://127\.0\.0\.1:\d+").unwrap();
+    assert_eq!(server.replace(&shown, "SERVER").replace(&site.namespace, "ns"), expected);
     site.chartup("plan rel operator/1.1.0 -o markdown").exits(0).says("```diff\n+   CRD/gadgets");
     site.chartup("execute rel operator/1.1.0 --dry-run").exits(0);
     assert!(site.audited_writes().len() >= 5);

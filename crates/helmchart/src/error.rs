@@ -9,11 +9,12 @@ pub struct Error {
     message: String,
     hint: Option<String>,
     keys: Vec<Vec<String>>,
+    is_raised: bool,
 }
 
 impl Error {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self { message: printable(message), hint: None, keys: Vec::new() }
+        Self { message: printable(message), hint: None, keys: Vec::new(), is_raised: false }
     }
 
     pub(crate) fn with_hint(self, hint: impl fmt::Display) -> Self {
@@ -27,6 +28,15 @@ impl Error {
 
     pub(crate) fn about(self, keys: Vec<Vec<String>>) -> Self {
         Self { keys, ..self }
+    }
+
+    pub(crate) fn raised(self) -> Self {
+        Self { is_raised: true, ..self }
+    }
+
+    /// Whether a template has stopped on purpose, as with `fail`.
+    pub fn is_raised(&self) -> bool {
+        self.is_raised
     }
 
     /// The values that a schema refuses.

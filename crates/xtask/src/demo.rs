@@ -33,13 +33,13 @@ pub fn run() -> Result<()> {
     ensure!(demo.lab.kubectl().args(["create", "-f"]).arg(&widgets).status()?.success(), "cannot create the widgets");
 
     heading("A good upgrade: it changes one CRD, and adds another with an object of it");
-    demo.chartup("execute shop operator/1.1.0 --yes", 0)?;
+    demo.chartup("execute shop operator/1.1.0 --yes --settle 1s", 0)?;
 
     heading("The next version's schema drops a field that is in use");
     demo.chartup("plan shop operator/1.2.0", 3)?;
 
     heading("Forced through, it also crashes, and is rolled back");
-    demo.chartup("execute shop operator/1.2.0 --yes --allow cr-field-lost", 4)?;
+    demo.chartup("execute shop operator/1.2.0 --yes --settle 1s --allow cr-field-lost", 4)?;
 
     heading("Nothing is lost, and Helm still manages the release");
     step("kubectl", demo.lab.kubectl(), SHOW_WIDGETS, 0)?;

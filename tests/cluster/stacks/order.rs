@@ -44,7 +44,7 @@ fn four_policies_upgrade_from_one_file_and_keep_their_values() {
     let initial = site.chartup(&format!("init -n {} --config -", site.namespace)).exits(0).omits("boot-");
     let policies_found: Vec<_> =
         initial.stdout.lines().filter_map(|line| line.trim().strip_prefix("policy: ")).collect();
-    assert_eq!(policies_found, ["apply", "chart", "none", "apply"]);
+    assert_eq!(policies_found, ["apply", "auto", "auto", "apply"]);
 
     site.chartup("plan --config deploy/stack.yaml --exit-code").exits(10);
     site.assert_untouched();

@@ -38,6 +38,7 @@ pub(super) fn explain(error: &gotemplate::Error, templates: &Templates<'_>, runn
             (Some(nil), Some(path)) => explained.with_hint(format!("the value {nil} is not set: set {path}")),
             _ => explained.with_hint(format!("{nil} is nil here: set the value that it comes from")),
         },
+        ErrorKind::Raised => explained.raised(),
         _ => explained,
     }
 }

@@ -29,6 +29,8 @@ pub struct Reading {
     spelled: BTreeSet<Key>,
     /// Those of them that the chart's own files spell, not helpers that may be meant for another chart.
     spelled_by_owner: BTreeSet<Key>,
+    /// Those, and what libraries and the values' own templates spell.
+    spelled_for_it: BTreeSet<Key>,
     /// Field chains that start somewhere else, such as inside `with`, and string literals, split at dots.
     relative: BTreeSet<Key>,
     /// Every key in those.
@@ -53,6 +55,7 @@ impl Reading {
             exempt: BTreeSet::new(),
             spelled: BTreeSet::new(),
             spelled_by_owner: BTreeSet::new(),
+            spelled_for_it: BTreeSet::new(),
             relative: BTreeSet::new(),
             words: BTreeSet::new(),
             described: values::schema::keys(root),
@@ -64,18 +67,24 @@ impl Reading {
         };
 
         // Helpers, and text for `tpl` in values and files, may run with any chart's values.
-        let mut shared = Vec::new();
-        embedded_templates(&trace.effective, &mut shared);
+        let (mut common, mut shared) = (Vec::new(), Vec::new());
+        embedded_templates(&trace.effective, &mut common);
         for (_, node) in &charts {
-            let files = node.chart.files.iter().filter(|file| memchr::memmem::find(&file.data, b".Values").is_some());
+            let files = node.chart.files.iter().filter(|file| {
+                !file.name.starts_with("README") && memchr::memmem::find(&file.data, b".Values").is_some()
+            });
             let (helpers, own): (Vec<_>, Vec<_>) = node.chart.templates.iter().partition(|file| is_partial(&file.name));
             let borrowed = own.iter().copied().filter(|file| memchr::memmem::find(&file.data, b"define \"").is_some());
-            shared.extend(helpers.into_iter().chain(files).chain(borrowed).map(|file| file.data.as_slice()));
+            common.extend(files.map(|file| file.data.as_slice()));
+            let pool = if node.chart.metadata.is_library() { &mut common } else { &mut shared };
+            pool.extend(helpers.into_iter().chain(borrowed).map(|file| file.data.as_slice()));
         }
-        let shared = mentions(shared);
+        let (common, shared) = (mentions(common), mentions(shared));
         for (names, node) in &charts {
             let scope = owned(names);
             let own = trace.note(&scope, &mentions(node.chart.templates.iter().map(|file| file.data.as_slice())));
+            let common = trace.note(&scope, &common);
+            trace.spelled_for_it.extend(own.iter().cloned().chain(common));
             trace.spelled_by_owner.extend(own);
             trace.note(&scope, &shared);
             trace.note_switches(&scope, node);
@@ -164,7 +173,7 @@ impl Reading {
 
     /// How many parts of a key the templates spell out, in any branch.
     pub fn spelled(&self, key: &[String]) -> usize {
-        self.depth(key, |start| reaches(&self.spelled, start))
+        self.depth(key, |start| reaches(&self.spelled_for_it, start))
     }
 
     /// Whether an expression ends at a map above it, and so may pass it on without naming it.

@@ -254,7 +254,7 @@ mod tests {
                 "k: 1\n# big\ncache:\n    size: 64 # MiB\nz: 1",
                 "cache",
                 "s.cache",
-                "k: 1\n# big\ns:\n    cache:\n        size: 64 # MiB\nz: 1",
+                "k: 1\ns:\n    # big\n    cache:\n        size: 64 # MiB\nz: 1",
             ),
             (
                 "s:\n  # public\n  type: A\n  spec:\n    x: 1\nz: 1\n",

@@ -108,7 +108,8 @@ impl Bench {
         if link == Link::Distant {
             command.env("KUBECONFIG", self.relay.kubeconfig());
         }
-        command.current_dir(self.lab.dir()).args(line.split_whitespace());
+        // Helm does not wait for pods to settle.
+        command.current_dir(self.lab.dir()).env("CHARTUP_SETTLE", "0s").args(line.split_whitespace());
         command
     }
 

@@ -170,7 +170,7 @@ mod tests {
     fn a_mistake_names_its_line_and_the_object_that_met_it() {
         for (rules, complaint) in [
             ("rule: []", "r.yaml:1: unknown key \"rule\""),
-            ("rules:\n- merge: {}\n  merge: {}", "r.yaml:3: the key \"merge\" is repeated"),
+            ("rules:\n- merge: {a: 1}\n  merge: {}", "r.yaml:3: the key \"merge\" is repeated"),
             ("rules:\n- when: 'true'", "r.yaml:2: this rule has neither"),
             ("rules:\n- merge: {}\n  when: obj.a", "r.yaml:3: `when` is not valid: the name obj is unknown"),
             ("rules:\n- merge: {}\n  when: object.spec.no == 1", "r.yaml:3: for A/n/a: `when` fails"),
@@ -184,7 +184,7 @@ mod tests {
             ),
             ("rules:\n- merge: {metadata: {lables: {}}}", "r.yaml:2: for A/n/a: this rule sets metadata.lables"),
             ("rules:\n- merge: {metadata: {labels: {a: 1}}}", "r.yaml:2: for A/n/a: this rule gives a a value"),
-            ("rules:\n- merge: {}\n  when: ! has(object.a)", "r.yaml:3: YAML drops"),
+            ("rules:\n- merge: {}\n  when: ! has(object.a)", "r.yaml:3: YAML takes"),
             ("create:\n- template: |\n    a: 1\n    b: {{ end }}", "r.yaml:2: the template is not valid at its line 2"),
         ] {
             let error = convert(rules).unwrap_err().to_string();

@@ -68,7 +68,11 @@ pub fn populate(own: Vec<Value>, others: Vec<Value>, release: &Release, discover
     own.iter_mut().for_each(|object| release.stamp(object));
     let claims: Vec<_> = own.iter().flat_map(claims_of).collect();
     let mut all: Vec<_> = others.into_iter().filter_map(place).chain(claims).chain(own).collect();
+    let crds: Vec<_> = all.iter().filter(|it| ObjectId::of(it).is_crd()).cloned().collect();
     for (number, object) in all.iter_mut().enumerate() {
+        if let Some(crd) = crds.iter().map(Crd).find(|crd| crd.defines(object.group(), object.kind())) {
+            *object = crd.rewritten(object).0;
+        }
         if object.uid().is_empty() {
             set(object, &["metadata", "uid"], number.to_string());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use helmchart::render::Request;
 use helmchart::values::{Key, get, leaves, with_integers};
 use helmchart::{Chart, Values};
 use serde_json::Value;
@@ -50,6 +51,8 @@ pub async fn judge(
     }
     let (resolved, renderer, base, whole) =
         (resolved.clone(), renderer.clone(), state.base().cloned(), state.chart.clone());
+    // A chart that has rendered has met its schema.
+    let skip_schema_validation = record.is_some() || renderer.request.skip_schema_validation;
     let documents = record.map(Record::documents).transpose()?.unwrap_or_default();
     blocking(move || {
         let root = base.as_ref().filter(|_| whole.is_none() && !resolved.config.is_empty()).and_then(|base| {
@@ -73,7 +76,7 @@ pub async fn judge(
         let mut review = renderer.on_bench(|request, answers| {
             review(
                 &renderer.chart,
-                helmchart::render::Request { values: &resolved.config, ..request },
+                Request { values: &resolved.config, skip_schema_validation, ..request },
                 answers,
                 installed,
             )
@@ -147,7 +150,7 @@ impl<'a> Wording<'a> {
             ..Verdicts::default()
         };
         let is_dead = |it: &&Judged| {
-            matches!(it.fate, Fate::Unused | Fate::Removed) && !retyped.iter().any(|(key, _)| it.key.starts_with(key))
+            matches!(it.fate, Fate::Unused | Fate::Removed) && !retyped.iter().any(|(key, _)| it.key == *key)
         };
         for (key, leaves) in self.groups(review.keys.iter().filter(is_dead).collect()) {
             let tail = leaves[0].key.len() - key.len();
@@ -221,7 +224,7 @@ impl<'a> Wording<'a> {
             self.review.refused.iter().any(|it| !it.is_empty() && (key.starts_with(it) || it.starts_with(key)));
         let message = match () {
             () if is_removed => {
-                format!("{name} has left the chart's defaults, though a template still passes it through")
+                format!("{name} has left the chart's defaults, though a template may still pass it through")
             }
             () if is_refused => format!("the new chart refuses {name}"),
             () if leaves.iter().any(|it| it.had_effect) => format!("{name} stops working: the new chart ignores it"),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use helmchart::Values;
-use helmchart::render::Reading;
+use helmchart::render::{Output, Reading};
 use helmchart::values::{Key, get, put, remove};
 use serde_json::Value;
 
@@ -110,8 +110,13 @@ impl Hearing<'_> {
 
     fn verdicts(&mut self, doubts: &[&Key]) -> BTreeMap<Key, Option<Fate>> {
         let unread = if self.new.output.is_some() { self.new.reading.unread(self.config) } else { Vec::new() };
-        let is_out_of_reach =
-            |key: &Key| unread.iter().any(|start| key.starts_with(start)) || self.refused.contains(key);
+        let is_out_of_reach = |key: &Key| {
+            unread.iter().any(|start| key.starts_with(start))
+                || self
+                    .refused
+                    .iter()
+                    .any(|start| key.starts_with(start) && start.len() > self.new.reading.declared(key))
+        };
         let mut fates = BTreeMap::new();
         let mut signs: Vec<_> = doubts
             .iter()
@@ -130,7 +135,11 @@ impl Hearing<'_> {
             fates.extend(is_quiet.then(|| ((*key).clone(), Some(fate))));
             !is_quiet
         });
-        let tried: Vec<_> = signs.iter().filter(|(_, signs)| !signs.is_out_of_reach).map(|(key, _)| *key).collect();
+        let tried: Vec<_> = signs
+            .iter()
+            .filter(|(key, signs)| !signs.is_out_of_reach && get(&self.new.values, key).is_some())
+            .map(|(key, _)| *key)
+            .collect();
         let inert = self.new.inert(&tried, self.budget);
         let is_dead = |key: &Key, signs: &Signs| signs.is_out_of_reach || inert.contains(key);
         let dead: Vec<_> = signs.iter().filter(|(key, signs)| is_dead(key, signs)).map(|(key, _)| *key).collect();
@@ -147,6 +156,8 @@ impl Hearing<'_> {
                 let has_moved = !never_moved.as_ref().is_some_and(|it| it.contains(key));
                 let had_effect = self.gather(key, has_moved);
                 verdict(Signs { had_effect, ..signs })
+            } else if get(&self.new.values, key).is_none() {
+                Some(Fate::Read)
             } else if self.new.output.is_none() {
                 // Only the texts are left to go by.
                 verdict(signs).filter(|_| self.new.reading.spelled(key) < key.len()).or(Some(Fate::Untried))
@@ -203,15 +214,15 @@ impl Hearing<'_> {
     /// Finds what a key did in the old chart, and tells whether it did anything.
     fn gather(&mut self, key: &Key, may_have_moved: bool) -> bool {
         let outcome = self.old_trial.as_mut().filter(|_| may_have_moved).map(|old| old.outcome(key, self.budget));
+        // A text may stand in a line by chance, so that alone condemns no key.
+        let had_effect = matches!(outcome, Some(Outcome::Moves(..) | Outcome::Fails));
+        let is_beyond =
+            self.subcharts.contains_key(key) || self.old_trial.as_ref().is_none_or(|it| it.output.is_none());
         let evidence = match outcome {
             Some(Outcome::Moves(change, effect)) => Evidence::Effect(change, effect),
-            _ if self.subcharts.contains_key(key) || self.old_trial.as_ref().is_none_or(|it| it.output.is_none()) => {
-                self.lost_lines(key)
-            }
+            _ if had_effect || is_beyond => self.lost_lines(key),
             _ => Evidence::None,
         };
-        // A text may stand in a line by chance, so that alone condemns no key.
-        let had_effect = matches!(evidence, Evidence::Effect(..));
         self.evidence.insert(key.clone(), evidence);
         had_effect
     }
@@ -239,6 +250,9 @@ impl Hearing<'_> {
     /// For a key that still changes the output.
     fn passes_through(&mut self, key: &Key, signs: Signs) -> Fate {
         let reading = &self.new.reading;
+        if has_changed_shape(&key[..key.len() - 1], reading, self.old) {
+            return Fate::Removed;
+        }
         let section = reading.defaults().as_object().and_then(|defaults| get(defaults, &key[..reading.declared(key)]));
         let is_open =
             section.is_some_and(|it| it.as_object().is_none_or(Values::is_empty)) || names::is_kubernetes_own(key);
@@ -252,17 +266,18 @@ impl Hearing<'_> {
                 self.gather(key, true);
                 return Fate::Unused;
             }
-            Outcome::Unknown => return Fate::Read,
+            Outcome::Fails | Outcome::Unknown => return Fate::Read,
+        };
+        let repeats_a_key = |output: Option<&Output>| {
+            let documents = output.into_iter().flatten().flat_map(|(_, text)| text.split("\n---"));
+            documents
+                .filter(|text| helmchart::yaml::first_loss(text.as_bytes()).is_ok_and(|loss| loss.is_some()))
+                .count()
         };
         let mut without = self.new.values.clone();
-        remove(&mut without, key);
-        let instead = self
-            .new
-            .render(&without, self.budget)
-            .zip(self.new.output.as_ref())
-            .map(|(after, before)| Effect::between(before, &after));
-        let has_rival = instead
-            .is_some_and(|it| it.is_empty() || it.added.iter().any(|line| effect.fields().contains(&line.field())));
+        remove(&mut without, &key[..=self.new.reading.declared(key).min(key.len() - 1)]);
+        let without = self.new.render(&without, self.budget);
+        let has_rival = without.is_some() && repeats_a_key(without.as_ref()) < repeats_a_key(self.new.output.as_ref());
         if !has_rival && (signs.is_free_form || effect.lines().all(|line| line.is_typed)) {
             return Fate::Read;
         }

@@ -148,12 +148,17 @@ pub fn review(chart: &Chart, request: Request<'_>, answers: Answers, installed: 
         new.output.iter().flatten().map(|(_, text)| text.len()).sum::<usize>().max(old.documents.len()),
     );
 
-    let mut refused = Vec::new();
+    let mut refused = if request.skip_schema_validation { Vec::new() } else { new.bench.refused(config) };
     if new.output.is_none() {
-        refused = find_footing(&mut new, &old, config, &budget);
+        refused.extend(find_footing(&mut new, &old, config, &budget));
     }
     let keys: Vec<_> = leaves(config).into_iter().map(|(key, _)| key).collect();
-    let doubts: Vec<_> = keys.iter().filter(|key| is_in_doubt(key, &new, &old, config)).collect();
+    let doubts: Vec<_> = keys
+        .iter()
+        .filter(|key| {
+            is_in_doubt(key, &new, &old, config) || refused.iter().any(|it| !it.is_empty() && key.starts_with(it))
+        })
+        .collect();
     if old_trial.is_none() && !doubts.is_empty() {
         old_trial = start_old();
         old.known = old_trial.as_ref().map(|trial| trial.reading.known()).unwrap_or_default();
@@ -188,8 +193,15 @@ pub fn review(chart: &Chart, request: Request<'_>, answers: Answers, installed: 
     let is_unsure = |it: &&Judged| it.fate == Fate::Idle || old.default_of(&it.key[..1]).is_none();
     let lacking = keys.iter().filter(is_unsure).filter_map(|it| hearing.subcharts.get(&it.key).cloned()).collect();
     let changed_defaults = defaults::changed(&mut hearing.new, &old, &budget);
-    let refused = [hearing.new.bench.refused(config), refused.clone()].concat();
-    Review { keys, refused, lacking, old_defaults: old.defaults.clone(), new_defaults, changed_defaults }
+
+    Review {
+        keys,
+        refused: refused.clone(),
+        lacking,
+        old_defaults: old.defaults.clone(),
+        new_defaults,
+        changed_defaults,
+    }
 }
 
 fn has_changed_shape(key: &[String], new: &Reading, old: &Old) -> bool {

@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        scored.extend(self.by_analogy(key).into_iter().map(|(candidate, _)| (candidate, 3.0)));
+        scored.extend(self.by_analogy(key).into_keys().map(|candidate| (candidate, 3.0)));
         let is_open =
             |candidate: &Key| !self.moves.contains_key(candidate) && self.default_of(candidate).is_none_or(fits);
         let mut ranked: Vec<_> =
@@ -110,8 +110,9 @@ impl<'a> Search<'a> {
         let mut found = BTreeMap::new();
         for (from, to) in self.moves.iter().filter_map(|(from, to)| Some((from, to.as_ref()?))) {
             let kept = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
-            let (from, to) = (&from[..from.len() - kept], &to[..to.len() - kept]);
-            found.extend(key.strip_prefix(from).map(|rest| ([to, rest].concat(), from.len())));
+            for (from, to) in (0..=kept).rev().map(|kept| (&from[..from.len() - kept], &to[..to.len() - kept])) {
+                found.extend(key.strip_prefix(from).map(|rest| ([to, rest].concat(), from.len())));
+            }
         }
         found
     }
@@ -135,8 +136,17 @@ impl<'a> Search<'a> {
         let analogous = self.by_analogy(key).into_iter();
         let analogous = analogous
             .filter(|(it, length)| is_new(it) || (has_gone(*length) && (self.keys.contains(it) || is_free_form(it))));
+        // Any two switches have the same default, and so have any two keys that are empty.
+        let has_telling_default = self
+            .old
+            .default_of(key)
+            .is_some_and(|it| it.is_number() || it.as_str().is_some_and(|text| !text.is_empty()));
         let named = || {
-            let fits = |it: &Key| is_new(it) && nests(key, it) && (!exactly || self.has_same_default(key, it));
+            let fits = |it: &Key| {
+                is_new(it)
+                    && nests(key, it)
+                    && (!exactly || (self.has_same_default(key, it) && (it.ends_with(key) || has_telling_default)))
+            };
             only(self.candidates(key).into_iter().filter(fits))
         };
         only(analogous.map(|(candidate, _)| candidate)).or_else(named)

@@ -80,7 +80,9 @@ pub struct Trial<'a> {
 pub enum Outcome {
     Nothing,
     Moves(Change, Effect),
-    /// The chart fails on each change, or no render is left.
+    /// The chart takes no other value.
+    Fails,
+    /// It does not render, or no render is left.
     Unknown,
 }
 
@@ -170,7 +172,10 @@ impl<'a> Trial<'a> {
             match self.render(&values, budget).map(|after| Effect::between(&before, &after)) {
                 Some(effect) if effect.is_empty() => {}
                 Some(effect) => return Outcome::Moves(change, effect),
-                None => outcome = Outcome::Unknown,
+                None if budget.is_spent() => return Outcome::Unknown,
+                // A chart that only reads a value may well fail on none.
+                None if change == Change::Alter => outcome = Outcome::Fails,
+                None => {}
             }
         }
         outcome
