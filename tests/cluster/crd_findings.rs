@@ -44,7 +44,10 @@ fn an_object_that_the_chart_renders_is_judged_by_its_new_manifest() {
         codes(&plan(&site, &crd(strings(&["new"])), &[widget("own", json!({"new": "a"}))], 0)),
         ["crd-schema-change"]
     );
-    assert_eq!(codes(&plan(&site, &crd(strings(&["new"])), &[widget("own", json!({"new": 1}))], 3)), ["cr-invalid"]);
+    assert_eq!(
+        codes(&plan(&site, &crd(strings(&["new"])), &[widget("own", json!({"new": 1}))], 3)),
+        ["cr-invalid", "crd-schema-change"]
+    );
     site.chart_with_crd("1.1.0", &crd(strings(&["new"])), &[widget("own", json!({"new": "a"}))]);
     site.chartup("execute rel v1.1.0").exits(0);
     assert_eq!(site.get("Widget/own")["spec"], json!({"new": "a"}));

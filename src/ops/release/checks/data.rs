@@ -106,8 +106,9 @@ async fn one_crd(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
     // Beside a blocker, "not affected" would read as a contradiction.
     let is_blocked = findings.iter().any(Finding::blocks)
         || (!dropped_stored_versions(item).is_empty() && storage_move(item, facts).is_none());
-    if !harmless.is_empty() && !is_blocked {
+    if !harmless.is_empty() {
         let reach = match (impact.unchecked.is_empty(), impact.examined) {
+            _ if is_blocked => "see the blocker too".to_owned(),
             (false, _) => "as far as could be checked, no object is affected".to_owned(),
             (true, 0) => without_objects(facts).into(),
             (true, 1) => "its one object is not affected".to_owned(),

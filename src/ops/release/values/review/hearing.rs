@@ -17,6 +17,8 @@ use super::{Evidence, Fate, Judged, Old, has_changed_shape, names};
 struct Signs {
     /// No branch of any template could read it, or the chart fails on it.
     is_out_of_reach: bool,
+    /// The defaults or the schema still have it.
+    is_declared: bool,
     /// The old templates named it, and the new ones do not.
     has_left_templates: bool,
     /// The same for the defaults and the schema.
@@ -33,6 +35,7 @@ struct Signs {
 fn verdict(signs: Signs) -> Option<Fate> {
     let has_left = signs.has_left_defaults && !signs.is_free_form && !signs.is_behind_a_switch;
     match () {
+        () if signs.is_declared && !signs.had_effect => Some(Fate::Idle),
         () if signs.is_out_of_reach || signs.has_left_templates => Some(Fate::Unused),
         () if has_left && (signs.had_effect || !signs.may_pass_through) => Some(Fate::Unused),
         () if has_left => Some(Fate::Removed),
@@ -126,7 +129,10 @@ impl Hearing<'_> {
         signs.retain(|(key, signs)| {
             let was_read =
                 self.old_trial.as_ref().is_some_and(|it| it.reading.was_read(key) || it.reading.is_for_helm(key));
-            let is_quiet = verdict(*signs) == Some(Fate::Idle) && !was_read && !signs.has_left_defaults;
+            let is_quiet = verdict(*signs) == Some(Fate::Idle)
+                && !was_read
+                && !signs.has_left_defaults
+                && !(signs.is_out_of_reach && self.subcharts.contains_key(key));
             let fate = if self.new.reading.was_read(key) || self.new.reading.is_for_helm(key) {
                 Fate::Read
             } else {
@@ -155,7 +161,8 @@ impl Hearing<'_> {
             let fate = if is_dead(key, &signs) {
                 let has_moved = !never_moved.as_ref().is_some_and(|it| it.contains(key));
                 let had_effect = self.gather(key, has_moved);
-                verdict(Signs { had_effect, ..signs })
+                let has_lost_lines = matches!(self.evidence[key], Evidence::Lost(_));
+                verdict(Signs { had_effect: had_effect || (has_lost_lines && signs.is_out_of_reach), ..signs })
             } else if get(&self.new.values, key).is_none() {
                 Some(Fate::Read)
             } else if self.new.output.is_none() {
@@ -199,6 +206,10 @@ impl Hearing<'_> {
                     && new.was_read(key)),
             is_behind_a_switch: spelled == key.len() && !new.was_read(key),
             may_pass_through: new.may_pass_through(key),
+            is_declared: (declared == key.len()
+                || (declared == was_declared
+                    && section.is_some_and(|it| it.as_object().is_some_and(Values::is_empty))))
+                && !has_changed_shape(key, new, self.old),
             ..Signs::default()
         }
     }
@@ -268,8 +279,11 @@ impl Hearing<'_> {
             }
             Outcome::Fails | Outcome::Unknown => return Fate::Read,
         };
-        let repeats_a_key = |output: Option<&Output>| {
-            let documents = output.into_iter().flatten().flat_map(|(_, text)| text.split("\n---"));
+        let repeats_a_key = |ours: &Output, theirs: &Output| {
+            let documents = ours
+                .iter()
+                .filter(|(file, text)| theirs.get(*file) != Some(text))
+                .flat_map(|(_, text)| text.split("\n---"));
             documents
                 .filter(|text| helmchart::yaml::first_loss(text.as_bytes()).is_ok_and(|loss| loss.is_some()))
                 .count()
@@ -277,12 +291,26 @@ impl Hearing<'_> {
         let mut without = self.new.values.clone();
         remove(&mut without, &key[..=self.new.reading.declared(key).min(key.len() - 1)]);
         let without = self.new.render(&without, self.budget);
-        let has_rival = without.is_some() && repeats_a_key(without.as_ref()) < repeats_a_key(self.new.output.as_ref());
-        if !has_rival && (signs.is_free_form || effect.lines().all(|line| line.is_typed)) {
+        let has_rival = without
+            .as_ref()
+            .zip(self.new.output.as_ref())
+            .is_some_and(|(without, with)| repeats_a_key(without, with) < repeats_a_key(with, without));
+        if !has_rival && (signs.is_free_form || self.was_tidied(key) || effect.lines().all(|line| line.is_typed)) {
             return Fate::Read;
         }
         self.gather(key, true);
         Fate::Removed
+    }
+
+    /// Whether the map that held a key has lost most of its defaults, as when a chart stops repeating its program's own.
+    fn was_tidied(&self, key: &Key) -> bool {
+        let section = &key[..self.new.reading.declared(key)];
+        let had = self.old.default_of(section).and_then(Value::as_object).map(Values::keys).into_iter().flatten();
+        let left: Vec<_> = had
+            .map(|name| self.new.reading.declared(&[section, std::slice::from_ref(name)].concat()) == section.len())
+            .collect();
+        let gone = left.iter().filter(|has_left| **has_left).count();
+        gone >= 4 && gone * 2 >= left.len()
     }
 
     /// Switches go first, since other keys stand behind them. What is found may settle what was not, so it goes round again.

@@ -31,7 +31,15 @@ fn ends_alike(a: &[String], b: &[String]) -> bool {
 
 /// Whether `new` says all that `old` does, as when a key has moved into a section.
 pub fn nests(old: &[String], new: &[String]) -> bool {
-    words(old).is_subset(&words(new)) && ends_alike(old, new)
+    let (old_words, new_words) = (words(old), words(new));
+    // A switch for a part of something is not the switch for all of it.
+    let subject = new
+        .iter()
+        .rev()
+        .map(|name| &words(std::slice::from_ref(name)) - &Words::from([SWITCH.into()]))
+        .find(|it| !it.is_empty());
+    let is_for_a_part = old_words.len() > 1 && subject.is_some_and(|subject| subject.is_disjoint(&old_words));
+    old_words.is_subset(&new_words) && ends_alike(old, new) && !is_for_a_part
 }
 
 pub fn are_kin(old: &[String], new: &[String]) -> bool {

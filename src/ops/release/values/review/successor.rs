@@ -129,13 +129,12 @@ impl<'a> Search<'a> {
         let is_free_form = |candidate: &Key| {
             let start =
                 (1..candidate.len()).rev().map(|end| &candidate[..end]).find(|start| self.keys.contains(*start));
-            start.is_some_and(|start| {
+            start.filter(|start| !self.old.knows(start)).is_some_and(|start| {
                 self.default_of(start).is_some_and(|it| it.as_object().is_some_and(Values::is_empty))
             })
         };
         let analogous = self.by_analogy(key).into_iter();
-        let analogous = analogous
-            .filter(|(it, length)| is_new(it) || (has_gone(*length) && (self.keys.contains(it) || is_free_form(it))));
+        let analogous = analogous.filter(|(it, length)| is_new(it) || (has_gone(*length) && is_free_form(it)));
         // Any two switches have the same default, and so have any two keys that are empty.
         let has_telling_default = self
             .old
@@ -204,7 +203,7 @@ impl<'a> Search<'a> {
             && !(old.is_structural() && self.has_same_default(key, candidate));
         let is_same = shared.len() * 2 > old.len() && precision >= 0.5 && !is_unrelated_switch;
         let (is_new, fields) = (!self.old.knows(candidate), effect.fields());
-        let lines: Lines = if is_same || (!shared.is_empty() && are_kin(key, candidate)) {
+        let lines: Lines = if is_same || (is_new && !shared.is_empty() && are_kin(key, candidate)) {
             shared.lines().cloned().collect()
         } else if is_new && are_kin(key, candidate) && old.lines().any(|line| fields.contains(&line.field())) {
             old.lines().filter(|line| fields.contains(&line.field())).cloned().collect()
@@ -224,7 +223,7 @@ impl<'a> Search<'a> {
 
     /// Whether a candidate brings back lines of the installed manifest that the new one lacks.
     fn restores(&self, new: &mut Trial, key: &Key, candidate: &Key, lost: &Lines, budget: &Budget) -> Option<Match> {
-        (key.last() == candidate.last() || are_kin(key, candidate)).then_some(())?;
+        (!self.old.knows(candidate) && (key.last() == candidate.last() || are_kin(key, candidate))).then_some(())?;
         let after = new.render(&self.moved(new, key, candidate, false), budget)?;
         let effect = Effect::between(new.output.as_ref()?, &after);
         let added = BTreeSet::from_iter(effect.added.iter().map(|line| (line.kind_of_field(), &line.text)));

@@ -137,7 +137,14 @@ fn no_successor_is_given_unless_the_evidence_settles_it() {
         ),
         (("side: {tag: a}\ntag: a", "s: <side.tag>\nm: <tag>"), ("tag: a", "m: <tag>"), "side: {tag: b}", "side.tag"),
         (("seconds: 1", "a: <seconds>s"), ("period: 1s", "a: <period>"), "seconds: 9", "seconds"),
+        (
+            ("hub: {enabled: false}", "{{ if .Values.hub.enabled }}a: x\nb: x\nc: x{{ end }}"),
+            ("hub: {api: {enabled: false}}", "{{ if .Values.hub.api.enabled }}a: x{{ end }}"),
+            "hub: {enabled: true}",
+            "hub.enabled",
+        ),
         (("a: 1", "a: <a>"), ("a: 1", "a: <a>"), "typo: 1", "typo"),
+        (("stale: 1", "a: <stale>"), ("stale: 1", "a: b"), "stale: 2", "stale"),
     ] {
         let old = (&*old.0.replace("off:", "'off':"), old.1);
         assert_eq!(named(old, new, given), expected, "{new:?}");
@@ -151,10 +158,12 @@ fn a_key_that_still_works_or_only_rests_is_not_named() {
     for (old, new, given) in [
         (("res: {limits: {cpu: 1}}", whole), ("res: {}", whole), "res: {limits: {cpu: 2}}"),
         (("res: {a: 1, b: 1}", whole), ("res:\n  a: 1\n  # b: 1", whole), "res: {b: 2}"),
+        (("res: {a: 1, b: 1, c: 1, d: 1, e: 1}", whole), ("res: {e: 1}", whole), "res: {b: 2}"),
         (("old: a", "a: <old>"), ("fresh: a", "a: {{ .Values.old | default .Values.fresh }}"), "old: b"),
         (("web: {enabled: false, port: 1}", guarded), ("web: {enabled: false, port: 1}", guarded), "web: {port: 2}"),
         (("web: {enabled: true, port: 1}", guarded), ("web: {enabled: false, port: 1}", guarded), "web: {port: 2}"),
         (("a: 1", "a: <a>"), ("a: 1", "a: <a>"), "global: {ours: 1}\ngone: null"),
+        (("stale: 1", "a: b"), ("stale: 1", "a: b"), "stale: 2"),
     ] {
         assert_eq!(named(old, new, given), "", "{new:?}");
     }
