@@ -112,6 +112,13 @@ fn the_keys_are_judged_though_the_new_chart_refuses_them() {
 }
 
 #[test]
+fn a_key_that_only_holds_an_anchor_is_not_called_unused() {
+    let folder = Folder::with_a_move();
+    folder.write("prod.yaml", "x-size: &size 64\ncache: {size: *size}\n");
+    assert_eq!(codes(&folder.json("compare old old -f prod.yaml", 0), "warning"), [""; 0]);
+}
+
+#[test]
 fn the_checks_that_need_no_live_object_run() {
     let set = |name: &str, label: &str| {
         let container =
@@ -229,5 +236,7 @@ fn an_encrypted_file_is_decrypted_by_the_users_sops_and_stays_hidden() {
     folder.write("bin/sops", "#!/bin/sh\necho 'pin: in-the-clear'\n");
     fs::set_permissions(folder.0.path().join("bin/sops"), fs::Permissions::from_mode(0o755)).unwrap();
     assert!(folder.run("compare old new -f v.yaml", 0).contains("none → (hidden)"));
+    folder.chart("bad", "", "{{ fail .Values.pin }}");
+    assert!(folder.run("compare old bad -f v.yaml", 1).contains("error: (hidden)"));
     assert!(folder.run("compare old new -f v.yaml --show-secrets", 0).contains("none → in-the-clear"));
 }

@@ -74,6 +74,7 @@ pub enum Code {
     ValueRemoved,
     ValueCarried,
     ServerWarning,
+    ValueSwitchedOff,
 }
 
 impl Code {
@@ -83,7 +84,7 @@ impl Code {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
             | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange
-            | NotVerified | ValueRemoved | ValueCarried | ServerWarning => Severity::Warning,
+            | NotVerified | ValueRemoved | ValueCarried | ServerWarning | ValueSwitchedOff => Severity::Warning,
             CrFieldLost | CrInvalid | CrdStoredVersion | CrdUnusable | ImmutableField | Rejected | ForeignOwner
             | DataDeleted | RemovedApi | ReleaseTooLarge | ReleaseLocked | VersionDowngrade | RequirementUnmet
             | PdbBlocksDrain | VersionSkew | NoRoom | PlanOutdated | DataDetached | SecretRegenerated | AddressLost

@@ -80,7 +80,7 @@ impl Page {
 
     pub fn findings(&mut self, rank: Rank, findings: &[Finding]) {
         let row = |it: &Finding| {
-            format!("| {} | `{}` | {} | {} |", weight(it), it.code, escape(&it.message), escape(&it.hint))
+            format!("| {} | `{}` | {} | {} |", weight(it), it.code, escape(&it.message), with_code(&it.hint))
         };
         if !findings.is_empty() {
             let start = "| Severity | Code | Finding | Hint |\n|---|---|---|---|\n".into();
@@ -145,6 +145,20 @@ impl Block {
 
 fn lines(text: &Text) -> Vec<String> {
     text.render(false).lines().map(Into::into).collect()
+}
+
+/// What a hint has between backticks stays code.
+fn with_code(text: &str) -> String {
+    let text = shorten(text, LONGEST_LINE);
+    let parts: Vec<_> = text.split('`').collect();
+    if parts.len() % 2 == 0 || parts.iter().any(|part| part.contains(['|', '\n'])) || text.contains("``") {
+        return escape(&text);
+    }
+    parts
+        .iter()
+        .enumerate()
+        .map(|(at, part)| if at % 2 == 1 { format!("`{}`", clean(part)) } else { escape(part) })
+        .collect()
 }
 
 fn escape(text: &str) -> String {

@@ -64,8 +64,9 @@ impl Known {
         self.names.extend([name, "\0"]);
     }
 
+    /// It may be a `namespace/name`, or be cut from one.
     pub fn is_in_a_name(&self, text: &str) -> bool {
-        self.names.contains(text)
+        text.split('/').all(|part| self.names.contains(part))
     }
 
     pub fn add(&mut self, text: String, is_credential: bool) {

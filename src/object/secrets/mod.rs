@@ -17,7 +17,12 @@ const SHORTEST: usize = 5;
 
 /// Whether a key's name says that its value is a credential.
 pub fn is_sensitive_key(key: &str) -> bool {
-    const ENDINGS: [&str; 20] = [
+    const ENDINGS: [&str; 25] = [
+        "bindpw",
+        "accountkey",
+        "sharedkey",
+        "routingkey",
+        "servicekey",
         "requirepass",
         "masterauth",
         "authorization",
@@ -80,11 +85,20 @@ impl Secrets {
 
     /// Learns a value that is secret whatever its key is called.
     pub fn learn_contents(&mut self, value: &Value) {
-        let mut value = value.clone();
-        if value.is_number() {
-            value = helmchart::values::with_integers(&value).to_string().into();
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.learn_contents(item)),
+            Value::Object(map) => map.values().for_each(|item| self.learn_contents(item)),
+            Value::String(text) => self.learn_content(text.clone(), text.trim().len() >= 8),
+            Value::Number(number) => {
+                // A template prints a large number from a file with an exponent.
+                let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+                let scientific = scientific.split_once('e').map(|(digits, power)| format!("{digits}e+{power:0>2}"));
+                let whole = helmchart::values::with_integers(value).to_string();
+                let forms = scientific.filter(|_| whole.len() > 6).into_iter().chain([whole]);
+                forms.for_each(|text| self.learn_content(text.clone(), text.len() > SHORTEST));
+            }
+            Value::Null | Value::Bool(_) => {}
         }
-        visit_texts(&mut value, &mut |text| self.learn_content(text.clone(), false));
     }
 
     fn learn_content(&mut self, text: String, is_credential: bool) {
@@ -266,6 +280,28 @@ mod tests {
     fn a_secret_in_a_files_text_is_known_by_its_place() {
         for text in [
             "postgres://app:@1@db/x",
+            "https://@0123456789:x-oauth-basic@host",
+            "https://me:12/@@host",
+            "db://me:$(@@db",
+            "db://me:a://@@db",
+            "password:\n  @\n",
+            "passwords:\n- @\n- @\n",
+            "apiKey: | # why\n  @\n",
+            "password: 'it''s @'",
+            "- --password\n- @\n",
+            "[\"--token\", \"@\"]",
+            "{\"passwords\":[\"a\",\"@\"]}",
+            "\"{\\\"token\\\":\\\"@\\\"}\"",
+            "<a name=\"password\" value=\"@\"/>",
+            "<secret><![CDATA[@]]></secret>",
+            "<name>a.secret.key</name><value>@</value>",
+            "password = \"\"\"\n@\"\"\"",
+            "db.password:@",
+            "$cfg['password'] = '@';",
+            "bindPW: @",
+            "Header Authorization Bearer @",
+            "curl -u me:@ x",
+            "https://hooks.slack.com/services/T/@",
             "postgres://app:@1$/?#@x@db/x",
             "redis://:@ 1@db",
             "app:@@tcp(db:3306)/x",
@@ -313,6 +349,8 @@ mod tests {
             "# set the password here",
             "password: {{ .pw }}",
             "existingSecret: db",
+            "secret:\nnext: 1",
+            "PW=$(cat /pw)",
             "max_tokens: 4",
         ] {
             assert_eq!(Secrets::default().hide_content(text), text);

@@ -64,7 +64,10 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let renderer = Renderer::new(view, request.clone(), state, chart, values.config.clone(), dialect);
     let mut rendering = match renderer.clone().render(Numbers::of(&values, base)?).await {
         Ok(rendering) => rendering,
-        Err(error) => return Err(values::explain(error, &values, &renderer, state).await),
+        Err(error) => {
+            let error = if request.options.show_secrets { error } else { values.without_secrets(error) };
+            return Err(values::explain(error, &values, &renderer, state).await);
+        }
     };
     let kept = generated::keep(view, state, &mut rendering).await?;
     findings.extend(kept.findings);

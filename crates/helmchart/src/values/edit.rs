@@ -39,7 +39,7 @@ fn in_document(text: &str, from: &[String], to: &[String]) -> Result<String> {
     // The text is changed by hand, so the parser has the last word.
     moved
         .filter(|moved| parse(moved).as_ref() == Some(&wanted))
-        .ok_or_else(|| Error::new("other values would change with it, as through an anchor or a `<<`"))
+        .ok_or_else(|| Error::new("that could change other values, as with an anchor, a `<<` or a rare form of YAML"))
 }
 
 struct Move<'a> {

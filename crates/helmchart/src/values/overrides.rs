@@ -48,6 +48,8 @@ pub struct Given {
     pub sources: Vec<Source>,
     /// The keys that were encrypted in their file.
     pub encrypted: Vec<Key>,
+    /// The top-level keys under which a file defines an anchor.
+    pub anchors: Vec<String>,
     /// For each file of which a part was dropped, as Helm drops it: the place and the cause.
     pub losses: Vec<Error>,
 }
@@ -84,9 +86,11 @@ impl Overrides {
             super::merge(&mut given.values, over.clone());
             layers.push((over, file));
         }
-        given.values = self.apply_flags(given.values, dialect)?;
+        given.values = self.apply_flags(given.values, dialect, file_content)?;
         sops::refuse_ciphertext(&given.values)?;
-        let mut taken = HashSet::new();
+        // A flag may give the very value that a file has.
+        let of_flags = self.apply_flags(Values::new(), dialect, |_| Ok(Json::Null)).unwrap_or_default();
+        let mut taken: HashSet<_> = leaves(&of_flags).into_iter().map(|(key, _)| key).collect();
         for (values, file) in layers.into_iter().rev() {
             let in_force = leaves(&values).into_iter().filter(|(key, value)| get(&given.values, key) == Some(value));
             let keys = in_force.map(|(key, _)| key).filter(|key| taken.insert(key.clone())).collect();
@@ -96,7 +100,12 @@ impl Overrides {
         Ok(given)
     }
 
-    fn apply_flags(&self, mut values: Values, dialect: Dialect) -> Result<Values> {
+    fn apply_flags(
+        &self,
+        mut values: Values,
+        dialect: Dialect,
+        read_file: fn(String) -> Result<Json>,
+    ) -> Result<Values> {
         for text in &self.set_json {
             if dialect.takes_bare_json_objects() && text.trim_start().starts_with('{') {
                 let object = serde_json::from_str::<Values>(text).context("--set-json")?;
@@ -108,7 +117,7 @@ impl Overrides {
         for (flag, texts, syntax) in [
             ("--set", &self.set, Syntax::Text(set::typed)),
             ("--set-string", &self.set_string, Syntax::Text(|text| Ok(text.into()))),
-            ("--set-file", &self.set_file, Syntax::Text(file_content)),
+            ("--set-file", &self.set_file, Syntax::Text(read_file)),
             ("--set-literal", &self.set_literal, Syntax::Literal),
         ] {
             texts.iter().try_for_each(|text| set::apply(&mut values, text, syntax)).context(flag)?;
@@ -127,10 +136,18 @@ impl Given {
             text = sops::decrypt(&text).context(file)?;
             values = super::parse(text.as_bytes(), dialect).context(format_args!("{file}, decrypted"))?;
         }
+        if let Some(root) = text.contains(" &").then(|| yaml::outline(text.as_bytes()).ok()).flatten() {
+            self.anchors
+                .extend(root.parts.into_iter().filter(|(_, part)| has_anchor(part, &text)).map(|(name, _)| name));
+        }
         let loss = super::first_loss(&text, dialect).context(file)?;
         self.losses.extend(loss.map(|loss| loss.within(file).with_hint("mend the file at that place")));
         Ok(values)
     }
+}
+
+fn has_anchor(node: &yaml::Outline, text: &str) -> bool {
+    text.as_bytes().get(node.span.start) == Some(&b'&') || node.parts.iter().any(|(_, part)| has_anchor(part, text))
 }
 
 /// Shows no value: they may be secret.

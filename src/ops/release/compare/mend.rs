@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use helmchart::values::{Key, get, leaves, move_key, parse};
+use helmchart::yaml::{self, Outline};
 use helmchart::{Dialect, Values};
 
 use crate::base::files::write_whole;
@@ -39,7 +40,9 @@ pub fn files(files: &[String], moves: &[Move]) -> Result<Mended> {
         let (bytes, permissions) =
             (std::fs::read(&path).map_err(failed)?, path.metadata().map_err(failed)?.permissions());
         let original = UTF_8.decode(&bytes).0;
-        let text = moves.iter().fold(original.to_string(), |text, it| mended.apply(file, text, it));
+        let (outline, mut moves) = (yaml::outline(original.as_bytes()).unwrap_or_default(), Vec::from_iter(moves));
+        moves.sort_by_key(|it| place(&outline, &it.from));
+        let text = moves.into_iter().fold(original.to_string(), |text, it| mended.apply(file, text, it));
         if text != original && contents.iter().all(|(other, ..)| *other != path) {
             contents.push((path, encode(&text, Encoding::for_bom(&bytes).map(|(encoding, _)| encoding)), permissions));
         }
@@ -49,6 +52,12 @@ pub fn files(files: &[String], moves: &[Move]) -> Result<Mended> {
         std::fs::set_permissions(&path, permissions).map_err(|cause| Error::file("write", &path, cause))?;
     }
     Ok(mended)
+}
+
+/// Keys are moved in the order in which they stand, and so keep it.
+fn place(root: &Outline, key: &[String]) -> Option<usize> {
+    let node = key.iter().try_fold(root, |node, name| Some(&node.parts.iter().find(|(other, _)| other == name)?.1));
+    node.map(|node| node.key.start)
 }
 
 /// As the file was, by its byte order mark.
@@ -72,7 +81,9 @@ impl Mended {
             Some(_) => Err("it is encrypted; `sops edit` opens it".to_owned()),
             None => {
                 let one_by_one = |cause| {
-                    let inner = value.as_object().map(leaves).filter(|all| !all.is_empty()).ok_or(cause)?;
+                    let mut inner = value.as_object().map(leaves).filter(|all| !all.is_empty()).ok_or(cause)?;
+                    let outline = yaml::outline(text.as_bytes()).unwrap_or_default();
+                    inner.sort_by_key(|(key, _)| place(&outline, &[&from[..], key].concat()));
                     let step = |text: String, (key, _): (Key, _)| {
                         move_key(&text, &[from.clone(), key.clone()].concat(), &[to.clone(), key].concat())
                     };

@@ -72,8 +72,15 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
     let (view, mut state) = install(&request, &old, old_chart).await?;
 
     let mut mended = Mended::default();
-    if request.write {
-        mended = mend::files(&new.overrides.files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
+    // One move can bring another to light.
+    for _ in (0..4).filter(|_| request.write) {
+        let Mended { moved, left } =
+            mend::files(&new.overrides.files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
+        mended.left = left;
+        if moved.is_empty() {
+            break;
+        }
+        mended.moved.extend(moved);
         new.loaded = Some(load(&new).await?);
     }
     let goal = match goal(&view, &new, &state, new_chart.clone()).await {

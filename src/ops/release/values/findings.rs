@@ -51,8 +51,7 @@ pub async fn judge(
     }
     let (resolved, renderer, base, whole) =
         (resolved.clone(), renderer.clone(), state.base().cloned(), state.chart.clone());
-    // A chart that has rendered has met its schema.
-    let skip_schema_validation = record.is_some() || renderer.request.skip_schema_validation;
+    let (has_rendered, skip_schema_validation) = (record.is_some(), renderer.request.skip_schema_validation);
     let documents = record.map(Record::documents).transpose()?.unwrap_or_default();
     blocking(move || {
         let root = base.as_ref().filter(|_| whole.is_none() && !resolved.config.is_empty()).and_then(|base| {
@@ -79,6 +78,7 @@ pub async fn judge(
                 Request { values: &resolved.config, skip_schema_validation, ..request },
                 answers,
                 installed,
+                has_rendered,
             )
         })?;
         if base.as_ref().is_none_or(|base| base.chart_version() == renderer.chart.version()) {
@@ -150,7 +150,9 @@ impl<'a> Wording<'a> {
             ..Verdicts::default()
         };
         let is_dead = |it: &&Judged| {
-            matches!(it.fate, Fate::Unused | Fate::Removed) && !retyped.iter().any(|(key, _)| it.key == *key)
+            matches!(it.fate, Fate::Unused | Fate::Removed)
+                && !retyped.iter().any(|(key, _)| it.key == *key)
+                && !self.only_holds_anchors(it)
         };
         for (key, leaves) in self.groups(review.keys.iter().filter(is_dead).collect()) {
             let tail = leaves[0].key.len() - key.len();
@@ -172,13 +174,16 @@ impl<'a> Wording<'a> {
             );
             verdicts.moves.extend(successor.map(|to| Move { from: key, to }));
         }
-        verdicts.findings.extend(self.pinned(documents).into_iter().chain(self.carried()).chain(self.unchecked()));
+        verdicts.findings.extend(
+            self.switched_off().into_iter().chain(self.pinned(documents)).chain(self.carried()).chain(self.unchecked()),
+        );
         let fate = |it: &Judged| KeyFate {
             key: spell(&it.key),
             fate: match it.fate {
                 Fate::Unused | Fate::Removed if it.successor.is_some() => "moved",
                 Fate::Read => "read",
                 Fate::Idle => "idle",
+                Fate::SwitchedOff => "switched-off",
                 Fate::Unused => "unused",
                 Fate::Removed => "removed",
                 Fate::Untried => "not-checked",
@@ -227,7 +232,9 @@ impl<'a> Wording<'a> {
                 format!("{name} has left the chart's defaults, though a template may still pass it through")
             }
             () if is_refused => format!("the new chart refuses {name}"),
-            () if leaves.iter().any(|it| it.had_effect) => format!("{name} stops working: the new chart ignores it"),
+            () if leaves.iter().any(|it| it.had_effect == Some(true)) => {
+                format!("{name} stops working: the new chart ignores it")
+            }
             () => format!("the new chart never reads {name}"),
         };
         let free = successor.filter(|to| get(&self.resolved.config, to).is_none());
@@ -240,8 +247,8 @@ impl<'a> Wording<'a> {
             (None, None) if is_removed => {
                 (message, "see in the diff, and in the chart's upgrade notes, whether it still belongs there".into())
             }
-            (None, None) if leaves.iter().any(|it| it.had_effect) => {
-                (message, format!("see what the diff loses with it, and then {}", self.remedy(key, None)))
+            (None, None) if leaves.iter().any(|it| it.had_effect != Some(false)) => {
+                (message, format!("see whether the diff loses something with it, and then {}", self.remedy(key, None)))
             }
             (None, None) => (message, self.remedy(key, None)),
         };
@@ -274,6 +281,37 @@ impl<'a> Wording<'a> {
             (None, None) => "leave it out".into(),
         };
         if get(lasting, key).is_some() { format!("{edit}, and drop the release's own with {unset}") } else { edit }
+    }
+
+    /// A file may keep what it repeats under a key of its own making.
+    fn only_holds_anchors(&self, it: &Judged) -> bool {
+        it.known == 0
+            && it.had_effect != Some(true)
+            && self.resolved.given.origins.anchors.contains(&it.key[0])
+            && !self.review.refused.iter().any(|key| key.first() == it.key.first())
+    }
+
+    fn switched_off(&self) -> Vec<Finding> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for it in self.review.keys.iter().filter(|it| it.fate == Fate::SwitchedOff) {
+            groups
+                .entry((it.switch.as_ref(), it.switch.is_none().then(|| &it.key[0])))
+                .or_default()
+                .push(spell(&it.key));
+        }
+        let finding = |((switch, _), keys): ((Option<&Key>, _), Vec<String>)| {
+            let message = format!(
+                "{} had an effect, and the new chart gives {} none",
+                some_of(&keys, 3),
+                if keys.len() == 1 { "it" } else { "them" }
+            );
+            let hint = match switch.map(|it| spell(it)) {
+                Some(switch) => format!("{} switches that on again", flag("set", &format!("{switch}=true"))),
+                None => "see in the diff what goes, and in the chart's values what switches it on".into(),
+            };
+            Finding::new(Code::ValueSwitchedOff, message, hint).of_key(keys[0].clone(), None)
+        };
+        groups.into_iter().map(finding).collect()
     }
 
     fn pinned(&self, documents: &str) -> Vec<Finding> {
@@ -322,11 +360,15 @@ impl<'a> Wording<'a> {
                 .binary_search_by(|it| it.key.cmp(key))
                 .is_ok_and(|at| self.review.keys[at].fate == Fate::Unused)
         };
+        // A stack's entry may have come with its values from another folder, and so count as another source.
+        let is_expected_in_a_file = |key: &Key| {
+            !given.origins.files.is_empty() || (given.origins.entry.is_some() && self.resolved.note.has_source(key))
+        };
         let mut groups = BTreeMap::<Key, Vec<Key>>::new();
         for (key, _) in self
             .resolved
             .carried()
-            .filter(|(key, value)| !given.origins.files.is_empty() && !value.is_object() && !is_dead(key))
+            .filter(|(key, value)| is_expected_in_a_file(key) && !value.is_object() && !is_dead(key))
         {
             let length = (1..=key.len()).find(|end| get(&given.values, &key[..*end]).is_none()).unwrap_or(key.len());
             groups.entry(key[..length].to_vec()).or_default().push(key);

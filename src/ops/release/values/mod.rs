@@ -20,7 +20,7 @@ use crate::base::error::blocking;
 use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::helm::{History, Record};
-use crate::object::secrets::HIDDEN;
+use crate::object::secrets::{HIDDEN, Secrets};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -59,7 +59,8 @@ pub(super) async fn resolve(
         None => Some(Values::new()),
     };
     let base = state.base().filter(|_| !request.reset_values);
-    let (mut lasting, note) = (base.map(Record::config).unwrap_or_default(), sources::Note::of(base));
+    let (stored, note) = (base.map(Record::config).unwrap_or_default(), sources::Note::of(base));
+    let mut lasting = stored.clone();
     let mut remarks = edit(&mut lasting, request, old_defaults.as_ref())?;
     for (source, gone) in note.withdraw(&mut lasting, &given) {
         let verb = if gone.len() == 1 { "has" } else { "have" };
@@ -70,10 +71,16 @@ pub(super) async fn resolve(
     }
     let mut config = lasting.clone();
     merge(&mut config, given.values.clone());
-    Ok(Resolved { note: note.after(&given, &config), config, given, lasting, old_defaults, remarks })
+    Ok(Resolved { note: note.after(&given, &stored, &config), config, given, lasting, old_defaults, remarks })
 }
 
 impl Resolved {
+    pub fn without_secrets(&self, error: Error) -> Error {
+        let mut secrets = Secrets::default();
+        self.note.encrypted_values(&self.config).into_iter().for_each(|value| secrets.learn_contents(value));
+        error.map_text(|text| secrets.hide_text(text))
+    }
+
     /// The values that are in force only because the release had them.
     pub fn carried(&self) -> impl Iterator<Item = (Key, &Value)> {
         let is_carried =

@@ -29,6 +29,8 @@ pub struct Origins {
     /// By its lasting name, the keys of each source that a later run can recognise.
     sources: BTreeMap<String, Vec<Key>>,
     encrypted: Vec<Key>,
+    /// The top-level keys under which a file defines an anchor.
+    pub anchors: Vec<String>,
 }
 
 impl Loaded {
@@ -40,7 +42,7 @@ impl Loaded {
         if let Some(loss) = given.losses.into_iter().next() {
             return Err(loss.into());
         }
-        let mut origins = Origins { encrypted: given.encrypted, ..Origins::default() };
+        let mut origins = Origins { encrypted: given.encrypted, anchors: given.anchors, ..Origins::default() };
         if let Some(file) = &request.entry {
             let own = || given.sources.iter().take(request.overrides.below.len());
             let inline = own().filter(|source| source.file.is_none()).flat_map(|source| source.keys.clone());
@@ -132,8 +134,16 @@ impl Note {
         all
     }
 
-    /// For the revision that has `config`. A key that is given now belongs to what gives it.
-    pub fn after(&self, given: &Loaded, config: &Values) -> Self {
+    pub fn has_source(&self, key: &[String]) -> bool {
+        self.sources.values().any(|keys| get(keys, key).is_some())
+    }
+
+    pub fn encrypted_values<'a>(&self, config: &'a Values) -> Vec<&'a Value> {
+        keys(&self.encrypted).filter_map(|key| get(config, &key)).collect()
+    }
+
+    /// For the revision that has `config`, after one that had `stored`. A key that is given now belongs to what gives it.
+    pub fn after(&self, given: &Loaded, stored: &Values, config: &Values) -> Self {
         let carried = |tree: &Values| -> Vec<Key> {
             keys(tree).filter(|key| get(config, key).is_some() && get(&given.values, key).is_none()).collect()
         };
@@ -141,7 +151,11 @@ impl Note {
             self.sources.iter().map(|(name, keys)| (name.clone(), tree(carried(keys)))).collect();
         sources.extend(given.origins.sources.iter().map(|(name, keys)| (name.clone(), tree(keys.iter().cloned()))));
         sources.retain(|_, keys| !keys.is_empty());
-        Self { sources, encrypted: tree(carried(&self.encrypted).into_iter().chain(given.origins.encrypted.clone())) }
+        // A secret stays one under whatever key it goes on.
+        let secrets = self.encrypted_values(stored);
+        let still_secret =
+            leaves(config).into_iter().filter(|(_, value)| !value.is_boolean() && secrets.contains(value));
+        Self { sources, encrypted: tree(still_secret.map(|(key, _)| key).chain(given.origins.encrypted.clone())) }
     }
 }
 
@@ -168,7 +182,7 @@ mod tests {
             merge(&mut given.values, flags.clone());
             note.withdraw(&mut config, &given);
             merge(&mut config, given.values.clone());
-            note = note.after(&given, &config);
+            note = note.after(&given, &config, &config);
         }
         config.into()
     }

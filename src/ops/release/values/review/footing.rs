@@ -1,7 +1,7 @@
 //! Something to experiment from, where the new chart fails on the user's values.
 
-use helmchart::Values;
 use helmchart::values::{Key, get, leaves, put, remove};
+use helmchart::{Error, Values};
 
 use super::successor::Search;
 use super::trial::{Budget, Trial};
@@ -51,8 +51,12 @@ fn take_back(new: &mut Trial, keys: &[&Key], config: &Values, budget: &Budget) -
         // A key that makes the chart stumble over another, or that it still documents, is alive.
         [key] => {
             let is_documented = key.get(new.reading.declared(key)).is_some_and(|name| new.reading.has_example(name));
-            let is_turned_away = new.bench.render(&values).is_err_and(|error| error.is_raised());
-            Vec::from_iter((is_turned_away && !is_documented).then(|| (*key).clone()))
+            let names_it = |error: &Error| {
+                error.to_string().split("-->").next().is_some_and(|said| said.contains(&key[key.len() - 1]))
+            };
+            let is_turned_away =
+                new.bench.render(&values).is_err_and(|error| error.is_raised() && (!is_documented || names_it(&error)));
+            Vec::from_iter(is_turned_away.then(|| (*key).clone()))
         }
         _ => keys.chunks(keys.len().div_ceil(2)).flat_map(|half| take_back(new, half, config, budget)).collect(),
     }

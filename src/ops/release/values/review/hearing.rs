@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::effect::{self, Effect, Lines};
 use super::successor::Search;
-use super::trial::{Budget, Outcome, Trial};
+use super::trial::{Budget, Change, Outcome, Trial};
 use super::{Evidence, Fate, Judged, Old, has_changed_shape, names};
 
 /// All that a verdict on a key which moves nothing in the new chart rests on.
@@ -23,6 +23,8 @@ struct Signs {
     has_left_templates: bool,
     /// The same for the defaults and the schema.
     has_left_defaults: bool,
+    /// Neither they nor the templates know as much of it as the old chart did.
+    is_less_known: bool,
     /// It lies in a map that may hold anything, or the chart still shows it as an example.
     is_free_form: bool,
     /// A template names it in full, in a branch that is not taken.
@@ -38,6 +40,7 @@ fn verdict(signs: Signs) -> Option<Fate> {
         () if signs.is_declared && !signs.had_effect => Some(Fate::Idle),
         () if signs.is_out_of_reach || signs.has_left_templates => Some(Fate::Unused),
         () if has_left && (signs.had_effect || !signs.may_pass_through) => Some(Fate::Unused),
+        () if signs.had_effect && signs.is_less_known => Some(Fate::Unused),
         () if has_left => Some(Fate::Removed),
         () if signs.had_effect => None,
         () => Some(Fate::Idle),
@@ -55,6 +58,9 @@ pub struct Hearing<'a> {
     pub refused: &'a [Key],
     pub budget: &'a Budget,
     pub evidence: BTreeMap<Key, Evidence>,
+    /// The old chart has its subcharts.
+    pub is_whole: bool,
+    pub checks_schema: bool,
 }
 
 impl Hearing<'_> {
@@ -66,21 +72,28 @@ impl Hearing<'_> {
         let mut search = Search::new(&self.new, self.old, self.config);
         let is_named = |fate: &Option<Fate>| matches!(fate, Some(Fate::Unused | Fate::Removed));
         search.moves.extend(fates.iter().filter(|(_, fate)| is_named(fate)).map(|(key, _)| (key.clone(), None)));
-        self.find_successors(&mut search);
+        let open: Vec<_> = doubts.iter().copied().filter(|key| fates[*key].is_none()).collect();
+        self.budget.keeping(open.len() * 6, || self.find_successors(&mut search));
 
         // These may only have lost the switch that they stood behind, and have it back by now.
-        let open: Vec<_> = doubts.iter().copied().filter(|key| fates[*key].is_none()).collect();
-        let inert = self.new.inert(&open, self.budget);
+        let (inert, is_sure) = (self.new.inert(&open, self.budget), !self.budget.is_spent());
+        let mut switches = BTreeMap::<Key, Option<Key>>::new();
         for key in open {
-            let evidence = &self.evidence[key];
-            let successor =
-                inert.contains(key).then(|| search.find(&mut self.new, key, evidence, self.budget)).flatten();
+            let (evidence, section) = (&self.evidence[key], &key[..key.len() - 1]);
+            let is_known_switch = switches.get(section).is_some_and(Option::is_some);
+            let successor = (inert.contains(key) && !is_known_switch)
+                .then(|| search.find(&mut self.new, key, evidence, self.budget))
+                .flatten();
             let fate = match evidence {
-                _ if !inert.contains(key) => Fate::Read,
+                _ if !inert.contains(key) && is_sure => Fate::Read,
+                _ if !inert.contains(key) => Fate::Untried,
                 _ if successor.is_some() => Fate::Unused,
                 Evidence::Effect(_, effect) if is_overruled(effect, self.new.lines()) => Fate::Unused,
-                _ => Fate::Idle,
+                _ => Fate::SwitchedOff,
             };
+            if fate == Fate::SwitchedOff && !switches.contains_key(section) {
+                switches.insert(section.to_vec(), self.switch_of(key));
+            }
             successor.into_iter().for_each(|successor| search.accept(&mut self.new, key, successor, self.budget));
             fates.insert(key.clone(), Some(fate));
         }
@@ -89,7 +102,8 @@ impl Hearing<'_> {
         let moves = || search.moves.iter().filter_map(|(key, to)| Some((key, to.as_ref()?)));
         moves()
             .for_each(|(key, to)| remove(&mut mended, key).into_iter().for_each(|value| put(&mut mended, to, value)));
-        let unfit = if moves().next().is_some() { self.new.bench.refused(&mended) } else { Vec::new() };
+        let unfit =
+            if moves().next().is_some() && self.checks_schema { self.new.bench.refused(&mended) } else { Vec::new() };
         let is_sound = |to: &Key| {
             !unfit.iter().any(|it| !it.is_empty() && to.starts_with(it))
                 && moves().filter(|(_, other)| *other == to).count() == 1
@@ -100,7 +114,8 @@ impl Hearing<'_> {
             let depth = reading.declared(&key).max(reading.spelled(&key));
             let judged = Judged {
                 fate: fate.unwrap_or(Fate::Idle),
-                had_effect: self.evidence.get(&key).is_some_and(|it| !matches!(it, Evidence::None)),
+                had_effect: self.had_effect(&key),
+                switch: switches.get(&key[..key.len() - 1]).cloned().flatten(),
                 successor: search.moves.get(&key).cloned().flatten().filter(is_sound),
                 meant: misspelt(&key, depth, &known).filter(|_| !self.old.knows(&key[..=depth.min(key.len() - 1)])),
                 known: depth,
@@ -109,6 +124,41 @@ impl Hearing<'_> {
             (key, judged)
         };
         fates.into_iter().map(judged).collect()
+    }
+
+    fn had_effect(&self, key: &Key) -> Option<bool> {
+        // A switch may have been the condition of a subchart, of which a record keeps no trace while it is off.
+        let is_beyond = self.subcharts.contains_key(key)
+            || (!self.is_whole && get(self.config, key).is_some_and(Value::is_boolean));
+        let was_tried = self.old_trial.as_ref().is_some_and(|it| it.output.is_some() && get(&it.values, key).is_some())
+            && !self.budget.is_spent();
+        match self.evidence.get(key)? {
+            Evidence::None => (was_tried && !is_beyond).then_some(false),
+            _ => Some(true),
+        }
+    }
+
+    /// The nearest switch that is off by default, and behind which a key stands.
+    fn switch_of(&mut self, key: &Key) -> Option<Key> {
+        let defaults = self.new.reading.defaults().as_object()?;
+        let off = |end: usize| {
+            let section = get(defaults, &key[..end]).and_then(Value::as_object).into_iter().flatten();
+            section
+                .filter(|(name, value)| **value == false && names::is_switch(name))
+                .map(move |(name, _)| [&key[..end], std::slice::from_ref(name)].concat())
+        };
+        let candidates: Vec<_> =
+            (1..key.len()).rev().flat_map(off).filter(|it| get(self.config, it).is_none()).take(3).collect();
+        let value = get(self.config, key)?;
+        candidates.into_iter().find(|switch| {
+            let mut before = self.new.values.clone();
+            put(&mut before, switch, true.into());
+            let mut after = before.clone();
+            Change::Alter.apply(&mut after, key, value);
+            self.new
+                .render(&before, self.budget)
+                .is_some_and(|before| self.new.render(&after, self.budget).is_some_and(|after| before != after))
+        })
     }
 
     fn verdicts(&mut self, doubts: &[&Key]) -> BTreeMap<Key, Option<Fate>> {
@@ -129,10 +179,9 @@ impl Hearing<'_> {
         signs.retain(|(key, signs)| {
             let was_read =
                 self.old_trial.as_ref().is_some_and(|it| it.reading.was_read(key) || it.reading.is_for_helm(key));
-            let is_quiet = verdict(*signs) == Some(Fate::Idle)
-                && !was_read
-                && !signs.has_left_defaults
-                && !(signs.is_out_of_reach && self.subcharts.contains_key(key));
+            let is_lost_to_a_subchart = signs.is_out_of_reach && self.subcharts.contains_key(key);
+            let is_quiet =
+                verdict(*signs) == Some(Fate::Idle) && !was_read && !signs.has_left_defaults && !is_lost_to_a_subchart;
             let fate = if self.new.reading.was_read(key) || self.new.reading.is_for_helm(key) {
                 Fate::Read
             } else {
@@ -164,7 +213,7 @@ impl Hearing<'_> {
                 let has_lost_lines = matches!(self.evidence[key], Evidence::Lost(_));
                 verdict(Signs { had_effect: had_effect || (has_lost_lines && signs.is_out_of_reach), ..signs })
             } else if get(&self.new.values, key).is_none() {
-                Some(Fate::Read)
+                Some(Fate::Untried)
             } else if self.new.output.is_none() {
                 // Only the texts are left to go by.
                 verdict(signs).filter(|_| self.new.reading.spelled(key) < key.len()).or(Some(Fate::Untried))
@@ -204,6 +253,9 @@ impl Hearing<'_> {
                 || (new.may_pass_through(key)
                     && key.get(declared).is_some_and(|name| new.has_example(name))
                     && new.was_read(key)),
+            is_less_known: !is_switched_off
+                && !is_free_form
+                && declared.max(spelled) < old.map_or(0, |old| old.spelled(key)).max(was_declared),
             is_behind_a_switch: spelled == key.len() && !new.was_read(key),
             may_pass_through: new.may_pass_through(key),
             is_declared: (declared == key.len()

@@ -48,6 +48,8 @@ pub enum Fate {
     Read,
     /// It moves nothing with these values, but nothing shows that the chart has dropped it.
     Idle,
+    /// It has lost its effect, though the chart still knows it.
+    SwitchedOff,
     /// The new chart ignores it, or refuses it.
     Unused,
     /// The new chart no longer declares it, and passes it through.
@@ -60,8 +62,10 @@ pub enum Fate {
 pub struct Judged {
     pub key: Key,
     pub fate: Fate,
-    /// It is known to have moved something in the old chart.
-    pub had_effect: bool,
+    /// Whether it moved something in the old chart, where that is known.
+    pub had_effect: Option<bool>,
+    /// The key that gives it its effect back.
+    pub switch: Option<Key>,
     pub successor: Option<Key>,
     /// For a key that neither chart has.
     pub meant: Option<Key>,
@@ -117,8 +121,14 @@ enum Evidence {
     None,
 }
 
-/// `request` has the user's values. It must run on a bench's thread.
-pub fn review(chart: &Chart, request: Request<'_>, answers: Answers, installed: Option<Installed<'_>>) -> Review {
+/// `request` has the user's values. A chart that `has_rendered` with them has met its schema. It must run on a bench's thread.
+pub fn review(
+    chart: &Chart,
+    request: Request<'_>,
+    answers: Answers,
+    installed: Option<Installed<'_>>,
+    has_rendered: bool,
+) -> Review {
     let config = request.values;
     let Some(mut new) =
         Bench::new(chart, request, answers.clone()).ok().and_then(|bench| Trial::new(bench, config.clone()))
@@ -144,11 +154,13 @@ pub fn review(chart: &Chart, request: Request<'_>, answers: Answers, installed: 
         old.defaults = trial.reading.defaults().as_object().cloned();
     }
     old.known = old_trial.as_ref().map(|trial| trial.reading.known()).unwrap_or_default();
-    let budget = Budget::for_output(
-        new.output.iter().flatten().map(|(_, text)| text.len()).sum::<usize>().max(old.documents.len()),
-    );
+    let budget = match &new.output {
+        Some(output) => Budget::for_documents(output.values()),
+        None => Budget::for_documents([&old.documents].into_iter()),
+    };
 
-    let mut refused = if request.skip_schema_validation { Vec::new() } else { new.bench.refused(config) };
+    let mut refused =
+        if request.skip_schema_validation || has_rendered { Vec::new() } else { new.bench.refused(config) };
     if new.output.is_none() {
         refused.extend(find_footing(&mut new, &old, config, &budget));
     }
@@ -179,12 +191,15 @@ pub fn review(chart: &Chart, request: Request<'_>, answers: Answers, installed: 
         refused: &refused,
         budget: &budget,
         evidence: BTreeMap::new(),
+        is_whole,
+        checks_schema: !request.skip_schema_validation,
     };
-    let mut judged = hearing.judge(&doubts);
+    let mut judged = budget.keeping(30, || hearing.judge(&doubts));
     let read = |key: &Key| Judged {
         key: key.clone(),
         fate: Fate::Read,
-        had_effect: false,
+        had_effect: None,
+        switch: None,
         successor: None,
         meant: None,
         known: key.len(),

@@ -18,6 +18,10 @@ pub fn words(key: &[String]) -> Words {
     key.iter().flat_map(name).collect()
 }
 
+pub fn is_switch(name: &str) -> bool {
+    words(&[name.into()]).contains(SWITCH)
+}
+
 /// From 0 to 1.
 pub fn likeness(a: &Words, b: &Words) -> f64 {
     let shared = a.intersection(b).count();

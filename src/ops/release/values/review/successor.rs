@@ -206,15 +206,13 @@ impl<'a> Search<'a> {
         let lines: Lines = if is_same || (is_new && !shared.is_empty() && are_kin(key, candidate)) {
             shared.lines().cloned().collect()
         } else if is_new && are_kin(key, candidate) && old.lines().any(|line| fields.contains(&line.field())) {
-            old.lines().filter(|line| fields.contains(&line.field())).cloned().collect()
+            carried(self.value(key), old, &effect, |old, new| old.field() == new.field())
         } else if is_new && (nests(key, candidate) || self.by_analogy(key).contains_key(candidate)) {
             // The object, or its container, has another name now.
-            let (kinds, present) = (BTreeSet::from_iter(effect.lines().map(Line::kind_of_field)), new.lines());
-            let present = BTreeSet::from_iter(present.iter().map(Line::field));
-            old.lines()
-                .filter(|line| kinds.contains(&line.kind_of_field()) && !present.contains(&line.field()))
-                .cloned()
-                .collect()
+            let present = BTreeSet::from_iter(new.lines().iter().map(Line::field));
+            carried(self.value(key), old, &effect, |old, new| {
+                old.kind_of_field() == new.kind_of_field() && !present.contains(&old.field())
+            })
         } else {
             return None;
         };
@@ -271,6 +269,23 @@ impl<'a> Search<'a> {
         }
         self.moves.insert(key.clone(), Some(successor));
     }
+}
+
+/// The old lines that have a counterpart in which the value stands just so. Without one it would need converting or inverting.
+fn carried(value: &Value, old: &Effect, new: &Effect, is_counterpart: impl Fn(&Line, &Line) -> bool) -> Lines {
+    let text = match helmchart::values::with_integers(value) {
+        Value::String(text) => text,
+        Value::Number(number) => number.to_string(),
+        _ => String::new(),
+    };
+    let setting = |line: &Line| {
+        let (before, after) = line.text.split_once(&text).filter(|_| !text.is_empty())?;
+        Some((before.chars().next_back(), after.chars().next()))
+    };
+    let is_alike =
+        |old: &Line, new: &Line| old.text == new.text || setting(old).is_some_and(|it| Some(it) == setting(new));
+    let (old, new) = if old.removed.is_empty() { (&old.added, &new.added) } else { (&old.removed, &new.removed) };
+    old.iter().filter(|old| new.iter().any(|new| is_alike(old, new) && is_counterpart(old, new))).cloned().collect()
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

@@ -41,7 +41,7 @@ fn reviewed(old: Source, new: Source, given: &str) -> Review {
         defaults: None,
         documents,
     };
-    Bench::on_own_thread(|| review(&new, request, Answers::new(), Some(installed))).unwrap()
+    Bench::on_own_thread(|| review(&new, request, Answers::new(), Some(installed), false)).unwrap()
 }
 
 /// Each key that is named, with `?` if it still passes through, and its successor.
@@ -136,6 +136,19 @@ fn no_successor_is_given_unless_the_evidence_settles_it() {
             "level",
         ),
         (("side: {tag: a}\ntag: a", "s: <side.tag>\nm: <tag>"), ("tag: a", "m: <tag>"), "side: {tag: b}", "side.tag"),
+        (
+            ("verify: false", "a: {{ not .Values.verify }}"),
+            ("skipVerify: true", "a: <skipVerify>"),
+            "verify: true",
+            "verify",
+        ),
+        (("timeout: 1", "a: <timeout>000"), ("timeoutMs: 1000", "a: <timeoutMs>"), "timeout: 90", "timeout"),
+        (
+            ("imageName: a", "a: <imageName>"),
+            ("image: {name: a}", "a: hub/<image.name>"),
+            "imageName: my/app",
+            "imageName",
+        ),
         (("seconds: 1", "a: <seconds>s"), ("period: 1s", "a: <period>"), "seconds: 9", "seconds"),
         (
             ("hub: {enabled: false}", "{{ if .Values.hub.enabled }}a: x\nb: x\nc: x{{ end }}"),
@@ -176,6 +189,18 @@ fn a_key_that_still_works_or_only_rests_is_not_named() {
 fn a_key_that_has_left_the_defaults_is_named_though_its_map_is_passed_on() {
     let whole = "{{- toYaml .Values.spec | nindent 2 }}";
     assert_eq!(named(("spec: {old: a, mode: a}", whole), ("spec: {mode: a}", whole), "spec: {old: b}"), "spec.old?");
+}
+
+#[test]
+fn a_key_that_loses_its_effect_is_named_with_its_new_switch() {
+    let new = ("sso: {enabled: false, issuer: ''}", "{{ if .Values.sso.enabled }}a: <sso.issuer>{{ end }}");
+    let judged = reviewed(("sso: {issuer: ''}", "a: <sso.issuer>"), new, "sso: {issuer: mine}").keys.remove(0);
+    assert_eq!((judged.fate, judged.switch.as_deref().map(spell)), (Fate::SwitchedOff, Some("sso.enabled".into())));
+    let old = ("app: {port: 1}", "a: {{ toJson .Values.app.config | quote }}");
+    assert_eq!(
+        named(old, ("app: {port: 1}", "{{ with .Values.app }}a: {{ .port }}{{ end }}"), "app: {config: {x: 1}}"),
+        "app.config.x"
+    );
 }
 
 #[test]

@@ -56,9 +56,19 @@ fn altered(value: &Value) -> Value {
 pub struct Budget(Cell<usize>);
 
 impl Budget {
-    /// By the size of the output, and not by the clock, so that the same input gives the same findings.
-    pub fn for_output(bytes: usize) -> Self {
-        Self(Cell::new(((120 << 20) / bytes.max(1)).clamp(150, 3000)))
+    /// By the size of the output, and not by the clock, so that the same input gives the same findings. CRDs cost next to nothing.
+    pub fn for_documents<'a>(texts: impl Iterator<Item = &'a String>) -> Self {
+        let documents = texts.flat_map(|text| text.split("\n---")).filter(|text| !text.contains("openAPIV3Schema"));
+        Self(Cell::new(((80 << 20) / documents.map(str::len).sum::<usize>().max(1)).clamp(150, 1000)))
+    }
+
+    /// Does some work without the last of the renders.
+    pub fn keeping<T>(&self, renders: usize, work: impl FnOnce() -> T) -> T {
+        let kept = renders.min(self.0.get() / 2);
+        self.0.set(self.0.get() - kept);
+        let result = work();
+        self.0.set(self.0.get() + kept);
+        result
     }
 
     pub fn is_spent(&self) -> bool {
