@@ -48,7 +48,7 @@ impl<'a> Rollout<'a> {
     }
 
     fn wait_for(&mut self, plan: &mut Plan, webhooks: Vec<&Served>) {
-        let (mut workloads, mut services, mut uncertified) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let (mut workloads, mut services, mut uncertified) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let changing: Vec<_> = webhooks.into_iter().filter(|served| served.depends_on(&self.pending)).collect();
         for served in &changing {
             workloads.extend(served.workloads.iter().filter(|it| self.pending.remove(&it.id())).cloned());
@@ -57,8 +57,7 @@ impl<'a> Rollout<'a> {
             // One that fails closed makes a write wait by itself.
             let webhook = served.webhook();
             if !webhook.fails_closed() && !webhook.has_certificate() && webhook.service().is_some() {
-                let kinds = Resource::webhook_configurations().into_iter().filter(|it| it.kind == served.holder.kind);
-                uncertified.extend(kinds.map(|resource| resource.target("", &served.holder.name)));
+                uncertified.insert(&served.holder);
             }
         }
         if changing.is_empty() || !plan.settings.wait {
@@ -67,7 +66,10 @@ impl<'a> Rollout<'a> {
         if self.may_be_stuck {
             plan.unstick(&workloads);
         }
-        uncertified.dedup();
+        let target = |id: &ObjectId| {
+            Some(Resource::webhook_configurations().into_iter().find(|it| it.kind == id.kind)?.target("", &id.name))
+        };
+        let uncertified = uncertified.into_iter().filter_map(target).collect();
         let step = ReleaseStep::AwaitWebhooks { workloads, services: Vec::from_iter(services), uncertified };
         plan.stage(Phase::Work, "Wait for the webhooks", [Step::Release(step)]);
     }

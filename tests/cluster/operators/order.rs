@@ -128,3 +128,26 @@ fn a_new_webhook_that_does_not_answer_fails_the_run_whatever_it_is_for() {
         shop.chartup("execute rel v1.1.0").exits(0);
     }
 }
+
+#[test]
+fn a_certificate_that_only_an_upgrades_hook_injects_is_not_waited_for() {
+    let shop = Shop::new();
+    let mut admission = shop.admission(1, &[]);
+    admission["webhooks"][0]["failurePolicy"] = json!("Ignore");
+    admission["webhooks"][0]["clientConfig"]["caBundle"] = json!("");
+    let name = admission["metadata"]["name"].clone();
+    let mut injector = failing_hook();
+    injector["metadata"]["annotations"] = json!({"helm.sh/hook": "post-upgrade"});
+    injector["spec"]["template"]["spec"]["containers"] = json!([{"name": "patch", "image": "patch", "args": [name]}]);
+    let chart = |tag, size| {
+        let own = ["a", "b"].map(|name| widget(name, json!({"size": size})));
+        [&[shop.widgets(&["v1"]), operator(tag), hook(), admission.clone(), injector.clone()], &own[..]].concat()
+    };
+    shop.install(Helm::V4, &chart("operator-1", 1)[..5]);
+    for (version, size) in [("1.0.1", 1), ("1.0.2", 2)] {
+        shop.chart_of(version, &chart(if size == 1 { "operator-1" } else { "operator-1-next" }, size));
+        shop.chartup(&format!("execute rel v{version}")).exits(0).omits("no certificate");
+    }
+    shop.chartup("rollback rel").exits(0).omits("no certificate");
+    assert_eq!(shop.get("Widget/b")["spec"]["size"], 1);
+}

@@ -126,13 +126,11 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     crds::apply(plan, &early, facts);
     add_hooks(plan, before)?;
     crds::apply(plan, &late_crds, facts);
-    let refills = goal
-        .recall
-        .prunings
-        .iter()
-        .map(|(backup, crd)| Step::Restore(RestoreStep::Refill { backup: backup.clone(), pruned_by: crd.clone() }));
-    for refill in refills {
-        plan.stage(Phase::Work, "Put back pruned fields", [refill]);
+    // One backup after the other, since two may hold fields of one object.
+    for prunings in goal.recall.prunings.chunk_by(|a, b| a.0 == b.0) {
+        let refill =
+            |(backup, crd): &(String, Value)| RestoreStep::Refill { backup: backup.clone(), pruned_by: crd.clone() };
+        plan.stage(Phase::Work, "Put back pruned fields", prunings.iter().map(refill).map(Step::Restore));
     }
     let unchanged = survey
         .items

@@ -1,6 +1,6 @@
 //! The steps that wait for an operator's webhooks, try them, and keep the one that stored objects depend on.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -36,13 +36,14 @@ pub async fn until_replaced(
         };
         run.poll(OLD_PODS.min(run.settings.timeout), have_gone).await?;
     }
+    let patience = Instant::now() + INJECTION.min(run.settings.timeout);
     for target in uncertified {
         let is_certified = || async {
             run.emit(Event::Waiting(vec![format!("{target}: no certificate has been injected yet")]));
             let live = run.view.get(target).await?.unwrap_or_default();
             Ok(Webhook::all_of(&live).all(|it| it.has_certificate() || it.service().is_none()).then_some(()))
         };
-        if run.poll(INJECTION.min(run.settings.timeout), is_certified).await?.is_none() {
+        if run.poll(patience.saturating_duration_since(Instant::now()), is_certified).await?.is_none() {
             let message = format!("{target} has no certificate, so the server passes its webhook by");
             run.report(Finding::new(Code::NotVerified, message, "look at what should inject it").about([target]));
         }

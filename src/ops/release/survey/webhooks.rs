@@ -36,9 +36,14 @@ impl Survey {
         let planned = self.items.iter().map(|item| &item.planned);
         let all = Graph::from_iter(outside.iter().map(|it| &it.live).chain(crds).chain(planned));
         let mut webhooks = all.webhooks();
-        let later = goal.record.hooks()?.into_iter().filter(|hook| hook.events.iter().any(|it| it == goal.events()[1]));
+        let later = goal
+            .record
+            .hooks()?
+            .into_iter()
+            .filter(|hook| hook.events.iter().any(|it| it == "post-upgrade" || it == goal.events()[1]));
         let jobs: Vec<_> = later.flat_map(|hook| manifest::parse(&hook.manifest, "").unwrap_or_default()).collect();
-        // Such a webhook cannot answer before the post-hooks, so its chart counts on its objects coming first.
+        // Such a webhook cannot answer before a post-hook has run, if this operation has one, so its chart counts on its
+        // objects coming first.
         let is_certified_later = |name: &str, webhook: Webhook| {
             !webhook.has_certificate()
                 && jobs.iter().filter_map(pod_template).any(|pod| pod["spec"].to_string().contains(name))
