@@ -12,6 +12,7 @@ pub struct Error {
     message: String,
     hint: Option<String>,
     unanswered: Option<Box<Unanswered>>,
+    is_out_of_reach: bool,
 }
 
 /// A webhook that the server called in vain, as far as its error tells which.
@@ -25,7 +26,7 @@ pub(crate) struct Unanswered {
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, unanswered: None }
+        Self { message: message.into(), hint: None, unanswered: None, is_out_of_reach: false }
     }
 
     pub(crate) fn file(action: &str, path: &Path, cause: impl std::fmt::Display) -> Self {
@@ -58,6 +59,15 @@ impl Error {
     /// The webhook without which it cannot go better.
     pub(crate) fn unanswered(&self) -> Option<&Unanswered> {
         self.unanswered.as_deref()
+    }
+
+    /// For what is stored and may well be sound: its bucket fails, or its key is not given.
+    pub(crate) fn out_of_reach(self) -> Self {
+        Self { is_out_of_reach: true, ..self }
+    }
+
+    pub(crate) fn is_out_of_reach(&self) -> bool {
+        self.is_out_of_reach
     }
 
     /// What to do next, where that is known.

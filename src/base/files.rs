@@ -46,6 +46,38 @@ pub fn sha256(bytes: &[u8]) -> String {
     HEXLOWER.encode(digest::digest(&digest::SHA256, bytes).as_ref())
 }
 
+pub fn sha256_of(source: &mut impl std::io::Read) -> std::io::Result<String> {
+    let mut summing = Summing::new(std::io::sink());
+    std::io::copy(source, &mut summing).map(|_| summing.finish().2)
+}
+
+/// Sums up what is written through it.
+pub struct Summing<W>(W, u64, digest::Context);
+
+impl<W> Summing<W> {
+    pub fn new(inner: W) -> Self {
+        Self(inner, 0, digest::Context::new(&digest::SHA256))
+    }
+
+    /// Gives the writer back, with the size and the checksum.
+    pub fn finish(self) -> (W, u64, String) {
+        (self.0, self.1, HEXLOWER.encode(self.2.finish().as_ref()))
+    }
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let written = self.0.write(bytes)?;
+        self.2.update(&bytes[..written]);
+        self.1 += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub fn check_format(path: &Path, found: u32, newest_known: u32) -> Result<()> {
     if found > newest_known {
         return Err(Error::new(format!(

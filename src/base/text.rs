@@ -27,9 +27,14 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
 }
 
+const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+pub fn may_be_random_suffix(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| ALPHABET.contains(&it))
+}
+
 /// Lower-case letters and digits that are valid in any Kubernetes name.
 pub fn random_suffix(length: usize) -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     (0..length).filter_map(|_| fastrand::choice(ALPHABET)).map(|letter| char::from(*letter)).collect()
 }
 

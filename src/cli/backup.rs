@@ -1,14 +1,14 @@
 //! `chartup backup`
 
-use indicatif::HumanBytes;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::backup_args::{WORTH_RESTORING, Which};
 use super::session::{AllowArgs, Session, WriteArgs};
-use crate::base::error::Read;
 use crate::base::text::count;
-use crate::ops::restore::{Subject, plan_backup};
+use crate::object::ObjectRef;
+use crate::ops::restore::{RestoreRequest, Subject, lost_since, plan_backup};
 use crate::report::{Detail, Exit, Report, Text};
-use crate::store::{Backup, Ending, PastRun, Store};
+use crate::store::{Backup, Folder, Store, Surplus};
 use crate::{Error, Result};
 
 #[derive(clap::Subcommand)]
@@ -19,7 +19,7 @@ pub enum Command {
     )]
     #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true))]
     Create {
-        /// A release: its records, objects and CRDs
+        /// A release: its records, objects and CRDs, and the claims and Secrets that they need
         #[arg(group = "subject")]
         release: Option<String>,
         /// The CRDs of an API group
@@ -28,6 +28,9 @@ pub enum Command {
         /// Every CRD in the cluster
         #[arg(long, group = "subject")]
         all: bool,
+        /// One more object, with what it needs
+        #[arg(long, group = "subject", value_name = "KIND/NAME", value_delimiter = ',')]
+        include: Vec<ObjectRef>,
         #[command(flatten)]
         allow: AllowArgs,
         #[command(flatten)]
@@ -36,17 +39,32 @@ pub enum Command {
     /// List the backups, oldest first
     #[command(after_help = "Example:\n  chartup backup list")]
     List,
-    /// Show what a backup holds
+    /// List the objects that a backup holds
     #[command(after_help = "Example:\n  chartup backup show 20261225-101500-web-x7k2")]
     Show {
-        /// The backup's ID, or its folder
+        /// The backup's ID, its folder, or `latest`
         id: String,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Tell what the cluster has lost since a backup; exit with 3 if anything
+    #[command(after_help = "Example:\n  chartup backup diff latest --release web -n shop")]
+    Diff {
+        /// The backup's ID, its folder, or `latest`
+        id: String,
+        #[command(flatten)]
+        which: Which,
+        /// Compare with another cluster than the backup's
+        #[arg(long)]
+        other_cluster: bool,
     },
     /// Check every file of a backup and its run against its checksum
     #[command(after_help = "Example:\n  chartup backup verify 20261225-101500-web-x7k2")]
     Verify {
-        /// The backup's ID, or its folder [default: all]
+        /// The backup's ID, its folder, or `latest` [default: all]
         id: Option<String>,
+        #[command(flatten)]
+        which: Which,
     },
     /// Delete old backups; those of unfinished runs stay
     #[command(after_help = "Example:\n  chartup backup prune --keep 5")]
@@ -62,114 +80,62 @@ pub enum Command {
 pub async fn run(command: Command, session: &Session) -> Result<Report> {
     let store = session.store()?;
     match command {
-        Command::Create { release, group, all, allow, write } => {
+        Command::Create { release, group, all, include, allow, write } => {
             let cluster = session.cluster().await?;
             let release = release.map(|name| session.release(&cluster, &name)).transpose()?;
-            let mut plan = session
-                .interruptible(plan_backup(&cluster.view(), &Subject { release, groups: group, all_crds: all }))
-                .await?;
+            let subject = Subject {
+                release,
+                groups: group,
+                all_crds: all,
+                included: include,
+                namespace: session.namespace(&cluster)?,
+            };
+            let mut plan = session.interruptible(plan_backup(&cluster.view(), &subject)).await?;
             plan.waive(&allow.waivers());
-            if write.is_dry_run() {
+            if write.is_dry_run() || plan.is_blocked() {
                 Ok(Report::of_plan(&plan, Detail::Short))
             } else {
                 session.run(&cluster, &plan).await
             }
         }
-        Command::List => list(&store),
-        Command::Show { id } => Ok(show(&store.find(&id)?)),
-        Command::Verify { id } => verify(&store, id),
+        Command::List => Ok(Report::of_backups(&store, &store.read_all()?)),
+        Command::Show { id, which } => Report::of_backup(&which.find(&id, &WORTH_RESTORING, false, session).await?),
+        Command::Diff { id, which, other_cluster } => {
+            let (backup, cluster) =
+                (which.find(&id, &WORTH_RESTORING, other_cluster, session).await?, session.cluster().await?);
+            let request = RestoreRequest { other_cluster, driver: session.driver()?, ..RestoreRequest::default() };
+            Ok(Report::of_losses(
+                &backup,
+                &session.interruptible(lost_since(&cluster.view(), &backup, &request)).await?,
+            ))
+        }
+        Command::Verify { id: Some(id), which } => {
+            let backup = which.find(&id, &WORTH_RESTORING, false, session).await?;
+            Ok(Report::new(
+                Text::of(verify(&backup)?),
+                json!({"id": backup.index.id, "opened": backup.can_be_opened()}),
+            ))
+        }
+        Command::Verify { id: None, .. } => verify_all(&store),
         Command::Prune { keep, write } => prune(&store, keep, &write, session).await,
     }
 }
 
-/// How the backup's run ended.
-fn state(backup: &Backup) -> &'static str {
-    match PastRun::open(backup.clone()).map(|past| past.map(|past| past.progress.ending)) {
-        Ok(Some(Some(Ending::Done))) => "done",
-        Ok(Some(Some(Ending::Undone))) => "rolled-back",
-        Ok(Some(Some(Ending::Failed | Ending::Overtaken))) => "failed",
-        Ok(None) => "not-run",
-        Ok(Some(None)) | Err(_) => "unfinished",
-    }
+fn verify(backup: &Backup) -> Result<String> {
+    backup.verify_run()?;
+    let how = if backup.can_be_opened() { "" } else { " by its checksums (--backup-identity also tries the key)" };
+    Ok(format!("{} is sound{how}: {}", backup.index.id, backup.index.contents()))
 }
 
-fn summary(backup: &Backup) -> Value {
-    let index = &backup.index;
-    json!({
-        "id": index.id, "created": index.created, "description": index.description, "releases": index.releases, "cluster": index.cluster,
-        "run": state(backup), "complete": true, "bytes": index.bytes(), "path": backup.folder.to_string_lossy(), "files": index.files,
-        "lacking": index.lacking,
-    })
-}
-
-fn list(store: &Store) -> Result<Report> {
-    let (mut rows, mut all) = (Vec::new(), Vec::new());
-    for (folder, backup) in &store.read_all()? {
-        let Read::Known(backup) = backup else {
-            let state = if matches!(backup, Read::Absent) {
-                "INCOMPLETE: not usable"
-            } else {
-                "UNREADABLE: see `backup verify`"
-            };
-            rows.push(vec![Store::id_of(folder), String::new(), state.into(), String::new(), String::new()]);
-            all.push(json!({"id": Store::id_of(folder), "complete": false, "path": folder.to_string_lossy()}));
-            continue;
-        };
-        let index = &backup.index;
-        rows.push(vec![
-            index.id.clone(),
-            state(backup).into(),
-            index.contents(),
-            HumanBytes(index.bytes()).to_string(),
-            index.description.clone(),
-        ]);
-        all.push(summary(backup));
-    }
-    let text = if rows.is_empty() {
-        Text::of(format!("There are no backups in {}.", store.0.display()))
-    } else {
-        Text::table(&["ID", "RUN", "HOLDS", "SIZE", "MADE FOR"], rows)
-    };
-    Ok(Report::new(text, json!({"backups": all})))
-}
-
-fn show(backup: &Backup) -> Report {
-    let index = &backup.index;
-    let mut text = Text::heading(&index.id);
-    text.line(format!("Made for: {} ({})", index.description, state(backup)));
-    text.line(format!("Made at:  {}", index.created.strftime("%Y-%m-%d %H:%M:%S UTC")));
-    text.line(format!("Cluster:  {}", index.cluster.server));
-    text.line(format!("Folder:   {}", backup.folder.display()));
-    text.line(format!("Holds:    {}", index.contents()));
-    index.lacking.iter().for_each(|lack| text.line(format!("Lacks:    the objects of {}: {}", lack.crd, lack.reason)));
-    text.line("");
-    let row =
-        |entry: &crate::store::Entry| vec![entry.resource.kind.clone(), entry.count.to_string(), entry.path.clone()];
-    text.append(Text::table(
-        &["KIND", "COUNT", "FILE"],
-        index.files.iter().filter(|entry| entry.count > 0).map(row).collect(),
-    ));
-    Report::new(text, summary(backup))
-}
-
-fn verify(store: &Store, id: Option<String>) -> Result<Report> {
-    let sound = |backup: Backup| {
-        backup
-            .verify_run()
-            .map(|()| (format!("{} is sound: {}", backup.index.id, backup.index.contents()), backup.index.id))
-    };
-    if let Some(id) = id {
-        let (line, id) = sound(store.find(&id)?)?;
-        return Ok(Report::new(Text::of(line), json!({"id": id})));
-    }
+fn verify_all(store: &Store) -> Result<Report> {
     let (mut text, mut verdicts) = (Text::default(), Vec::new());
     for (folder, _) in store.read_all()? {
-        let result = Backup::open(&folder).and_then(sound);
-        verdicts.push(json!({"id": Store::id_of(&folder), "sound": result.is_ok()}));
-        text.line(result.map_or_else(|error| error.to_string(), |(line, _)| line));
+        let result = Backup::open(&folder).and_then(|backup| verify(&backup));
+        verdicts.push(json!({"id": folder.id(), "sound": result.is_ok()}));
+        text.line(result.unwrap_or_else(|error| error.to_string()));
     }
     if verdicts.is_empty() {
-        return Err(Error::new(format!("there are no backups in {}", store.0.display()))
+        return Err(Error::new(format!("there are no backups in {}", store.path().display()))
             .with_hint("--backup-dir names another folder"));
     }
     let exit = if verdicts.iter().all(|verdict| verdict["sound"] == true) { Exit::Done } else { Exit::Error };
@@ -177,14 +143,17 @@ fn verify(store: &Store, id: Option<String>) -> Result<Report> {
 }
 
 async fn prune(store: &Store, keep: usize, write: &WriteArgs, session: &Session) -> Result<Report> {
-    let surplus = store.surplus(keep)?;
-    let json = json!({"pruned": surplus.iter().map(|folder| Store::id_of(folder)).collect::<Vec<_>>(), "dry_run": write.is_dry_run()});
-    let mut text = Text::heading(format!("{} to delete", count(surplus.len(), "backup")));
-    surplus.iter().for_each(|folder| text.line(format!("  {}", Store::id_of(folder))));
-    if write.is_dry_run() || surplus.is_empty() {
+    let Surplus { folders, spared } = store.surplus(keep)?;
+    let ids: Vec<_> = folders.iter().map(Folder::id).collect();
+    let reasons: Vec<_> = spared.iter().map(|(id, why)| json!({"id": id, "reason": why})).collect();
+    let json = json!({"pruned": ids, "spared": reasons, "dry_run": write.is_dry_run()});
+    let mut text = Text::heading(format!("{} to delete", count(ids.len(), "backup")));
+    ids.iter().for_each(|id| text.line(format!("  {id}")));
+    spared.iter().for_each(|(id, why)| text.line(format!("{id} stays: {why}.")));
+    if write.is_dry_run() || ids.is_empty() {
         return Ok(Report::new(text, json));
     }
     session.confirm(&text, write).await?;
-    surplus.iter().try_for_each(|folder| Store::delete(folder))?;
-    Ok(Report::new(Text::of(format!("Deleted {}.", count(surplus.len(), "backup"))), json))
+    folders.iter().try_for_each(Folder::delete)?;
+    Ok(Report::new(Text::of(format!("Deleted {}.", count(ids.len(), "backup"))), json))
 }

@@ -22,6 +22,9 @@ pub struct ExecuteArgs {
     /// Apply a plan that `chartup plan --out` saved, exactly as it is
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
+    /// First undo a run of the release that has died, as a retried job needs
+    #[arg(long, conflicts_with = "plan")]
+    recover: bool,
     #[command(flatten)]
     write: WriteArgs,
     #[command(flatten)]
@@ -84,6 +87,25 @@ pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
     if args.on_failure == OnFailure::RollbackAll && !args.upgrade.change.options(false).rollback {
         return super::usage("--on-failure rollback-all and --no-rollback ask for opposite things", "leave one out");
     }
+    if !args.recover {
+        return upgrade(&args, session).await;
+    }
+    let cluster = session.cluster().await?;
+    match super::recover::first(&cluster, args.upgrade.releases(&cluster, session)?, &args.write, session).await? {
+        None => upgrade(&args, session).await,
+        // The upgrade can be planned only from what the recovery leaves.
+        Some(recovery) if recovery.exit != Exit::Done || args.write.is_dry_run() => Ok(recovery),
+        Some(recovery) => {
+            recovery.text.eprint();
+            recovery.complaint.eprint();
+            let mut report = upgrade(&args, session).await.unwrap_or_else(|error| Report::failure(Exit::Error, &error));
+            report.json["recovered"] = recovery.document();
+            Ok(report)
+        }
+    }
+}
+
+async fn upgrade(args: &ExecuteArgs, session: &Session) -> Result<Report> {
     let planning = async {
         let Some(path) = &args.plan else { return args.upgrade.plan(session, args.write.is_dry_run()).await };
         let (cluster, waivers) = (session.cluster().await?, &args.upgrade.waivers());

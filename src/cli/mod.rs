@@ -2,6 +2,7 @@
 
 mod adopt;
 mod backup;
+mod backup_args;
 mod change_args;
 mod chart_args;
 mod cluster;
@@ -28,6 +29,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use session::{Global, Session};
 
 use crate::Result;
+use crate::base::json::STACK;
 use crate::report::{Exit, Report};
 
 #[derive(Parser)]
@@ -108,6 +110,13 @@ enum Command {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
+    match std::thread::Builder::new().stack_size(STACK).spawn(run) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => run(),
+    }
+}
+
+fn run() -> ExitCode {
     let parsed = Cli::command().try_get_matches().and_then(|matches| {
         execute::refuse_what_a_plan_settles(&matches)?;
         Cli::from_arg_matches(&matches)
@@ -117,7 +126,7 @@ pub fn main() -> ExitCode {
         Err(error) => return wrong_usage(&error),
     };
     let format = cli.global.output;
-    let report = match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build() {
+    let report = match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build() {
         Ok(runtime) => {
             let report = runtime.block_on(async { dispatch(cli.command, &Session::start(cli.global)).await });
             // A prompt or a download may still be blocking a thread.

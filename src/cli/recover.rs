@@ -7,6 +7,7 @@ use super::session::{Session, WriteArgs};
 use crate::cluster::Cluster;
 use crate::helm::Release;
 use crate::ops::recover::{DeadRun, Scope, Unfinished, blocking_run, plan_recovery, unfinished};
+use crate::ops::release::ChangeOptions;
 use crate::plan::{Code, Finding, Lock, OnFailure, Plan};
 use crate::report::{Exit, Report, Text};
 use crate::runner::{Outcome, Recovery};
@@ -33,16 +34,46 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         is_named: session.global.namespace.as_ref().is_some_and(|namespace| !namespace.is_empty()),
         driver: session.driver()?,
         only: args.release.as_ref().map(|name| session.release(&cluster, name)).transpose()?,
+        may_be_new: false,
     };
-    let recovery = if args.resume { Recovery::Resume } else { Recovery::Undo };
+    let asked = Asked {
+        recovery: if args.resume { Recovery::Resume } else { Recovery::Undo },
+        was_named: args.release.is_some(),
+        write: &args.write,
+    };
+    let options = args.change.options(session.global.show_secrets);
+    let (reports, remarks) = recover(&cluster, &scope, &asked, &options, |plan| args.adjust(plan), session).await?;
+    let report = Report::combine(reports).unwrap_or_else(|| {
+        let place = scope.only.map_or(format!("in namespace {}", scope.namespace), |release| format!("of {release}"));
+        Report::new(Text::of(format!("Nothing {place} is unfinished.")), json!({}))
+    });
+    Ok(report.with_findings(&remarks))
+}
+
+struct Asked<'a> {
+    recovery: Recovery,
+    /// The user vouches that no Helm is at work on the release.
+    was_named: bool,
+    write: &'a WriteArgs,
+}
+
+/// Gives a report for each run, and what there is to say of others.
+async fn recover(
+    cluster: &Cluster,
+    scope: &Scope,
+    asked: &Asked<'_>,
+    options: &ChangeOptions,
+    adjust: impl Fn(&mut Plan) -> Result<()>,
+    session: &Session,
+) -> Result<(Vec<Report>, Vec<Finding>)> {
     let (mut reports, mut remarks) = (Vec::new(), Vec::new());
-    for found in session.interruptible(unfinished(&cluster.view(), &session.store()?, &scope)).await? {
+    for found in session.interruptible(unfinished(&cluster.view(), &session.store()?, scope)).await? {
         let report = match found {
-            Unfinished::Run(mut run) => match args.adjust(&mut run.plan) {
-                Ok(()) => take_over(&cluster, &run, recovery, &args.write, session).await,
+            Unfinished::Run(mut run) => match adjust(&mut run.plan) {
+                Ok(()) => take_over(cluster, &run, asked.recovery, asked.write, session).await,
                 Err(error) => Err(error),
             },
-            Unfinished::Pending(release) => from_records(&cluster, &release, recovery, &args, session).await,
+            Unfinished::Pending(release) => from_records(cluster, &release, asked, options, session).await,
             Unfinished::Loss(outcome) => Ok(Report::of_outcome(&outcome)),
             Unfinished::Unreadable(error) => Err(error),
             Unfinished::Remark(finding) => {
@@ -52,11 +83,34 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         };
         reports.push(report.unwrap_or_else(|error| Report::failure(Exit::Error, &error)));
     }
-    let report = Report::combine(reports).unwrap_or_else(|| {
-        let place = scope.only.map_or(format!("in namespace {}", scope.namespace), |release| format!("of {release}"));
-        Report::new(Text::of(format!("Nothing {place} is unfinished.")), json!({}))
-    });
-    Ok(report.with_findings(&remarks))
+    Ok((reports, remarks))
+}
+
+/// Undoes what dead runs have left of these releases, for an upgrade that is to follow. `None` if there was nothing.
+pub async fn first(
+    cluster: &Cluster,
+    releases: Vec<(Release, ChangeOptions)>,
+    write: &WriteArgs,
+    session: &Session,
+) -> Result<Option<Report>> {
+    let (asked, mut all, mut remarks) =
+        (Asked { recovery: Recovery::Undo, was_named: false, write }, Vec::new(), Vec::new());
+    for (release, given) in releases {
+        let scope = Scope {
+            namespace: release.namespace.clone(),
+            is_named: true,
+            driver: release.driver,
+            only: Some(release),
+            may_be_new: true,
+        };
+        // The upgrade's waivers and tests are not meant for the way back.
+        let ChangeOptions { timeout, settle, history_max, show_secrets, .. } = given;
+        let options = ChangeOptions { timeout, settle, history_max, show_secrets, ..ChangeOptions::default() };
+        let (reports, said) = recover(cluster, &scope, &asked, &options, |_| Ok(()), session).await?;
+        all.extend(reports);
+        remarks.extend(said);
+    }
+    Ok(Report::combine(all).map(|report| report.with_findings(&remarks)))
 }
 
 impl Args {
@@ -123,17 +177,16 @@ pub async fn finish_earlier(
 async fn from_records(
     cluster: &Cluster,
     release: &Release,
-    recovery: Recovery,
-    args: &Args,
+    asked: &Asked<'_>,
+    options: &ChangeOptions,
     session: &Session,
 ) -> Result<Report> {
     let lock = Lock::of_release(release);
     if let Some(alive) = session.run_options()?.outlive_lease(cluster, &lock.lease).await? {
         return Ok(Report::of_outcome(&Outcome::blocked(vec![lock.held_by(&alive)])));
     }
-    let (options, store) = (args.change.options(session.global.show_secrets), session.store()?);
-    let plan = session
-        .interruptible(plan_recovery(&cluster.view(), release, recovery, args.release.is_some(), &store, &options))
-        .await?;
-    session.carry_out(cluster, &plan, &args.write).await
+    let (view, store) = (cluster.view(), session.store()?);
+    let plan =
+        session.interruptible(plan_recovery(&view, release, asked.recovery, asked.was_named, &store, options)).await?;
+    session.carry_out(cluster, &plan, asked.write).await
 }

@@ -1,8 +1,13 @@
 //! `chartup restore`
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::backup_args::{WORTH_RESTORING, Which};
 use super::change_args::pair;
 use super::session::{AllowArgs, Session, WriteArgs};
 use crate::Result;
+use crate::base::text::duration;
 use crate::helm::check_namespace;
 use crate::ops::restore::{RestoreRequest, Selection, plan_restore};
 use crate::report::Report;
@@ -10,14 +15,20 @@ use crate::report::Report;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   chartup restore 20261225-101500-web-x7k2
+  chartup restore latest --release web -n shop --lost
   chartup restore ./copied-backup --kind Widget --name 'cart-*'
   chartup restore ./copied-backup -n shop --namespace-map shop=shop-copy
 
-Here -n limits the restore to one namespace.")]
+Without --release, -n limits the restore to one namespace.")]
 pub struct Args {
-    /// The backup's ID, or its folder
+    /// The backup's ID, its folder, or `latest`
     id: String,
-    /// Only objects of this kind, and the CRDs that they need
+    #[command(flatten)]
+    which: Which,
+    /// Only what `backup diff` names as lost
+    #[arg(long, conflicts_with_all = ["overwrite", "namespace_map"])]
+    lost: bool,
+    /// Only objects of this kind, and what they need
     #[arg(long, value_delimiter = ',')]
     kind: Vec<String>,
     /// Only objects of this name; * and ? are wildcards
@@ -29,12 +40,15 @@ pub struct Args {
     /// Restore a namespace's objects into another
     #[arg(long, value_name = "OLD=NEW", value_delimiter = ',', value_parser = pair)]
     namespace_map: Vec<(String, String)>,
-    /// Put objects and CRDs that exist back as they were too
+    /// Put objects that exist back as they were too; with a filter, CRDs only if --kind names them
     #[arg(long)]
     overwrite: bool,
     /// Restore into another cluster than the backup's
     #[arg(long)]
     other_cluster: bool,
+    /// How long to wait for an operator's webhook, and for claims to be bound [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     allow: AllowArgs,
     #[command(flatten)]
@@ -42,19 +56,30 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
-    args.namespace_map.iter().try_for_each(|(_, new)| check_namespace(new))?;
-    let backup = session.store()?.find(&args.id)?;
+    let mut namespace_map = BTreeMap::new();
+    for (old, new) in args.namespace_map {
+        check_namespace(&new)?;
+        if namespace_map.insert(old.clone(), new.clone()).is_some_and(|other| other != new) {
+            return super::usage(format!("--namespace-map gives {old} two places"), "restore once for each");
+        }
+    }
+    namespace_map.retain(|old, new| old != new);
+    let backup =
+        session.interruptible(args.which.find(&args.id, &WORTH_RESTORING, args.other_cluster, session)).await?;
     let cluster = session.cluster().await?;
-    let namespace = Some(session.limit(&cluster, args.all_namespaces)?).filter(|namespace| !namespace.is_empty());
+    let namespace = session.limit(&cluster, args.all_namespaces || args.which.release.is_some())?;
     let request = RestoreRequest {
         selection: Selection {
             kinds: args.kind,
-            namespace,
+            namespace: Some(namespace).filter(|it| !it.is_empty()),
             names: args.name,
-            namespace_map: args.namespace_map.into_iter().collect(),
+            namespace_map,
         },
         overwrite: args.overwrite,
+        only_lost: args.lost,
         other_cluster: args.other_cluster,
+        timeout: args.timeout,
+        driver: session.driver()?,
         for_review: args.write.is_dry_run(),
     };
     session.plan_and_run(&cluster, plan_restore(&cluster.view(), &backup, &request), &args.allow, &args.write).await

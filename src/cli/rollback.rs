@@ -3,7 +3,7 @@
 use super::change_args::ChangeArgs;
 use super::session::{Session, WriteArgs};
 use crate::Result;
-use crate::ops::plan_rollback;
+use crate::ops::release::rollback::plan_rollback;
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -21,9 +21,9 @@ pub struct Args {
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
-    let (release, backups) = (session.release(&cluster, &args.release)?, session.backup_dir()?);
+    let (release, store) = (session.release(&cluster, &args.release)?, session.store()?);
     let options = args.change.options(session.global.show_secrets);
     session.progress.busy("Planning");
-    let plan = session.interruptible(plan_rollback(&cluster, &release, args.revision, &backups, &options)).await?;
+    let plan = session.interruptible(plan_rollback(&cluster.view(), &release, args.revision, &store, &options)).await?;
     session.carry_out(&cluster, &plan, &args.write).await
 }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clap::builder::FalseyValueParser;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,7 +15,7 @@ use crate::helm::{Driver, Release, check_namespace};
 use crate::plan::{Plan, Waiver, Waivers};
 use crate::report::{Detail, Exit, Format, Report, plan_text};
 use crate::runner::{Event, RunOptions};
-use crate::store::Store;
+use crate::store::{Keys, Store};
 use crate::{Error, Result, ops};
 
 #[derive(clap::Args)]
@@ -71,9 +71,30 @@ pub struct Global {
     /// Log each request to the cluster on stderr, without its body
     #[arg(short, long, global = true, alias = "debug", action = clap::ArgAction::Count)]
     verbose: u8,
-    /// Where backups and journals are kept [default: chartup/backups in the user's state folder]
+    /// Where backups and journals are kept: a folder, or s3://, gs:// or az:// [default: chartup/backups in the user's state folder]
     #[arg(long, global = true, value_name = "FOLDER")]
     backup_dir: Option<PathBuf>,
+    /// Encrypt backups to this age public key
+    #[arg(
+        long,
+        global = true,
+        value_name = "KEY",
+        env = "CHARTUP_BACKUP_RECIPIENT",
+        hide_env_values = true,
+        value_delimiter = ',',
+        hide_short_help = true
+    )]
+    backup_recipient: Vec<String>,
+    /// Open encrypted backups with this file's age keys; with no recipient, encrypt to them too
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "CHARTUP_BACKUP_IDENTITY",
+        hide_env_values = true,
+        hide_short_help = true
+    )]
+    backup_identity: Vec<std::ffi::OsString>,
     /// Show secret values in diffs, values and errors
     #[arg(long, global = true)]
     pub show_secrets: bool,
@@ -121,6 +142,8 @@ pub struct Session {
     pub global: Global,
     pub progress: Arc<Progress>,
     interrupt: CancellationToken,
+    /// An identity may come from a pipe, which can be read only once.
+    store: OnceLock<Result<Store>>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -129,7 +152,12 @@ fn variable(name: &str) -> Option<String> {
 
 impl Session {
     pub fn start(global: Global) -> Self {
-        let session = Self { global, progress: Arc::new(Progress::new()), interrupt: CancellationToken::new() };
+        let session = Self {
+            global,
+            progress: Arc::new(Progress::new()),
+            interrupt: CancellationToken::new(),
+            store: OnceLock::new(),
+        };
         if session.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true") {
             session.progress.log_requests();
         }
@@ -224,7 +252,7 @@ impl Session {
         Release::new(&self.namespace(cluster)?, name, self.driver()?)
     }
 
-    pub fn backup_dir(&self) -> Result<PathBuf> {
+    fn backup_dir(&self) -> Result<PathBuf> {
         let state = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
         (self.global.backup_dir.clone().or_else(|| variable("CHARTUP_BACKUP_DIR").map(Into::into)))
@@ -235,13 +263,18 @@ impl Session {
     }
 
     pub fn store(&self) -> Result<Store> {
-        self.backup_dir().map(Store)
+        let identities: Vec<_> = self.global.backup_identity.iter().filter(|it| !it.is_empty()).collect();
+        self.store
+            .get_or_init(|| Store::at(&self.backup_dir()?, Keys::new(&self.global.backup_recipient, &identities)?))
+            .clone()
     }
 
     pub fn run_options(&self) -> Result<RunOptions> {
-        let progress = self.progress.clone();
+        let (progress, store) = (self.progress.clone(), self.store()?);
         Ok(RunOptions {
-            backup_dir: self.backup_dir()?,
+            backup_dir: store.path(),
+            keys: store.keys().clone(),
+            holds: false,
             show_secrets: self.global.show_secrets,
             on_event: Arc::new(move |event| progress.show(event)),
             interrupt: self.interrupt.clone(),

@@ -1,6 +1,8 @@
 //! The flags that `execute` and `plan` share, and how they combine with `chartup.yaml`.
 
+use crate::helm::Release;
 use crate::object::ObjectRef;
+use crate::ops::release::ChangeOptions;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -178,6 +180,13 @@ impl UpgradeArgs {
             },
         };
         Ok((cluster, planned))
+    }
+
+    /// Those that the command is about, each with its options.
+    pub fn releases(&self, cluster: &Cluster, session: &Session) -> Result<Vec<(Release, ChangeOptions)>> {
+        let mut members = self.members(cluster, session)?;
+        members.iter_mut().for_each(|member| self.apply(member, session, false));
+        Ok(members.into_iter().map(|member| (member.release().clone(), member.request.options)).collect())
     }
 
     fn members(&self, cluster: &Cluster, session: &Session) -> Result<Vec<Member>> {

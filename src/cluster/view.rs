@@ -129,6 +129,30 @@ impl View {
         Ok(objects.map(|object| (ObjectId::of(&object), object)).collect())
     }
 
+    /// The uids of those of the targets that exist, in little memory.
+    pub async fn uids<'a>(
+        &self,
+        targets: impl IntoIterator<Item = &'a Target>,
+    ) -> ApiResult<HashMap<ObjectId, String>> {
+        let (mut groups, mut uids) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+        targets.into_iter().for_each(|it| groups.entry((&it.resource, &it.namespace)).or_default().push(it));
+        let entry = |object: Value| (ObjectId::of(&object), object.uid().to_owned());
+        let (many, few): (Vec<_>, Vec<_>) = groups.into_iter().partition(|(_, all)| all.len() >= 4 * WORTH_A_LIST);
+        for ((resource, namespace), _) in many {
+            let listing = Listing::of(resource).within(namespace).metadata_only();
+            let visit = |found: &mut Vec<_>, object| {
+                found.push(entry(object));
+                Ok::<_, ApiError>(())
+            };
+            uids.extend(self.fold(&listing, || Ok(Vec::new()), visit).await?);
+        }
+        let few: Vec<_> = few.into_iter().flat_map(|(_, all)| all).collect();
+        for some in few.chunks(1000) {
+            uids.extend(self.get_many(some.iter().copied()).await?.into_values().map(entry));
+        }
+        Ok(uids)
+    }
+
     /// As [`Self::get_many`]. With its conversion webhook down, an object comes in the version that it is stored in.
     pub async fn get_many_as_stored(
         &self,

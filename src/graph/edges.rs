@@ -120,7 +120,7 @@ pub fn can_be_needed(id: &ObjectId) -> bool {
     id.group.is_empty() && matches!(&*id.kind, "Secret" | "ConfigMap" | "ServiceAccount" | "Service")
 }
 
-fn core(kind: &str, namespace: &str, name: &str) -> ObjectId {
+pub(super) fn core(kind: &str, namespace: &str, name: &str) -> ObjectId {
     ObjectId { kind: kind.into(), group: String::new(), namespace: namespace.into(), name: name.into() }
 }
 
@@ -172,6 +172,51 @@ fn named_secrets(resource: &Value) -> Vec<&Value> {
     };
     let texts = leaves_where(&resource["spec"], Value::is_string).into_iter();
     texts.filter(|(path, _)| resource.kind() != "Certificate" && names_one(&path.0)).map(|(_, name)| name).collect()
+}
+
+/// What an object gets its data from, optional or not, as a backup must hold it.
+pub fn uses(object: &Value) -> BTreeSet<ObjectId> {
+    if !is_built_in(object.group()) {
+        return BTreeSet::new();
+    }
+    let mut all: BTreeSet<_> = references(object).into_iter().map(|(id, _)| id).chain(needs(object)).collect();
+    if crate::object::claim::is_claim(object) {
+        all.insert(core("PersistentVolume", "", object.text("/spec/volumeName")));
+    }
+    all.retain(|id| id.kind != "Service" && !id.name.is_empty());
+    all
+}
+
+/// The Secrets, ConfigMaps and claims that a custom resource may mean, by its keys. This guesses widely, for a backup.
+pub fn names(resource: &Value) -> Vec<ObjectId> {
+    let has =
+        |key: &str, word: &str| key.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
+    let (mut open, mut found) = (vec![&resource["spec"]], Vec::new());
+    while let Some(holder) = open.pop() {
+        open.extend(holder.as_array().into_iter().flatten());
+        for (key, value) in holder.as_object().into_iter().flatten() {
+            open.push(value);
+            let kind = match value {
+                _ if has(key, "configmap") => "ConfigMap",
+                _ if has(key, "claim") => "PersistentVolumeClaim",
+                _ if has(key, "secret") || has(key, "credential") || key == "certificateRefs" => "Secret",
+                Value::Object(map) if map.contains_key("name") && map.contains_key("key") => "Secret",
+                _ => continue,
+            };
+            for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                let namespace = [item, holder].into_iter().find_map(|it| it["namespace"].as_str());
+                let name = item.as_str().or(item["name"].as_str()).filter(|name| (1..=253).contains(&name.len()));
+                found.extend(name.map(|name| {
+                    core(kind, namespace.filter(|it| is_namespace(it)).unwrap_or(resource.namespace()), name)
+                }));
+            }
+        }
+    }
+    found
+}
+
+fn is_namespace(text: &str) -> bool {
+    crate::helm::check_namespace(text).is_ok()
 }
 
 /// Each reference in a workload's pods to a Secret, a ConfigMap or a claim, with what it refers to.

@@ -3,6 +3,7 @@
 //! A [`Graph`] is pure, over any set of objects, live or planned. The functions that take a view extend it outwards from what
 //! a plan touches, and say what they could not read.
 
+mod belongings;
 mod claims;
 mod edges;
 pub mod mounts;
@@ -12,10 +13,11 @@ mod owners;
 mod releases;
 mod serves;
 
+pub use belongings::{Belongings, Gap, Reach};
 pub use claims::{Set, claims_of, makes_claims};
-pub use edges::{Graph, can_be_needed, pod_references, reads_key, scale_target};
+pub use edges::{Graph, can_be_needed, names, pod_references, reads_key, scale_target, uses};
 pub use neighbours::dependents;
-pub use order::owners_first;
+pub use order::{generations, owners_first};
 pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
 pub use releases::{Interest, interests};
 pub use serves::{CallingWebhooks, Served, Webhooks, services_selecting, webhooks_calling};

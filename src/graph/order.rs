@@ -7,19 +7,23 @@ use serde_json::Value;
 use crate::object::Fields;
 
 /// Splits objects into generations, so that each one's owners are in an earlier one.
-pub fn owners_first<T>(mut objects: Vec<(T, Value)>) -> Vec<Vec<(T, Value)>> {
+pub fn owners_first<T>(objects: Vec<(T, Value)>) -> Vec<Vec<(T, Value)>> {
+    generations(objects, |(_, object)| (object.uid(), object.owners()))
+}
+
+/// The same for anything that tells its uid and its owners.
+pub fn generations<T>(mut items: Vec<T>, lineage: impl Fn(&T) -> (&str, &[Value])) -> Vec<Vec<T>> {
     let mut generations = Vec::new();
-    while !objects.is_empty() {
-        let waiting: HashSet<String> = objects.iter().map(|(_, object)| object.uid().to_owned()).collect();
-        let is_free =
-            |(_, object): &(T, Value)| !object.owners().iter().any(|owner| waiting.contains(owner.text("/uid")));
-        let (mut free, mut rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_free);
+    while !items.is_empty() {
+        let waiting: HashSet<String> = items.iter().map(|item| lineage(item).0.to_owned()).collect();
+        let is_free = |item: &T| !lineage(item).1.iter().any(|owner| waiting.contains(owner.text("/uid")));
+        let (mut free, mut rest): (Vec<_>, Vec<_>) = items.into_iter().partition(is_free);
         if free.is_empty() {
             // They own each other, so one must come back without its owner.
             free.extend(rest.pop());
         }
         generations.push(free);
-        objects = rest;
+        items = rest;
     }
     generations
 }

@@ -1,5 +1,6 @@
 //! Kubernetes objects as JSON, and pure functions over them.
 
+pub mod anew;
 pub mod claim;
 pub mod diff;
 pub mod immutable;
@@ -89,19 +90,23 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
 
 /// Whether the API server's own types serve the group, as opposed to a CRD.
 pub fn is_built_in(group: &str) -> bool {
-    const DOTTED: [&str; 12] = [
+    const DOTTED: [&str; 16] = [
         "admissionregistration",
         "apiextensions",
         "apiregistration",
         "certificates",
         "coordination",
         "discovery",
+        "events",
         "flowcontrol.apiserver",
+        "internal.apiserver",
         "networking",
         "node",
         "rbac.authorization",
+        "resource",
         "scheduling",
         "storage",
+        "storagemigration",
     ];
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|short| DOTTED.contains(&short))
 }

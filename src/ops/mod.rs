@@ -44,7 +44,8 @@ pub async fn plan_rollback(
     backup_dir: &Path,
     options: &ChangeOptions,
 ) -> Result<Plan> {
-    release::rollback::plan_rollback(&cluster.view(), release, revision, &Store(backup_dir.into()), options).await
+    let store = Store::at(backup_dir, Default::default())?;
+    release::rollback::plan_rollback(&cluster.view(), release, revision, &store, options).await
 }
 
 /// Checks the plan's CRDs against the custom resources as they are now, and adds a blocker for harm that the plan did

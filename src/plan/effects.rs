@@ -179,7 +179,8 @@ impl Step {
             Self::Reparent { .. } => none.open_ended(),
             Self::Detach { .. } => none.open_ended().conduct(Conduct::GuardsData),
             Self::Wait { targets } => Effects::waiting_for(targets),
-            Self::AwaitStopped { .. } | Self::Rescue { .. } => none,
+            Self::AwaitStopped { .. } => none,
+            Self::Rescue { .. } => none.conduct(Conduct::GuardsData),
             Self::Release(step) => step.effects(),
             Self::Adopt(step) => step.effects(),
             Self::Restore(step) => step.effects(),
@@ -247,6 +248,11 @@ impl RestoreStep {
                 follow_up.perhaps(&[Verb::Patch, Verb::PatchStatus], &objects_of(pruned_by))
             }
             Self::Revive { .. } => follow_up.open_ended(),
+            Self::BringBack { target, holds_data, .. } => Effects::on(target, &[Verb::Create])
+                .perhaps(&[Verb::Patch, Verb::PatchStatus], target)
+                .conduct(if *holds_data { Conduct::GuardsData } else { Conduct::Plain }),
+            Self::GiveOwners { target, .. } => Effects::on(target, &[Verb::Patch]),
+            Self::ReserveVolume { volume, .. } => Effects::on(volume, &[Verb::Patch]),
         }
     }
 }

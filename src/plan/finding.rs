@@ -174,6 +174,14 @@ impl Finding {
         Self::new(Code::BackupIncomplete, message, hint).about([crate::object::ObjectId::crd(crd)])
     }
 
+    /// Whoever has rights in one namespace can never read what has none, so only the lack of the others is a blocker.
+    pub(crate) fn unread(gap: &crate::graph::Gap) -> Self {
+        let message = format!("{} cannot be read for the backup: {}", gap.what, gap.why);
+        let finding = Self::new(Code::BackupIncomplete, message, "get the right to read that")
+            .about(gap.ids.iter().take(Self::MOST_NAMED));
+        if gap.is_namespaced { finding.or_waive("goes on without", "") } else { finding.at(Severity::Warning) }
+    }
+
     /// For a workload whose pod template has changed from `before`, if no pod of the new one is to be seen.
     pub(crate) fn not_verified(before: Option<&Value>, workload: &Value) -> Option<Self> {
         let is_idle = !wants_pods(workload) || workload.flag("/spec/paused");

@@ -16,6 +16,7 @@ use super::{
 use crate::base::keys::keys;
 use crate::cluster::{Identity, Resource, Target};
 use crate::crd::diff::{Effect, SchemaChange};
+use crate::graph::Reach;
 use crate::helm::{Record, Release, Revision};
 use crate::object::{ObjectId, ObjectRef};
 
@@ -23,13 +24,14 @@ keys!(struct Plan {
     operation: "operation", title: "title", cluster: "cluster", undoes: "undoes", releases: "claims", own_lock: "own_lock",
     expectations: "expectations", guarded: "guarded" or default, gated: "gated", backup_crds: "backup_crds",
     backup_objects: "backup_objects", stages: "stages", settings: "settings", rules: "rules", selection: "selection",
-    findings: "findings", preview: "preview";; secrets
+    findings: "findings", preview: "preview", reserved: "reserved" or default, backup_reach: "backup_reach";; secrets
 });
 keys!(words Operation {
     Install: "install", Upgrade: "upgrade", Rollback: "rollback", Backup: "backup", Restore: "restore",
     MigrateStorage: "migrate-storage", Migrate: "migrate", Adopt: "adopt", Undo: "undo", Drain: "drain",
     UpgradeNodes: "upgrade-nodes"
 });
+keys!(words Reach { Near: "near", Whole: "whole" });
 keys!(struct Stage { phase: "phase", title: "title", steps: "steps" });
 keys!(words Phase { Prepare: "prepare", Lock: "lock", Work: "work", Commit: "commit" });
 keys!(words OnFailure { Undo: "undo", UndoUntilCommit: "undo-until-commit", Tidy: "uncordon", Stop: "stop", GoOn: "go-on" });
@@ -111,6 +113,9 @@ keys!(struct Rebind { volume: "volume", policy: "policy", from: "from", to: "to"
 keys!(enum RestoreStep by "do" {
     Refill "refill" { backup: "backup", pruned_by: "pruned_by" }
     Revive "revive" { backup: "backup" }
+    BringBack "bring-back" { target: "target", object: "object", holds_data: "holds_data" }
+    GiveOwners "give-owners" { target: "target", owners: "owners" }
+    ReserveVolume "reserve-volume" { volume: "volume", claim: "claim", released_by: "released_by" }
 });
 
 // Migrations.

@@ -42,6 +42,11 @@ impl Lock {
         Self::cluster_wide(&format!("migrate.{crd}"), format!("the migration of {crd}"))
     }
 
+    /// It keeps nobody out, and only tells that the run is alive.
+    fn of_run(id: &str) -> Self {
+        Self { fences: false, ..Self::cluster_wide(&format!("run.{id}"), "its journal".into()) }
+    }
+
     fn cluster_wide(name: &str, subject: String) -> Self {
         let name: String = format!("chartup.{name}").chars().take(LONGEST_NAME).collect();
         let lease = Resource::leases().target(CLUSTER_WIDE, name.trim_end_matches(['.', '-']));
@@ -68,6 +73,17 @@ impl Plan {
     pub(crate) fn locks(&self) -> impl Iterator<Item = Lock> {
         let written = self.releases.iter().filter(|planned| planned.action != RecordAction::Watch);
         self.own_lock.iter().cloned().chain(written.map(|planned| Lock::of_release(&planned.release)))
+    }
+
+    /// All that its run holds. One that `needs_sign_of_life`, having no locked file, holds at least one.
+    pub(crate) fn leases(&self, id: &str, needs_sign_of_life: bool) -> Vec<Lock> {
+        let reserve =
+            |release| Lock { recovery: "chartup recover".into(), has_record: false, ..Lock::of_release(release) };
+        let mut all: Vec<_> = self.locks().chain(self.reserved.iter().map(reserve)).collect();
+        if all.is_empty() && needs_sign_of_life && !self.stages.is_empty() {
+            all.push(Lock::of_run(id));
+        }
+        all
     }
 }
 

@@ -34,7 +34,8 @@ pub use waivers::{Waiver, Waivers};
 pub use webhooks::Rollout;
 
 use crate::cluster::{Identity, Target};
-use crate::helm::manifest;
+use crate::graph::Reach;
+use crate::helm::{Release, manifest};
 use crate::object::Fields;
 use crate::object::secrets::Secrets;
 
@@ -50,6 +51,8 @@ pub struct Plan {
     pub(crate) releases: Vec<PlannedRelease>,
     /// For work that no release's lock covers.
     pub(crate) own_lock: Option<Lock>,
+    /// Releases whose Leases the run holds, though it adds no revision to them.
+    pub(crate) reserved: Vec<Release>,
     pub(crate) expectations: Vec<Expectation>,
     /// Claims, volumes, namespaces and CRDs that must outlast the run.
     pub(crate) guarded: Vec<Target>,
@@ -58,6 +61,7 @@ pub struct Plan {
     /// CRDs to back up with all their objects. What the steps touch is backed up in any case.
     pub(crate) backup_crds: Vec<String>,
     pub(crate) backup_objects: Vec<Target>,
+    pub(crate) backup_reach: Option<Reach>,
     pub(crate) stages: Vec<Stage>,
     pub(crate) settings: Settings,
     /// For a migration: how it converts an object that has changed since.
@@ -115,11 +119,13 @@ impl Plan {
             undoes: None,
             releases: Vec::new(),
             own_lock: None,
+            reserved: Vec::new(),
             expectations: Vec::new(),
             guarded: Vec::new(),
             gated: None,
             backup_crds: Vec::new(),
             backup_objects: Vec::new(),
+            backup_reach: None,
             stages: Vec::new(),
             rules: None,
             selection: None,

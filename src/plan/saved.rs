@@ -1,6 +1,7 @@
 //! A plan in a file.
 
 use std::collections::HashMap;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use serde::Serialize;
@@ -8,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Plan;
-use crate::base::files::{self, sha256};
+use crate::base::files::{self, Summing, sha256};
 use crate::base::json;
 use crate::{Error, Result};
 
@@ -24,19 +25,32 @@ pub struct Envelope {
 
 impl Envelope {
     pub fn write(&self, path: &Path, plan: &impl Serialize) -> Result<()> {
-        let plan = serde_json::to_string(plan).map_err(|cause| Error::file("write", path, cause))?;
-        let (Self { key, format }, sum) = (self, sha256(plan.as_bytes()));
-        files::write_whole(path, format!(r#"{{"{key}":{format},"sha256":"{sum}","plan":{plan}}}"#).as_bytes())
+        let mut text = Vec::new();
+        self.write_to(&mut text, plan).map_err(|cause| Error::file("write", path, cause))?;
+        files::write_whole(path, &text)
+    }
+
+    /// The plan is spelt out twice rather than kept, since it may be as large as a backup.
+    fn write_to(&self, file: &mut dyn Write, plan: &impl Serialize) -> std::io::Result<()> {
+        let mut summing = BufWriter::new(Summing::new(std::io::sink()));
+        serde_json::to_writer(&mut summing, plan)?;
+        let (Self { key, format }, (.., sum), mut file) = (self, summing.into_inner()?.finish(), BufWriter::new(file));
+        write!(file, r#"{{"{key}":{format},"sha256":"{sum}","plan":"#)?;
+        serde_json::to_writer(&mut file, plan)?;
+        file.write_all(b"}").and_then(|()| file.flush())
     }
 
     /// `None` for a file of another kind.
     pub fn read<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
-        let bytes = std::fs::read(path).map_err(|cause| Error::file("read", path, cause).with_hint(AGAIN))?;
+        self.parse(&read(path)?, path)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, bytes: &[u8], path: &Path) -> Result<Option<T>> {
         // The parser's own words could quote a secret.
         let place = |cause: serde_json::Error| {
             unusable(path, &format!("it cannot be read at line {}, column {}", cause.line(), cause.column()))
         };
-        let parts: HashMap<&str, &RawValue> = serde_json::from_slice(&bytes).map_err(place)?;
+        let parts: HashMap<&str, &RawValue> = serde_json::from_slice(bytes).map_err(place)?;
         let part = |key| parts.get(key).map(|raw| raw.get());
         let Some(format) = part(self.key) else { return Ok(None) };
         files::check_format(path, format.parse().unwrap_or(u32::MAX), self.format)?;
@@ -46,6 +60,10 @@ impl Envelope {
         let unknown = |_| unusable(path, "it holds something that this chartup does not know");
         json::parse(plan.as_bytes()).map(Some).map_err(unknown)
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|cause| Error::file("read", path, cause).with_hint(AGAIN))
 }
 
 fn unusable(path: &Path, why: &str) -> Error {
@@ -66,6 +84,14 @@ impl Plan {
     /// # Errors
     /// If the file is not such a plan, or has been changed.
     pub fn load(path: &Path) -> Result<Self> {
-        PLAN.read(path)?.ok_or_else(|| unusable(path, "it is not the plan of one release"))
+        Self::parse(&read(path)?, path)
+    }
+
+    pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        PLAN.parse(bytes, path)?.ok_or_else(|| unusable(path, "it is not the plan of one release"))
+    }
+
+    pub(crate) fn write_to(&self, file: &mut dyn Write) -> std::io::Result<()> {
+        PLAN.write_to(file, self)
     }
 }

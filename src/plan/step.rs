@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::migration::MigrationStep;
 use super::node::NodeStep;
 use crate::base::files::sha256;
+use crate::base::json::Packed;
 use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::helm::{Record, Release, Status};
@@ -129,6 +130,13 @@ pub enum RestoreStep {
     Refill { backup: String, pruned_by: Value },
     /// Brings back the custom resources that have gone.
     Revive { backup: String },
+    /// Makes an object as a backup holds it, in place of one that has been made since the plan was. With `holds_data`,
+    /// what comes later would start empty without it.
+    BringBack { target: Target, object: Packed, holds_data: bool },
+    /// Gives an object these owners, as they are now.
+    GiveOwners { target: Target, owners: Vec<Value> },
+    /// Keeps a volume for a claim that is about to be made, unless another than the one with the uid `released_by` has had it.
+    ReserveVolume { volume: Target, claim: Target, released_by: String },
 }
 
 /// Brings an object in line with its manifest.
@@ -303,6 +311,22 @@ impl Step {
         if let Self::Adopt(AdoptStep::Rebind(rebind)) = self { Some(rebind) } else { None }
     }
 
+    /// The earlier backup that it reads.
+    pub fn backup(&self) -> Option<&str> {
+        let Self::Restore(RestoreStep::Refill { backup, .. } | RestoreStep::Revive { backup }) = self else {
+            return None;
+        };
+        Some(backup)
+    }
+
+    /// Whether it brings back what an operator itself may be made of, which so cannot wait for the operator's webhook.
+    pub fn may_bring_operator_back(&self) -> bool {
+        let (Self::Create { target, .. } | Self::Restore(RestoreStep::BringBack { target, .. })) = self else {
+            return false;
+        };
+        crate::object::is_built_in(&target.resource.group)
+    }
+
     /// What it applies, surely or only if there is need.
     pub fn manifest(&self) -> Option<&Apply> {
         match self {
@@ -325,7 +349,9 @@ impl std::fmt::Display for Step {
             Self::Ensure(ensure) => write!(f, "apply {}", ensure.apply.target),
             Self::Hook(hook) => write!(f, "{} hook {}", hook.event, hook.target),
             Self::Delete { target, .. } | Self::DeleteHook { target, .. } => write!(f, "delete {target}"),
-            Self::Create { target, .. } => write!(f, "create {target}"),
+            Self::Create { target, .. } | Self::Restore(RestoreStep::BringBack { target, .. }) => {
+                write!(f, "create {target}")
+            }
             Self::Revert(revert) => write!(f, "put back {}", revert.target),
             Self::MoveStorage { definition } => {
                 write!(f, "store {} as {}", definition.name(), Crd(definition).storage())
@@ -336,6 +362,8 @@ impl std::fmt::Display for Step {
                 write!(f, "put back the pruned fields of {}", pruned_by.name())
             }
             Self::Restore(RestoreStep::Revive { .. }) => f.write_str("bring back vanished custom resources"),
+            Self::Restore(RestoreStep::GiveOwners { target, .. }) => write!(f, "give {target} its owners"),
+            Self::Restore(RestoreStep::ReserveVolume { volume, claim, .. }) => write!(f, "keep {volume} for {claim}"),
             Self::Reparent { .. } => f.write_str("point children at their restored owners"),
             Self::Release(ReleaseStep::Unstick { target }) => write!(f, "replace the broken pods of {target}"),
             Self::Patch { target, .. } => write!(f, "patch {target}"),

@@ -1,5 +1,6 @@
 //! Results as data. Text for people, Markdown, and one JSON document for programs are views of them.
 
+mod backups;
 mod compare;
 mod diff;
 mod findings;

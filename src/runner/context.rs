@@ -20,6 +20,8 @@ use crate::{Error, Result};
 pub struct Run {
     pub id: String,
     pub backup: Backup,
+    /// Where earlier runs are.
+    pub store: Store,
     pub cluster: Cluster,
     pub view: View,
     pub(super) operations: &'static dyn Operations,
@@ -78,10 +80,6 @@ impl Run {
     pub(super) async fn perform(&self, plan: &Plan, step: &Step, repeated: bool) -> Result<Option<Value>> {
         let work = self.operations.perform(self, plan, step, repeated);
         if cfg!(debug_assertions) { STEP.scope(step.clone(), work).await } else { work.await }
-    }
-
-    pub fn store(&self) -> Store {
-        Store(self.options.backup_dir.clone())
     }
 
     /// The third release that has taken an object since the run began.

@@ -23,6 +23,8 @@ impl Run {
 
     /// With its Leases in hand, the run is known to be dead.
     pub async fn recover(&mut self, plan: &Plan, recovery: Recovery) -> Result<Outcome> {
+        self.journal.catch_up()?;
+        self.heed_journal();
         if self.journal.progress().ending.is_some() {
             return Ok(Outcome::new(Verdict::Done));
         }
@@ -70,7 +72,7 @@ impl Run {
             self.end(Ending::Done).await;
             return Outcome::new(Verdict::Done);
         };
-        if self.fence.is_revoked() {
+        if self.fence.is_revoked() || self.journal.is_taken() {
             return self.incomplete(plan, error, self.changes(plan), "recover");
         }
         // Without a pending record nothing was begun, and the likely reason is that somebody else was quicker.
@@ -137,6 +139,9 @@ impl Run {
     async fn undo(&mut self, plan: &Plan, error: Error) -> Outcome {
         let (reason, only_tidies) = (error.to_string(), plan.settings.on_failure == OnFailure::Tidy);
         let _ = self.journal.commit(JournalEntry::Undoing { reason: reason.clone() }).await;
+        if self.journal.is_taken() {
+            return self.incomplete(plan, error, self.changes(plan), "recover");
+        }
         if !only_tidies {
             self.emit(Event::Undoing(reason.clone()));
         }

@@ -25,16 +25,17 @@ impl Run {
     }
 
     async fn lock(&mut self, plan: &Plan, is_recovery: bool, leases: &mut Vec<Lease>) -> Result<Option<Finding>> {
-        let store = self.store();
-        let was_here = self.journal.progress().is_of_this_machine();
+        let (store, was_here) = (self.store.clone(), self.journal.has_outlived());
+        let is_in_a_bucket = self.backup.folder.is_in_a_bucket();
         let is_dead = |run: &str| match run == self.id {
             true => was_here,
+            false if is_in_a_bucket => false,
             false => store
                 .find(run)
                 .and_then(PastRun::open)
                 .is_ok_and(|past| past.is_some_and(|past| past.liveness() == Liveness::Dead)),
         };
-        for lock in plan.locks() {
+        for lock in plan.leases(&self.id, is_in_a_bucket) {
             let mut attempt = Lease::acquire(&self.cluster, &lock.lease, &self.id, is_dead).await;
             if (is_recovery || !lock.has_record)
                 && matches!(attempt, Ok(Err(_)))
@@ -52,7 +53,7 @@ impl Run {
                 Ok(Err(holder)) => return Ok(Some(lock.held_by(&holder.run))),
                 Err(error) if error.is_denied() => self.emit(Event::Warning(lock.denial())),
                 // The pending record keeps others out too, and the run may be what mends the webhook.
-                Err(error) if error.is_webhook_down() && lock.has_record => {
+                Err(error) if error.is_webhook_down() && (lock.has_record || plan.own_lock.is_none()) => {
                     self.emit(Event::Warning(format!("going on without {}: {error}", lock.lease)))
                 }
                 // Only a run that died before it had made its namespace has none, and so nothing to lock.

@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Target;
 use crate::plan::{Finding, Plan, Step};
-use crate::store::Ending;
+use crate::store::{Ending, Keys, Store};
 use crate::{Error, Result};
 
 /// All that the runner asks of the operations. It knows none of them.
@@ -72,13 +72,16 @@ impl Undo {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct RunOptions {
-    /// Where the run's folder, with its backup and journal, is made.
+    /// Where the run's folder, with its backup and journal, is made: in a folder, or at a bucket's URL.
     pub backup_dir: PathBuf,
     /// Let secret values show in errors.
     pub show_secrets: bool,
     /// Called as the run goes on.
     pub on_event: Arc<dyn Fn(Event) + Send + Sync>,
     pub(crate) interrupt: CancellationToken,
+    pub(crate) keys: Keys,
+    /// The run's folder is held against pruning, until the caller lets it go.
+    pub(crate) holds: bool,
 }
 
 impl RunOptions {
@@ -89,7 +92,22 @@ impl RunOptions {
             show_secrets: false,
             on_event: Arc::new(drop),
             interrupt: Default::default(),
+            keys: Keys::default(),
+            holds: false,
         }
+    }
+
+    /// Has runs encrypted to these age public keys.
+    ///
+    /// # Errors
+    /// If one of them is no such key.
+    pub fn encrypt_to(mut self, recipients: &[String]) -> Result<Self> {
+        self.keys = Keys::new(recipients, &[""; 0])?;
+        Ok(self)
+    }
+
+    pub(crate) fn store(&self) -> Result<Store> {
+        Store::at(&self.backup_dir, self.keys.clone())
     }
 
     /// Makes runs with these options, or a clone of them, stop and undo their work.

@@ -1,16 +1,16 @@
 //! What comes before the first write: a last look at the cluster, and the backup.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use serde_json::Value;
 
 use crate::Result;
 use crate::cluster::{Target, View};
+use crate::graph::{Gap, Reach};
 use crate::helm::History;
 use crate::object::{Fields, ObjectId};
-use crate::plan::{Expectation, Finding, Plan, Step};
-use crate::store::{Capture, Index, Role};
+use crate::plan::{Code, Expectation, Finding, Plan, Step};
+use crate::store::{Backup, Capture, Folder, Purpose, Role, Unread};
 
 pub type Objects = HashMap<ObjectId, Value>;
 
@@ -48,7 +48,7 @@ pub async fn preflight(view: &View, plan: &Plan) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-pub async fn back_up(view: &View, plan: &Plan, state: &Objects, id: &str, folder: &Path) -> Result<Index> {
+pub async fn back_up(view: &View, plan: &Plan, state: &Objects, folder: &Folder) -> Result<(Backup, Vec<Gap>)> {
     let (mut crds, mut objects, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for target in saved(plan) {
         let id = target.id();
@@ -62,7 +62,14 @@ pub async fn back_up(view: &View, plan: &Plan, state: &Objects, id: &str, folder
     releases.extend(records.map(|(.., holder)| format!("{}/{}", holder.namespace(), holder.label("name"))));
     releases.sort();
     releases.dedup();
-    Capture { id, description: &plan.title, cluster: &plan.cluster, releases, crds, objects }.write(view, folder).await
+    let lacks =
+        plan.findings.iter().filter(|it| it.code == Code::BackupIncomplete && plan.backup_reach == Some(Reach::Whole));
+    let lacks = lacks.filter_map(|it| it.message.split_once(" cannot be read for the backup: "));
+    let unread = lacks.map(|(what, reason)| Unread { what: what.into(), reason: reason.into() }).collect();
+    let (description, purpose, reach) = (&plan.title, Purpose::of(plan), plan.backup_reach);
+    Capture { description, purpose, cluster: &plan.cluster, releases, crds, objects, reach, unread }
+        .write(view, folder)
+        .await
 }
 
 impl Plan {

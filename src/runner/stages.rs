@@ -183,7 +183,9 @@ impl Run {
         } else {
             self.journal.commit(JournalEntry::Begun { at, step: step.to_string() }).await?;
         }
-        let place = Place { stages: &plan.stages[at.0..], goes_back: plan.operation == Operation::Undo };
+        let goes_back =
+            plan.operation == Operation::Undo || (!plan.reserved.is_empty() && step.may_bring_operator_back());
+        let place = Place { stages: &plan.stages[at.0..], goes_back };
         let object =
             self.past_webhooks(place, |again| self.perform(plan, step, repeated || again)).await.map_err(|error| {
                 match conduct(plan, at) {

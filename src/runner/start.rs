@@ -4,11 +4,11 @@ use super::context::interrupted;
 use super::stages::Mode;
 use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare};
 use crate::cluster::Cluster;
+use crate::graph::Reach;
 use crate::plan::{Code, Finding, Phase, Plan};
 use crate::store::{Backup, Journal, JournalEntry, PastRun, Store};
 use crate::{Error, Result};
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 pub async fn execute(
     cluster: &Cluster,
@@ -29,7 +29,7 @@ pub async fn execute(
         None => run.locked(plan, None).await,
     };
     if matches!(outcome.verdict, Verdict::Error | Verdict::Blocked) && !run.has_begun(plan, Phase::Prepare) {
-        let _ = Store::delete(&run.backup.folder);
+        let _ = run.backup.folder.delete();
         return outcome;
     }
     run.conclude(outcome)
@@ -45,10 +45,11 @@ pub async fn take_over(
 ) -> Outcome {
     let reopen = async {
         past.backup.verify()?;
-        let Some(journal) = Journal::open(&past.backup.folder).await? else { return Ok(None) };
-        let run =
-            Run::new(cluster, plan, options, operations, past.backup.clone(), journal, past.backup.state_before()?);
-        let superseded = run.store().superseded(past, plan)?;
+        let Some(journal) = Journal::open(&past.backup).await? else { return Ok(None) };
+        journal.catch_up()?;
+        let (store, before) = (options.store()?, past.backup.state_before()?);
+        let superseded = store.superseded(past, plan)?;
+        let run = Run::new(cluster, plan, options, operations, (store, past.backup.clone(), journal), before);
         Ok(Some(Run { is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
     };
     match reopen.await {
@@ -90,36 +91,45 @@ async fn start<'a>(
     };
     let failed = |error: Error| Outcome::error(unusable(error).context("the backup failed, so nothing was changed"));
 
-    let (id, folder) = Store(options.backup_dir.clone()).create(&plan.label()).map_err(failed)?;
+    let store = options.store().map_err(failed)?;
+    let folder = store.create(&plan.label()).map_err(failed)?;
     options.emit(Event::Started { title: "Back up".into(), steps: 1 });
     let write = async {
-        let backup =
-            Backup { index: prepare::back_up(view, plan, &state, &id, &folder).await?, folder: folder.clone() };
+        if options.holds {
+            folder.hold()?;
+        }
+        let (backup, gaps) = prepare::back_up(view, plan, &state, &folder).await?;
         // The journal comes first, so that a plan without one is known to be damage.
-        let journal =
-            Journal::open(&folder).await?.ok_or_else(|| Error::file("lock", &folder, "another process has it"))?;
-        backup.save_plan(plan)?;
+        let journal = Journal::open(&backup)
+            .await?
+            .ok_or_else(|| Error::file("lock", &folder.path(), "another process has it"))?;
         journal.sign().await?;
+        backup.save_plan(plan)?;
         leftovers.into_iter().try_for_each(|target| journal.append(JournalEntry::SetAside { target }))?;
-        Ok((backup, journal))
+        Ok((backup, journal, gaps))
     };
     let written = tokio::select! {
         written = write => written.map_err(failed),
         () = options.interrupt.cancelled() => Err(Outcome::error(interrupted().with_hint("nothing was changed"))),
     };
-    let detail = written.as_ref().map(|(backup, _)| backup.index.contents()).unwrap_or_default();
+    let detail = written.as_ref().map(|(backup, ..)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
-    let (backup, journal) = written.inspect_err(|_| drop(Store::delete(&folder)))?;
-    let run = Run::new(cluster, plan, options, operations, backup, journal, state);
+    let (backup, journal, gaps) = written.inspect_err(|_| drop(folder.delete()))?;
+    let run = Run::new(cluster, plan, options, operations, (store, backup, journal), state);
     let mut lacks: Vec<_> =
         run.backup.index.lacking.iter().map(|it| Finding::backup_incomplete(&it.crd, &it.reason)).collect();
+    // A run is not held up for what it will not touch. Its index tells of that.
+    lacks.extend(gaps.iter().filter(|_| plan.backup_reach == Some(Reach::Whole)).map(Finding::unread));
     run.waivers.mark(&mut lacks);
     lacks.iter_mut().for_each(|finding| finding.hide(&run.secrets));
     if lacks.iter().any(Finding::blocks) {
-        let _ = Store::delete(&folder);
+        let _ = folder.delete();
         return Err(Outcome::blocked(lacks).into());
     }
-    let is_news = |lack: &Finding| !plan.findings.iter().any(|it| it.code == lack.code && it.objects == lack.objects);
+    run.heed_journal();
+    let is_news = |lack: &Finding| {
+        !plan.findings.iter().any(|it| it.code == lack.code && it.objects == lack.objects && !it.objects.is_empty())
+    };
     lacks.into_iter().filter(is_news).for_each(|finding| run.report(finding));
     Ok((run, guarding))
 }
@@ -130,8 +140,7 @@ impl Run {
         plan: &Plan,
         options: &RunOptions,
         operations: &'static dyn Operations,
-        backup: Backup,
-        journal: Journal,
+        (store, backup, journal): (Store, Backup, Journal),
         before: Objects,
     ) -> Self {
         let mut secrets = Default::default();
@@ -143,9 +152,9 @@ impl Run {
                 .for_each(|object| secrets.learn_object(object));
         }
 
-        let set_aside = HashSet::from_iter(journal.progress().set_aside.iter().cloned()).into();
         Self {
-            set_aside,
+            set_aside: Default::default(),
+            store,
             outages: Default::default(),
             foretold: plan.findings.clone(),
             id: backup.index.id.clone(),
@@ -158,7 +167,12 @@ impl Run {
             fence: Default::default(),
             journal,
             settings: plan.settings.clone(),
-            releases: plan.releases.iter().map(|planned| planned.release.clone()).collect(),
+            releases: plan
+                .releases
+                .iter()
+                .map(|planned| planned.release.clone())
+                .chain(plan.reserved.iter().cloned())
+                .collect(),
             waivers: plan.waivers(),
             options: options.clone(),
             before,
@@ -171,12 +185,18 @@ impl Run {
         }
     }
 
+    /// Takes on the exemptions that the journal tells of.
+    pub(super) fn heed_journal(&self) {
+        let noted = self.journal.progress().set_aside.clone();
+        self.set_aside.lock().unwrap_or_else(std::sync::PoisonError::into_inner).extend(noted);
+    }
+
     fn conclude(&self, mut outcome: Outcome) -> Outcome {
         outcome.findings.append(&mut self.notes().findings);
         let ending = self.journal.progress().ending;
         Outcome {
             id: Some(self.id.clone()),
-            backup: Some(self.backup.folder.clone()),
+            backup: Some(self.backup.folder.path()),
             ending,
             was_taken_over: self.is_taken_over,
             ..outcome

@@ -12,7 +12,7 @@ use crate::ops::recover::plan_undo;
 use crate::ops::release::ReleaseState;
 use crate::plan::{Finding, Operation, Plan};
 use crate::runner::{Outcome, RunOptions, Verdict};
-use crate::store::Store;
+
 use crate::{Result, ops};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -115,6 +115,11 @@ impl StackRunner<'_> {
         if self.on_failure == OnFailure::RollbackAll && !records.iter().all(ReleaseRun::has_arrived) {
             self.reverse(releases, &mut records).await;
         }
+        if let (OnFailure::RollbackAll, Ok(store)) = (self.on_failure, self.options.store()) {
+            let ids = records.iter().flat_map(|record| &record.runs).filter_map(|run| run.id.as_ref());
+            // A hold that stays runs out by itself.
+            ids.for_each(|id| drop(store.folder(id).let_go()));
+        }
         records
     }
 
@@ -144,7 +149,9 @@ impl StackRunner<'_> {
                     continue;
                 }
                 Ok(plan) => {
-                    ops::execute(self.cluster, plan, &self.observer.begin(planned, plan, step.later.is_some())).await
+                    let holds = self.on_failure == OnFailure::RollbackAll;
+                    let options = RunOptions { holds, ..self.observer.begin(planned, plan, step.later.is_some()) };
+                    ops::execute(self.cluster, plan, &options).await
                 }
                 Err(error) => Outcome::error(error.clone()),
             };
@@ -209,8 +216,11 @@ impl StackRunner<'_> {
                 };
                 continue;
             }
-            let store = Store(self.options.backup_dir.clone());
-            let plan = plan_undo(&self.cluster.view(), &store, &id, &[Operation::Install, Operation::Upgrade]).await;
+            let undo = async {
+                plan_undo(&self.cluster.view(), &self.options.store()?, &id, &[Operation::Install, Operation::Upgrade])
+                    .await
+            };
+            let plan = undo.await;
             let plan = plan.map(|plan| plan.finish(self.options.show_secrets));
             let mut outcome = match &plan {
                 Ok(plan) => {

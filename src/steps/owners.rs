@@ -54,8 +54,9 @@ async fn present_uid(run: &Run, reference: &Value, namespace: &str) -> Result<Op
 }
 
 pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
-    let live = run.view.get_many(owners.iter().map(|(target, _)| target)).await?;
-    let renewed = owners.iter().filter_map(|(target, old)| Some((target, old.as_str(), live.get(&target.id())?.uid())));
+    let live = run.view.uids(owners.iter().map(|(target, _)| target)).await?;
+    let renewed =
+        owners.iter().filter_map(|(target, old)| Some((target, old.as_str(), live.get(&target.id())?.as_str())));
     let renewed: Vec<_> = renewed.filter(|(_, old, new)| old != new).collect();
     let new_uids: HashMap<_, _> =
         renewed.iter().map(|(target, old, new)| (*old, (target.namespace.as_str(), *new))).collect();

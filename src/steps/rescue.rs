@@ -11,12 +11,12 @@ use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Severity};
 use crate::runner::Run;
-use crate::store::{Role, YamlFile};
+use crate::store::YamlFile;
 
-/// Others may have written fields during the run that only the newer schema has.
+/// Others may have written fields during the run that only the newer schema has. It fails if they cannot be saved.
 pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
     let name = definition.name();
-    match save_losers(run, definition, &[]).await {
+    match save_losers(run, definition, &[]).await? {
         Ok((ids, _)) if ids.is_empty() => {}
         Ok((ids, file)) => {
             let message =
@@ -33,13 +33,16 @@ pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Saves the objects that `definition` would cost data, and gives them with the file.
-pub async fn save_losers(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<(Vec<ObjectId>, PathBuf)> {
-    let Some(live) = run.view.get(&Target::crd(definition.name())).await? else { return Ok(Default::default()) };
+/// Saves the objects that `definition` would cost data, and gives them with the file. The inner error says why the server
+/// does not list them.
+pub async fn save_losers(
+    run: &Run,
+    definition: &Value,
+    except: &[ObjectId],
+) -> Result<Result<(Vec<ObjectId>, PathBuf)>> {
+    let Some(live) = run.view.get(&Target::crd(definition.name())).await? else { return Ok(Ok(Default::default())) };
     let (coming, present) = (Crd(definition), Crd(&live));
-    let folder = run.backup.rescue_folder();
-    let start =
-        |resource: &Resource| Ok((YamlFile::new(&folder, Role::CustomResources, coming.name(), resource), Vec::new()));
+    let start = |resource: &Resource| Ok((run.backup.rescue_file(resource), Vec::new()));
     let visit = |(file, ids): &mut (YamlFile, Vec<ObjectId>), object: Value| {
         if !coming.loses(present, &object).is_empty() && !except.contains(&ObjectId::of(&object)) {
             ids.push(ObjectId::of(&object));
@@ -49,6 +52,11 @@ pub async fn save_losers(run: &Run, definition: &Value, except: &[ObjectId]) -> 
     };
     // Without a webhook every version holds the same fields, and the one in storage shows them all.
     let version = if present.converts_by_webhook() { coming.storage() } else { present.storage() };
-    let (file, ids) = present.fold(&run.view, version, |listing| listing, start, visit).await?;
-    Ok((ids, folder.join(file.finish()?.path)))
+    match present.try_fold(&run.view, version, |listing| listing, start, visit).await? {
+        Ok((file, ids)) => {
+            let path = file.path();
+            file.finish().map(|_| Ok((ids, path)))
+        }
+        Err(why) => Ok(Err(why.context(format!("cannot list {}", present.name())))),
+    }
 }

@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::{crd, delete, detach, displaced, edit, owners};
-use crate::cluster::{ApiResult, ErrorKind, Target};
+use crate::cluster::{ApiResult, ErrorKind, Target, Writer};
 use crate::crd::Crd;
+use crate::object::anew::{as_new, less_particular, node_ports};
 use crate::object::managed::{self, CHARTUP, HELM};
 use crate::object::merge::{Winner, three_way};
-use crate::object::{Fields, claim, intent, is_built_in, set, take, without_server_metadata};
-use crate::plan::{Code, Finding, Reversed, Revert};
+use crate::object::{Fields, claim, intent, is_built_in, set, take};
+use crate::plan::{Code, Finding, Reversed, Revert, Severity};
 use crate::runner::Run;
 use crate::{Error, Result};
 
@@ -17,11 +18,7 @@ pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value,
     let mut object = as_new(saved);
     owners::resolve(run, &mut object).await?;
     let writer = run.writer().as_manager(CHARTUP);
-    let mut result = writer.create(target, &object).await;
-    if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Allocated) && release_addresses(&mut object) {
-        result = writer.create(target, &object).await;
-    }
-    let created = match result {
+    let created = match create_at_any_address(&writer, target, &object).await {
         Err(error) if error.already_exists() => match run.view.get(target).await? {
             Some(live) if live.is_terminating() => {
                 delete::until_gone(run, target, live.uid()).await?;
@@ -33,6 +30,7 @@ pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value,
         },
         result => result?,
     };
+    lost_addresses(target, saved, &created).into_iter().for_each(|finding| run.report(finding));
     crd::settle(run, None, &created).await?;
     let created = restore_status(run, target, saved, created).await?;
     Ok((restore_managers(run, target, saved, created).await?, true))
@@ -48,51 +46,29 @@ fn is_only_ours(live: &Value) -> bool {
     writers.peek().is_some() && writers.all(|entry| entry["manager"] == CHARTUP)
 }
 
-/// Without what the server gave the old object, and would refuse on a new one.
-fn as_new(saved: &Value) -> Value {
-    let mut object = without_server_metadata(saved);
-    if is_built_in(saved.group()) {
-        take(&mut object, &["status"]);
+/// A Service keeps as much of its address and node ports as this cluster has free.
+pub async fn create_at_any_address(writer: &Writer, target: &Target, object: &Value) -> ApiResult<Value> {
+    let mut result = writer.create(target, object).await;
+    for freer in less_particular(object) {
+        if !result.as_ref().is_err_and(|error| matches!(error.kind, ErrorKind::Allocated | ErrorKind::Invalid)) {
+            break;
+        }
+        result = writer.create(target, &freer).await;
     }
-    if let Some(finalizers) = object.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut) {
-        let of_a_deletion = ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
-        finalizers.retain(|name| !of_a_deletion.contains(&name.text("")));
-    }
-    match (saved.group(), saved.kind()) {
-        ("batch", "Job") if !saved.flag("/spec/manualSelector") => {
-            take(&mut object, &["spec", "selector"]);
-            for label in ["controller-uid", "batch.kubernetes.io/controller-uid"] {
-                take(&mut object, &["metadata", "labels", label]);
-                take(&mut object, &["spec", "template", "metadata", "labels", label]);
-            }
-        }
-        ("", "PersistentVolume") => {
-            for key in ["uid", "resourceVersion"] {
-                take(&mut object, &["spec", "claimRef", key]);
-            }
-        }
-        ("", "PersistentVolumeClaim") => {
-            drop(take(&mut object, &["metadata", "annotations", "pv.kubernetes.io/bind-completed"]))
-        }
-        ("", "Secret") if saved["type"] == "kubernetes.io/service-account-token" => {
-            take(&mut object, &["data"]);
-            take(&mut object, &["metadata", "annotations", "kubernetes.io/service-account.uid"]);
-        }
-        _ => {}
-    }
-    object
+    result
 }
 
-/// Lets the server choose a Service's addresses, since others have the old ones now.
-fn release_addresses(service: &mut Value) -> bool {
-    let before = service.clone();
-    for key in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
-        take(service, &["spec", key]);
-    }
-    for port in service.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
-        take(port, &["nodePort"]);
-    }
-    *service != before
+/// What a Service that has been made again could not keep.
+fn lost_addresses(target: &Target, saved: &Value, created: &Value) -> Option<Finding> {
+    let ports = node_ports(saved).into_iter().filter(|(place, port)| created.int(place) != *port);
+    let mut changes: Vec<_> =
+        ports.map(|(place, port)| format!("node port {} for {port}", created.int(&place))).collect();
+    let severity = if changes.is_empty() { Severity::Note } else { Severity::Warning };
+    let [old, new] = [saved, created].map(|service| service.text("/spec/clusterIP"));
+    changes.extend((old != new && !old.is_empty()).then(|| format!("address {new} for {old}")));
+    let message = format!("{target} has {}, which this cluster does not have free", changes.join(", and "));
+    (target.id().is("", "Service") && !changes.is_empty())
+        .then(|| Finding::new(Code::AddressLost, message, "").at(severity).about([target]))
 }
 
 /// Built-in controllers work a status out again. An operator may have kept in it what it cannot.

@@ -1,91 +1,212 @@
-//! The folder that holds a folder for each run.
+//! One run's folder: which files it has, and their encryption.
 
-use std::path::{Path, PathBuf};
+use std::io::{BufWriter, Read, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
 
-use super::{Backup, index};
-use crate::base::error::Read;
-use crate::base::files;
-use crate::cluster::Identity;
+use age::stream::StreamWriter;
+
+use super::backup::damaged;
+use super::place::{Draft, Place, Source};
+use super::{Keys, Role};
+use crate::base::files::Summing;
 use crate::{Error, Result};
 
+pub(super) const INDEX: &str = "index.json";
+pub(super) const PLAN: &str = "plan.json";
+pub(super) const JOURNAL: &str = "journal.jsonl";
+pub(super) const SEGMENTS: &str = "journal";
+pub(super) const END: &str = "end.json";
+pub(super) const CHECKSUMS: &str = "SHA256SUMS";
+pub(super) const RESCUED: &str = "rescued-";
+pub(super) const DISPLACED: &str = "displaced";
+pub(super) const LOCK: &str = "lock";
+pub(super) const HELD: &str = "held";
+const ENCRYPTED: &str = ".age";
+
 #[derive(Debug, Clone)]
-pub struct Store(pub PathBuf);
+pub struct Folder {
+    pub(super) place: Place,
+    /// Its recipients are the run's own.
+    pub(super) keys: Keys,
+}
 
-impl Store {
-    pub fn delete(folder: &Path) -> Result<()> {
-        // The index goes first, so that half a backup is never taken for a whole one.
-        let _ = std::fs::remove_file(folder.join(index::FILE));
-        std::fs::remove_dir_all(folder).map_err(|cause| Error::file("delete", folder, cause))
-    }
+/// What a file in a run's folder is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Index,
+    Saved,
+    Plan,
+    Journal,
+    End,
+    Checksums,
+    Rescued,
+    Displaced,
+    Held,
+    /// It holds nothing.
+    Scrap,
+    Foreign,
+}
 
-    pub fn id_of(folder: &Path) -> String {
-        folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
+pub(super) struct Listed {
+    pub path: String,
+    pub part: Part,
+    pub written: SystemTime,
+}
 
-    /// Makes the folder of a new run. IDs sort by time.
-    pub fn create(&self, label: &str) -> Result<(String, PathBuf)> {
-        let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-        let id = format!("{time}-{label}-{}", crate::base::text::random_suffix(4));
-        let folder = std::path::absolute(self.0.join(&id)).map_err(|cause| Error::file("use", &self.0, cause))?;
-        files::create_folder(&folder)?;
-        Ok((id, folder))
-    }
-
-    /// The folders of all runs, complete or not. Anything else that lies there is not ours.
-    fn folders(&self) -> Result<Vec<PathBuf>> {
-        let entries = match std::fs::read_dir(&self.0) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(|cause| Error::file("read", &self.0, cause))?,
-        };
-        let is_id = |name: &str| {
-            name.get(..16).is_some_and(|time| jiff::civil::DateTime::strptime("%Y%m%d-%H%M%S-", time).is_ok())
-        };
-        let paths = entries.map(|entry| std::path::absolute(entry?.path())).collect::<std::io::Result<Vec<_>>>();
-        let mut folders = paths.map_err(|cause| Error::file("read", &self.0, cause))?;
-        folders.retain(|path| is_id(&Self::id_of(path)) && path.is_dir());
-        folders.sort();
-        Ok(folders)
-    }
-
-    /// Every folder with its backup, oldest first. That is absent if it was never completed.
-    pub fn read_all(&self) -> Result<Vec<(PathBuf, Read<Backup>)>> {
-        let read = |folder: &Path| match folder.join(index::FILE).try_exists() {
-            Ok(false) => Read::Absent,
-            _ => Backup::open(folder).map(Some).into(),
-        };
-        let mut all: Vec<_> = self.folders()?.into_iter().map(|folder| (folder.clone(), read(&folder))).collect();
-        all.sort_by_key(|(_, backup)| if let Read::Known(backup) = backup { Some(backup.index.created) } else { None });
-        Ok(all)
-    }
-
-    /// The backups of one cluster that can be read, oldest first. [`Self::open_runs`] tells of those that cannot.
-    pub fn readable(&self, cluster: &Identity) -> Result<Vec<Backup>> {
-        let known =
-            self.read_all()?.into_iter().filter_map(|(_, it)| if let Read::Known(it) = it { Some(it) } else { None });
-        Ok(known.filter(|backup| backup.index.cluster.is_same(cluster)).collect())
-    }
-
-    /// How a step names a backup: by its ID, so that the store can be moved, unless it lies elsewhere.
-    pub fn name_of(&self, backup: &Backup) -> String {
-        let id = Self::id_of(&backup.folder);
-        if self.0.join(&id).is_dir() { id } else { backup.folder.to_string_lossy().into_owned() }
-    }
-
-    /// The backup that a step names.
-    pub fn named(&self, name: &str) -> Result<Backup> {
-        let id = Self::id_of(name.as_ref());
-        self.find(if self.0.join(&id).is_dir() { &id } else { name })
-    }
-
-    /// The backup with this ID, or at this path.
-    pub fn find(&self, id_or_path: &str) -> Result<Backup> {
-        let places = [self.0.join(id_or_path), id_or_path.into()];
-        match places.iter().find(|place| !id_or_path.is_empty() && place.is_dir()) {
-            Some(folder) => {
-                Backup::open(&std::path::absolute(folder).map_err(|cause| Error::file("use", folder, cause))?)
+impl Part {
+    fn of(path: &str) -> Self {
+        let plain = path.strip_suffix(ENCRYPTED).unwrap_or(path);
+        let is_yaml = plain.ends_with(".yaml");
+        match plain.split('/').collect::<Vec<_>>()[..] {
+            [INDEX] => Self::Index,
+            [PLAN] => Self::Plan,
+            [JOURNAL] => Self::Journal,
+            [SEGMENTS, name] if name.strip_suffix(".jsonl").is_some_and(|it| it.parse::<usize>().is_ok()) => {
+                Self::Journal
             }
-            None => Err(Error::new(format!("there is no backup {id_or_path:?} in {}", self.0.display()))
-                .with_hint("`chartup backup list` shows the IDs; --backup-dir names another folder")),
+            [END] => Self::End,
+            [CHECKSUMS] => Self::Checksums,
+            [HELD] => Self::Held,
+            [LOCK] => Self::Scrap,
+            [.., name] if name.ends_with(".partial") && (name.starts_with('.') || name.contains(".json")) => {
+                Self::Scrap
+            }
+            // An archiver's `._NAME` is not ours.
+            [.., name] if name.starts_with('.') => Self::Foreign,
+            [DISPLACED, _] if is_yaml => Self::Displaced,
+            [folder, _] if is_yaml && Role::ALL.iter().any(|role| role.folder() == folder) => Self::Saved,
+            [folder, _, _] if is_yaml && folder.starts_with(RESCUED) => Self::Rescued,
+            _ => Self::Foreign,
+        }
+    }
+}
+
+impl Folder {
+    /// In a bucket, a URL.
+    pub fn path(&self) -> PathBuf {
+        self.place.path()
+    }
+
+    pub fn id(&self) -> String {
+        self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// No lock of a file can then tell whether its run is alive.
+    pub fn is_in_a_bucket(&self) -> bool {
+        matches!(self.place, Place::Bucket(..))
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<Listed>> {
+        Ok(self
+            .place
+            .files()?
+            .into_iter()
+            .map(|(path, written)| Listed { part: Part::of(&path), path, written })
+            .collect())
+    }
+
+    /// Leaves what others have put there.
+    pub fn delete(&self) -> Result<()> {
+        // The index goes first, so that half a backup is never taken for a whole one.
+        self.place.delete(vec![INDEX.into()])?;
+        self.place.delete(self.list()?.into_iter().filter(|it| it.part != Part::Foreign).map(|it| it.path).collect())
+    }
+
+    /// The name under which a file that holds objects is stored.
+    pub(super) fn stored(&self, name: &str) -> String {
+        format!("{name}{}", if self.keys.encrypts() { ENCRYPTED } else { "" })
+    }
+
+    pub(super) fn source(&self, path: &str) -> Result<Box<dyn Source>> {
+        self.place.join(path).open()?.ok_or_else(|| damaged(&self.path().join(path), "it is missing"))
+    }
+
+    /// The content of a file that is stored under `path`.
+    pub(super) fn decrypted(&self, path: &str, source: Box<dyn Source>) -> Result<Box<dyn Read + Send>> {
+        match path.ends_with(ENCRYPTED) {
+            true => Ok(Box::new(self.keys.decrypt(source, &self.path().join(path))?)),
+            false => Ok(source),
+        }
+    }
+
+    pub(super) fn read(&self, path: &str) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        let read = self.decrypted(path, self.source(path)?)?.read_to_end(&mut content);
+        read.map(|_| content).map_err(|cause| damaged(&self.path().join(path), cause))
+    }
+
+    /// For a name that [`Self::stored`] gave.
+    pub(super) fn create(&self, path: &str) -> Result<Sink> {
+        let (draft, path) = (Summing::new(self.place.join(path).draft()?), self.path().join(path));
+        let inner = match self.keys.encrypts() {
+            true => Layer::Encrypted(self.keys.encrypt(draft, &path)?),
+            false => Layer::Plain(BufWriter::with_capacity(1 << 16, draft)),
+        };
+        Ok(Sink { inner, path })
+    }
+
+    /// What is to be stored for this content.
+    pub(super) fn sealed(&self, content: Vec<u8>) -> Result<Vec<u8>> {
+        if !self.keys.encrypts() {
+            return Ok(content);
+        }
+        let mut writer = self.keys.encrypt(Vec::new(), &self.path())?;
+        writer
+            .write_all(&content)
+            .and_then(|()| writer.finish())
+            .map_err(|cause| Error::file("write", &self.path(), cause))
+    }
+}
+
+/// A file that is being written. Unless it is finished, nothing of it stays.
+pub(super) struct Sink {
+    inner: Layer,
+    path: PathBuf,
+}
+
+enum Layer {
+    Plain(BufWriter<Summing<Draft>>),
+    Encrypted(StreamWriter<Summing<Draft>>),
+}
+
+impl Sink {
+    pub fn fill(&mut self, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+        let written = match &mut self.inner {
+            Layer::Plain(file) => write(file),
+            Layer::Encrypted(file) => write(file),
+        };
+        written.map_err(|cause| Error::file("write", &self.path, cause))
+    }
+
+    /// Gives the size and the checksum of what is stored.
+    pub fn finish(self) -> Result<(u64, String)> {
+        let summing = match self.inner {
+            Layer::Plain(file) => file.into_inner().map_err(Into::into),
+            Layer::Encrypted(file) => file.finish(),
+        };
+        let (draft, size, sha256) = summing.map_err(|cause| Error::file("write", &self.path, cause))?.finish();
+        draft.finish().map(|()| (size, sha256))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Part::{self, *};
+
+    #[test]
+    fn only_what_a_run_writes_is_taken_for_its_own() {
+        for (path, part) in [
+            ("resources/widgets.example.io.yaml.age", Saved),
+            ("journal/000012.jsonl", Journal),
+            ("rescued-20260101-000000.000/resources/widgets.example.io.yaml", Rescued),
+            ("objects/.tmpAbc.partial", Scrap),
+            ("resources/pods/namespaces/shop/web.json", Foreign),
+            ("objects/._secrets.v1.yaml", Foreign),
+            ("dump.sql.partial", Foreign),
+            ("journal/notes.jsonl", Foreign),
+        ] {
+            assert_eq!(Part::of(path), part, "{path}");
         }
     }
 }

@@ -1,23 +1,22 @@
 //! The journal: one line of JSON ahead of each write, and one after it.
 
 use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
+use super::Backup;
+use super::log::Log;
 use crate::base::error::blocking;
-use crate::base::files;
 use crate::base::keys::keys;
+use crate::base::{files, json};
 use crate::cluster::Target;
 use crate::plan::{Phase, Plan, Position, Step};
 use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
-pub(super) const FILE: &str = "journal.jsonl";
 
 #[derive(Debug)]
 pub enum JournalEntry {
@@ -123,91 +122,92 @@ impl Progress {
         })
     }
 
-    /// Also gives the length of the journal's whole lines: a crash may have torn the last.
-    pub(super) fn read(path: &Path) -> Result<(Self, u64)> {
-        let bytes = std::fs::read(path).map_err(|cause| Error::file("read", path, cause))?;
-        let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+    pub(super) fn parse(lines: &[u8], folder: &Path) -> Result<Self> {
         let mut progress = Self::default();
-        for (number, line) in bytes[..whole].split_inclusive(|byte| *byte == b'\n').enumerate() {
-            let entry = serde_json::from_slice(line)
-                .map_err(|_| Error::new(format!("the journal {} is damaged at line {}", path.display(), number + 1)))?;
+        for (number, line) in lines.split_inclusive(|byte| *byte == b'\n').enumerate() {
+            let entry = json::parse(line).map_err(|_| {
+                Error::new(format!("the journal of {} is damaged at line {}", folder.display(), number + 1))
+            })?;
             if let JournalEntry::Opened { format, .. } = &entry {
-                files::check_format(path, *format, FORMAT)?;
+                files::check_format(&folder.join(super::folder::JOURNAL), *format, FORMAT)?;
             }
             progress.note(entry);
         }
-        Ok((progress, whole as u64))
+        Ok(progress)
     }
 }
 
-/// An open journal. Its file stays locked, which tells others on this machine that the run is alive.
+/// An open journal.
 pub struct Journal {
-    path: PathBuf,
-    file: Arc<File>,
+    backup: Backup,
+    log: Arc<Log>,
     progress: Mutex<Progress>,
     written: AtomicU64,
-    synced: tokio::sync::Mutex<u64>,
+    /// Up to which entry the last sync went, and how.
+    synced: tokio::sync::Mutex<(u64, Result<()>)>,
 }
 
 impl Journal {
     /// Opens a run's journal, or starts it. `None` if a live run has it.
-    pub async fn open(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(FILE);
-        let unwritable = |cause| Error::file("write", &path, cause);
-        let file = files::private().append(true).create(true).open(&path).map_err(unwritable)?;
-        // Others take the lock for an instant, to see whether it is free. Where there are no locks, the Lease decides.
-        let mut attempts = 0..10;
-        while let Err(TryLockError::WouldBlock) = file.try_lock() {
-            if attempts.next().is_none() {
-                return Ok(None);
-            }
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
-        let (progress, length) = Progress::read(&path)?;
-        file.set_len(length).map_err(unwritable)?;
-        files::sync_folder(folder)?;
-        let journal = Self { path, file: file.into(), progress: progress.into(), written: 0.into(), synced: 0.into() };
-        Ok(Some(journal))
+    pub async fn open(backup: &Backup) -> Result<Option<Self>> {
+        let Some(log) = Log::open(backup).await? else { return Ok(None) };
+        let (progress, written, synced) = (Mutex::default(), 0.into(), (0, Ok(())).into());
+        Ok(Some(Self { backup: backup.clone(), log: log.into(), progress, written, synced }))
     }
 
-    /// Notes that this machine is running it from here on.
+    /// Reads what others have written. In a bucket that is final only once their Lease has run out.
+    pub fn catch_up(&self) -> Result<()> {
+        *self.progress() = Progress::parse(&self.log.resume()?, &self.backup.folder.path())?;
+        Ok(())
+    }
+
+    /// Notes that this process is running it from here on.
     pub async fn sign(&self) -> Result<()> {
-        self.commit(JournalEntry::Opened { format: FORMAT, host: host() }).await
+        // Without a lock, the machine tells nothing. The name then only sets this process's segment apart.
+        let host = if self.log.has_lock() { host() } else { crate::base::text::random_suffix(12) };
+        self.commit(JournalEntry::Opened { format: FORMAT, host }).await
     }
 
-    /// Writes an entry that may be lost in a crash of the machine without harm.
+    /// Whether the lock that this holds shows that the process before it has died.
+    pub fn has_outlived(&self) -> bool {
+        self.log.has_lock() && self.progress().is_of_this_machine()
+    }
+
+    /// Whether another process has gone on with the run.
+    pub fn is_taken(&self) -> bool {
+        self.log.is_taken()
+    }
+
+    /// Writes an entry that may be lost in a crash without harm.
     pub fn append(&self, entry: JournalEntry) -> Result<()> {
-        let mut line = serde_json::to_vec(&entry).map_err(|cause| Error::file("write", &self.path, cause))?;
+        let mut line = serde_json::to_vec(&entry).map_err(|cause| Error::new(format!("internal error: {cause}")))?;
         line.push(b'\n');
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut progress = self.progress();
         progress.note(entry);
-        let length = self.file.metadata().map(|file| file.len());
-        if let Err(cause) = (&*self.file).write_all(&line) {
-            // Half a line would spoil the next.
-            let _ = length.and_then(|length| self.file.set_len(length));
-            return Err(Error::file("write", &self.path, cause));
-        }
+        self.log.append(&line)?;
         self.written.fetch_add(1, Ordering::SeqCst);
         Ok(())
     }
 
-    /// Returns once the entry is on disk. Steps that run side by side share a sync.
+    /// Returns once the entry would outlast the machine. Steps that run side by side share a sync, and its failure.
     pub async fn commit(&self, entry: JournalEntry) -> Result<()> {
         self.append(entry)?;
         let ours = self.written.load(Ordering::SeqCst);
+        // The steps that begin together get their entries in first.
+        tokio::task::yield_now().await;
         let mut synced = self.synced.lock().await;
-        if *synced < ours {
-            let (upto, file, path) = (self.written.load(Ordering::SeqCst), self.file.clone(), self.path.clone());
-            blocking(move || file.sync_data().map_err(|cause| Error::file("sync", &path, cause))).await?;
-            *synced = upto;
+        if synced.0 < ours {
+            let (upto, log) = (self.written.load(Ordering::SeqCst), self.log.clone());
+            *synced = (upto, blocking(move || log.sync()).await);
         }
-        Ok(())
+        synced.1.clone()
     }
 
     /// Ends the run, and notes the checksums of its files.
     pub async fn end(&self, ending: Ending, lost: Vec<Target>) -> Result<()> {
-        self.commit(JournalEntry::Ended { ending, lost: Some(lost).filter(|lost| !lost.is_empty()) }).await?;
-        super::verify::write_checksums(self.path.parent().unwrap_or(&self.path))
+        let (has_loss, backup) = (!lost.is_empty(), self.backup.clone());
+        self.commit(JournalEntry::Ended { ending, lost: has_loss.then_some(lost) }).await?;
+        blocking(move || backup.seal(ending, has_loss)).await
     }
 
     pub fn progress(&self) -> std::sync::MutexGuard<'_, Progress> {
@@ -223,20 +223,54 @@ fn host() -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
+    use serde_json::json;
+
     use super::*;
+    use crate::store::{PastRun, Store};
+
+    fn backup(folder: &Path, format: u32) -> Backup {
+        let cluster = crate::plan::samples::identity();
+        let index = json!({"format": format, "id": "", "created": "2026-01-01T00:00:00Z", "description": "", "cluster": cluster, "releases": [], "files": []});
+        let folder = Store::at(folder, Default::default()).unwrap().create("web").unwrap();
+        Backup { folder, index: serde_json::from_value(index).unwrap() }
+    }
+
+    fn begun(step: usize) -> JournalEntry {
+        JournalEntry::Begun { at: (1, step), step: String::new() }
+    }
 
     #[tokio::test]
     async fn a_torn_last_line_is_dropped_and_a_live_journal_is_not_opened_twice() {
         let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::open(folder.path()).await.unwrap().unwrap();
-        journal.commit(JournalEntry::Begun { at: (1, 2), step: String::new() }).await.unwrap();
-        (&*journal.file).write_all(b"{\"event\":\"do").unwrap();
-        assert!(Journal::open(folder.path()).await.unwrap().is_none());
+        let backup = backup(folder.path(), 1);
+        let journal = Journal::open(&backup).await.unwrap().unwrap();
+        journal.commit(begun(2)).await.unwrap();
+        let mut file = std::fs::File::options().append(true).open(backup.folder.path().join("journal.jsonl")).unwrap();
+        file.write_all(b"{\"event\":\"do").unwrap();
+        assert!(Journal::open(&backup).await.unwrap().is_none());
         drop(journal);
 
-        let journal = Journal::open(folder.path()).await.unwrap().unwrap();
+        let journal = Journal::open(&backup).await.unwrap().unwrap();
+        journal.catch_up().unwrap();
         assert!(!journal.progress().is_done((1, 2)));
         journal.append(JournalEntry::Done { at: (1, 2), object: None }).unwrap();
-        assert!(Progress::read(&journal.path).unwrap().0.is_done((1, 2)));
+        assert!(PastRun::open(backup).unwrap().unwrap().progress.is_done((1, 2)));
+    }
+
+    #[tokio::test]
+    async fn a_writer_stops_at_anothers_segment_and_a_missing_one_is_damage() {
+        let folder = tempfile::tempdir().unwrap();
+        let backup = backup(folder.path(), 2);
+        let (journal, segment) = (Journal::open(&backup).await.unwrap().unwrap(), |it| {
+            backup.folder.path().join(format!("journal/00000{it}.jsonl"))
+        });
+        journal.commit(begun(1)).await.unwrap();
+        std::fs::write(segment(2), "{\"event\":\"opened\",\"format\":1,\"host\":\"other\"}\n").unwrap();
+        assert!(journal.commit(begun(2)).await.is_err() && journal.is_taken());
+        assert_eq!(PastRun::open(backup.clone()).unwrap().unwrap().progress.steps.len(), 1);
+        std::fs::remove_file(segment(1)).unwrap();
+        assert!(PastRun::open(backup.clone()).is_err_and(|error| error.to_string().contains("000001.jsonl")));
     }
 }

@@ -1,67 +1,122 @@
 //! Which backups are no longer needed.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::verify::rescued;
-use super::{Index, PastRun, Role, Store};
+use super::folder::{HELD, Listed, Part};
+use super::{Backup, Folder, Index, Standing, Store, side_by_side};
 use crate::Result;
 use crate::base::error::Read;
 use crate::plan::Operation;
 
-/// A folder without an index that is older than this is not being written any more.
+/// Nobody is at work on a folder that has had no index, or has been held, for longer than this.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 
-impl Store {
-    /// The folders beyond the newest `keep` sound backups of each subject. A run that has not ended, cannot be read, or
-    /// holds the only copy of rescued fields is never among them.
-    pub fn surplus(&self, keep: usize) -> Result<Vec<PathBuf>> {
-        let (mut kept, mut surplus) = (HashMap::new(), Vec::new());
-        for (folder, backup) in self.read_all()?.into_iter().rev() {
-            let backup = match backup {
-                Read::Known(backup) => backup,
-                Read::Absent if is_abandoned(&folder) => {
-                    surplus.push(folder);
-                    continue;
-                }
-                Read::Absent | Read::Unknown(_) => continue,
-            };
-            let operation =
-                match PastRun::open(backup.clone()).map(|run| run.map(|run| (run.progress.ending, run.plan()))) {
-                    Ok(Some((Some(_), Ok(plan)))) => Some(plan.operation),
-                    Ok(None) => None,
-                    Ok(Some(_)) | Err(_) => continue,
-                };
-            let Index { cluster, releases, description, .. } = &backup.index;
-            let subject = match operation {
-                _ if !releases.is_empty() => releases.join(" "),
-                Some(Operation::Drain | Operation::UpgradeNodes) => "nodes".into(),
-                _ => description.clone(),
-            };
-            let is_deliberate = operation == Some(Operation::Backup);
-            let (newer, has_deliberate): &mut (usize, bool) =
-                kept.entry((cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), subject)).or_default();
-            // A run's backup holds only what the run concerns, so it does not replace one that was asked for.
-            if *newer < keep || (keep > 0 && is_deliberate && !*has_deliberate) {
-                if backup.verify().is_ok() {
-                    (*newer, *has_deliberate) = (*newer + 1, *has_deliberate || is_deliberate);
-                }
-            } else if keep == 0 || rescued(&folder).is_ok_and(|files| files.is_empty()) {
-                surplus.push(folder);
-            }
-        }
-        surplus.sort();
-        Ok(surplus)
+#[derive(Default)]
+pub struct Surplus {
+    pub folders: Vec<Folder>,
+    /// The IDs of those that their age alone would give up, each with why it stays.
+    pub spared: Vec<(String, &'static str)>,
+}
+
+/// What tells whether a backup may go.
+struct Candidate {
+    backup: Backup,
+    /// Backups of one subject take each other's place.
+    subject: (String, String),
+    is_deliberate: bool,
+    /// For a run that has not ended, the backups that it reads.
+    needs: Option<Vec<String>>,
+    keeps: Option<&'static str>,
+}
+
+impl Folder {
+    /// Keeps it from being pruned, for a day at most.
+    pub fn hold(&self) -> Result<()> {
+        self.place.join(HELD).write(b"A stack that is running may have to go back to this backup.\n")
+    }
+
+    pub fn let_go(&self) -> Result<()> {
+        self.place.delete(vec![HELD.into()])
+    }
+
+    /// Another tool may name its folders by the time too, so this must hold nothing but the start of a backup.
+    fn is_abandoned(&self) -> bool {
+        let is_ours = |it: &Listed| matches!(it.part, Part::Saved | Part::Held | Part::Scrap) && is_old(it);
+        let has_our_ending = self.id().rsplit('-').next().is_some_and(crate::base::text::may_be_random_suffix);
+        has_our_ending && self.list().is_ok_and(|listed| !listed.is_empty() && listed.iter().all(is_ours))
     }
 }
 
-/// Another tool may name its folders by the time too, so this must hold nothing but the start of a backup.
-fn is_abandoned(folder: &Path) -> bool {
-    let age = folder.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
-    let is_ours = |entry: std::io::Result<std::fs::DirEntry>| {
-        let name = entry.map(|entry| entry.file_name().to_string_lossy().into_owned()).unwrap_or_default();
-        Role::ALL.iter().any(|role| role.folder() == name) || name.ends_with(".partial")
-    };
-    age > Some(ABANDONED) && std::fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_ours))
+fn is_old(file: &Listed) -> bool {
+    file.written.elapsed().is_ok_and(|age| age > ABANDONED)
+}
+
+impl Candidate {
+    fn of(backup: &Backup) -> Result<Self> {
+        let (standing, purpose, listed) = (backup.standing()?, backup.purpose()?, backup.folder.list()?);
+        let Index { id, cluster, releases, description, .. } = &backup.index;
+        let operation = purpose.as_ref().map(|it| it.operation);
+        let subject = match operation {
+            _ if !releases.is_empty() => releases.join(" "),
+            Some(Operation::Drain | Operation::UpgradeNodes) => "nodes".into(),
+            _ => description.clone(),
+        };
+        let keeps = if listed.iter().any(|it| it.part == Part::Rescued) {
+            Some("it holds the only copy of rescued fields; delete it by hand once they are safe")
+        } else if matches!(standing, Standing::Ended(end) if end.has_loss) {
+            Some("data went during its run; delete it by hand once that is back")
+        } else if listed.iter().any(|it| it.part == Part::Held && !is_old(it)) {
+            Some("a running stack may have to go back to it")
+        } else {
+            (*id != backup.folder.id() || backup.folder.path().is_symlink())
+                .then_some("somebody has renamed or linked it")
+        };
+        Ok(Self {
+            backup: backup.clone(),
+            subject: (cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), subject),
+            is_deliberate: operation == Some(Operation::Backup),
+            needs: (standing == Standing::Open).then(|| purpose.map(|it| it.needs).unwrap_or_default()),
+            keeps,
+        })
+    }
+}
+
+impl Store {
+    /// The folders beyond the newest `keep` sound backups of each subject. A run that has not ended, or cannot be read, is
+    /// never among them.
+    pub fn surplus(&self, keep: usize) -> Result<Surplus> {
+        let (mut surplus, mut backups) = (Surplus::default(), Vec::new());
+        for (folder, backup) in self.read_all()?.into_iter().rev() {
+            match backup {
+                Read::Known(backup) => backups.push(backup),
+                Read::Absent if folder.is_abandoned() => surplus.folders.push(folder),
+                Read::Absent | Read::Unknown(_) => {}
+            }
+        }
+        let read = side_by_side(&backups, Candidate::of).into_iter();
+        // What is out of reach may be the run that needs another.
+        let candidates =
+            read.filter(|it| it.as_ref().err().is_none_or(|why| why.is_out_of_reach())).collect::<Result<Vec<_>>>()?;
+        let needed: HashSet<_> = candidates.iter().flat_map(|it| it.needs.iter().flatten()).collect();
+        let mut kept = HashMap::<_, (usize, bool)>::new();
+        for Candidate { backup, subject, is_deliberate, keeps, .. } in candidates.iter().filter(|it| it.needs.is_none())
+        {
+            let (newer, has_deliberate) = kept.entry(subject).or_default();
+            let id = backup.folder.id();
+            // A run's backup holds only what the run concerns, so it does not replace one that was asked for.
+            if *newer < keep || (keep > 0 && *is_deliberate && !*has_deliberate) {
+                // Nor does one that lacks a kind's objects replace any.
+                if backup.index.lacking.is_empty() && backup.verify().is_ok() {
+                    (*newer, *has_deliberate) = (*newer + 1, *has_deliberate || *is_deliberate);
+                }
+            } else if let Some(why) = keeps.or(needed.contains(&id).then_some("a run that has not ended reads it")) {
+                surplus.spared.push((id, why));
+            } else {
+                surplus.folders.push(backup.folder.clone());
+            }
+        }
+        surplus.folders.sort_by_key(Folder::id);
+        Ok(surplus)
+    }
 }

@@ -1,19 +1,17 @@
 //! Earlier runs, as their folders tell them.
 
-use super::backup::damaged;
-use super::verify::CHECKSUMS;
 use std::collections::HashSet;
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
 
-use super::{Backup, Ending, Progress, Store, journal};
+use serde::{Deserialize, Serialize};
+
+use super::backup::damaged;
+use super::folder::{END, JOURNAL, PLAN, Part};
+use super::{Backup, Ending, Folder, Progress, Purpose, Store, log, side_by_side};
 use crate::base::error::Read;
 use crate::cluster::Identity;
 use crate::object::ObjectId;
 use crate::plan::{Plan, Step};
 use crate::{Error, Result};
-
-pub(super) const PLAN_FILE: &str = "plan.json";
 
 pub struct PastRun {
     pub backup: Backup,
@@ -36,7 +34,7 @@ pub enum OpenRun {
 
 /// A run that may not have ended, as far as can be read.
 pub struct Unreadable {
-    pub folder: PathBuf,
+    pub id: String,
     /// Those that it concerns, as `namespace/name`, if its index tells.
     pub releases: Vec<String>,
     pub why: Error,
@@ -50,9 +48,68 @@ pub struct Superseded {
     pub objects: HashSet<ObjectId>,
 }
 
+/// How far a run has come, which needs no key to tell.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// Its backup is all there is.
+    NotRun,
+    Open,
+    Ended(End),
+}
+
+/// Beside a journal in segments, it spares others the reading of those.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub ending: Ending,
+    pub has_loss: bool,
+}
+
 impl Backup {
     pub fn save_plan(&self, plan: &Plan) -> Result<()> {
-        plan.save(&self.folder.join(PLAN_FILE))
+        let mut sink = self.folder.create(&self.folder.stored(PLAN))?;
+        sink.fill(|file| plan.write_to(file))?;
+        sink.finish().map(drop)
+    }
+
+    pub(super) fn plan(&self) -> Result<Plan> {
+        let path = self.folder.stored(PLAN);
+        Plan::parse(&self.folder.read(&path)?, &self.folder.path().join(path))
+    }
+
+    /// From its index, or else from its plan. `None` for a backup that no run went on from, and whose index does not tell.
+    pub fn purpose(&self) -> Result<Option<Purpose>> {
+        match &self.index.purpose {
+            None if self.standing()? != Standing::NotRun => Ok(Some(Purpose::of(&self.plan()?))),
+            known => Ok(known.clone()),
+        }
+    }
+
+    pub fn standing(&self) -> Result<Standing> {
+        if self.index.has_segments()
+            && let Some(bytes) = self.folder.place.join(END).read()?
+        {
+            let end = serde_json::from_slice(&bytes).map_err(|cause| damaged(&self.folder.path().join(END), cause))?;
+            return Ok(Standing::Ended(end));
+        }
+        if !self.can_be_opened() {
+            return Ok(if self.folder.list()?.iter().any(|it| it.part == Part::Plan) {
+                Standing::Open
+            } else {
+                Standing::NotRun
+            });
+        }
+        Ok(match progress(&self.folder)? {
+            None => Standing::NotRun,
+            Some(Progress { ending: None, .. }) => Standing::Open,
+            Some(Progress { ending: Some(ending), lost, .. }) => {
+                Standing::Ended(End { ending, has_loss: !lost.is_empty() })
+            }
+        })
+    }
+
+    /// It is not encrypted, or there is a key to try.
+    pub fn can_be_opened(&self) -> bool {
+        !self.folder.keys.encrypts() || self.folder.keys.has_identity()
     }
 }
 
@@ -67,59 +124,60 @@ impl PastRun {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        Plan::load(&self.backup.folder.join(PLAN_FILE))
+        self.backup.plan()
     }
 
-    /// By the lock that a live run holds on its journal.
+    /// By the lock that a live run holds.
     pub fn liveness(&self) -> Liveness {
-        match File::open(self.backup.folder.join(journal::FILE)).map(|file| file.try_lock_shared()) {
-            Ok(Err(TryLockError::WouldBlock)) => Liveness::Alive,
-            Ok(Ok(())) if self.progress.is_of_this_machine() => Liveness::Dead,
-            _ => Liveness::Unknown,
+        match log::liveness(&self.backup) {
+            Liveness::Dead if !self.progress.is_of_this_machine() => Liveness::Unknown,
+            told => told,
         }
     }
 }
 
-fn progress(folder: &Path) -> Result<Option<Progress>> {
-    let has = |name| folder.join(name).try_exists().unwrap_or(true);
-    // In this order, since the run may be alive.
-    let (has_ended, has_plan, path) = (has(CHECKSUMS), has(PLAN_FILE), folder.join(journal::FILE));
-    if !has_plan && !has_ended && !has(journal::FILE) {
-        return Ok(None);
+fn progress(folder: &Folder) -> Result<Option<Progress>> {
+    let (listed, path) = (folder.list()?, folder.path().join(JOURNAL));
+    let has = |part| listed.iter().any(|it| it.part == part);
+    // The journal comes before the plan, so that a plan without one is known to be damage.
+    if has(Part::Plan) && !has(Part::Journal) && !folder.list()?.iter().any(|it| it.part == Part::Journal) {
+        return Err(damaged(&path, "it is missing"));
     }
-    match Progress::read(&path)? {
-        (_, 0) if !has_plan && !has_ended => Ok(None),
-        (progress, _) if has_ended && progress.ending.is_none() => Err(damaged(&path, "it lacks its end")),
-        (progress, _) => Ok(Some(progress)),
+    match Progress::parse(&log::read(folder, &listed)?, &folder.path())? {
+        progress if has(Part::Checksums) && progress.ending.is_none() => Err(damaged(&path, "it lacks its end")),
+        progress if !has(Part::Plan) && progress.steps.is_empty() && progress.ending.is_none() => Ok(None),
+        progress => Ok(Some(progress)),
     }
 }
 
 impl Store {
     /// Oldest first.
     pub fn open_runs(&self, cluster: &Identity) -> Result<Vec<OpenRun>> {
-        let mut runs = Vec::new();
-        for (folder, backup) in self.read_all()? {
-            let backup = match backup {
-                Read::Known(backup) if !backup.index.cluster.is_same(cluster) => continue,
-                Read::Known(backup) => Ok(backup),
-                Read::Absent => Backup::open(&folder),
-                Read::Unknown(why) => Err(why),
+        let look = |(folder, backup): &(Folder, Read<Backup>)| {
+            let is_over = |progress: &Progress| progress.ending.is_some() && progress.lost.is_empty();
+            let unreadable = |releases: &[String], why| {
+                OpenRun::Unreadable(Unreadable { id: folder.id(), releases: releases.into(), why })
             };
-            let Some(progress) = progress(&folder).transpose() else { continue };
-            if progress.as_ref().is_ok_and(|progress| progress.ending.is_some() && progress.lost.is_empty()) {
-                continue;
+            let Read::Known(backup) = backup else {
+                let is_open = progress(folder).transpose().is_some_and(|it| !it.is_ok_and(|it| is_over(&it)));
+                return Backup::open(folder).err().filter(|_| is_open).map(|why| unreadable(&[], why));
+            };
+            let open = || match backup.standing()? {
+                Standing::NotRun | Standing::Ended(End { has_loss: false, .. }) => Ok(None),
+                _ => PastRun::open(backup.clone())?
+                    .filter(|run| !is_over(&run.progress))
+                    .map(|run| Ok((run.plan()?, run)))
+                    .transpose(),
+            };
+            match backup.index.cluster.is_same(cluster).then(open)?.transpose()? {
+                Ok((plan, run)) => Some(OpenRun::Readable((run, plan).into())),
+                Err(why) => Some(unreadable(&backup.index.releases, why)),
             }
-            let releases = backup.as_ref().map(|backup| backup.index.releases.clone()).unwrap_or_default();
-            let run = backup.and_then(|backup| Ok(PastRun { backup, progress: progress? }));
-            runs.push(match run.and_then(|run| Ok((run.plan()?, run))) {
-                Ok((plan, run)) => OpenRun::Readable((run, plan).into()),
-                Err(why) => OpenRun::Unreadable(Unreadable { folder, releases, why }),
-            });
-        }
-        Ok(runs)
+        };
+        Ok(side_by_side(&self.read_all()?, look).into_iter().flatten().collect())
     }
 
-    /// For work that holds no lock, and so can be run again while its first run is unfinished.
+    /// For work that leaves no record behind, and so can be run again while its first run is unfinished.
     pub fn superseded(&self, past: &PastRun, plan: &Plan) -> Result<Superseded> {
         let mut superseded = Superseded::default();
         if plan.locks().next().is_some() {

@@ -1,4 +1,4 @@
-//! A relay before the real API server that can delay, refuse and drop requests.
+//! A relay before the real API server, or a real bucket, that can delay, refuse and drop requests.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -13,7 +13,7 @@ use reqwest::blocking::Client;
 use reqwest::{Certificate, Method};
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
+use crate::lab::{Bucket, Lab};
 
 /// A request as it arrives.
 pub struct Request {
@@ -27,6 +27,10 @@ pub struct Request {
 impl Request {
     pub fn path(&self) -> &str {
         self.url.split('?').next().unwrap_or_default()
+    }
+
+    pub fn has_header(&self, name: &str) -> bool {
+        self.headers.iter().any(|(its, _)| its == name)
     }
 
     /// Whether it would change the cluster.
@@ -65,20 +69,31 @@ impl Proxy {
     pub fn start(lab: &Lab, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Result<Proxy> {
         let authority = Certificate::from_pem(&std::fs::read(lab.ca_file())?)?;
         let client = Client::builder().no_proxy().http1_only().tls_certs_only([authority]).timeout(None).build()?;
+        let mut proxy = Self::before(lab.url(), client, decide)?;
+        let mut config: Value = serde_json::from_slice(&std::fs::read(lab.kubeconfig())?)?;
+        config["clusters"][0]["cluster"] = json!({"server": proxy.url()});
+        proxy.kubeconfig = lab.dir().join(format!("proxy-{}.kubeconfig", proxy.port));
+        std::fs::write(&proxy.kubeconfig, config.to_string())?;
+        Ok(proxy)
+    }
+
+    pub fn of_bucket(bucket: &Bucket, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Result<Proxy> {
+        Self::before(bucket.endpoint(), Client::builder().no_proxy().http1_only().build()?, decide)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    fn before(
+        server: String,
+        client: Client,
+        decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
+    ) -> Result<Proxy> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let port = listener.local_addr()?.port();
-        let mut config: Value = serde_json::from_slice(&std::fs::read(lab.kubeconfig())?)?;
-        config["clusters"][0]["cluster"] = json!({"server": format!("http://127.0.0.1:{port}")});
-        let kubeconfig = lab.dir().join(format!("proxy-{port}.kubeconfig"));
-        std::fs::write(&kubeconfig, config.to_string())?;
-
-        let shared = Arc::new(Shared {
-            client,
-            server: lab.url(),
-            decide: Box::new(decide),
-            writing: 0.into(),
-            closed: false.into(),
-        });
+        let shared =
+            Arc::new(Shared { client, server, decide: Box::new(decide), writing: 0.into(), closed: false.into() });
         let state = shared.clone();
         thread::spawn(move || {
             for connection in listener.incoming().flatten().take_while(|_| !state.closed.load(Ordering::SeqCst)) {
@@ -86,7 +101,7 @@ impl Proxy {
                 thread::spawn(move || state.serve(connection));
             }
         });
-        Ok(Proxy { shared, port, kubeconfig })
+        Ok(Proxy { shared, port, kubeconfig: PathBuf::new() })
     }
 
     /// The lab's kubeconfig, with the proxy as its server.
@@ -137,7 +152,7 @@ impl Shared {
                     json!({"kind": "Status", "status": "Failure", "code": code, "message": "the proxy has refused it"})
                         .to_string();
                 let head = format!(
-                    "HTTP/1.1 {code} Refused\r\ncontent-type: application/json\r\ncontent-length: {}",
+                    "HTTP/1.1 {code} Refused\r\netag: \"proxy\"\r\ncontent-type: application/json\r\ncontent-length: {}",
                     status.len()
                 );
                 writer.write_all(format!("{head}\r\n\r\n{status}").as_bytes())?;
@@ -147,7 +162,11 @@ impl Shared {
         let mut forward = self
             .client
             .request(Method::from_bytes(request.method.as_bytes())?, format!("{}{}", self.server, request.url));
-        for (name, value) in request.headers.iter().filter(|(name, _)| !is_per_hop(name)) {
+        // A bucket's client has signed the host.
+        let is_plain = self.server.starts_with("http:");
+        for (name, value) in
+            request.headers.iter().filter(|(name, _)| !is_per_hop(name) || (is_plain && name == "host"))
+        {
             forward = forward.header(name, value);
         }
         let mut response = forward.body(request.body).send()?;
@@ -155,11 +174,16 @@ impl Shared {
             after();
             return Ok(false);
         }
-        let mut head = format!("HTTP/1.1 {}\r\ntransfer-encoding: chunked\r\n", response.status());
+        let mut head = format!("HTTP/1.1 {}\r\n", response.status());
         for (name, value) in response.headers().iter().filter(|(name, _)| !is_per_hop(name.as_str())) {
             head.push_str(&format!("{name}: {}\r\n", String::from_utf8_lossy(value.as_bytes())));
         }
-        writer.write_all(format!("{head}\r\n").as_bytes())?;
+        if is_plain {
+            let body = response.bytes()?;
+            writer.write_all(&[format!("{head}content-length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat())?;
+            return Ok(true);
+        }
+        writer.write_all(format!("{head}transfer-encoding: chunked\r\n\r\n").as_bytes())?;
         let mut buffer = vec![0; 1 << 16];
         loop {
             let length = response.read(&mut buffer)?;

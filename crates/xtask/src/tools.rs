@@ -89,6 +89,25 @@ impl Tools {
     }
 }
 
+/// A program that only some tests need: from `CHARTUP_TOOLS`, or else from a package of conda-forge, installed on first use.
+pub fn program(package: &str, name: &str) -> Result<PathBuf> {
+    if let Some(dir) = variable("CHARTUP_TOOLS") {
+        ensure!(dir.join(name).is_file(), "CHARTUP_TOOLS names {}, which lacks {name} of {package}", dir.display());
+        return Ok(std::path::absolute(dir.join(name))?);
+    }
+    let root = cache_dir()?.with_file_name(package.replace('=', "-"));
+    let (prefix, done) = (root.join("package"), root.join("done"));
+    fs::create_dir_all(&root).with_context(|| format!("cannot create {}: set CHARTUP_CACHE", root.display()))?;
+    let lock = File::create(root.join("lock"))?;
+    lock.lock()?;
+    if !done.exists() {
+        let _ = fs::remove_dir_all(&prefix);
+        create_environment(&find_installer()?, &prefix, &[package.into()])?;
+        File::create(done)?;
+    }
+    Ok(prefix.join("bin").join(name))
+}
+
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -115,7 +115,7 @@ fn api_use(used: &str, api: &str, kind: &str, target: &KubeVersion, discovery: &
     // The guide leaves out alpha APIs, and beta ones that were never on by default.
     let (group, version) = split_api_version(api);
     let is_early = version.contains("alpha") || version.contains("beta");
-    if !is_early || !(is_built_in(group) || matches!(group, "resource.k8s.io" | "storagemigration.k8s.io")) {
+    if !is_early || !is_built_in(group) {
         return None;
     }
     if discovery.find(api, kind).is_some() {

@@ -63,7 +63,8 @@ fn is_undone(store: &Store, run: &PastRun) -> Result<bool> {
     let index = &run.backup.index;
     for backup in store.readable(&index.cluster)?.into_iter().filter(|it| it.index.created > index.created) {
         // Undoing concerns the same releases, so a damaged run of others does not matter.
-        if !backup.index.releases.iter().all(|release| index.releases.contains(release)) {
+        let is_about_it = backup.index.purpose.as_ref().is_none_or(|it| it.needs.contains(&index.id));
+        if !is_about_it || !backup.index.releases.iter().all(|release| index.releases.contains(release)) {
             continue;
         }
         if let Some(later) = PastRun::open(backup)?.filter(|later| later.progress.ending == Some(Ending::Done))

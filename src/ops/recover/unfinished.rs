@@ -17,6 +17,8 @@ pub struct Scope {
     pub is_named: bool,
     pub driver: Driver,
     pub only: Option<Release>,
+    /// It is no mistake if that has never been installed.
+    pub may_be_new: bool,
 }
 
 pub enum Unfinished {
@@ -79,6 +81,7 @@ pub async fn unfinished(view: &View, store: &Store, scope: &Scope) -> Result<Vec
                 found.extend(readable(view, store, scope, past, plan).await?);
             }
             OpenRun::Unreadable(run) if run.releases.is_empty() || scope.may_concern(&run.releases) => {
+                journalled.extend(run.why.is_out_of_reach().then(|| run.id.clone()));
                 found.extend(unreadable(&run, scope, &histories));
             }
             _ => {}
@@ -90,7 +93,8 @@ pub async fn unfinished(view: &View, store: &Store, scope: &Scope) -> Result<Vec
     let pending = histories.iter().filter(|history| history.newest().is_some_and(is_orphaned));
     found.extend(pending.map(|history| Unfinished::Pending(history.release.clone())));
     // A release that has moved away is no typing mistake.
-    if let Some(release) = scope.only.as_ref().filter(|_| found.is_empty() && histories[0].newest().is_none())
+    if let Some(release) =
+        scope.only.as_ref().filter(|_| !scope.may_be_new && found.is_empty() && histories[0].newest().is_none())
         && !store.readable(&identity)?.iter().any(|backup| scope.may_concern(&backup.index.releases))
     {
         return Err(release.not_found(view, "").await);
@@ -135,7 +139,7 @@ async fn still_lost(view: &View, past: &PastRun) -> Result<Option<Unfinished>> {
         missing.map(|target| format!("{target} was deleted during the run, and its volume is still missing")).collect();
     let outcome = Outcome {
         id: Some(past.id().into()),
-        backup: Some(past.backup.folder.clone()),
+        backup: Some(past.backup.folder.path()),
         error: Some(Error::new(format!("run {} has been undone, but its loss of data has not", past.id()))),
         has_lost_data: true,
         remains,
@@ -146,10 +150,17 @@ async fn still_lost(view: &View, past: &PastRun) -> Result<Option<Unfinished>> {
 
 /// Where the run has written a record, the records tell how things stand without it.
 fn unreadable(run: &Unreadable, scope: &Scope, histories: &[History]) -> Option<Unfinished> {
-    let id = Store::id_of(&run.folder);
-    let wrote = |history: &&History| history.revisions.iter().any(|revision| revision.is_by(&id));
+    let id = &run.id;
+    // The records alone would bring less back than the backup that is there.
+    if run.why.is_out_of_reach() {
+        let is_over = |history: &History| {
+            history.revisions.iter().any(|it| it.is_by(id)) && history.newest().is_some_and(|it| !it.is_by(id))
+        };
+        return (!histories.iter().any(is_over)).then(|| Unfinished::Unreadable(run.error()));
+    }
+    let wrote = |history: &&History| history.revisions.iter().any(|revision| revision.is_by(id));
     let is_told =
-        |newest: &Revision| !newest.is_by(&id) || newest.status.is_pending() || newest.status == Status::Deployed;
+        |newest: &Revision| !newest.is_by(id) || newest.status.is_pending() || newest.status == Status::Deployed;
     if histories.iter().filter(wrote).filter_map(History::newest).any(is_told) {
         let finding = Finding::not_checked(format!("run {id}, so the release's records are gone by"), &run.why);
         return Some(Unfinished::Remark(finding.at(Severity::Warning)));
@@ -161,11 +172,10 @@ fn unreadable(run: &Unreadable, scope: &Scope, histories: &[History]) -> Option<
 
 impl Unreadable {
     fn error(&self) -> Error {
-        let message =
-            format!("run {} may not have finished, and cannot be read: {}", Store::id_of(&self.folder), self.why);
+        let message = format!("run {} may not have finished, and cannot be read: {}", self.id, self.why);
         let hint =
             "use the chartup that wrote it, or a sound copy; or check the cluster by hand, and then delete the folder";
-        Error::new(message).with_hint(hint)
+        Error::new(message).with_hint(self.why.hint().filter(|_| self.why.is_out_of_reach()).unwrap_or(hint))
     }
 }
 
@@ -180,8 +190,7 @@ pub async fn blocking_run(view: &View, store: &Store, concerns: impl Fn(&Plan) -
                 return DeadRun::judge(store, run.0, run.1, &[]).map(Some);
             }
             OpenRun::Unreadable(run)
-                if run.releases.is_empty()
-                    && matches!(Store::id_of(&run.folder).split('-').nth(2), Some("migrate" | "undo")) =>
+                if run.releases.is_empty() && matches!(run.id.split('-').nth(2), Some("migrate" | "undo")) =>
             {
                 return Err(run.error());
             }

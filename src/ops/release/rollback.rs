@@ -133,6 +133,16 @@ fn recall(
     let installed = state.present.first().and_then(|record| record.first_deployed().parse::<jiff::Timestamp>().ok());
     for backup in store.readable(&state.identity)?.into_iter().filter(is_its) {
         let id = backup.index.id.clone();
+        // Only a run whose revision has been trimmed from the history can matter without being named there.
+        let is_known = |wanted: fn(u32, u32) -> bool| {
+            history.revisions.iter().any(|it| it.is_by(&id) && wanted(it.number, target))
+        };
+        let is_needed = is_known(|number, target| number > target);
+        if (!is_needed && is_known(|number, target| number <= target))
+            || backup.index.purpose.as_ref().is_some_and(|it| it.operation == Operation::Backup)
+        {
+            continue;
+        }
         let read = || {
             let Some(mut past) = PastRun::open(backup)? else { return Ok(None) };
             let plan = past.plan()?;
@@ -158,6 +168,13 @@ fn recall(
         let (revision, before, past, plan) = match read() {
             Ok(Some(found)) => found,
             Ok(None) => continue,
+            Err(error) if error.is_out_of_reach() && is_needed => {
+                let hint =
+                    format!("{}; --allow not-restored goes by Helm's records alone", error.hint().unwrap_or_default());
+                let message = format!("the CRDs and fields in backup {id} would not come back: {error}");
+                findings.push(Finding::new(Code::NotRestored, message, hint).at(crate::plan::Severity::Blocker));
+                continue;
+            }
             Err(error) => {
                 findings.push(Finding::new(Code::NotRestored, format!("backup {id} is not used: {error}"), ""));
                 continue;

@@ -1,172 +1,242 @@
-//! Turns what a backup holds, and what the cluster has, into stages.
+//! Turns the items' fates into stages.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Facts, RestoreRequest};
-use crate::base::text::count;
-use crate::cluster::{Identity, Resource, Target};
+use super::item::{Choice, Fate, Item, differences, lacking_owners};
+use super::lost::refilled;
+use super::survey::Survey;
+use crate::cluster::{Target, View};
 use crate::crd::Crd;
-use crate::crd::impact::{Impact, Judge};
-use crate::graph::owners_first;
+use crate::graph::{self, Graph, generations};
+use crate::helm::manifest::rank;
+use crate::object::anew::keep_addresses;
 use crate::object::diff::FieldChange;
-use crate::object::{Fields, ObjectId, is_built_in};
-use crate::plan::impact::findings_of;
-use crate::plan::{Action, Change, Code, Finding, OnFailure, Operation, Phase, Plan, Reversed, Revert, Settings, Step};
+use crate::object::{Fields, ObjectId, claim, take};
+use crate::plan::{Action, Change, Phase, Plan, RestoreStep, Reversed, Revert, Rollout, Step, busy};
+use crate::store::Role;
 
-pub(super) fn plan(mut facts: Facts, cluster: Identity, backup: &str, request: &RestoreRequest) -> Plan {
-    // Undoing would delete what has just come back, and set its finalizers off.
-    let settings = Settings { on_failure: OnFailure::GoOn, ..Settings::default() };
-    let mut plan = Plan::new(Operation::Restore, format!("Restore {backup}"), cluster, settings);
-    plan.findings = std::mem::take(&mut facts.findings);
-    let mut builder = Builder { plan, live: &facts.live, overwrite: request.overwrite, differing: 0 };
+/// What matters to a restore beside the backup's own objects.
+#[derive(Default)]
+pub struct Surroundings {
+    /// The live webhook configurations that call a saved Service.
+    webhooks: Vec<Value>,
+    /// Children that an earlier restore has left with their owners' old uids.
+    orphans: Vec<ObjectId>,
+}
 
-    let (mut moves, mut crds) = (Vec::new(), Vec::new());
-    for saved in &facts.crds {
-        let target = Target::crd(saved.name());
-        match facts.live.get(&target.id()) {
-            Some(live) if live.is_terminating() => {
-                let finding = Finding::new(
-                    Code::CrdUnusable,
-                    format!("CRD {} is being deleted", target.name),
-                    "wait until it has gone",
-                );
-                builder.plan.findings.push(finding.about([&target]));
-            }
-            Some(live) if request.overwrite => moves.extend(Step::around_older_crd(Crd(saved), Crd(live), None).1),
-            Some(live) => builder.fit_to(Crd(live), Crd(saved), &mut facts.objects),
-            None => {}
-        }
-        crds.extend(builder.step(target, saved.clone()));
+impl Surroundings {
+    pub async fn read(view: &View, survey: &Survey) -> Self {
+        let has_work = survey.items.iter().any(|it| it.fate != Fate::Leave);
+        let services: Vec<_> = survey.items.iter().filter(|it| has_work && it.is("Service")).map(Item::id).collect();
+        let webhooks =
+            graph::webhooks_calling(view, &services).await.unwrap_or_default().into_iter().map(|it| it.live).collect();
+        let owners = if has_work { Vec::new() } else { renewed(survey) };
+        let Some((first, _)) = owners.first() else { return Self { webhooks, orphans: Vec::new() } };
+        let uids: HashSet<_> = owners.iter().map(|(_, uid)| uid.as_str()).collect();
+        let is_orphan = |child: &Value| child.owners().iter().any(|owner| uids.contains(owner.text("/uid")));
+        let namespace =
+            if owners.iter().all(|(target, _)| target.namespace == first.namespace) { &first.namespace } else { "" };
+        let children = graph::children(view, &survey.discovery, namespace, is_orphan).await;
+        Self { webhooks, orphans: children.found.iter().map(|(target, _)| target.id()).collect() }
     }
-    builder.plan.stage(Phase::Work, "Move stored objects", moves);
-    builder.plan.stage(Phase::Work, "Restore CRDs", crds);
-
-    let saved: BTreeSet<_> = facts.objects.iter().map(|(target, _)| target.id()).filter(ObjectId::holds_data).collect();
-    let namespaces: BTreeSet<_> =
-        facts.objects.iter().chain(&facts.records).map(|(target, _)| target.namespace.clone()).collect();
-    let namespaces =
-        namespaces.iter().filter(|name| !name.is_empty()).map(|name| Resource::namespaces().target("", name));
-    for target in namespaces
-        .filter(|target| !facts.live.contains_key(&target.id()) && !saved.contains(&target.id()))
-        .collect::<Vec<_>>()
-    {
-        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": target.name}});
-        facts.objects.push((target, object));
-    }
-
-    let owners = renewed(&facts, request);
-    for generation in owners_first(facts.objects) {
-        let steps: Vec<_> = generation.into_iter().filter_map(|(target, saved)| builder.step(target, saved)).collect();
-        builder.plan.stages_by_kind("Restore", steps);
-    }
-    builder.plan.preview.changes.extend(facts.orphans.iter().map(|id| Change::new(id.clone(), Action::Change)));
-    let is_needed = !owners.is_empty() && (!builder.plan.stages.is_empty() || !facts.orphans.is_empty());
-    builder.plan.stage(Phase::Work, "Reconnect surviving children", is_needed.then_some(Step::Reparent { owners }));
-    let records: Vec<_> = facts.records.into_iter().filter_map(|(target, saved)| builder.step(target, saved)).collect();
-    builder.plan.stage(Phase::Work, "Restore release records", records);
-
-    let Builder { mut plan, differing, .. } = builder;
-    if differing > 0 {
-        plan.preview.remarks.push(format!(
-            "{} left alone; --overwrite puts back those that differ",
-            count(differing, "existing object")
-        ));
-    }
-    plan.preview
-        .irreversible
-        .push("a restore that fails keeps what it has brought back; running it again finishes it".into());
-    plan
 }
 
 /// The objects that have, or will have, another uid than in the backup, each with the old one.
-pub(super) fn renewed(facts: &Facts, request: &RestoreRequest) -> Vec<(Target, String)> {
-    let stays_put = |target: &Target| !request.selection.namespace_map.values().any(|new| *new == target.namespace);
-    let is_renewed = |(target, saved): &&(Target, Value)| {
-        stays_put(target) && facts.live.get(&target.id()).is_none_or(|live| live.uid() != saved.uid())
+fn renewed(survey: &Survey) -> Vec<(Target, String)> {
+    let is_renewed = |it: &&Item| it.fate == Fate::Create || (it.is_renewed() && it.choice != Choice::No);
+    let may_own =
+        |it: &&Item| it.origin.is_none() && !it.uid.is_empty() && !survey.is_other_cluster && it.role != Role::Records;
+    survey.items.iter().filter(is_renewed).filter(may_own).map(|it| (it.target.clone(), it.uid.clone())).collect()
+}
+
+/// What an object that exists is to become.
+pub fn wanted(item: &Item, live: &Value) -> Value {
+    let mut saved = item.saved();
+    if item.fate == Fate::Refill {
+        return refilled(&saved, live);
+    }
+    keep_addresses(&mut saved, live);
+    if claim::is_claim(live) {
+        claim::keep_size(&mut saved, live);
+    }
+    saved
+}
+
+pub fn add(
+    plan: &mut Plan,
+    mut survey: Survey,
+    (reservations, claims): (Vec<RestoreStep>, Vec<Target>),
+    around: &Surroundings,
+) {
+    plan.findings.append(&mut survey.findings);
+    lock(plan, &survey);
+    let (owners, adoptions) = (renewed(&survey), owners_to_give(&mut survey));
+    let frame: Vec<_> =
+        survey.items.iter().filter(|it| !it.is_custom() && it.role != Role::Records && it.will_exist()).collect();
+    let starting: HashSet<_> = frame
+        .iter()
+        .filter(|it| it.fate != Fate::Leave && it.target.resource.group == "apps")
+        .map(|it| it.id())
+        .collect();
+    let (coming, frame): (Vec<_>, Vec<_>) =
+        frame.into_iter().partition(|it| it.id().is_webhook_configuration() && it.fate != Fate::Leave);
+    let [coming, frame] = [coming, frame].map(|items| {
+        Vec::from_iter(
+            items.iter().map(|it| it.live().filter(|_| it.fate == Fate::Leave).unwrap_or_else(|| it.saved())),
+        )
+    });
+    let in_force = Graph::from_iter(frame.iter().chain(&around.webhooks)).webhooks();
+    let to_come = Graph::from_iter(
+        frame
+            .iter()
+            .filter(|it| !ObjectId::of(it).is_webhook_configuration() && !ObjectId::of(it).is_crd())
+            .chain(&coming),
+    )
+    .webhooks();
+    drop((frame, coming));
+
+    plan.preview.unchanged =
+        survey.items.iter().filter(|it| it.fate == Fate::Leave && it.choice != Choice::No && !it.is_gone()).count();
+    let mut items: Vec<_> = survey.items.into_iter().filter(|it| it.fate != Fate::Leave).collect();
+    let mut take_out = |is_meant: fn(&Item) -> bool| Vec::from_iter(items.extract_if(.., |it| is_meant(it)));
+    let (namespaces, crds) =
+        (take_out(|it| it.is("Namespace") && it.fate == Fate::Create), take_out(|it| it.role == Role::Crd));
+    // A new quota refuses everything until it has been counted, and a webhook until its pods are up.
+    let (records, last) =
+        (take_out(|it| it.role == Role::Records), take_out(|it| it.is("ResourceQuota") || rank(&it.target).0 > 6));
+
+    let namespaces = steps(plan, namespaces);
+    plan.stage(Phase::Prepare, "Restore namespaces", namespaces);
+    let moves = crds
+        .iter()
+        .filter(|it| it.fate == Fate::Overwrite)
+        .filter_map(|it| Step::around_older_crd(Crd(&it.saved()), Crd(&it.live()?), None).1);
+    plan.stage(Phase::Work, "Move stored objects", moves);
+    let crds = steps(plan, crds);
+    plan.stage(Phase::Work, "Restore CRDs", crds);
+    plan.preview.changes.extend(reservations.iter().filter_map(reservation));
+    plan.stage(Phase::Work, "Keep volumes for their claims", reservations.into_iter().map(Step::Restore));
+    let mut rollout = Rollout::new(&in_force, starting.clone(), false);
+    for generation in generations(items, |it| (&it.uid, &it.owners)) {
+        let (custom, built_in): (Vec<_>, Vec<_>) = generation.into_iter().partition(Item::is_custom);
+        let [built_in, custom] = [built_in, custom].map(|items| steps(plan, items));
+        plan.stages_by_kind("Restore", built_in);
+        rollout.add(plan, "Restore custom resources", custom);
+    }
+    let known: HashSet<_> = if adoptions.is_empty() {
+        HashSet::new()
+    } else {
+        plan.preview.changes.iter().map(|it| it.id.clone()).collect()
     };
-    let renewed = facts.objects.iter().filter(is_renewed).filter(|(_, saved)| !saved.uid().is_empty());
-    renewed.map(|(target, saved)| (target.clone(), saved.uid().to_owned())).collect()
+    let children =
+        adoptions.iter().flat_map(Step::written).filter(|id| !known.contains(id)).chain(around.orphans.iter().cloned());
+    plan.preview.changes.extend(children.map(|id| Change::new(id, Action::Change)));
+    plan.stage(Phase::Work, "Give children their owners", adoptions);
+    let is_needed = !owners.is_empty() && (!plan.stages.is_empty() || !around.orphans.is_empty());
+    plan.stage(Phase::Work, "Reconnect surviving children", is_needed.then_some(Step::Reparent { owners }));
+    Rollout::new(&to_come, starting, false).wait_for_all(plan);
+    let [last, records] = [last, records].map(|items| steps(plan, items));
+    plan.stages_by_kind("Restore", last);
+    plan.stage(Phase::Work, "Restore release records", records);
+    plan.stage(
+        Phase::Work,
+        "Wait until the claims are bound",
+        (!claims.is_empty()).then_some(Step::Wait { targets: claims }),
+    );
+    plan.preview
+        .irreversible
+        .push("a restore that fails keeps what it has brought back; running it again finishes it".into());
 }
 
-struct Builder<'a> {
-    plan: Plan,
-    live: &'a HashMap<ObjectId, Value>,
-    overwrite: bool,
-    /// Objects that exist, and may differ.
-    differing: usize,
-}
-
-impl Builder<'_> {
-    fn step(&mut self, target: Target, saved: Value) -> Option<Step> {
-        let (id, preview) = (target.id(), &mut self.plan.preview);
-        let Some(live) = self.live.get(&id).filter(|live| !live.is_terminating()) else {
-            preview.changes.push(Change::new(id, Action::Create));
-            return Some(Step::Create { target, object: saved });
-        };
-        if !self.overwrite {
-            // A restore that was cut short may have made the object, but not yet given it its status.
-            if crate::steps::revert::is_half_restored(live, &saved) {
-                preview.changes.push(Change::new(id, Action::Change));
-                return Some(Step::Create { target, object: saved });
-            }
-            self.differing += 1;
-            preview.unchanged += 1;
-            return None;
+/// Takes the Leases of the releases whose objects it writes.
+fn lock(plan: &mut Plan, survey: &Survey) {
+    let written = survey.items.iter().filter(|it| it.fate != Fate::Leave);
+    let names: BTreeSet<_> = written.clone().filter_map(|it| it.release.as_ref()).collect();
+    for history in names.into_iter().filter_map(|name| survey.releases.get(name)).map(|it| &it.history) {
+        plan.findings.extend(busy(history));
+        let namespace = crate::cluster::Resource::namespaces().target("", &history.release.namespace).id();
+        if history.newest().is_some() || survey.find(&namespace).is_some_and(Item::will_exist) {
+            plan.reserved.push(history.release.clone());
         }
-        let mut change = Change::between(id.clone(), live, &saved);
+    }
+    // An upgrade may come and go while the plan is being read.
+    for item in written.filter(|it| it.fate == Fate::Overwrite && it.release.is_some() && !it.is_custom()) {
+        plan.expect_unchanged(&item.target, &item.live().unwrap_or_default());
+    }
+}
+
+/// An operator that meets its resource without the Secrets and claims makes new ones at once, so those come first, and get
+/// their owners afterwards. So does what an earlier restore has left without its own.
+fn owners_to_give(survey: &mut Survey) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for at in (0..survey.items.len()).filter(|at| !survey.items[*at].owners.is_empty()).collect::<Vec<_>>() {
+        let item = &survey.items[at];
+        let (target, will_exist) = (item.target.clone(), |owner: &Value| {
+            survey.owner(item, owner).is_some_and(|at| survey.items[at].will_exist())
+        });
+        let mut owners = Vec::new();
+        if item.fate == Fate::Create
+            && item.holds_data
+            && survey.owners_of(item).any(|at| survey.items[at].fate == Fate::Create)
+        {
+            owners = std::mem::take(&mut survey.items[at].owners);
+            survey.items[at].edit(|saved| drop(take(saved, &["metadata", "ownerReferences"])));
+        } else if let Some(live) = item.live().filter(|_| item.is_renewed() && item.fate != Fate::Overwrite) {
+            let is_wanted =
+                item.choice != Choice::No || survey.owners_of(item).any(|at| survey.items[at].choice != Choice::No);
+            let is_as_saved = || differences(&item.saved(), &live).is_empty();
+            owners.extend(
+                lacking_owners(&item.saved(), &live)
+                    .into_iter()
+                    .filter(|owner| is_wanted && will_exist(owner) && is_as_saved()),
+            );
+        }
+        steps.extend((!owners.is_empty()).then_some(Step::Restore(RestoreStep::GiveOwners { target, owners })));
+    }
+    steps
+}
+
+fn reservation(step: &RestoreStep) -> Option<Change> {
+    let RestoreStep::ReserveVolume { volume, claim, .. } = step else { return None };
+    let field = FieldChange { path: "spec.claimRef".into(), before: None, after: Some(claim.to_string().into()) };
+    Some(Change { fields: vec![field], ..Change::new(volume.id(), Action::Change) })
+}
+
+/// Also adds their changes to the preview.
+fn steps(plan: &mut Plan, items: Vec<Item>) -> Vec<Step> {
+    let step = |item: Item| {
+        let (id, live) = (item.id(), item.live().filter(|_| item.fate != Fate::Finish));
+        if !item.is_custom() && item.role != Role::Records {
+            plan.secrets.learn_object(&item.saved());
+        }
+        let Some(live) = live else {
+            plan.preview
+                .changes
+                .push(Change::new(id, if item.fate == Fate::Finish { Action::Change } else { Action::Create }));
+            // Whoever makes one of these meanwhile knows better than the backup.
+            if matches!(item.role, Role::Crd | Role::Records) || item.is("Namespace") || item.is("PersistentVolume") {
+                return Step::Create { object: item.saved(), target: item.target };
+            }
+            let (holds_data, (target, object)) = (item.holds_data, item.into_parts());
+            return Step::Restore(RestoreStep::BringBack { target, object, holds_data });
+        };
+        let before = wanted(&item, &live);
+        let mut change = Change::between(id, &live, &before);
         // Owners that have been restored have new uids.
-        change
-            .fields
-            .retain(|field| !(field.path.starts_with("metadata.ownerReferences") && field.path.ends_with(".uid")));
-        if !is_built_in(&id.group) && !saved["status"].is_null() && live["status"] != saved["status"] {
+        change.fields.retain(|field| !field.path.starts_with("metadata.ownerReferences"));
+        if item.is_custom() && !before["status"].is_null() && live["status"] != before["status"] {
             change.fields.push(FieldChange {
                 path: "status".into(),
                 before: live.get("status").cloned(),
-                after: saved.get("status").cloned(),
+                after: before.get("status").cloned(),
             });
         }
-        let same_schemas = !id.is_crd() || live["spec"]["versions"] == saved["spec"]["versions"];
-        if change.fields.is_empty() && same_schemas {
-            preview.unchanged += 1;
-            return None;
-        }
-        preview.changes.push(change);
-        self.plan.secrets.learn_object(live);
-        Some(Step::from(Revert { target, before: saved, after: None, reverses: Reversed::Time }))
-    }
-
-    /// Checks the objects that are to be created against a live CRD that stays as it is.
-    fn fit_to(&mut self, live: Crd, saved: Crd, objects: &mut [(Target, Value)]) {
-        let (judge, mut impact) = (Judge::new(None, live), Impact::default());
-        let is_its = |target: &Target| {
-            live.defines(&target.resource.group, &target.resource.kind) && !self.live.contains_key(&target.id())
-        };
-        for (target, object) in objects.iter_mut().filter(|(target, _)| is_its(target)) {
-            if !live.serves(&target.resource.version) {
-                if live.converts_by_webhook() || saved.converts_by_webhook() || !live.serves(live.storage()) {
-                    let message = format!(
-                        "the live CRD {} no longer serves {}, which the backup holds",
-                        live.name(),
-                        target.resource.version
-                    );
-                    self.plan.findings.push(Finding::new(
-                        Code::RemovedApi,
-                        message,
-                        "--overwrite puts the backup's CRD back first",
-                    ));
-                    return;
-                }
-                target.resource = live.resource(live.storage());
-                object["apiVersion"] = target.resource.api_version().into();
-            }
-            judge.rendered(object, &mut impact);
-        }
-        let mut findings = findings_of(live, &impact, "the backup's ");
-        for finding in findings.iter_mut().filter(|finding| finding.blocks()) {
-            finding.hint = "the CRD has changed since; --overwrite puts the backup's back first".into();
-        }
-        self.plan.findings.extend(findings);
-    }
+        plan.preview.changes.push(change);
+        plan.secrets.learn_object(&live);
+        let after = (item.fate == Fate::Refill).then_some(live);
+        Step::from(Revert { target: item.target, before, after, reverses: Reversed::Time })
+    };
+    items.into_iter().map(step).collect()
 }

@@ -1,72 +1,113 @@
-//! What a restore will not bring back, although it may seem to.
+//! What the CRDs make of a restore, and what it will not bring back although it may seem to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::Value;
-
-use super::{Facts, RestoreRequest};
+use super::item::{Choice, Fate, Item};
+use super::lost::make_room;
+use super::survey::Survey;
 use crate::Result;
-use crate::base::error::Read;
 use crate::base::text::some_of;
-use crate::cluster::{Resource, View};
+use crate::cluster::View;
 use crate::crd::Crd;
-use crate::helm::{Record, Status, manifest, owner};
-use crate::object::{Fields, ObjectId, intent};
+use crate::crd::impact::{Impact, Judge};
+use crate::object::{Fields, ObjectId};
+use crate::plan::impact::findings_of;
 use crate::plan::{Code, Finding, Severity};
 use crate::store::{Backup, Role};
 
-pub(super) async fn note(view: &View, backup: &Backup, facts: &mut Facts, request: &RestoreRequest) -> Result<()> {
-    let mut findings = hidden_fields(backup, facts)?;
-    findings.extend(untrue_records(facts)?);
-    let absent = facts.objects.iter().filter(|(target, _)| !facts.live.contains_key(&target.id()));
-    for (target, claim) in absent.filter(|(target, _)| target.id().is("", "PersistentVolumeClaim")) {
-        let name = claim.text("/spec/volumeName");
-        let volumes = Resource::volumes();
-        let volume = if name.is_empty() { Read::Absent } else { view.read(&volumes.target("", name)).await };
-        let hint = match volume {
-            Read::Known(_) => format!("it stays Pending until the claimRef of volume {name} is cleared"),
-            Read::Absent => "its volume has gone: restore that from the storage's own backup".into(),
-            Read::Unknown(_) => format!("volume {name} cannot be read; if it is there, clear its claimRef"),
+pub(super) async fn note(view: &View, backup: &Backup, survey: &mut Survey) -> Result<()> {
+    for at in 0..survey.items.len() {
+        let item = &survey.items[at];
+        let Some((saved, live)) =
+            Some(item).filter(|it| it.role == Role::Crd).and_then(|it| Some((it.saved(), it.live()?)))
+        else {
+            continue;
         };
-        findings.push(
-            Finding::new(
-                Code::NotRestored,
-                format!("{target} comes back, but a backup holds no volume's contents"),
-                hint,
-            )
-            .about([target]),
-        );
+        if item.fate != Fate::Overwrite {
+            fit_to(Crd(&live), Crd(&saved), survey);
+        } else if live["spec"]["versions"] != saved["spec"]["versions"] {
+            // An older CRD can cost the objects that came after the backup their data.
+            let written: HashSet<_> =
+                survey.items.iter().filter(|it| it.fate == Fate::Overwrite).map(Item::id).collect();
+            let others = |object| Some(object).filter(|object| !written.contains(&ObjectId::of(object)));
+            let impact = Judge::new(Some(Crd(&live)), Crd(&saved)).survey(view, others).await?;
+            let message =
+                format!("CRD {} goes back for the whole cluster, under whichever operator runs now", saved.name());
+            survey.findings.push(
+                Finding::new(Code::Drift, message, "--kind leaves CRDs alone unless it names them")
+                    .about([ObjectId::of(&saved)]),
+            );
+            survey.findings.extend(findings_of(Crd(&saved), &impact, ""));
+        }
     }
-    let overwritten = facts.objects.iter().filter(|_| request.overwrite).filter_map(|(target, saved)| {
-        owner(facts.live.get(&target.id()).filter(|live| intent(live) != intent(saved))?)
-    });
-    for release in overwritten.collect::<BTreeSet<_>>() {
-        let message =
-            format!("objects of release {release} go back, but its record does not: its next upgrade overwrites them");
-        findings.push(Finding::new(Code::Drift, message, "`chartup rollback` takes a release back as a whole"));
+    let mut findings = hidden_fields(backup, survey)?;
+    findings.extend(releases_left_behind(survey));
+    let is_unasked = |what: &str| {
+        let crd = what.strip_prefix("the objects of ").and_then(|name| survey.find(&ObjectId::crd(name)));
+        crd.is_some_and(|crd| crd.choice == Choice::No)
+    };
+    for (what, why) in survey.gaps.iter().filter(|(what, _)| !is_unasked(what)) {
+        findings.push(Finding::new(
+            Code::NotRestored,
+            format!("the backup lacks {what}, which could not be read: {why}"),
+            "",
+        ));
     }
-    facts.findings.extend(findings);
+    survey.findings.extend(findings);
     Ok(())
 }
 
+/// Checks the objects that are to be written against a live CRD that stays as it is.
+fn fit_to(live: Crd, saved: Crd, survey: &mut Survey) {
+    let (judge, mut impact, hint) = (Judge::new(None, live), Impact::default(), make_room(&survey.id, live.name()));
+    let is_its = |item: &&mut Item| {
+        matches!(item.fate, Fate::Create | Fate::Overwrite)
+            && live.defines(&item.target.resource.group, &item.target.resource.kind)
+    };
+    for item in survey.items.iter_mut().filter(is_its) {
+        if !live.serves(&item.target.resource.version) {
+            if live.converts_by_webhook() || saved.converts_by_webhook() || !live.serves(live.storage()) {
+                let message = format!(
+                    "the live CRD {} no longer serves {}, which the backup holds",
+                    live.name(),
+                    item.target.resource.version
+                );
+                survey.findings.push(Finding::new(
+                    Code::RemovedApi,
+                    message,
+                    hint.replace("those fields", "that version"),
+                ));
+                return;
+            }
+            item.target.resource = live.resource(live.storage());
+            item.edit(|object| object["apiVersion"] = live.resource(live.storage()).api_version().into());
+        }
+        judge.rendered(&item.saved(), &mut impact);
+    }
+    let mut findings = findings_of(live, &impact, "the backup's ");
+    findings.iter_mut().filter(|finding| finding.blocks()).for_each(|finding| finding.hint = hint.clone());
+    survey.findings.extend(findings);
+}
+
 /// An object is created in the storage version, which has no place for what only an older one showed.
-fn hidden_fields(backup: &Backup, facts: &Facts) -> Result<Vec<Finding>> {
+fn hidden_fields(backup: &Backup, survey: &Survey) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for entry in backup.index.entries(Role::OlderVersion) {
-        let Some(crd) = facts.crds.iter().map(Crd).find(|crd| crd.name() == entry.resource.qualified()) else {
-            continue;
-        };
+        let Some(crd) = survey.crd_of(&entry.resource).map(Item::saved) else { continue };
         let mut ids = Vec::new();
         for object in backup.objects(entry)? {
             let object = object?;
             let id = ObjectId::of(&object);
-            ids.extend((!facts.live.contains_key(&id) && !crd.loses(crd, &object).is_empty()).then_some(id));
+            let is_made = survey.find(&id).is_some_and(|item| item.fate == Fate::Create);
+            ids.extend((is_made && !Crd(&crd).loses(Crd(&crd), &object).is_empty()).then_some(id));
         }
         if !ids.is_empty() {
             let message =
                 format!("fields that only {} has do not come back, of {}", entry.resource.version, some_of(&ids, 3));
-            let hint =
-                format!("the storage version lacks them; they are in {}", backup.folder.join(&entry.path).display());
+            let hint = format!(
+                "the storage version lacks them; they are in {}",
+                backup.folder.path().join(&entry.path).display()
+            );
             findings.push(
                 Finding::new(Code::CrFieldLost, message, hint)
                     .at(Severity::Warning)
@@ -77,33 +118,32 @@ fn hidden_fields(backup: &Backup, facts: &Facts) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Leaves out the records of a release whose objects do not all come back: they would call it deployed.
-fn untrue_records(facts: &mut Facts) -> Result<Vec<Finding>> {
-    let saved = facts.objects.iter().map(|(_, saved)| saved).chain(&facts.crds);
-    let saved: BTreeSet<_> = saved.map(|saved| (saved.kind(), saved.name())).collect();
-    let comes_back =
-        |object: &Value| ObjectId::of(object).runs_once() || saved.contains(&(object.kind(), object.name()));
-    let (mut findings, mut partial) = (Vec::new(), BTreeSet::new());
-    for (target, holder) in
-        facts.records.iter().filter(|(_, holder)| Status::parse(holder.label("status")) == Status::Deployed)
+/// The releases that have moved on, and get objects of an earlier revision.
+fn releases_left_behind(survey: &Survey) -> Vec<Finding> {
+    let saved: BTreeSet<_> =
+        survey.items.iter().filter(|it| it.role == Role::Records).map(|it| &it.target).map(|it| it.id()).collect();
+    let mut behind = BTreeMap::<_, Vec<_>>::new();
+    for item in
+        survey.items.iter().filter(|it| it.role != Role::Records && matches!(it.fate, Fate::Create | Fate::Overwrite))
     {
-        let objects = manifest::parse(Record::decode(holder)?.manifest(), &target.name)?;
-        let missing = some_of(objects.iter().filter(|object| !comes_back(object)).map(ObjectId::of), 3);
-        if !missing.is_empty() {
-            let message = format!(
-                "the records of release {} are left out, since this does not bring back {missing}",
-                holder.label("name")
-            );
-            findings.push(Finding::new(
-                Code::NotRestored,
-                message,
-                "restore all of a backup that holds the whole release, or install its chart again",
-            ));
-            partial.insert((target.namespace.clone(), holder.label("name").to_owned()));
+        let Some(history) = item.release.as_ref().and_then(|name| survey.releases.get(name)).map(|it| &it.history)
+        else {
+            continue;
+        };
+        let newer = history
+            .newest()
+            .filter(|it| !saved.is_empty() && !saved.contains(&history.release.record_target(it.number).id()));
+        if let Some(newer) = newer {
+            behind.entry((&history.release, newer.number)).or_default().push(item.id());
         }
     }
-    facts
-        .records
-        .retain(|(target, holder)| !partial.contains(&(target.namespace.clone(), holder.label("name").to_owned())));
-    Ok(findings)
+    let finding = |((release, revision), ids): (_, Vec<ObjectId>)| {
+        let message = format!(
+            "release {release} stays at revision {revision}, and gets back as they were before that: {}",
+            some_of(&ids, 3)
+        );
+        let hint = "its next upgrade brings them up to date; `chartup rollback` takes a release back as a whole";
+        Finding::new(Code::Drift, message, hint).about(ids.iter().take(Finding::MOST_NAMED))
+    };
+    behind.into_iter().map(finding).collect()
 }

@@ -1,16 +1,20 @@
-//! Brings custom resources, and their fields, back.
+//! Brings objects back, with their fields, owners and volumes.
 
 use futures::{StreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::item::{differences, lacking_owners};
+use super::lost::is_on_another_volume;
 use crate::base::text::{count, some_of};
 use crate::cluster::{CONCURRENCY, Resource, Target};
 use crate::crd::Crd;
 use crate::graph::owners_first;
+use crate::object::anew::keep_addresses;
 use crate::object::managed::CHARTUP;
 use crate::object::merge::{Winner, three_way};
-use crate::object::{Fields, take};
-use crate::plan::{Code, Finding, RestoreStep};
+use crate::object::secrets::Secrets;
+use crate::object::{Fields, claim, set, take};
+use crate::plan::{Code, Finding, RestoreStep, Reversed, Revert};
 use crate::runner::Run;
 use crate::steps::{edit, owners, revert};
 use crate::store::{Backup, Role, Vanished};
@@ -18,8 +22,79 @@ use crate::{Error, Result};
 
 pub async fn perform(run: &Run, step: &RestoreStep) -> Result<()> {
     match step {
-        RestoreStep::Refill { backup, pruned_by } => refill(run, run.store().named(backup)?, pruned_by).await,
-        RestoreStep::Revive { backup } => revive(run, run.store().named(backup)?).await,
+        RestoreStep::Refill { backup, pruned_by } => refill(run, run.store.named(backup)?, pruned_by).await,
+        RestoreStep::Revive { backup } => revive(run, run.store.named(backup)?).await,
+        RestoreStep::BringBack { target, object, .. } => {
+            let saved = object.unpack();
+            // The run has not learnt the secrets of an object that it keeps packed.
+            bring_back(run, target, &saved).await.map_err(|error| {
+                let mut secrets = Secrets::default();
+                secrets.learn_object(&saved);
+                if run.options.show_secrets { error } else { error.map_text(|text| secrets.hide_text(text)) }
+            })
+        }
+        RestoreStep::GiveOwners { target, owners } => give_owners(run, target, owners).await,
+        RestoreStep::ReserveVolume { volume, claim, released_by } => reserve(run, volume, claim, released_by).await,
+    }
+}
+
+async fn bring_back(run: &Run, target: &Target, saved: &Value) -> Result<()> {
+    let (live, is_new) = revert::create(run, target, saved).await?;
+    if is_new || differences(saved, &live).is_empty() {
+        return Ok(());
+    }
+    if claim::is_claim(&live) {
+        let error = Error::new("somebody has made it meanwhile, without its old volume");
+        let hint = "stop what has made it, delete the new claim, and restore again";
+        return if is_on_another_volume(saved, &live) { Err(error.with_hint(hint)) } else { Ok(()) };
+    }
+    // Long after the run has died, it is more likely a person's work than an operator's first guess.
+    if run.is_taken_over {
+        let message = format!("{target} has been made since the run died, differs from the backup, and stays as it is");
+        run.report(Finding::new(Code::Drift, message, "`chartup restore --overwrite` puts it back").about([target]));
+        return Ok(());
+    }
+    let mut before = saved.clone();
+    keep_addresses(&mut before, &live);
+    revert::revert(run, &Revert { target: target.clone(), before, after: None, reverses: Reversed::Time }).await?;
+    let message = format!("{target} was made by somebody else during the restore, and is now as the backup has it");
+    run.report(Finding::new(Code::Drift, message, "restart what has read it meanwhile").about([target]));
+    Ok(())
+}
+
+async fn give_owners(run: &Run, target: &Target, references: &[Value]) -> Result<()> {
+    let metadata = json!({"name": target.name, "namespace": target.namespace, "ownerReferences": references});
+    let mut child =
+        json!({"apiVersion": target.resource.api_version(), "kind": target.resource.kind, "metadata": metadata});
+    owners::resolve(run, &mut child).await?;
+    let add = |live: &mut Value| {
+        let is_controller = |owner: &Value| owner["controller"] == true;
+        let lacking = lacking_owners(&child, live)
+            .into_iter()
+            .filter(|it| !is_controller(it) || !live.owners().iter().any(is_controller));
+        let all: Vec<_> = live.owners().iter().cloned().chain(lacking).collect();
+        if all != live.owners() {
+            set(live, &["metadata", "ownerReferences"], all);
+        }
+    };
+    Ok(edit(run, &run.writer().as_manager(CHARTUP), (target, ""), None, add).await.map(drop)?)
+}
+
+async fn reserve(run: &Run, volume: &Target, claim: &Target, released_by: &str) -> Result<()> {
+    let is_for_it = |live: &Value| {
+        live.text("/spec/claimRef/namespace") == claim.namespace && live.text("/spec/claimRef/name") == claim.name
+    };
+    let free = |live: &mut Value| {
+        if live.text("/spec/claimRef/uid") == released_by {
+            live["spec"]["claimRef"] = json!({"apiVersion": "v1", "kind": claim.resource.kind, "namespace": claim.namespace, "name": claim.name});
+        }
+    };
+    match edit(run, &run.writer().as_manager(CHARTUP), (volume, ""), None, free).await? {
+        Some(live) if is_for_it(&live) => Ok(()),
+        Some(live) => {
+            Err(Error::new(format!("it is bound to another claim now, {}", live.text("/spec/claimRef/name"))))
+        }
+        None => Err(Error::new("the volume has gone")),
     }
 }
 
@@ -77,6 +152,20 @@ async fn revive(run: &Run, backup: Backup) -> Result<()> {
         run.report(Finding::new(Code::Drift, message, "delete again what was deleted on purpose").about(ids));
     }
     let old_uids: Vec<_> = gone.iter().map(|(target, object)| (target.clone(), object.uid().to_owned())).collect();
+    // The garbage collector has taken what they owned, or is about to.
+    let uids: std::collections::HashSet<_> = old_uids.iter().map(|(_, uid)| uid.as_str()).collect();
+    for entry in backup
+        .index
+        .entries(Role::Related)
+        .filter(|it| !uids.is_empty() && matches!(&*it.resource.kind, "Secret" | "ConfigMap"))
+    {
+        for child in backup.objects(entry)? {
+            let child = child?;
+            if !child.is_terminating() && child.owners().iter().any(|owner| uids.contains(owner.text("/uid"))) {
+                gone.push((entry.resource.target_of(&child), child));
+            }
+        }
+    }
     for generation in owners_first(gone) {
         let create = |(target, object): (Target, Value)| async move {
             let Err(error) = revert::create(run, &target, &object).await else { return Ok(()) };

@@ -13,10 +13,8 @@ fn releases_are_held_against_the_target() {
         let hook =
             "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: old, annotations: {helm.sh/hook: pre-delete}}";
         let chart = "apiVersion: v2\nname: app\nversion: 1.0.0\nkubeVersion: '>=1.25.0-0 <1.35.0-0'";
-        yard.chart(
-            "1.0.0",
-            &[("Chart.yaml", chart), ("templates/a.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}")],
-        );
+        yard.chart("1.0.0", &[("templates/a.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}")]);
+        yard.write("v1.0.0/Chart.yaml", chart);
         yard.helm(Helm::V3, "install rel v1.0.0");
         let fine = yard.json("cluster check --to 1.34", 0);
         assert_eq!((codes(&fine), &fine["verdict"], &fine["releases"]), (vec![], &json!("ready"), &json!(1)));
@@ -32,8 +30,11 @@ fn releases_are_held_against_the_target() {
 
         let later = yard.json("cluster check --to 1.35", 3);
         assert!(finding(&later, "requirement-unmet").contains("<1.35.0-0"));
-        assert!(finding(&later, "not-checked").contains("newer than chartup's table"));
-        assert_eq!(yard.json("cluster check --to 1.35 --allow requirement-unmet", 0)["verdict"], "not-checked");
+        // Only the version after the newest server is beyond the table.
+        let is_beyond = xtask::tools::kubernetes_minor() == 34;
+        assert_eq!(later.to_string().contains("newer than chartup's table"), is_beyond);
+        let verdict = yard.json("cluster check --to 1.35 --allow requirement-unmet", 0)["verdict"].take();
+        assert_eq!(verdict, if is_beyond { "not-checked" } else { "ready" });
 
         yard.chart("2.0.0", &[("templates/a.yaml", hook)]);
         yard.helm(Helm::V4, "install old v2.0.0");

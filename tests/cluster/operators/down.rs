@@ -166,3 +166,22 @@ fn a_hook_runs_and_the_endpoints_follow_while_the_webhook_that_judges_them_is_do
     assert!(shop.webhook()["matchConditions"].is_null());
     shop.create(widget("later", json!({"size": 1})));
 }
+
+#[test]
+fn a_restore_brings_the_operator_back_past_its_own_webhook_and_waits_for_it() {
+    let shop = Shop::installed(Helm::V4, &["configmaps", "deployments"]);
+    let id = shop.json("backup create rel", 0)["id"].take();
+    let configuration = format!("MutatingWebhookConfiguration/{}", shop.namespace);
+    let mut surviving = shop.get(&configuration);
+    shop.delete(&configuration);
+    let deleted = |it: &&str| shop.lab.api().request("DELETE", &shop.path(it), None).0 != 500;
+    shop.until("the loss", || ["Widget/w", "ConfigMap/settings", "Deployment/app", "Service/hook"].iter().all(deleted));
+    shop.until("the pods to go", || shop.list("Pod").is_empty());
+    surviving["metadata"]["resourceVersion"].take();
+    shop.request("POST", &shop.path("MutatingWebhookConfiguration"), &surviving);
+    let (path, probe) = (format!("{}?dryRun=All", shop.path("ConfigMap")), settings("old"));
+    shop.until("the webhook", || shop.lab.api().request("POST", &path, Some(&probe)).0 == 500);
+
+    shop.chartup(&format!("restore {}", id.as_str().unwrap())).exits(0).says("set aside").says("Wait for the webhooks");
+    shop.assert_is_first();
+}

@@ -44,7 +44,7 @@ enum Part {
     Upgrade,
     /// The real chart: its render, and its upgrade
     Chart,
-    /// 20,000 custom resources
+    /// 20,000 custom resources: into a folder, into a bucket, and back
     Backup,
     /// chartup alone, at one and at ten times the size
     Scale,

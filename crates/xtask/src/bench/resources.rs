@@ -1,9 +1,12 @@
 //! Work over many custom resources.
 
 use std::ops::Range;
+use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use xtask::lab::Bucket;
+use xtask::tools;
 
 use super::{Bench, Link, Tool};
 
@@ -70,20 +73,65 @@ fn back_up(bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
     })
 }
 
+/// A bucket, and a key to encrypt to.
+struct Vault {
+    bucket: Bucket,
+    recipient: String,
+}
+
+impl Vault {
+    fn new(bench: &Bench) -> Result<Self> {
+        let made = Command::new(tools::program("age=1.3.1", "age-keygen")?).output()?;
+        let key = String::from_utf8(made.stdout)?;
+        bench.write("key", &key)?;
+        let recipient =
+            key.split_whitespace().find(|word| word.starts_with("age1")).context("age-keygen has made no key")?;
+        Ok(Self { bucket: Bucket::start()?, recipient: recipient.into() })
+    }
+
+    fn command(&self, bench: &Bench, tool: Tool, line: &str) -> Command {
+        let mut command = bench.command(tool, Link::Loopback, line);
+        self.bucket.serve(&mut command, "bench", &self.bucket.endpoint());
+        command.env("CHARTUP_BACKUP_RECIPIENT", &self.recipient);
+        command
+    }
+
+    fn back_up(&self, bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
+        bench.compare(&format!("Back up {count} custom resources, encrypted, into a bucket"), peers, |tool, meter| {
+            let line = if tool == Tool::Chartup { "backup create --group bench.test" } else { "get things -A -o yaml" };
+            stir(bench)?;
+            meter.run(self.command(bench, tool, line)).map(drop)
+        })
+    }
+}
+
 pub fn beside_kubectl(bench: &Bench) -> Result<()> {
     define(bench, "bench.test")?;
     fill(bench, "bench.test", 0..20_000, |_| Ok(()))?;
-    back_up(bench, 20_000, &[Tool::Kubectl])
+    let vault = Vault::new(bench)?;
+    back_up(bench, 20_000, &[Tool::Kubectl])?;
+    vault.back_up(bench, 20_000, &[Tool::Kubectl])?;
+    bench.compare("Restore them from there", &[], |tool, meter| {
+        bench.prepare(Tool::Kubectl, "delete crd things.bench.test --wait=false")?;
+        while bench.lab.api().get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.bench.test").is_some()
+        {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        define(bench, "bench.test")?;
+        meter.run(vault.command(bench, tool, "restore latest --backup-identity key")).map(drop)
+    })
 }
 
 pub fn at_scale(bench: &Bench) -> Result<()> {
     define(bench, "bench.test")?;
     bench.write("stricter/Chart.yaml", "apiVersion: v2\nname: stricter\nversion: 1.0.0\n")?;
     bench.write("stricter/crds/things.json", &definition("bench.test", 100).to_string())?;
+    let vault = Vault::new(bench)?;
     for numbers in [0..20_000, 20_000..200_000] {
         let count = numbers.end;
         fill(bench, "bench.test", numbers, |_| Ok(()))?;
         back_up(bench, count, &[])?;
+        vault.back_up(bench, count, &[])?;
         bench.compare(&format!("Plan a stricter schema over {count} custom resources"), &[], |tool, meter| {
             stir(bench)?;
             meter.run(bench.command(tool, Link::Loopback, "plan stricter stricter --install")).map(drop)

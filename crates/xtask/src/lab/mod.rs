@@ -9,6 +9,7 @@
 //! [`Webhooks::Live`] answers for them.
 
 mod api;
+mod bucket;
 mod credentials;
 mod etcd;
 mod kubelet;
@@ -28,6 +29,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 pub use self::api::Api;
+pub use self::bucket::Bucket;
 pub use self::credentials::PLAIN_USERS;
 use self::credentials::{ADMIN, Credentials, SYSTEM};
 use self::kubelet::Simulation;

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 
-use crate::graph::{Graph, can_be_needed};
+use crate::graph::{Graph, Reach, can_be_needed};
 use crate::helm::{History, Record, Status, owner};
 use crate::object::ready::{can_be_unready, is_workload, was_ready};
 use crate::object::{Fields, ObjectId, is_built_in};
@@ -28,6 +28,7 @@ pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Res
     let Facts { state, goal, survey, options, .. } = facts;
     let (release, revision) = (state.release(), goal.record.revision());
 
+    plan.backup_reach = Some(Reach::Near);
     let is_clean = state.present.len() == 1 && state.history.deployed().is_some();
     if goal.operation == Operation::Rollback && !is_clean {
         // There would be only the broken state to go back to.

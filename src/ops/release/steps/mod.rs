@@ -45,7 +45,7 @@ pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<Option<Value>> {
 
 /// Objects are written while a person reads the plan, and while hooks run.
 async fn guard(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<()> {
-    let (mut ids, _) = rescue::save_losers(run, definition, except).await?;
+    let (mut ids, _) = rescue::save_losers(run, definition, except).await??;
     ids.retain(|id| !run.waivers.permits(Code::CrFieldLost, id));
     if ids.is_empty() {
         return Ok(());

@@ -1,7 +1,14 @@
 //! Backups as a feature, and restoring them.
 
+mod bucket;
+mod encrypted;
+mod lost;
+mod restoring;
+mod whole;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
@@ -9,10 +16,37 @@ use xtask::lab::Helm;
 use xtask::proxy::{Fault, Proxy, Request};
 
 use crate::charts::*;
-use crate::site::{Site, finding, name, uid};
+use crate::site::{Ran, Site, finding, name, signal, uid};
 
 fn back_up(site: &Site) -> String {
     site.json("backup create --group example.io", 0)["id"].as_str().unwrap().to_owned()
+}
+
+fn back_up_release(site: &Site) -> String {
+    site.json("backup create rel", 0)["id"].as_str().unwrap().to_owned()
+}
+
+fn secret(name: &str, password: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"password": password}})
+}
+
+/// The volume that a claim is bound to, once it is.
+fn volume_of(site: &Site, claim: &str) -> String {
+    let reference = format!("PersistentVolumeClaim/{claim}");
+    site.until("the claim", || site.find(&reference).is_some_and(|it| it["status"]["phase"] == "Bound"));
+    site.get(&reference)["spec"]["volumeName"].as_str().unwrap().into()
+}
+
+fn delete_claim(site: &Site, claim: &str) {
+    let reference = format!("PersistentVolumeClaim/{claim}");
+    site.delete(&reference);
+    site.until("the claim to go", || site.find(&reference).is_none());
+}
+
+fn delete_namespace(site: &Site) {
+    let path = format!("/api/v1/namespaces/{}", site.namespace);
+    site.request("DELETE", &path, &Value::Null);
+    site.until("the namespace to go", || site.lab.api().get(&path).is_none());
 }
 
 fn delete_crd(site: &Site) {
@@ -134,7 +168,7 @@ fn a_restore_does_not_lose_fields_to_a_newer_crd() {
     site.delete("Widget/a");
     site.patch("CRD/widgets", json!({"spec": {"versions": crd(strings(&["new"]))["spec"]["versions"]}}));
     assert!(finding(&site.json(&format!("restore {id}"), 3), "cr-field-lost").contains("--overwrite"));
-    site.chartup(&format!("restore {id} --overwrite")).exits(0);
+    site.chartup(&format!("restore {id} --overwrite")).exits(0).says("for the whole cluster");
     assert_eq!(site.get("Widget/a")["spec"]["old"], "data");
 }
 
@@ -211,4 +245,76 @@ fn with_the_conversion_webhook_down_a_backup_is_whole_or_is_refused() {
     site.chartup("backup create --group example.io").exits(3).says("backup-incomplete");
     assert_eq!(site.json("backup list", 0)["backups"].as_array().unwrap().len(), 1);
     site.patch("CRD/widgets", json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}}));
+}
+
+#[test]
+fn prune_spares_what_is_not_its_own_and_what_is_still_needed() {
+    let site = Site::new();
+    site.create(crd(strings(&["a"])));
+    let ids = [(); 5].map(|()| back_up(&site));
+    let files = [
+        "20200101-020000-velero/resources/pods.yaml".to_owned(),
+        "20200101-020000-dump-bcdf/dump.sql".into(),
+        "20200101-020000-web-bcdf/crds/a.yaml".into(),
+        format!("{}/rescued-20200101-020000.000/resources/a.yaml", ids[0]),
+        format!("{}/notes.txt", ids[1]),
+        format!("{}/held", ids[2]),
+    ];
+    for file in &files {
+        site.write(&format!("backups/{file}"), "---\n");
+        let age = std::time::Duration::from_secs(if file.ends_with("held") { 60 } else { 200_000 });
+        let file = std::fs::File::options().write(true).open(site.backups().join(file)).unwrap();
+        file.set_modified(std::time::SystemTime::now() - age).unwrap();
+    }
+    std::fs::rename(site.backups().join(&ids[3]), site.backups().join(format!("{}-before-the-move", ids[3]))).unwrap();
+    let pruned = site.json("backup prune --keep 0", 0);
+    let mut expected = ["20200101-020000-web-bcdf", &ids[1], &ids[4]];
+    expected.sort();
+    assert_eq!((&pruned["pruned"], pruned["spared"].as_array().unwrap().len()), (&json!(expected), 3));
+    assert_eq!(files.map(|file| site.backups().join(file).exists()), [true, true, false, true, true, true]);
+}
+
+#[test]
+fn a_running_stack_holds_the_backups_that_it_may_go_back_to() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[config_map("first", json!({"v": "1"}))]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.chart_of("1.1.0", &[config_map("first", json!({"v": "2"}))]);
+    site.chart_of("2.0.0", &[deployment("broken")]);
+    site.write(
+        "chartup.yaml",
+        "releases: [{name: rel, chart: ./v1.1.0}, {name: next, chart: ./v2.0.0, install: true, needs: [rel]}]",
+    );
+    let prune = || _ = site.chartup("backup prune --keep 0").exits(0).says("a running stack");
+    site.disturbed("execute --on-failure rollback-all", "/deployments/", prune).exits(4);
+    assert_eq!(site.get("ConfigMap/first")["data"]["v"], "1");
+    assert_eq!(site.json("backup prune --keep 0", 0)["spared"], json!([]));
+}
+
+#[test]
+fn an_undo_that_cannot_rescue_a_field_leaves_it_in_the_cluster() {
+    let site = Site::new();
+    site.chart_with_crd("1.0.0", &crd(strings(&["a"])), &[deployment("1")]);
+    site.chart_with_crd("1.1.0", &crd(strings(&["a", "added"])), &[deployment("slow")]);
+    site.helm(Helm::V3, "install rel v1.0.0");
+    // No file may grow past 100 KB, as on a disk that is nearly full.
+    let (unlimited, mut limited) = (site.command("execute rel v1.1.0"), std::process::Command::new("/bin/sh"));
+    limited
+        .args(["-c", "trap '' XFSZ; ulimit -f 200; exec \"$@\"", "sh"])
+        .arg(unlimited.get_program())
+        .args(unlimited.get_args());
+    limited
+        .env_clear()
+        .envs(unlimited.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(&site.dir);
+    limited.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let run = site.start_slow(limited, "Deployment/app");
+    site.create(widget("w", json!({"added": "x".repeat(300_000) + "the only copy"})));
+    signal(run.id(), rustix::process::Signal::TERM);
+    Ran::from(run).exits(5).says("could cost data");
+    assert!(site.get("Widget/w")["spec"]["added"].is_string());
+    site.chartup("recover rel").exits(0).says("saved whole in");
+    assert!(
+        walk(&site.backups()).iter().any(|it| std::fs::read_to_string(it).is_ok_and(|it| it.contains("the only copy")))
+    );
 }
