@@ -270,6 +270,7 @@ fn take_records(survey: &mut Survey) -> Result<()> {
 
 fn refuse_the_impossible(survey: &mut Survey) {
     let (mut findings, mut unknown, mut unserved) = (Vec::new(), BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut leaving = Vec::new();
     let written: BTreeSet<_> =
         survey.items.iter().filter(|it| it.fate != Fate::Leave).map(|it| &it.target.namespace).collect();
     for item in &survey.items {
@@ -277,20 +278,6 @@ fn refuse_the_impossible(survey: &mut Survey) {
         match &item.now {
             Now::Unknown(why) if item.choice != Choice::No && !item.is("Namespace") && !item.is("PersistentVolume") => {
                 unknown.entry(resource).or_insert((why, item.role, Vec::new())).2.push(item.id());
-            }
-            // These are held for as long as something else is, which the restore would wait for in vain.
-            Now::Terminating
-                if item.id().holds_data()
-                    && (item.fate == Fate::Create || (item.is("Namespace") && written.contains(&target.name))) =>
-            {
-                findings.push(
-                    Finding::new(
-                        Code::Rejected,
-                        format!("{target} is still being deleted"),
-                        "wait until it has gone; its finalizers tell what holds it",
-                    )
-                    .about([target]),
-                );
             }
             Now::Terminating if item.role == Role::Crd && item.fate == Fate::Create => {
                 findings.push(
@@ -301,6 +288,12 @@ fn refuse_the_impossible(survey: &mut Survey) {
                     )
                     .about([target]),
                 );
+            }
+            // Nothing tells how long a finalizer holds it, and an operator that comes back would finish the deletion.
+            Now::Terminating
+                if item.fate == Fate::Create || (item.is("Namespace") && written.contains(&target.name)) =>
+            {
+                leaving.push(item.id());
             }
             _ => {}
         }
@@ -322,6 +315,12 @@ fn refuse_the_impossible(survey: &mut Survey) {
             );
             findings.push(finding.about([target]).or_waive("overwrites it", ""));
         }
+    }
+    if !leaving.is_empty() {
+        let message = format!("still being deleted: {}", some_of(&leaving, 5));
+        let finding =
+            Finding::new(Code::Rejected, message, "wait until that has gone; its finalizers tell what holds it");
+        findings.push(finding.about(leaving.iter().take(Finding::MOST_NAMED)).or_waive("waits for it", ""));
     }
     for (why, role, ids) in unknown.into_values() {
         let finding = Finding::new(

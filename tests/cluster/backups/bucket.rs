@@ -72,8 +72,9 @@ fn a_run_that_is_killed_on_one_machine_is_recovered_from_another_once_it_is_dead
         .says("rolled-back");
     let theirs = format!("{}/20200101-000000-dump-bcdf/dump.sql", site.namespace);
     BUCKET.put(&theirs, "the only dump".into()).unwrap();
-    chartup(&site, "backup prune --keep 1").exits(0).says("Deleted 1 backup");
-    assert!(BUCKET.get(&theirs).is_ok() && chartup(&site, "backup list").omits("rolled-back").code == Some(0));
+    chartup(&site, "backup prune --keep 0").exits(0).says("Deleted 1 backup").says("rescued fields");
+    assert_eq!(chartup(&site, "backup list -o json").exits(0).json()["backups"].as_array().unwrap().len(), 1);
+    assert!(BUCKET.get(&theirs).is_ok());
 }
 
 #[test]

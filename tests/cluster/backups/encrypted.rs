@@ -60,8 +60,8 @@ fn a_run_with_only_a_public_key_undoes_itself_and_opens_with_age() {
         site.chartup(&restore).exits(1).says("--backup-identity");
         site.chartup(&format!("{restore} --backup-identity key")).exits(0);
         assert!(site.get("Widget/w")["spec"]["note"] == PASSWORD && opened(&site).contains("bring-back"));
-        assert_eq!(site.json("backup prune --keep 0", 0)["pruned"].as_array().unwrap().len(), 2);
-        assert_eq!(walk(&site.backups()).len(), 1);
+        site.chartup("backup prune --keep 0").exits(0).says("Deleted 1 backup").says("rescued fields");
+        assert_eq!(std::fs::read_dir(site.backups()).unwrap().count(), 1);
     }
 }
 

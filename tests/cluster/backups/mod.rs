@@ -309,12 +309,12 @@ fn an_undo_that_cannot_rescue_a_field_leaves_it_in_the_cluster() {
         .current_dir(&site.dir);
     limited.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let run = site.start_slow(limited, "Deployment/app");
-    site.create(widget("w", json!({"added": "x".repeat(300_000) + "the only copy"})));
+    site.create(widget("w", json!({"added": "x".repeat(300_000) + "the-only-copy"})));
     signal(run.id(), rustix::process::Signal::TERM);
     Ran::from(run).exits(5).says("could cost data");
     assert!(site.get("Widget/w")["spec"]["added"].is_string());
     site.chartup("recover rel").exits(0).says("saved whole in");
     assert!(
-        walk(&site.backups()).iter().any(|it| std::fs::read_to_string(it).is_ok_and(|it| it.contains("the only copy")))
+        walk(&site.backups()).iter().any(|it| std::fs::read_to_string(it).is_ok_and(|it| it.contains("the-only-copy")))
     );
 }

@@ -37,7 +37,8 @@ fn it_keeps_out_of_a_running_upgrade_and_keeps_one_out() {
     site.chart_of("1.2.0", &[deployment("3")]);
     let blocked = |line: &str| _ = site.chartup(line).exits(3).says("release-locked");
     site.disturbed("execute rel v1.2.0", "/deployments/", || blocked(&restore)).exits(0);
-    site.disturbed(&restore, "/deployments/", || blocked("execute rel v1.1.0")).exits(0).says("stays at revision 3");
+    site.chart_of("1.3.0", &[deployment("4")]);
+    site.disturbed(&restore, "/deployments/", || blocked("execute rel v1.3.0")).exits(0).says("stays at revision 3");
     assert_eq!(image(&site.get("Deployment/app")), "example.invalid/1");
 }
 
@@ -73,6 +74,16 @@ fn what_was_being_deleted_or_has_been_pruned_comes_back_only_by_name() {
     assert!(site.find("Widget/leaving").is_none() && site.find("ConfigMap/legacy").is_none());
     site.chartup(&format!("restore {id} --name legacy")).exits(0);
     assert!(site.find("ConfigMap/legacy").is_some());
+}
+
+#[test]
+fn an_object_that_a_finalizer_holds_stops_it_at_once() {
+    let held = with(config_map("held", json!({})), json!({"metadata": {"finalizers": ["example.io/hold"]}}));
+    let (site, id) = installed(&[held, config_map("other", json!({}))]);
+    _ = ["held", "other"].map(|name| site.delete(&format!("ConfigMap/{name}")));
+    site.chartup(&format!("restore {id}")).exits(3).says("still being deleted: ConfigMap/");
+    assert!(site.find("ConfigMap/other").is_none());
+    site.chartup(&format!("restore {id} --name other")).exits(0);
 }
 
 #[test]

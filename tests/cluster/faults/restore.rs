@@ -23,10 +23,10 @@ impl Scenario for Restore {
         let old = json!({"apiVersion": "example.io/v1alpha1", "status": {"phase": "Ready"}});
         let owner = site.create(with(widget("owner", json!({"size": 1, "note": "data"})), old.clone()));
         site.create(owned_by(with(widget("child", json!({"size": 2})), old), &owner));
+        let backup = site.json("backup create rel", 0)["id"].as_str().unwrap().into();
         // Its finalizer keeps it there, with the old uid, after the collector has come for it.
         let held = json!({"metadata": {"finalizers": ["example.io/hold"]}});
         site.create(owned_by(with(config_map("survivor", json!({})), held), &owner));
-        let backup = site.json("backup create rel", 0)["id"].as_str().unwrap().into();
         let mut restore = Self { site, helm, backup, saved: State::new() };
         restore.saved = restore.data();
 

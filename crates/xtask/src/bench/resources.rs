@@ -111,14 +111,11 @@ pub fn beside_kubectl(bench: &Bench) -> Result<()> {
     let vault = Vault::new(bench)?;
     back_up(bench, 20_000, &[Tool::Kubectl])?;
     vault.back_up(bench, 20_000, &[Tool::Kubectl])?;
-    bench.compare("Restore them from there", &[], |tool, meter| {
-        bench.prepare(Tool::Kubectl, "delete crd things.bench.test --wait=false")?;
-        while bench.lab.api().get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.bench.test").is_some()
-        {
-            std::thread::sleep(std::time::Duration::from_secs(1));
-        }
-        define(bench, "bench.test")?;
-        meter.run(vault.command(bench, tool, "restore latest --backup-identity key")).map(drop)
+    // Once, and beside the originals: the server takes minutes to delete them.
+    bench.prepare(Tool::Kubectl, "create namespace restored")?;
+    bench.compare_often(1, "Restore them from there", &[], |tool, meter| {
+        let line = "restore latest --backup-identity key --kind Thing --namespace-map default=restored";
+        meter.run(vault.command(bench, tool, line)).map(drop)
     })
 }
 

@@ -38,7 +38,7 @@ impl Bucket {
         command
             .env_clear()
             .envs(KEYS)
-            .env("HOME", &dir)
+            .envs([("HOME", &dir), ("TMPDIR", &dir)])
             .current_dir(&dir)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
