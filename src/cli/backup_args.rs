@@ -52,8 +52,14 @@ impl Which {
             return Some(store.find(id)?).filter(is_its).ok_or(error);
         }
         let identity = cluster.view().identity().await?;
+        let within = format!("{}/", session.limit(&cluster, release.is_some())?);
+        let is_there = |releases: &[String]| {
+            within == "/" || releases.is_empty() || releases.iter().any(|it| it.starts_with(&within))
+        };
         let is_fit = |backup: &Backup| {
-            is_its(backup) && backup.purpose().is_ok_and(|it| it.is_none_or(|it| operations.contains(&it.operation)))
+            is_its(backup)
+                && is_there(&backup.index.releases)
+                && backup.purpose().is_ok_and(|it| it.is_none_or(|it| operations.contains(&it.operation)))
         };
         let is_wanted = |backup: &Backup| backup.index.cluster.is_same(&identity) != of_another && is_fit(backup);
         let others = || -> Result<BTreeSet<_>> {
@@ -84,6 +90,12 @@ impl Which {
             ))
             .with_hint(hint));
         };
+        let is_alone =
+            |it: &Backup| it.index.releases.is_empty() || it.index.releases == backup.index.releases || !is_wanted(it);
+        if release.is_none() && !store.readable(&backup.index.cluster)?.iter().all(is_alone) {
+            let message = format!("`latest` is \"{}\"; --release chooses another release's", backup.index.description);
+            session.progress.show(Event::Warning(message));
+        }
         Ok(backup)
     }
 }

@@ -263,9 +263,9 @@ impl Session {
     }
 
     pub fn store(&self) -> Result<Store> {
-        let identities: Vec<_> = self.global.backup_identity.iter().filter(|it| !it.is_empty()).collect();
+        let identities = &self.global.backup_identity;
         self.store
-            .get_or_init(|| Store::at(&self.backup_dir()?, Keys::new(&self.global.backup_recipient, &identities)?))
+            .get_or_init(|| Store::at(&self.backup_dir()?, Keys::new(&self.global.backup_recipient, identities)?))
             .clone()
     }
 

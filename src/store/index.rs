@@ -152,6 +152,7 @@ impl Index {
             .collect();
         let held = if parts.is_empty() { "nothing".into() } else { parts.join(", ") };
         let lacking = some_of(self.gaps().map(|(what, _)| what), 3);
+        let held = if self.recipients.is_empty() { held } else { held + ", encrypted" };
         if lacking.is_empty() { held } else { format!("{held}; lacks {lacking}") }
     }
 }

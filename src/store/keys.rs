@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use age::stream::{StreamReader, StreamWriter};
 use age::{DecryptError, Decryptor, Encryptor, Identity, IdentityFile, Recipient, pq, x25519};
+use base64::prelude::*;
 
 use super::backup::damaged;
 use crate::{Error, Result};
@@ -31,8 +32,16 @@ impl std::fmt::Debug for Keys {
 impl Keys {
     /// With no recipient, an identity's own public key is one: a restore's run holds what the backup does.
     pub fn new(recipients: &[String], identity_files: &[impl AsRef<Path>]) -> Result<Self> {
-        let mut keys = Self { recipients: recipients.iter().map(|it| it.trim().into()).collect(), ..Self::default() };
-        for path in identity_files {
+        let lines = recipients.iter().flat_map(|it| it.trim().split('\n')).map(|it| it.trim().into());
+        let mut keys = Self { recipients: lines.collect(), ..Self::default() };
+        let (files, unnamed): (Vec<_>, Vec<_>) =
+            identity_files.iter().partition(|it| !it.as_ref().as_os_str().is_empty());
+        // That is what a job gets for a secret that is not set, and it must not end in plain text.
+        if !unnamed.is_empty() && files.is_empty() && recipients.is_empty() {
+            return Err(Error::new("the backup's identity is empty")
+                .with_hint("name the key's file, or unset CHARTUP_BACKUP_IDENTITY"));
+        }
+        for path in files {
             let (file, mut public) = (read_identities(path.as_ref())?, Vec::new());
             let unusable = |cause: &dyn std::fmt::Display| unusable(path.as_ref(), cause);
             file.write_recipients_file(&mut public).map_err(|_| unusable(&"it holds no key"))?;
@@ -113,7 +122,9 @@ fn recipient(text: &str) -> Result<Box<dyn Recipient>> {
 const PRIVATE: &str = "AGE-SECRET-KEY-";
 
 fn read_identities(path: &Path) -> Result<IdentityFile<age::NoCallbacks>> {
-    if path.to_string_lossy().contains(PRIVATE) {
+    let given = path.to_string_lossy();
+    let decoded = BASE64_STANDARD.decode(given.replace('\n', "")).unwrap_or_default();
+    if given.contains(PRIVATE) || String::from_utf8_lossy(&decoded).contains(PRIVATE) {
         return Err(Error::new("--backup-identity takes the name of a file, and was given the key itself")
             .with_hint("write it to a file, or pass <(printenv VARIABLE)"));
     }
@@ -151,6 +162,8 @@ mod tests {
         for (keys, says) in [
             (Keys::new(&[], &[&path]), "line 1"),
             (Keys::new(&[], &[&private]), "the key itself"),
+            (Keys::new(&[], &[BASE64_STANDARD.encode(&private)]), "the key itself"),
+            (Keys::new(&[], &[""]), "is empty"),
             (Keys::new(std::slice::from_ref(&private), &[""; 0]), "is a private key"),
             (Keys::new(&[String::new()], &[""; 0]), "is empty"),
             (Keys::new(&mixed, &[""; 0]), "mixed"),

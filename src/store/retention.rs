@@ -53,6 +53,13 @@ fn is_old(file: &Listed) -> bool {
 }
 
 impl Candidate {
+    /// What a run could not read around its objects does not count, since that varies from run to run.
+    fn lacks(&self) -> HashSet<&str> {
+        let Index { lacking, unread, .. } = &self.backup.index;
+        let others = unread.iter().filter(|_| self.is_deliberate).map(|it| &*it.what);
+        lacking.iter().map(|it| &*it.crd).chain(others).collect()
+    }
+
     fn of(backup: &Backup) -> Result<Self> {
         let (standing, purpose, listed) = (backup.standing()?, backup.purpose()?, backup.folder.list()?);
         let Index { id, cluster, releases, description, .. } = &backup.index;
@@ -99,17 +106,16 @@ impl Store {
         let candidates =
             read.filter(|it| it.as_ref().err().is_none_or(|why| why.is_out_of_reach())).collect::<Result<Vec<_>>>()?;
         let needed: HashSet<_> = candidates.iter().flat_map(|it| it.needs.iter().flatten()).collect();
-        let mut kept = HashMap::<_, (usize, bool)>::new();
-        for Candidate { backup, subject, is_deliberate, keeps, .. } in candidates.iter().filter(|it| it.needs.is_none())
-        {
-            let (newer, has_deliberate) = kept.entry(subject).or_default();
-            let id = backup.folder.id();
-            // A run's backup holds only what the run concerns, so it does not replace one that was asked for.
-            if *newer < keep || (keep > 0 && *is_deliberate && !*has_deliberate) {
-                // Nor does one that lacks a kind's objects replace any.
-                if backup.index.lacking.is_empty() && backup.verify().is_ok() {
-                    (*newer, *has_deliberate) = (*newer + 1, *has_deliberate || *is_deliberate);
-                }
+        let mut kept = HashMap::<_, Vec<&Candidate>>::new();
+        for candidate in candidates.iter().filter(|it| it.needs.is_none()) {
+            let Candidate { backup, subject, is_deliberate, keeps, .. } = candidate;
+            let (all, id) = (kept.entry(subject).or_default(), backup.folder.id());
+            let newer: Vec<_> = all.iter().filter(|it| it.lacks().is_subset(&candidate.lacks())).collect();
+            // One that was asked for is replaced only by one of the same things. A run's holds only what the run concerns.
+            let is_repeated =
+                newer.iter().any(|it| it.is_deliberate && it.backup.index.description == backup.index.description);
+            if newer.len() < keep || (keep > 0 && *is_deliberate && !is_repeated) {
+                all.extend(backup.verify().is_ok().then_some(candidate));
             } else if let Some(why) = keeps.or(needed.contains(&id).then_some("a run that has not ended reads it")) {
                 surplus.spared.push((id, why));
             } else {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::item::{Choice, Fate, Item, differences, lacking_owners};
 use super::lost::refilled;
 use super::survey::Survey;
+use super::volumes::Bindings;
 use crate::cluster::{Target, View};
 use crate::crd::Crd;
 use crate::graph::{self, Graph, generations};
@@ -67,7 +68,7 @@ pub fn wanted(item: &Item, live: &Value) -> Value {
 pub fn add(
     plan: &mut Plan,
     mut survey: Survey,
-    (reservations, claims): (Vec<RestoreStep>, Vec<Target>),
+    Bindings { reservations, reunions, claims }: Bindings,
     around: &Surroundings,
 ) {
     plan.findings.append(&mut survey.findings);
@@ -116,7 +117,7 @@ pub fn add(
     plan.stage(Phase::Work, "Move stored objects", moves);
     let crds = steps(plan, crds);
     plan.stage(Phase::Work, "Restore CRDs", crds);
-    plan.preview.changes.extend(reservations.iter().filter_map(reservation));
+    plan.preview.changes.extend(reservations.iter().chain(&reunions).filter_map(reservation));
     plan.stage(Phase::Work, "Keep volumes for their claims", reservations.into_iter().map(Step::Restore));
     let mut rollout = Rollout::new(&in_force, starting.clone(), false);
     for generation in generations(items, |it| (&it.uid, &it.owners)) {
@@ -125,6 +126,7 @@ pub fn add(
         plan.stages_by_kind("Restore", built_in);
         rollout.add(plan, "Restore custom resources", custom);
     }
+    plan.stage(Phase::Work, "Bind claims to their volumes", reunions.into_iter().map(Step::Restore));
     let known: HashSet<_> = if adoptions.is_empty() {
         HashSet::new()
     } else {

@@ -82,8 +82,14 @@ async fn attempts<'a>(view: &View, items: Vec<&'a Item>) -> Vec<(&'a Item, ApiEr
     let attempts: Vec<_> = items.chunks(1000).collect();
     let mut failed = Vec::new();
     for some in attempts {
-        let results = stream::iter(Vec::from_iter(some.iter().map(|item| attempt(item)))).buffered(CONCURRENCY);
-        failed.extend(results.collect::<Vec<_>>().await.into_iter().flatten());
+        let mut results = stream::iter(Vec::from_iter(some.iter().map(|item| attempt(item)))).buffered(CONCURRENCY);
+        while let Some(result) = results.next().await {
+            failed.extend(result);
+            // Each of the others would wait for the server in its turn.
+            if failed.last().is_some_and(|(_, error)| error.is_cut_off()) {
+                return failed;
+            }
+        }
     }
     failed
 }

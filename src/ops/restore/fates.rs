@@ -32,7 +32,7 @@ pub fn decide(survey: &mut Survey, request: &RestoreRequest) -> Result<()> {
 }
 
 fn take_lost(survey: &mut Survey) {
-    let mut without_room = BTreeMap::<_, Vec<_>>::new();
+    let (mut without_room, mut doubtful) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for (at, loss) in losses(survey) {
         let item = &mut survey.items[at];
         match loss {
@@ -43,8 +43,18 @@ fn take_lost(survey: &mut Survey) {
             Loss::Fields { cause: Cause::Pruned, .. } => {
                 without_room.entry(item.target.resource.qualified()).or_default().push(item.id())
             }
-            Loss::Fields { .. } => item.fate = Fate::Refill,
+            Loss::Fields { cause, paths } => {
+                item.fate = Fate::Refill;
+                doubtful.extend((cause == Cause::Unclear).then(|| (item.id(), paths)));
+            }
         }
+    }
+    if !doubtful.is_empty() {
+        let paths = some_of(BTreeSet::from_iter(doubtful.values().flatten()), 5);
+        let message =
+            format!("somebody may have removed on purpose what {} get back: {paths}", some_of(doubtful.keys(), 3));
+        let finding = Finding::new(Code::Drift, message, "--kind and --name choose what comes back");
+        survey.findings.push(finding.about(doubtful.keys().take(Finding::MOST_NAMED)));
     }
     for (crd, ids) in without_room {
         let message = format!("{crd} has no place for the lost fields of {}", some_of(&ids, 3));
@@ -149,7 +159,9 @@ fn name_differences(survey: &mut Survey, differing: &[(usize, Vec<String>)], req
         let Item { target, role, .. } = &survey.items[*at];
         let hint = match role {
             Role::Crd | Role::Related if request.overwrite || *role == Role::Related => {
-                format!("--overwrite --kind {} --name {} puts it back", target.resource.kind, target.name)
+                let within =
+                    if target.namespace.is_empty() { String::new() } else { format!(" -n {}", target.namespace) };
+                format!("--overwrite{within} --kind {} --name {} puts it back", target.resource.kind, target.name)
             }
             _ => "--overwrite puts it back".into(),
         };

@@ -125,12 +125,11 @@ impl Item {
 
     pub fn meet(&mut self, live: &Value) {
         let is_like = |saved: Value| {
-            // In another version there is nothing to compare.
-            live.api_version() != saved.api_version()
-                || (differences(&saved, live).is_empty()
-                    && saved["status"] == live["status"]
-                    && lacking_owners(&saved, live).is_empty()
-                    && !is_half_restored(live, &saved))
+            live.api_version() == saved.api_version()
+                && differences(&saved, live).is_empty()
+                && saved["status"] == live["status"]
+                && lacking_owners(&saved, live).is_empty()
+                && !is_half_restored(live, &saved)
         };
         let object = (!self.is_custom() || !is_like(self.saved())).then(|| Packed::new(live));
         self.now =

@@ -12,8 +12,8 @@ use crate::crd::Crd;
 use crate::crd::impact::{Impact, Judge};
 use crate::object::{Fields, ObjectId};
 use crate::plan::impact::findings_of;
-use crate::plan::{Code, Finding, Severity};
-use crate::store::{Backup, Role};
+use crate::plan::{Code, Finding, Operation, Severity};
+use crate::store::{Backup, Ending, Role, Standing};
 
 pub(super) async fn note(view: &View, backup: &Backup, survey: &mut Survey) -> Result<()> {
     for at in 0..survey.items.len() {
@@ -42,6 +42,7 @@ pub(super) async fn note(view: &View, backup: &Backup, survey: &mut Survey) -> R
     }
     let mut findings = hidden_fields(backup, survey)?;
     findings.extend(releases_left_behind(survey));
+    findings.extend(outdated(backup, survey));
     let is_unasked = |what: &str| {
         let crd = what.strip_prefix("the objects of ").and_then(|name| survey.find(&ObjectId::crd(name)));
         crd.is_some_and(|crd| crd.choice == Choice::No)
@@ -116,6 +117,17 @@ fn hidden_fields(backup: &Backup, survey: &Survey) -> Result<Vec<Finding>> {
         }
     }
     Ok(findings)
+}
+
+/// A run's backup is of the time before the run.
+fn outdated(backup: &Backup, survey: &Survey) -> Option<Finding> {
+    let record = survey.items.iter().find(|it| it.role == Role::Records && it.fate == Fate::Create)?;
+    let has_run = backup.purpose().ok()??.operation != Operation::Backup;
+    let has_succeeded = matches!(backup.standing(), Ok(Standing::Ended(end)) if end.ending == Ending::Done);
+    let (release, run) = (record.release.as_ref()?, &backup.index.description);
+    let message = format!("release {release} comes back as it was before \"{run}\", and its volumes as they are now");
+    let hint = "if the old pods cannot run on the newer data, upgrade it straight afterwards";
+    (has_run && has_succeeded).then(|| Finding::new(Code::VersionDowngrade, message, hint).at(Severity::Warning))
 }
 
 /// The releases that have moved on, and get objects of an earlier revision.

@@ -2,23 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use base64::prelude::*;
 use serde_json::Value;
 
 use super::item::{Choice, Item, Now};
 use super::survey::Survey;
 use crate::base::text::{count, some_of};
+use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::object::diff::diff;
 use crate::object::merge::{by_key, identifying_key};
 use crate::object::secrets::is_sensitive_key;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, managed};
 use crate::plan::{Code, Finding, Severity};
 use crate::store::Role;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Loss {
     Gone,
-    /// A claim of that name is there, with another volume.
+    /// A claim of that name is there, without its volume.
     Volume,
     Fields {
         paths: Vec<String>,
@@ -64,8 +66,10 @@ pub fn losses(survey: &Survey) -> BTreeMap<usize, Loss> {
     let crds = survey.items.iter().filter(|item| item.role == Role::Crd);
     let crds: HashMap<_, _> = crds.filter_map(|item| Some((&item.target.name, (item.saved(), item.live()?)))).collect();
     for (at, item, live) in items().filter_map(|(at, item)| Some((at, item, item.live()?))) {
-        if item.is("PersistentVolumeClaim") && is_on_another_volume(&item.saved(), &live) {
+        if item.is("PersistentVolumeClaim") && (is_on_another_volume(&item.saved(), &live) || is_stranded(item)) {
             all.insert(at, Loss::Volume);
+        } else if item.is("Secret") || item.is("ConfigMap") {
+            all.extend(lost_keys(item, &live).map(|loss| (at, loss)));
         } else if item.is_custom() {
             all.extend(lost_fields(item, &live, crds.get(&item.target.resource.qualified())).map(|loss| (at, loss)));
         }
@@ -89,6 +93,27 @@ fn is_loss_in_itself(survey: &Survey, item: &Item) -> bool {
 pub fn is_on_another_volume(saved: &Value, live: &Value) -> bool {
     let volume = saved.text("/spec/volumeName");
     !volume.is_empty() && live.text("/spec/volumeName") != volume
+}
+
+/// Whether a claim still names its volume, and is no longer bound to it.
+pub fn is_stranded(claim: &Item) -> bool {
+    let is_bound = |it: &Value| it["status"]["phase"] == "Bound";
+    claim.is("PersistentVolumeClaim")
+        && claim.live().is_some_and(|live| {
+            !is_bound(&live) && is_bound(&claim.saved()) && !is_on_another_volume(&claim.saved(), &live)
+        })
+}
+
+/// An owner or a hook makes its object anew as it sees fit, and so may a chart its own ConfigMap's keys.
+fn lost_keys(item: &Item, live: &Value) -> Option<Loss> {
+    let saved = Some(item.saved())
+        .filter(|it| item.is_renewed() && item.owners.is_empty() && it.annotation("helm.sh/hook").is_empty())?;
+    let own = if item.is("ConfigMap") && item.release.is_some() { managed::written_by_others(&saved) } else { saved };
+    let keys =
+        ["data", "binaryData"].into_iter().flat_map(|part| own[part].entries("").map(move |(key, _)| (part, key)));
+    let paths: Vec<_> =
+        keys.filter(|(part, key)| live[part].get(key).is_none()).map(|(part, key)| format!("{part}.{key}")).collect();
+    (!paths.is_empty()).then_some(Loss::Fields { paths, cause: Cause::Recreated })
 }
 
 /// `crd` is as it was saved, and as it is.
@@ -151,11 +176,17 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
     for (item, loss) in chosen().filter_map(|(at, item)| Some((item, losses.get(&at)?))) {
         match loss {
             Loss::Gone => gone.entry(&item.target.resource.kind).or_default().push(item.id()),
+            Loss::Volume if is_stranded(item) => {
+                let message = format!("{} is no longer bound to its volume", item.target);
+                let hint = format!("`chartup restore {id} --lost` binds it again, if the volume's data is still there");
+                findings.push(Finding::new(Code::DataDeleted, message, hint).about([&item.target]))
+            }
             Loss::Volume => {
                 findings.push(Finding { code: Code::DataDeleted, ..super::volumes::on_another_volume(item) })
             }
             Loss::Fields { paths, cause } => {
-                let (ids, all) = fields.entry((item.target.resource.qualified(), *cause)).or_default();
+                let (ids, all) =
+                    fields.entry((item.target.resource.qualified(), *cause, item.is_custom())).or_default();
                 ids.push(item.id());
                 all.extend(paths.iter().take(10));
             }
@@ -171,7 +202,7 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
         );
         findings.push(Finding::new(Code::DataDeleted, message, &back).about(ids));
     }
-    for ((crd, cause), (ids, paths)) in fields {
+    for ((crd, cause, is_custom), (ids, paths)) in fields {
         let (why, hint, severity) = match cause {
             Cause::Pruned => (format!("{crd} no longer has a place for that"), make_room(id, &crd), Severity::Blocker),
             Cause::Recreated => ("it was deleted, and made anew".into(), back.clone(), Severity::Blocker),
@@ -186,7 +217,8 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
             some_of(&paths, 5) + if paths.len() == 1 { " has" } else { " have" },
             named(&ids)
         );
-        findings.push(Finding::new(Code::CrFieldLost, message, hint).at(severity).about(ids));
+        let code = if is_custom { Code::CrFieldLost } else { Code::DataDeleted };
+        findings.push(Finding::new(code, message, hint).at(severity).about(ids));
     }
 
     let pruned: Vec<_> = chosen()
@@ -201,7 +233,7 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
         let hint = format!("`chartup restore {id} --name NAME` brings one back");
         findings.push(Finding::new(Code::Drift, message, hint).at(severity).about(ids));
     }
-    findings.extend(chosen().filter_map(|(_, item)| replaced_passwords(item, id)));
+    findings.extend(chosen().filter_map(|(_, item)| replaced_values(item, id)));
     let is_uninstalled = |name: &&String| survey.releases.get(*name).is_some_and(|it| it.history.newest().is_none());
     let recorded =
         chosen().filter(|(_, item)| item.role == Role::Records).filter_map(|(_, item)| item.release.as_ref());
@@ -234,20 +266,24 @@ pub fn make_room(backup: &str, crd: &str) -> String {
 }
 
 /// It may have been rotated on purpose, so this is no loss for certain.
-fn replaced_passwords(item: &Item, backup: &str) -> Option<Finding> {
+fn replaced_values(item: &Item, backup: &str) -> Option<Finding> {
     let live = Some(item).filter(|it| it.is("Secret") && it.role != Role::Records)?.live()?;
-    let saved =
-        Some(item.saved()).filter(|saved| saved["type"] == "Opaque" || saved["type"] == "kubernetes.io/basic-auth")?;
-    let keys: Vec<_> = saved
-        .entries("/data")
-        .filter(|(key, value)| is_sensitive_key(key) && live["data"][key] != **value)
-        .map(|(key, _)| key)
-        .collect();
-    let message = format!("{} no longer has the saved value of {}", item.target, some_of(&keys, 5));
+    let saved = Some(item.saved()).filter(|saved| saved["type"] != "kubernetes.io/service-account-token")?;
+    let changed: Vec<_> = saved.entries("/data").filter(|(key, value)| live["data"][key] != **value).collect();
+    // A file of settings changes with many an upgrade, and an issuer renews its certificates.
+    let is_credential = |(key, value): &(&String, &Value)| {
+        let text = BASE64_STANDARD.decode(value.text("")).unwrap_or_default();
+        let is_file = text.trim_ascii().contains(&b'\n') && !String::from_utf8_lossy(&text).contains("PRIVATE KEY");
+        !text.is_empty() && (!is_file || is_sensitive_key(key) || key.contains("encrypt"))
+    };
+    let is_issued = !saved.annotation("cert-manager.io/certificate-name").is_empty();
+    let severity = if !is_issued && changed.iter().any(is_credential) { Severity::Warning } else { Severity::Note };
+    let Target { namespace, name, .. } = &item.target;
+    let message =
+        format!("{} no longer has the saved value of {}", item.target, some_of(changed.iter().map(|it| it.0), 5));
     let hint = format!(
-        "if it was not changed on purpose, `chartup restore {backup} --kind Secret --name {} --overwrite` puts it back",
-        item.target.name
+        "if it was not changed on purpose, `chartup restore {backup} -n {namespace} --kind Secret --name {name} --overwrite` puts it back"
     );
-    (!keys.is_empty())
-        .then(|| Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([&item.target]))
+    (!changed.is_empty())
+        .then(|| Finding::new(Code::SecretRegenerated, message, hint).at(severity).about([&item.target]))
 }

@@ -66,7 +66,7 @@ pub async fn lost_since(view: &View, backup: &Backup, request: &RestoreRequest) 
 pub async fn plan_restore(view: &View, backup: &Backup, request: &RestoreRequest) -> Result<Plan> {
     let mut survey = survey(view, backup, request).await?;
     fates::decide(&mut survey, request)?;
-    let reservations = volumes::bind(view, &mut survey).await;
+    let bindings = volumes::bind(view, &mut survey, request.only_lost).await;
     limits::note(view, backup, &mut survey).await?;
 
     // Undoing would delete what has just come back, and set its finalizers off.
@@ -76,7 +76,7 @@ pub async fn plan_restore(view: &View, backup: &Backup, request: &RestoreRequest
         Plan::new(Operation::Restore, format!("Restore {}", backup.index.id), survey.identity.clone(), settings);
     plan.findings = dry_run::rehearse(view, &survey).await?;
     let surroundings = build::Surroundings::read(view, &survey).await;
-    build::add(&mut plan, survey, reservations, &surroundings);
+    build::add(&mut plan, survey, bindings, &surroundings);
     let lacks_rights = rights::check(view, &plan.needs(|_| false), request.for_review).await;
     plan.findings.extend(lacks_rights);
     Ok(plan)

@@ -95,7 +95,7 @@ impl Selection {
                         let finding = Finding::new(
                             Code::NotRestored,
                             message,
-                            "`helm upgrade --install` in the new one takes the copies on",
+                            "`helm upgrade --install` in the new one takes the copies on; objects of cluster scope stay the old release's",
                         );
                         findings.extend((choice != Choice::No && !findings.contains(&finding)).then_some(finding));
                         continue;

@@ -84,13 +84,23 @@ async fn reserve(run: &Run, volume: &Target, claim: &Target, released_by: &str) 
     let is_for_it = |live: &Value| {
         live.text("/spec/claimRef/namespace") == claim.namespace && live.text("/spec/claimRef/name") == claim.name
     };
+    // A claim that has been bound before takes only a volume that names its uid.
+    let present =
+        run.view.get(claim).await?.filter(|it| it["spec"]["volumeName"] == *volume.name && !it.is_terminating());
     let free = |live: &mut Value| {
         if live.text("/spec/claimRef/uid") == released_by {
             live["spec"]["claimRef"] = json!({"apiVersion": "v1", "kind": claim.resource.kind, "namespace": claim.namespace, "name": claim.name});
+            present.iter().for_each(|it| live["spec"]["claimRef"]["uid"] = it.uid().into());
         }
     };
     match edit(run, &run.writer().as_manager(CHARTUP), (volume, ""), None, free).await? {
-        Some(live) if is_for_it(&live) => Ok(()),
+        Some(live) if is_for_it(&live) => {
+            // Its controller looks at a lost claim only now and then, and the wait that follows would take it for failed.
+            let is_found = || async {
+                Ok(run.view.get(claim).await?.is_none_or(|it| it["status"]["phase"] != "Lost").then_some(()))
+            };
+            if present.is_some() { run.poll(run.settings.timeout, is_found).await.map(drop) } else { Ok(()) }
+        }
         Some(live) => {
             Err(Error::new(format!("it is bound to another claim now, {}", live.text("/spec/claimRef/name"))))
         }

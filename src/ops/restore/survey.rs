@@ -12,7 +12,7 @@ use crate::crd::Crd;
 use crate::graph::{self, Graph, can_be_needed};
 use crate::helm::{Driver, History, Release, manifest};
 use crate::object::{Fields, ObjectId};
-use crate::plan::{Finding, Operation};
+use crate::plan::{Finding, Operation, Severity};
 use crate::store::{Index, Role};
 use crate::{Error, Result};
 
@@ -131,9 +131,46 @@ impl Survey {
             }
         }
         self.get_each(view, single).await?;
+        self.bridge_versions();
         self.read_releases(view, driver).await?;
         self.read_users(view).await?;
         Ok(self)
+    }
+
+    /// For custom resources whose saved version is no longer served. Without a webhook, versions differ only in name.
+    pub(super) fn bridge_versions(&mut self) {
+        let is_plain = |crd: &Item| {
+            crd.live().is_some_and(|live| [live, crd.saved()].iter().all(|it| !Crd(it).converts_by_webhook()))
+        };
+        let plain: HashSet<_> = self
+            .items
+            .iter()
+            .filter(|it| it.role == Role::Crd && is_plain(it))
+            .map(|it| it.target.name.clone())
+            .collect();
+        let mut unknown = BTreeMap::<_, Vec<_>>::new();
+        for item in self.items.iter_mut().filter(|it| it.is_custom()) {
+            let Some(live) = item.live().filter(|it| it.api_version() != item.target.resource.api_version()) else {
+                continue;
+            };
+            if plain.contains(&item.target.resource.qualified()) {
+                item.target = item.target.in_version_of(&live);
+                item.edit(|saved| saved["apiVersion"] = live.api_version().into());
+                item.meet(&live);
+            } else {
+                item.now = Now::Present { uid: live.uid().into(), object: None };
+                unknown
+                    .entry(item.target.resource.api_version())
+                    .or_default()
+                    .extend((item.choice != Choice::No).then(|| item.id()));
+            }
+        }
+        for (version, ids) in unknown.into_iter().filter(|(_, ids)| !ids.is_empty()) {
+            let what = format!("whether the fields of {} are as they were", crate::base::text::some_of(&ids, 3));
+            let finding =
+                Finding::not_checked(what, format!("the backup has them in {version}, which is no longer served"));
+            self.findings.push(finding.at(Severity::Warning).about(ids.iter().take(Finding::MOST_NAMED)));
+        }
     }
 
     fn give_up(&mut self, places: &[usize], why: &Error) {

@@ -116,6 +116,7 @@ fn lost(saved: &[&Value], live: &[&Value], listed: &[&Value]) -> Vec<(String, Lo
     let mut survey = Survey::new(&serde_json::from_value(index).unwrap(), identity(), saved.iter().map(item).collect());
     let listed = Some(listed.iter().map(|it| (it.kind().into(), it.name().into())).collect());
     survey.releases.insert(release().to_string(), LiveRelease { history: history(&[]), listed });
+    survey.bridge_versions();
     losses(&survey).into_iter().map(|(at, loss)| (survey.items[at].target.name.clone(), loss)).collect()
 }
 
@@ -157,6 +158,31 @@ fn a_field_is_lost_only_if_a_crd_or_a_recreation_may_have_taken_it() {
     ] {
         let found = lost(&[&crd(both, 1), &saved], &[&now, live], &[]).pop().map(|(_, loss)| loss);
         assert_eq!(found, expected.map(|cause| Loss::Fields { paths: vec!["spec.note".into()], cause }), "{name}");
+    }
+}
+
+#[test]
+fn a_loss_shows_in_another_version_in_a_secret_made_anew_and_in_a_claim_that_is_unbound() {
+    let patched = |object: &Value, patch: Value| {
+        let mut result = object.clone();
+        json_patch::merge(&mut result, &patch);
+        result
+    };
+    let fields = |path: &str, cause| Some(Loss::Fields { paths: vec![path.into()], cause });
+    let (old_crd, mut new_crd, cart) = (widget_crd(&["note"]), widget_crd(&[]), widget("w", json!({"note": "a"})));
+    new_crd["spec"]["versions"][0]["name"] = "v2".into();
+    let (login, data) = (
+        object("v1", "Secret", "login", json!({"data": {"key": "YQ=="}})),
+        patched(&claim("data"), json!({"spec": {"volumeName": "pv"}})),
+    );
+    for (saved, change, expected) in [
+        (&cart, json!({"apiVersion": "example.io/v2", "spec": {"note": null}}), fields("spec.note", Cause::Pruned)),
+        (&login, json!({"metadata": {"uid": "new"}, "data": null}), fields("data.key", Cause::Recreated)),
+        (&login, json!({"data": null}), None),
+        (&data, json!({"status": {"phase": "Lost"}}), Some(Loss::Volume)),
+    ] {
+        let found = lost(&[&old_crd, saved], &[&new_crd, &patched(saved, change.clone())], &[]);
+        assert_eq!(found.into_iter().next().map(|(_, loss)| loss), expected, "{change}");
     }
 }
 

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::item::{Choice, Fate, Item, Now};
-use super::lost::is_on_another_volume;
+use super::lost::{is_on_another_volume, is_stranded};
 use super::survey::Survey;
 use crate::base::error::Read;
 use crate::base::text::some_of;
@@ -93,11 +93,21 @@ async fn read_volume(view: &View, survey: &Survey, name: &str) -> Volume {
     Volume { saved: survey.find(&target.id()).map(Item::saved), live, holder }
 }
 
-/// Gives the steps that must come before the claims are made, and the claims that are then to be bound.
-pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Target>) {
-    guard_workloads(view, survey).await;
-    let claims =
-        survey.items.iter().enumerate().filter(|(_, it)| it.is("PersistentVolumeClaim") && it.fate == Fate::Create);
+#[derive(Default)]
+pub struct Bindings {
+    /// These come before the claims are made.
+    pub reservations: Vec<RestoreStep>,
+    /// For claims that are there already, once their volumes are.
+    pub reunions: Vec<RestoreStep>,
+    pub claims: Vec<Target>,
+}
+
+/// With `only_lost`, a claim that stays without its data stops the restore, which was for just that.
+pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings {
+    let severity = if only_lost { Severity::Blocker } else { Severity::Warning };
+    guard_workloads(view, survey, severity).await;
+    let is_unbound = |it: &Item| it.fate == Fate::Create || (it.choice != Choice::No && is_stranded(it));
+    let claims = survey.items.iter().enumerate().filter(|(_, it)| it.is("PersistentVolumeClaim") && is_unbound(it));
     let claims: Vec<_> = claims
         .map(|(at, item)| (at, item.saved()))
         .filter(|(_, claim)| !claim.text("/spec/volumeName").is_empty())
@@ -106,12 +116,13 @@ pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Ta
         claims.iter().map(|(_, claim)| read_volume(view, survey, claim.text("/spec/volumeName"))),
     ))
     .await;
-    let (mut steps, mut bound) = (Vec::new(), Vec::new());
+    let mut bindings = Bindings::default();
     for ((at, claim), volume) in claims.into_iter().zip(volumes) {
         let (target, name) = (survey.items[at].target.clone(), claim.text("/spec/volumeName"));
         let (address, origin) =
             (Resource::volumes().target("", name), survey.items[at].origin.as_deref().unwrap_or_default());
-        let place = survey.place(&address.id());
+        let (place, is_there) = (survey.place(&address.id()), survey.items[at].fate != Fate::Create);
+        let steps = if is_there { &mut bindings.reunions } else { &mut bindings.reservations };
         let mut warn = |message: String, hint: &str| {
             survey.findings.push(Finding::new(Code::NotRestored, message, hint).about([&target]))
         };
@@ -124,7 +135,7 @@ pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Ta
                     );
                 }
                 steps.push(RestoreStep::ReserveVolume { volume: address, claim: target.clone(), released_by });
-                bound.push(target);
+                bindings.claims.push(target);
             }
             Binding::Remake => {
                 let Some(item) = place.map(|at| &mut survey.items[at]) else { continue };
@@ -135,7 +146,12 @@ pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Ta
                 // Under `Delete`, this cluster could destroy a disk that another still has.
                 item.edit(|volume| set(volume, &["spec", "persistentVolumeReclaimPolicy"], "Retain"));
                 item.fate = Fate::Create;
-                bound.push(target);
+                steps.extend(is_there.then(|| RestoreStep::ReserveVolume {
+                    volume: address,
+                    claim: target.clone(),
+                    released_by: String::new(),
+                }));
+                bindings.claims.push(target);
             }
             Binding::Unknown(why) => {
                 warn(
@@ -144,6 +160,17 @@ pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Ta
                     ),
                     "ask whoever may change volumes",
                 );
+            }
+            Binding::Never(why) if is_there => {
+                let message = format!("{target} stays without its data: its volume {name} {why}");
+                let finding =
+                    Finding::new(Code::DataDetached, message, "make it anew, from the storage's own snapshot")
+                        .about([&target]);
+                survey.findings.push(if only_lost {
+                    finding.or_waive("restores the rest", "")
+                } else {
+                    finding.at(severity)
+                });
             }
             Binding::Never(why) => {
                 let message = format!("{target} would start empty: its volume {name} {why}");
@@ -155,11 +182,11 @@ pub async fn bind(view: &View, survey: &mut Survey) -> (Vec<RestoreStep>, Vec<Ta
             }
         }
     }
-    (steps, bound)
+    bindings
 }
 
 /// A StatefulSet makes an empty claim for each that it does not find.
-async fn guard_workloads(view: &View, survey: &mut Survey) {
+async fn guard_workloads(view: &View, survey: &mut Survey, of_bystanders: Severity) {
     let (mut mounted, mut findings) = (HashSet::new(), Vec::new());
     for item in survey.items.iter().filter(|item| item.fate == Fate::Create && !item.is_custom()) {
         let saved = item.saved();
@@ -199,6 +226,8 @@ async fn guard_workloads(view: &View, survey: &mut Survey) {
         }
         if mounted.contains(&item.id()) || is_coming(item) {
             findings.push(on_another_volume(item).or_waive("starts the pods on it", ""));
+        } else if item.choice != Choice::No && of_bystanders == Severity::Blocker {
+            findings.push(on_another_volume(item).or_waive("restores the rest", ""));
         } else if item.choice != Choice::No {
             findings.push(on_another_volume(item).at(Severity::Warning));
         }

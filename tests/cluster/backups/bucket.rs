@@ -73,7 +73,7 @@ fn a_run_that_is_killed_on_one_machine_is_recovered_from_another_once_it_is_dead
     let theirs = format!("{}/20200101-000000-dump-bcdf/dump.sql", site.namespace);
     BUCKET.put(&theirs, "the only dump".into()).unwrap();
     chartup(&site, "backup prune --keep 0").exits(0).says("Deleted 1 backup").says("rescued fields");
-    assert_eq!(chartup(&site, "backup list -o json").exits(0).json()["backups"].as_array().unwrap().len(), 1);
+    chartup(&site, "backup list").exits(0).says("rolled-back").omits("1.0.1");
     assert!(BUCKET.get(&theirs).is_ok());
 }
 

@@ -64,3 +64,38 @@ fn latest_is_the_newest_sound_backup_of_the_release() {
     site.chartup("backup show latest --release rel").exits(0).says(&sound).says("passes over");
     site.chartup(&format!("backup show {sound} --release other")).exits(1).says("no backup of release");
 }
+
+#[test]
+fn a_claim_whose_volume_object_has_gone_is_bound_again() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[claim("1Gi")]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    let (volume, id) = (volume_of(&site, "data"), back_up_release(&site));
+    site.kubectl(&format!("delete pv {volume} --wait=false"));
+    site.request("PATCH", &format!("/api/v1/persistentvolumes/{volume}"), &json!({"metadata": {"finalizers": null}}));
+    site.until("the loss", || site.get("PersistentVolumeClaim/data")["status"]["phase"] == "Lost");
+    site.chartup(&format!("backup diff {id}")).exits(3).says("no longer bound");
+    site.chartup(&format!("restore {id} --lost")).exits(0);
+    assert_eq!(volume_of(&site, "data"), volume);
+    site.chartup(&format!("backup diff {id}")).exits(0);
+}
+
+#[test]
+fn no_backup_is_pruned_for_one_that_holds_less() {
+    let site = Site::new();
+    site.create(config_map("outside", json!({})));
+    site.chart_of("1.0.0", &[config_map("own", json!({}))]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.kubectl("create role reader --verb=get,list --resource=secrets,namespaces");
+    site.kubectl(&format!("create clusterrole {} --verb=get --resource=namespaces", site.namespace));
+    site.kubectl(&format!("create clusterrolebinding {0} --clusterrole={0} --user=reader-{0}", site.namespace));
+    site.kubectl(&format!("create rolebinding own --role=reader --user=reader-{}", site.namespace));
+    let partial = format!("--kube-as-user reader-{} --allow backup-incomplete", site.namespace);
+    let ids = ["--include cm/outside", "", "", &partial, &partial]
+        .map(|flags| site.json(&format!("backup create rel {flags}"), 0)["id"].take());
+    let pruned = site.json("backup prune --keep 1", 0)["pruned"].take();
+    assert!(
+        pruned.as_array().unwrap().len() == 2 && [1, 3].iter().all(|at| pruned.as_array().unwrap().contains(&ids[*at])),
+        "{pruned}"
+    );
+}
