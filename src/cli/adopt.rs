@@ -34,6 +34,9 @@ pub struct Args {
     /// Take these objects; * and ? are wildcards in the name. --crd-group takes a group's CRDs
     #[arg(long, value_name = "KIND/GLOB")]
     select: Vec<ObjectRef>,
+    /// With --all, take this object along too; * and ? are wildcards in the name. Without, as --select
+    #[arg(long, value_name = "KIND/NAME", value_delimiter = ',')]
+    include: Vec<ObjectRef>,
     /// Take the objects with these labels
     #[arg(short = 'l', long, value_name = "LABELS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     selector: Option<String>,
@@ -90,11 +93,14 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         None => session.release(&cluster, text),
     };
     let chart = args.chart.as_deref().unwrap_or_default();
+    let (selected, included) =
+        if args.all { (args.select, args.include) } else { ([args.select, args.include].concat(), Vec::new()) };
     let mut request = AdoptRequest {
         from: Some(&args.from).filter(|from| *from != "none").map(|from| release(from)).transpose()?,
         has_chart: args.chart.is_some(),
         all: args.all,
-        selection: Selection { objects: args.select, labels: args.selector, crd_groups: options.crd_groups.clone() },
+        included,
+        selection: Selection { objects: selected, labels: args.selector, crd_groups: options.crd_groups.clone() },
         stop: args.stop,
         stop_selector: args.stop_selector,
         require: args.require,

@@ -25,7 +25,7 @@ const USERS: [(&str, &str, &[&str]); 13] = [
     ("apiregistration.k8s.io", "APIService", &["Service"]),
     (CRD_GROUP, CRD_KIND, &["Service"]),
 ];
-const BY_PODS: &[&str] = &["Secret", "ConfigMap", "ServiceAccount"];
+const BY_PODS: &[&str] = &["Secret", "ConfigMap", "ServiceAccount", "PersistentVolumeClaim"];
 
 #[derive(Default)]
 pub struct Neighbours {

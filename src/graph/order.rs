@@ -28,6 +28,28 @@ pub fn generations<T>(mut items: Vec<T>, lineage: impl Fn(&T) -> (&str, &[Value]
     generations
 }
 
+/// Takes out of `owned` what the garbage collector would delete with these uids, owners first. What `stays` says that of is
+/// taken out too, but its children are not.
+pub fn collected<T>(
+    roots: impl IntoIterator<Item = String>,
+    owned: &mut Vec<(T, Value)>,
+    mut stays: impl FnMut(&T, &Value) -> bool,
+) -> Vec<(T, Value)> {
+    let (mut doomed, mut all) = (HashSet::<_>::from_iter(roots), Vec::new());
+    loop {
+        let goes = |child: &Value| {
+            let mut owners = child.owners().iter().map(|owner| owner.text("/uid")).peekable();
+            owners.peek().is_some() && owners.all(|uid| doomed.contains(uid)) && !doomed.contains(child.uid())
+        };
+        let next: Vec<_> = owned.extract_if(.., |(_, child)| goes(child)).collect();
+        if next.is_empty() {
+            return all;
+        }
+        doomed.extend(next.iter().filter(|(it, child)| !stays(it, child)).map(|(_, child)| child.uid().to_owned()));
+        all.extend(next);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -23,6 +23,10 @@ pub struct Children {
 }
 
 impl Children {
+    pub fn lacks(&self, resource: &Resource) -> bool {
+        self.unlisted.contains(&resource.qualified())
+    }
+
     /// Why there may be more.
     pub fn unlisted_kinds(&self) -> Option<String> {
         (!self.unlisted.is_empty()).then(|| format!("cannot list {}", crate::base::text::some_of(&self.unlisted, 6)))

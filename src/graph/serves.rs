@@ -11,6 +11,7 @@ use crate::object::webhook::Webhook;
 use crate::object::{Fields, ObjectId, is_built_in};
 
 /// A webhook configuration that calls some Services.
+#[derive(Clone)]
 pub struct CallingWebhooks {
     pub target: Target,
     pub live: Value,

@@ -67,6 +67,18 @@ pub fn rewrite(text: &str, mut change: impl FnMut(&str, Value) -> Option<Value>)
     Ok(result)
 }
 
+/// Puts each of these CRDs into a `List` that is marked `keep`. Helm's uninstall reads the mark of the document. On the CRD
+/// itself, it would make Helm 3's next upgrade take the live mark away.
+pub fn keeping_crds(text: &str, names: &[String]) -> Result<String> {
+    rewrite(text, |_, object| {
+        if object.kind() != crate::object::CRD_KIND || names.iter().all(|name| name != object.name()) {
+            return Some(object);
+        }
+        let metadata = serde_json::json!({"name": object.name(), "annotations": {super::RESOURCE_POLICY: "keep"}});
+        Some(serde_json::json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": [object]}))
+    })
+}
+
 fn fault(object: &Value) -> Option<String> {
     let is_address = |text: &str| !matches!(text, "." | "..") && !text.contains(['/', '%']);
     let is_map = |pointer| object.at(pointer).is_null() || object.at(pointer).is_object();

@@ -1,5 +1,7 @@
 //! Which object of a release stands for which under another name.
 
+use std::collections::BTreeMap;
+
 use helmchart::manifest::{Document, objects};
 use serde_json::Value;
 
@@ -11,20 +13,30 @@ use crate::object::Fields;
 /// give one claim another's volume.
 pub fn pairs(old: &str, new: &str, from: &Release, to: &Release) -> Result<Vec<(Value, Value)>> {
     let (mut old, mut new, mut pairs) = (objects(old)?, objects(new)?, Vec::new());
-    let renamed =
-        |old: &Document, new: &Document| old.object.name().replacen(&from.name, &to.name, 1) == new.object.name();
-    let same_name = |old: &Document, new: &Document| old.object.name() == new.object.name();
+    let home = |it: &Document, release: &Release| {
+        Some(it.object.namespace()).filter(|it| *it != release.namespace).unwrap_or_default().to_owned()
+    };
+    let name = |it: &Document| it.object.name().to_owned();
+    let renamed = |it: &Document| name(it).replacen(&from.name, &to.name, 1);
+    let template = |it: &Document| it.source.clone().unwrap_or_default();
+    type Key<'a> = &'a dyn Fn(&Document) -> String;
+    let placed: [Key; 2] = [&|it| home(it, from) + "/" + &renamed(it), &|it| home(it, to) + "/" + &name(it)];
+    let mut signs = vec![placed, [&renamed, &name], [&name, &name]];
     // A chart may derive names in any way, so after a rename the only one of its kind in a template is the same one.
-    let same_template = |old: &Document, new: &Document| from.name != to.name && old.source == new.source;
-    for matches in [&renamed as &dyn Fn(&Document, &Document) -> bool, &same_name, &same_template] {
-        let fits = |old: &Document, new: &Document| old.object.kind() == new.object.kind() && matches(old, new);
-        for index in (0..old.len()).rev() {
-            let candidates: Vec<_> = (0..new.len()).filter(|other| fits(&old[index], &new[*other])).collect();
-            if let [only] = candidates[..]
-                && old.iter().filter(|rival| fits(rival, &new[only])).count() == 1
-            {
-                pairs.push((old.remove(index).object, new.remove(only).object));
+    signs.extend((from.name != to.name).then_some::<[Key; 2]>([&template, &template]));
+    for keys in signs {
+        let mut alike = BTreeMap::<_, [Vec<_>; 2]>::new();
+        for (side, documents) in [&mut old, &mut new].into_iter().enumerate() {
+            for it in documents.drain(..) {
+                alike.entry((it.object.kind().to_owned(), keys[side](&it))).or_default()[side].push(it);
             }
+        }
+        for [mut ones, mut others] in alike.into_values() {
+            if ones.len() == 1 && others.len() == 1 {
+                pairs.push((ones.remove(0).object, others.remove(0).object));
+            }
+            old.extend(ones);
+            new.extend(others);
         }
     }
     Ok(pairs)
@@ -48,6 +60,6 @@ mod tests {
         let found =
             pairs(&claims("a", &["old-x", "old-y"]), &claims("b", &["new-w", "new-x", "new-y"]), &from, &to).unwrap();
         let names: Vec<_> = found.iter().map(|(old, new)| [old.name(), new.name()]).collect();
-        assert_eq!(names, [["old-y", "new-y"], ["old-x", "new-x"]]);
+        assert_eq!(names, [["old-x", "new-x"], ["old-y", "new-y"]]);
     }
 }

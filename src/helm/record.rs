@@ -184,6 +184,20 @@ impl Record {
         }
     }
 
+    /// Marks these CRDs `keep` in the manifest, which is all that Helm's uninstall reads.
+    pub fn keeping_crds(mut self, names: Vec<String>) -> Result<Self> {
+        if names.is_empty() {
+            return Ok(self);
+        }
+        let manifest = super::manifest::keeping_crds(self.manifest(), &names)?;
+        set(&mut self.body, &["chartup", "kept_crds"], names);
+        Ok(self.with_manifest(manifest))
+    }
+
+    pub fn kept_crds(&self) -> Vec<String> {
+        self.body.items("/chartup/kept_crds").iter().map(|name| name.text("").into()).collect()
+    }
+
     /// Helm's description names the target only once a rollback has succeeded.
     pub fn set_rollback_target(&mut self, revision: u32) {
         set(&mut self.body, &["chartup", "back_to"], revision);

@@ -137,7 +137,7 @@ async fn perform(run: &Run, plan: &Plan, step: &Step, repeated: bool) -> Result<
         Step::Detach { owners, except } => detach::detach(run, owners, except, plan.operation == Operation::Undo).await,
         Step::Wait { targets } => wait::until_ready(run, targets).await,
         Step::Release(step) => return release::steps::perform(run, step).await,
-        Step::Adopt(step) => adopt::steps::perform(run, step).await,
+        Step::Adopt(step) => return adopt::steps::perform(run, step, repeated).await,
         Step::Restore(step) => restore::steps::perform(run, step).await,
         Step::Migrate(step) => return migrate::steps::perform(run, plan, step).await,
         Step::Node(step) => return nodes::steps::perform(run, step, repeated).await,

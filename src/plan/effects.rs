@@ -236,6 +236,12 @@ impl AdoptStep {
                 .sure(&[Verb::Patch], &rebind.volume)
                 .sure(&[Verb::Create], &rebind.to.0)
                 .conduct(Conduct::GuardsData),
+            Self::Withdraw { target, .. } => Effects::on(target, &[Verb::Patch, Verb::Delete]),
+            Self::Carry { to, .. } => Effects::on(to, &[Verb::Create]).perhaps(&[Verb::Patch, Verb::PatchStatus], to),
+            Self::DropCopies { targets } => {
+                let each = targets.iter().fold(Effects::default(), |all, it| all.sure(&[Verb::Delete], it));
+                each.open_ended().conduct(Conduct::GuardsData)
+            }
         }
     }
 }
@@ -293,7 +299,8 @@ impl NodeStep {
             }
             Self::Roll { .. } | Self::CallOffRolls => none
                 .perhaps(&[Patch], &any(&Resource::apps("Deployment")))
-                .perhaps(&[Patch], &any(&Resource::apps("StatefulSet"))),
+                .perhaps(&[Patch], &any(&Resource::apps("StatefulSet")))
+                .perhaps(&[Patch, Evict], &any(&Resource::pods())),
             Self::Evict { .. } => none.perhaps(&[Evict], &any(&Resource::pods())),
             Self::OpenLedger { .. } => none.sure(&[Apply], &ledger),
             Self::Command { .. } | Self::AwaitNodes { .. } => none.perhaps(&[Patch], &ledger),

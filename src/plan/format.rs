@@ -108,7 +108,12 @@ keys!(enum ReleaseStep by "do" {
     StillRunning "still-running" { target: "target" }
     KeepConverter "keep-converter" { definition: "definition" }
 });
-keys!(enum AdoptStep by "do" { ; Rebind "rebind" });
+keys!(enum AdoptStep by "do" {
+    Withdraw "withdraw" { target: "target", uid: "uid" }
+    Carry "carry" { from: "from", to: "to", patch: "patch" }
+    DropCopies "drop-copies" { targets: "targets" };
+    Rebind "rebind"
+});
 keys!(struct Rebind { volume: "volume", policy: "policy", from: "from", to: "to" });
 keys!(enum RestoreStep by "do" {
     Refill "refill" { backup: "backup", pruned_by: "pruned_by" }

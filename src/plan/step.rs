@@ -121,6 +121,21 @@ pub enum ReleaseStep {
 #[derive(Debug, Clone)]
 pub enum AdoptStep {
     Rebind(Box<Rebind>),
+    /// Deletes an object that lives on in a copy, and gives its last state. No finalizer is set off.
+    Withdraw {
+        target: Target,
+        uid: String,
+    },
+    /// Copies an object as it is by then, or as it was withdrawn, with `patch` over it.
+    Carry {
+        from: Target,
+        to: Target,
+        patch: Value,
+    },
+    /// Deletes copies with all that they have come to own, and sets off no finalizer of theirs or of a custom resource.
+    DropCopies {
+        targets: Vec<Target>,
+    },
 }
 
 /// `backup` is a run's ID, or the path of its folder where that lies outside the store.
@@ -311,6 +326,11 @@ impl Step {
         if let Self::Adopt(AdoptStep::Rebind(rebind)) = self { Some(rebind) } else { None }
     }
 
+    /// Whether all that it does is to delete its subject.
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Delete { .. } | Self::DropCrd { .. } | Self::Adopt(AdoptStep::Withdraw { .. }))
+    }
+
     /// The earlier backup that it reads.
     pub fn backup(&self) -> Option<&str> {
         let Self::Restore(RestoreStep::Refill { backup, .. } | RestoreStep::Revive { backup }) = self else {
@@ -369,6 +389,9 @@ impl std::fmt::Display for Step {
             Self::Patch { target, .. } => write!(f, "patch {target}"),
             Self::Migrate(step) => step.fmt(f),
             Self::Adopt(AdoptStep::Rebind(rebind)) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),
+            Self::Adopt(AdoptStep::Withdraw { target, .. }) => write!(f, "withdraw {target}"),
+            Self::Adopt(AdoptStep::Carry { from, to, .. }) => write!(f, "copy {from} to {to}"),
+            Self::Adopt(AdoptStep::DropCopies { .. }) => f.write_str("delete the copies"),
             Self::AwaitStopped { target, .. } => write!(f, "wait for the pods of {target} to go"),
             Self::Detach { .. } => f.write_str("keep the claims of the objects that go"),
             Self::Release(ReleaseStep::Guard { definition, .. }) => write!(f, "go on with {}", definition.name()),

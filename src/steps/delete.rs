@@ -1,16 +1,18 @@
 //! Deletes objects, after a last look at each.
 
 use super::{detach, displaced};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::base::text::{count, some_of};
-use crate::cluster::{Propagation, Target};
+use crate::cluster::{Absent, ApiResult, Propagation, Target, Writer};
 use crate::crd::Crd;
 use crate::helm::{Release, is_kept};
+use crate::object::managed::CHARTUP;
 use crate::object::ready::{Readiness, completion};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, take};
 use crate::plan::{Code, Finding};
 use crate::runner::{Event, Run};
 use crate::{Error, Result};
@@ -51,6 +53,30 @@ pub async fn for_recreation(run: &Run, target: &Target, uid: &str) -> Result<()>
     let propagation = if keeps_children { Propagation::Orphan } else { Propagation::Background };
     run.writer().delete(target, uid, propagation).await?;
     until_gone(run, target, uid).await
+}
+
+/// Deletes just the state that `may_go` has seen, so that no write gets in between, and sets off no finalizer. Gives that state.
+pub async fn bare(
+    run: &Run,
+    target: &Target,
+    propagation: Propagation,
+    may_go: impl Fn(&Value) -> bool,
+) -> ApiResult<Option<Value>> {
+    let (writer, may_go, finalizers) = (&run.writer().as_manager(CHARTUP), &may_go, &OnceLock::new());
+    Writer::until_no_conflict(|_| async move {
+        let live = run.view.get(target).await?.filter(|live| !live.is_terminating() && may_go(live));
+        let Some(mut live) = live else { return Ok(None) };
+        let mut bare = live.clone();
+        let held = take(&mut bare, &["metadata", "finalizers"]);
+        let Some(bare) = writer.rewrite(target, "", &live, &bare).await.or_absent()? else { return Ok(None) };
+        // An attempt that met a conflict has taken them off already.
+        if let Some(held) = finalizers.get_or_init(|| held) {
+            live["metadata"]["finalizers"] = held.clone();
+        }
+        let unchanged = json!({"uid": bare.uid(), "resourceVersion": bare.resource_version()});
+        writer.delete_if(target, unchanged, propagation).await.map(|()| Some(live))
+    })
+    .await
 }
 
 pub async fn until_gone(run: &Run, target: &Target, uid: &str) -> Result<()> {

@@ -19,7 +19,7 @@ pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing:
     claims(run, &live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect(), except).await?;
     // A plan has judged what its built-in objects own. Nobody has judged an undoing, nor what an operator has made.
     let roots: Vec<_> = live.values().filter(|owner| is_undoing || !is_built_in(owner.group())).collect();
-    if roots.is_empty() { Ok(()) } else { others(run, &roots, is_undoing).await }
+    if roots.is_empty() { Ok(()) } else { others(run, &roots, except, is_undoing).await }
 }
 
 pub async fn claims_of(run: &Run, owner: &Value) -> Result<()> {
@@ -82,7 +82,7 @@ fn is_older(child: &Value, root: &Value) -> bool {
 }
 
 /// Spares what is older than its root or holds data, when undoing, and copies the data of what goes.
-async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
+async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool) -> Result<()> {
     let mut namespaces: BTreeSet<_> = roots
         .iter()
         .filter(|root| !root.namespace().is_empty() || !is_built_in(root.group()))
@@ -96,6 +96,7 @@ async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
     let is_kept_elsewhere = |it: &Value| {
         matches!(it.kind(), "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice" | "PersistentVolumeClaim")
     };
+    let except: BTreeSet<_> = except.iter().map(Target::id).collect();
     let (discovery, mut owned) = (run.discovery(|_| false).await?, Vec::new());
     for namespace in namespaces {
         let children =
@@ -104,7 +105,7 @@ async fn others(run: &Run, roots: &[&Value], is_undoing: bool) -> Result<()> {
         if let Some(why) = children.unlisted_kinds() {
             run.report(Finding::not_checked("what else the deleted objects own", why));
         }
-        owned.extend(children.found);
+        owned.extend(children.found.into_iter().filter(|(target, _)| !except.contains(&target.id())));
     }
     let mut doomed: HashMap<String, &Value> = roots.iter().map(|root| (root.uid().to_owned(), *root)).collect();
     let mut going = Vec::new();

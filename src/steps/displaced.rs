@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::Result;
 use crate::base::text::some_of;
-use crate::object::{ObjectId, managed};
+use crate::object::{Fields, ObjectId, managed};
 use crate::plan::{Code, Finding, Severity};
 use crate::runner::Run;
 
@@ -16,7 +16,13 @@ pub fn keep(run: &Run, live: &Value, result: Option<&Value>) -> Result<()> {
         return Ok(());
     }
     let lost = managed::found_only_in(live, &Vec::from_iter(before.into_iter().chain(result)));
-    if lost.is_empty() {
+    // A move's copy has its original's managers.
+    let is_copied = || {
+        let journal = run.journal.progress();
+        let made = journal.objects().find(|it| it.uid() == live.uid());
+        made.is_some_and(|made| managed::found_only_in(live, &[made]).is_empty())
+    };
+    if lost.is_empty() || (before.is_none() && is_copied()) {
         return Ok(());
     }
     let path = run.backup.keep_displaced(std::slice::from_ref(live))?;

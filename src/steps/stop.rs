@@ -166,7 +166,7 @@ pub fn patch(plan: &mut Plan, target: &Target, live: &Value, patch: Value, actio
 
 pub fn await_stopped(target: &Target, workload: &Value) -> Option<Step> {
     let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
-    (target.resource.group == "apps")
+    (target.resource.group == "apps" || target.id().runs_once())
         .then(|| Step::AwaitStopped { target: target.clone(), selector: labels.collect::<Vec<_>>().join(",") })
 }
 
@@ -176,8 +176,10 @@ pub async fn until_stopped(run: &Run, target: &Target, selector: &str) -> Result
         "ReplicaSet" => owner.text("/name").rsplit_once('-').is_some_and(|(name, _)| name == target.name),
         kind => kind == target.resource.kind && owner["name"] == *target.name,
     };
-    let is_running =
-        |pod: &Value| pod.owners().iter().any(is_its) && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
+    let is_running = |pod: &Value| {
+        (pod.owners().iter().any(is_its) || ObjectId::of(pod) == target.id())
+            && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
+    };
     let listing = Listing::of(&Resource::pods()).within(&target.namespace).labelled(selector);
     let none_left = || async {
         let pods = run.view.list_where(&listing, is_running).await?;

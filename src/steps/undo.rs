@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
+use super::{orphans, stop};
 use crate::cluster::Target;
 use crate::crd::Crd;
+use crate::helm::is_kept;
 use crate::object::ready::{Readiness, is_workload, readiness};
-use crate::object::{ADMISSION_GROUP, Fields, ObjectId, is_built_in};
+use crate::object::{ADMISSION_GROUP, Fields, ObjectId, is_built_in, set, take};
 use crate::plan::{
-    Action, Change, Effect, Finding, Operation, Plan, Rebind, ReleaseStep, Reversed, Revert, Step, Verb,
+    Action, AdoptStep, Change, Effect, Finding, Operation, Plan, Rebind, ReleaseStep, Reversed, Revert, Step, Verb,
 };
 use crate::runner::{Objects, Run};
 use crate::store::Progress;
@@ -66,15 +68,15 @@ pub struct Converted {
 /// What a step of the way back shows in the preview.
 pub fn changes(step: &Step) -> Vec<Change> {
     let effects = step.effects();
-    let Some(id) = effects.subject.as_ref().map(Target::id) else { return Vec::new() };
     let change = |effect: &Effect| match effect.verb {
         Verb::Create if effect.is_sure => Some(Change::new(effect.target.id(), Action::Create)),
         Verb::Delete if effect.is_sure => Some(Change::new(effect.target.id(), Action::Delete)),
         _ => None,
     };
     match step {
-        Step::Revert(it) => vec![Change::between(id, it.after.as_ref().unwrap_or(&it.before), &it.before)],
+        Step::Revert(it) => vec![Change::between(it.target.id(), it.after.as_ref().unwrap_or(&it.before), &it.before)],
         Step::Hook(_) | Step::DeleteHook { .. } => Vec::new(),
+        _ if effects.subject.is_none() && !effects.is_open_ended => Vec::new(),
         _ => effects.named().filter_map(change).collect(),
     }
 }
@@ -91,6 +93,17 @@ struct Touched<'a> {
 impl Touched<'_> {
     fn any(&self, is: impl Fn(&Step) -> bool) -> bool {
         self.steps.iter().any(|step| is(step))
+    }
+
+    /// What a move has withdrawn may have been written to since the backup, as by a pod that was stopping.
+    fn last_state(&self, before: &Value) -> Value {
+        let is_withdrawn = matches!(self.steps.last(), Some(Step::Adopt(AdoptStep::Withdraw { .. })));
+        let mut state = self.after.filter(|_| is_withdrawn).unwrap_or(before).clone();
+        take(&mut state, &["metadata", "ownerReferences"]);
+        if !before.owners().is_empty() {
+            set(&mut state, &["metadata", "ownerReferences"], before.owners());
+        }
+        state
     }
 
     /// What the run has made of it. Patches alone tell that even if their replies were lost.
@@ -121,7 +134,13 @@ pub struct UndoSteps {
     pub rebinds: Vec<Rebind>,
     pub objects: Vec<Step>,
     pub new_objects: Vec<Step>,
+    /// The waits for the pods of those.
+    pub stopping: Vec<Step>,
+    /// What a move has copied.
+    pub copies: Vec<Target>,
     pub new_crds: Vec<Step>,
+    /// Each gives a child back the owners that a move has deleted.
+    pub adoptions: Vec<Step>,
     pub owners: Vec<(Target, String)>,
     pub waits: Vec<Target>,
     pub findings: Vec<Finding>,
@@ -154,15 +173,23 @@ impl UndoSteps {
             .chain(damage.losses.iter().map(|(target, _)| target.id()))
             .chain(damage.spared.iter().cloned())
             .collect();
+        let orphans = orphans::find(past);
+        back.adoptions.extend(orphans.values().map(|orphan| orphan.adoption.clone()));
         for (id, touched) in all.iter().filter(|(id, _)| !covered.contains(id)) {
-            match past.before.get(id) {
+            match orphans.get(id).map(|orphan| &orphan.object).or(past.before.get(id)) {
                 Some(before) => back.put_back(touched, before, past),
                 None => back.take_away(touched, past),
             }
         }
         for step in &damage.remedies {
             let Some(target) = step.target().filter(|target| !covered.contains(&target.id())) else { continue };
-            back.remedy(step.clone(), &past.before[&target.id()], target);
+            let step = match (step, orphans.get(&target.id())) {
+                (Step::Create { .. }, Some(orphan)) => {
+                    Step::Create { target: target.clone(), object: orphan.object.clone() }
+                }
+                _ => step.clone(),
+            };
+            back.remedy(step, &past.before[&target.id()], target);
         }
         for converted in damage.converted.iter().filter(|it| !covered.contains(&ObjectId::of(&it.live))) {
             let id = ObjectId::of(&converted.live);
@@ -181,31 +208,43 @@ impl UndoSteps {
         let may_be_recreated = owner.is_some() && past.failure.is_none() && past.plan.operation == Operation::Upgrade;
         let uid = touched.after.filter(|_| !may_be_recreated).map(|after| after.uid().to_owned());
         match () {
+            () if matches!(touched.steps[0], Step::Adopt(AdoptStep::Carry { .. })) => {
+                self.copies.extend(touched.steps[0].target())
+            }
             () if written.is_empty() => {}
             () if id.holds_data() => self.findings.push(Finding::may_hold_data(id)),
             () if id.is_crd() => self.new_crds.push(Step::DropCrd { name: id.name }),
             () if matches!(touched.steps[0], Step::Hook(_)) => {
                 self.hooks.push(Step::DeleteHook { target, spare_failed: true })
             }
-            () if owner.is_some() || uid.is_some() => self.delete(Step::Delete { target, uid, owner }),
+            () if owner.is_some() || uid.is_some() => {
+                self.stopping.extend(stop::await_stopped(&target, written[0]).filter(|_| !is_kept(written[0])));
+                self.delete(Step::Delete { target, uid, owner })
+            }
             () => {}
         }
     }
 
     fn put_back(&mut self, touched: &Touched, before: &Value, past: &Past) {
         let (id, is_hook) = (touched.target.id(), matches!(touched.steps[0], Step::Hook(_)));
-        if is_hook && id.runs_once() {
+        let was_made_for_another = past.before.get(&id).is_some_and(|it| !it.owners().is_empty());
+        if (is_hook || was_made_for_another) && id.runs_once() {
             return;
         }
         let target = touched.target.in_version_of(before);
-        let was_deleted = touched.any(|step| matches!(step, Step::Delete { .. } | Step::DropCrd { .. }));
+        let was_deleted = touched.any(Step::deletes);
         let recreate = touched.any(|step| matches!(step, Step::Apply(apply) if apply.recreate));
         if was_deleted && matches!(touched.steps.last(), Some(Step::Apply(_))) {
             self.take_away(touched, past);
         }
+        // A move was to point it at the new namespace, and the new operator may have done that itself.
+        let repoints = |step: &Step| matches!(step, Step::Create { target: it, .. } if *it == touched.target);
+        if was_deleted && id.is_webhook_configuration() && past.plan.steps().any(repoints) {
+            self.delete(Step::Delete { target: target.clone(), uid: None, owner: None });
+        }
         let revert = match was_deleted {
             // If somebody has recreated it since, theirs stays.
-            true => Step::Create { target: target.clone(), object: before.clone() },
+            true => Step::Create { target: target.clone(), object: touched.last_state(before) },
             false => {
                 let reverses = match touched.any(|step| step.effects().named().any(|effect| effect.verb != Verb::Patch))
                 {

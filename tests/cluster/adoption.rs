@@ -8,7 +8,7 @@ use crate::faults::{Part, Scenario, State, sweep};
 use crate::site::{Site, codes, finding, name, uid};
 
 /// The namespace that things go to.
-fn elsewhere(site: &Site) -> String {
+pub fn elsewhere(site: &Site) -> String {
     format!("{}-new", site.namespace)
 }
 
@@ -23,7 +23,7 @@ fn owner(object: &Value) -> &Value {
 }
 
 /// The chart and status of each release in both namespaces.
-fn releases(site: &Site) -> String {
+pub fn releases(site: &Site) -> String {
     let list = |namespace: &str| site.json(&format!("list -n {namespace}"), 0)["releases"].as_array().unwrap().clone();
     let all = [list(&site.namespace), list(&elsewhere(site))].concat();
     Value::from_iter(all.iter().map(|it| json!([it["namespace"], it["name"], it["status"]]))).to_string()

@@ -17,6 +17,7 @@ mod graph;
 mod harm;
 mod locking;
 mod migration;
+mod moves;
 mod nodes;
 mod operators;
 mod plans;

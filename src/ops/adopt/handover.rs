@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::AdoptRequest;
 use crate::Result;
-use crate::base::text::{count, some_of};
+use crate::base::text::{count, flag, some_of};
 use crate::cluster::{Patch, Target, View};
 use crate::helm::manifest::{self, Placed, placed_objects};
 use crate::helm::{RESOURCE_POLICY, Record, Release, Status, is_kept, owner};
+use crate::object::workload::{split_image, wants_pods};
 use crate::object::{Fields, ObjectId};
-use crate::ops::release::{self, Donor, ReleaseState, Transition};
+use crate::ops::release::{self, Donor, ReleaseState, Survey, Transition};
 use crate::plan::{
     Action, Code, Expectation, Finding, Operation, Phase, Plan, PlannedRelease, RecordAction, Step, busy,
 };
@@ -66,7 +67,9 @@ pub(super) async fn plan(
     let facts = Facts { donor, receiver: &receiver, controllers: &controllers, title: &title };
 
     let mut plan = if request.has_chart {
-        let goal = release::goal(view, &request.upgrade, &receiver, release::fetch(&request.upgrade).await?).await?;
+        let mut goal =
+            release::goal(view, &request.upgrade, &receiver, release::fetch(&request.upgrade).await?).await?;
+        goal.record = keeping_crds(view, &receiver, goal.record).await?;
         let upgrade = Transition::examine(view, &receiver, &goal, options).await?;
         let needed = upgrade.survey.items.iter().filter_map(|item| Some((item, item.live.clone()?)));
         let needed = needed.filter(|(item, live)| receiver.holds(live) && !(item.in_folder && owner(live).is_none()));
@@ -79,6 +82,9 @@ pub(super) async fn plan(
                 message,
                 "--all moves a release with its volumes and passwords",
             ));
+        }
+        if wanted.iter().any(|(id, (_, live))| id.is_crd() && !to.owns(live)) {
+            findings.extend(rivals(view, &facts, &upgrade.survey).await?);
         }
         let mut plan = hand_over(&facts, &wanted, options.settings())?;
         let hands_over = !plan.stages.is_empty();
@@ -99,6 +105,48 @@ pub(super) async fn plan(
 
     plan.findings.extend(findings);
     Ok(plan)
+}
+
+/// The record, with the CRDs that the release is given marked so that they outlive it.
+pub(super) async fn keeping_crds(view: &View, receiver: &ReleaseState, record: Record) -> Result<Record> {
+    let mut names = BTreeSet::from_iter(record.kept_crds());
+    for crd in manifest::parse(record.manifest(), "the rendered chart")?.iter().filter(|it| ObjectId::of(it).is_crd()) {
+        let live = view.get_metadata(&Target::crd(crd.name())).await.ok().flatten();
+        let is_given = live.is_some_and(|live| receiver.holds(&live) && !receiver.release().owns(&live));
+        names.extend((is_given && !is_kept(crd)).then(|| crd.name().to_owned()));
+    }
+    record.keeping_crds(Vec::from_iter(names))
+}
+
+/// The old release's controllers that would go on beside a new one of the same image, over the same custom resources.
+async fn rivals(view: &View, facts: &Facts<'_>, survey: &Survey) -> Result<Vec<Finding>> {
+    let images = |workload: &Value| -> BTreeSet<String> {
+        let containers = workload.items("/spec/template/spec/containers").iter().filter(|_| workload.group() == "apps");
+        let names = containers.filter_map(|it| split_image(it.text("/image")).0.rsplit('/').next());
+        // Many operators have this one beside them.
+        names.filter(|name| *name != "kube-rbac-proxy").map(Into::into).collect()
+    };
+    let (after, new) =
+        (survey.after(), survey.items.iter().filter(|item| item.live.is_none() && wants_pods(&item.planned)));
+    let coming: BTreeSet<_> = new.flat_map(|item| images(&item.planned)).collect();
+    let goes_on = |it: &&Placed| {
+        after.get(&it.target.id()).is_none()
+            && facts.controllers.workloads.iter().all(|(stopped, _)| *stopped != it.target)
+    };
+    let old = facts
+        .receiver
+        .donor
+        .iter()
+        .flat_map(|donor| &donor.objects)
+        .filter(|it| it.target.resource.kind != "DaemonSet");
+    let old: Vec<_> =
+        old.filter(|it| !images(&it.object).is_disjoint(&coming)).filter(goes_on).map(|it| &it.target).collect();
+    let finding = |id: ObjectId| {
+        let message = format!("{id} would go on beside the new operator, over the same custom resources");
+        let hint = format!("{} stops it first", flag("stop", &id.to_string()));
+        Finding::new(Code::RequirementUnmet, message, hint).about([id]).or_waive("lets both run", "")
+    };
+    Ok(view.get_many(old).await?.into_iter().filter(|(_, live)| wants_pods(live)).map(|(id, _)| finding(id)).collect())
 }
 
 fn foreign(live: &Value, what: &str) -> Finding {

@@ -1,13 +1,20 @@
 //! Plans that hand objects, or a whole release, to another release.
 
+mod baggage;
+mod belongings;
+mod bindings;
+mod build;
+mod callers;
+mod certificates;
+mod checks;
 mod handover;
-
 mod moved;
+mod namespace;
+mod neighbours;
 mod relocation;
 mod selection;
 pub mod steps;
 pub mod undo;
-
 mod volumes;
 mod whole;
 
@@ -29,6 +36,8 @@ pub struct AdoptRequest {
     pub has_chart: bool,
     pub all: bool,
     pub selection: Selection,
+    /// What goes along with a whole release. Their names are globs.
+    pub included: Vec<ObjectRef>,
     pub stop: Vec<ObjectRef>,
     pub stop_selector: Option<String>,
     /// Kinds, each with a condition that all of its objects must have.

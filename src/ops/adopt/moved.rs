@@ -35,19 +35,33 @@ pub async fn chart(
 }
 
 /// The old release's objects, each with its counterpart in a new manifest.
-pub fn pairs(state: &ReleaseState, old: &Record, new: &str) -> Result<Vec<(Placed, Placed)>> {
+pub fn pairs(state: &ReleaseState, old: &str, new: &str) -> Result<Vec<(Placed, Placed)>> {
     let (from, to) = (state.origin(), state.release());
     let place = |object, release: &Release| manifest::place(object, &release.namespace, &state.discovery).ok();
-    let pairs = crate::helm::pairs(old.manifest(), new, from, to)?.into_iter();
+    let pairs = crate::helm::pairs(old, new, from, to)?.into_iter();
     Ok(pairs.filter_map(|(old, new)| place(old, from).zip(place(new, to))).collect())
 }
 
-fn relocation<'a>(state: &'a ReleaseState, old: &Record, pairs: &[(Placed, Placed)]) -> Result<Relocation<'a>> {
+/// The same for its hooks, tests apart.
+pub fn hooks(state: &ReleaseState, old: &Record, new: &Record) -> Result<Vec<(Placed, Placed)>> {
+    let text = |record: &Record| {
+        let hooks = record.hooks()?.into_iter().filter(|hook| !manifest::is_test(hook));
+        Ok::<_, Error>(manifest::with_hooks("", &Vec::from_iter(hooks)))
+    };
+    pairs(state, &text(old)?, &text(new)?)
+}
+
+pub fn relocation<'a>(
+    from: &'a Release,
+    to: &'a Release,
+    old: &Record,
+    pairs: &[(Placed, Placed)],
+) -> Result<Relocation<'a>> {
     let renamed = pairs.iter().filter(|(old, new)| old.target.name != new.target.name);
     let services = helmchart::manifest::objects(old.manifest())?.into_iter().filter(|it| it.object.kind() == "Service");
     Ok(Relocation {
-        from: state.origin(),
-        to: state.release(),
+        from,
+        to,
         names: renamed.map(|(old, new)| (old.target.name.clone(), new.target.name.clone())).collect(),
         services: services.map(|it| it.object.name().to_owned()).collect(),
     })
@@ -69,7 +83,7 @@ pub async fn goal(
                 .with_hint("name its chart with --chart"));
         }
         None => {
-            let relocation = relocation(state, old, &[])?;
+            let relocation = relocation(from, to, old, &[])?;
             let record = old.clone().moved(to, |text| relocation.apply(text))?;
             let record = record.reissued(state.history.next_number(), Status::PendingUpgrade, "Preparing upgrade");
             let finding = Finding::not_checked(
@@ -84,17 +98,11 @@ pub async fn goal(
 }
 
 /// The old revisions under the new names, so that a rollback to one of them deletes no claim that has been renamed.
-pub async fn history(
-    view: &View,
-    state: &ReleaseState,
-    from: &History,
-    old: &Record,
-    pairs: &[(Placed, Placed)],
-) -> Result<Vec<Record>> {
-    let (relocation, mut copies) = (relocation(state, old, pairs)?, Vec::new());
+pub async fn history(view: &View, from: &History, relocation: &Relocation<'_>) -> Result<Vec<Record>> {
+    let mut copies = Vec::new();
     for revision in &from.revisions {
         let mut copy =
-            from.release.record(view, revision.number).await?.moved(state.release(), |text| relocation.apply(text))?;
+            from.release.record(view, revision.number).await?.moved(relocation.to, |text| relocation.apply(text))?;
         if copy.status() == Status::Deployed {
             copy.set_status(Status::Superseded, None);
         }

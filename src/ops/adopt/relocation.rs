@@ -25,6 +25,23 @@ impl Relocation<'_> {
         })
     }
 
+    pub fn object(&self, object: &Value) -> Value {
+        let mut moved = object.clone();
+        self.visit(&mut moved, "");
+        moved
+    }
+
+    /// The new form of a host name within the cluster, if the move changes it.
+    pub fn host(&self, name: &str) -> Option<String> {
+        let mut labels: Vec<_> = name.split('.').collect();
+        let is_namespace =
+            |at: &usize| labels[*at] == self.from.namespace && labels.get(at + 1).is_none_or(|next| *next == "svc");
+        let at = (1..labels.len()).find(is_namespace)?;
+        labels[at] = &self.to.namespace;
+        labels[at - 1] = self.names.get(labels[at - 1]).map_or(labels[at - 1], |renamed| renamed);
+        Some(labels.join(".")).filter(|moved| moved != name)
+    }
+
     fn visit(&self, value: &mut Value, key: &str) {
         let (from, to) = (self.from, self.to);
         match value {
@@ -39,7 +56,7 @@ impl Relocation<'_> {
             Value::String(text) if *text == from.name && key == "app.kubernetes.io/instance" => {
                 text.clone_from(&to.name)
             }
-            Value::String(text) => {
+            Value::String(text) if text.contains(".svc") => {
                 for service in &self.services {
                     let moved = self.names.get(service).unwrap_or(service);
                     *text = text.replace(

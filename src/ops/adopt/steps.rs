@@ -1,19 +1,120 @@
-//! The step that only moves take: it gives a volume to another claim.
+//! The steps that only moves take.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::cluster::{Propagation, Target};
+use crate::cluster::{CONCURRENCY, Propagation, Resource, Target, View};
+use crate::graph;
 use crate::object::managed::CHARTUP;
-use crate::object::{Fields, set};
+use crate::object::{Fields, is_built_in, set, take};
 use crate::plan::{AdoptStep, Rebind};
 use crate::runner::Run;
-use crate::steps::{delete, edit, revert};
+use crate::steps::{delete, displaced, edit, revert};
 use crate::{Error, Result};
 
-pub async fn perform(run: &Run, step: &AdoptStep) -> Result<()> {
+pub async fn perform(run: &Run, step: &AdoptStep, repeated: bool) -> Result<Option<Value>> {
     match step {
-        AdoptStep::Rebind(step) => rebind(run, step).await,
+        AdoptStep::Rebind(step) => rebind(run, step).await.map(|()| None),
+        AdoptStep::Withdraw { target, uid } => withdraw(run, target, uid, repeated).await,
+        AdoptStep::Carry { from, to, patch } => carry(run, from, to, patch, repeated).await.map(Some),
+        AdoptStep::DropCopies { targets } => drop_copies(run, targets).await.map(|()| None),
     }
+}
+
+fn is_custom(target: &Target) -> bool {
+    !is_built_in(&target.resource.group)
+}
+
+async fn withdraw(run: &Run, target: &Target, uid: &str, repeated: bool) -> Result<Option<Value>> {
+    let live = run.view.get(target).await?;
+    match &live {
+        Some(live) if live.uid() != uid => return Err(Error::new("somebody has recreated it")),
+        Some(live) if live.is_terminating() && !repeated && is_custom(target) => {
+            return Err(Error::new("somebody has deleted it meanwhile"));
+        }
+        // Until the journal has it, its last state is nowhere else. That of any other kind is in its copy.
+        Some(live) if is_custom(target) => displaced::keep(run, live, None)?,
+        _ => {}
+    }
+    // Not `Orphan`: that is a finalizer too, and an operator would see the object being deleted.
+    let mut last = delete::bare(run, target, Propagation::Background, |live| live.uid() == uid).await?;
+    // A run that died may have taken the finalizers off.
+    if let Some((last, before)) = last.as_mut().zip(run.before.get(&target.id())).filter(|_| repeated) {
+        json_patch::merge(last, &json!({"metadata": {"finalizers": before["metadata"]["finalizers"]}}));
+    }
+    Ok(last)
+}
+
+async fn carry(run: &Run, from: &Target, to: &Target, patch: &Value, repeated: bool) -> Result<Value> {
+    let before = run.before.get(&from.id()).ok_or_else(|| Error::new("it has gone since the plan was made"))?;
+    // A custom resource has been withdrawn, so what is in its place is another.
+    let live = if is_custom(from) { None } else { run.view.get(from).await?.filter(|live| !live.is_terminating()) };
+    let withdrawn = || run.journal.progress().objects().filter(|it| it.uid() == before.uid()).last().cloned();
+    let mut copy = live.or_else(withdrawn).unwrap_or_else(|| before.clone());
+    json_patch::merge(&mut copy, patch);
+    take(&mut copy, &["metadata", "ownerReferences"]);
+    // These are tokens that were made for the old account.
+    if from.id().is("", "ServiceAccount") {
+        take(&mut copy, &["secrets"]);
+    }
+    set(&mut copy, &["metadata", "name"], to.name.as_str());
+    if to.resource.namespaced {
+        set(&mut copy, &["metadata", "namespace"], to.namespace.as_str());
+    }
+    match revert::create(run, to, &copy).await? {
+        (_, false) if !repeated => Err(Error::new("somebody else has created it during the run")),
+        (made, _) => Ok(made),
+    }
+}
+
+async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
+    let mut live = run.view.get_many(targets).await?;
+    let mut all: Vec<_> = targets.iter().filter_map(|it| Some((it.clone(), live.remove(&it.id())?))).collect();
+    for (_, live) in &all {
+        displaced::keep(run, live, None)?;
+    }
+    if let Some((first, _)) = all.iter().find(|(target, _)| is_custom(target)) {
+        let namespace = if all.iter().all(|(it, _)| it.namespace == first.namespace) { &*first.namespace } else { "" };
+        let is_resource = |it: &Value| !is_built_in(it.group()) && has_custom_owner(it);
+        let mut owned =
+            graph::children(&run.view, &*run.discovery(|_| false).await?, namespace, is_resource).await.found;
+        all.extend(graph::collected(
+            Vec::from_iter(all.iter().map(|(_, it)| it.uid().to_owned())),
+            &mut owned,
+            |_, _| false,
+        ));
+    }
+    // Owners go first, or their operators would make the children again.
+    let writer = run.writer().as_manager(CHARTUP);
+    for (target, _) in all.iter().filter(|(target, live)| is_custom(target) && !live.owners().is_empty()) {
+        let anchor = anchor(&run.view, &target.namespace).await;
+        edit(run, &writer, (target, ""), None, |live| json_patch::merge(live, &anchored(live, anchor.as_ref())))
+            .await?;
+    }
+    for generation in graph::owners_first(all) {
+        let remove = |(target, live): (Target, Value)| async move {
+            delete::bare(run, &target, Propagation::Background, |it| it.uid() == live.uid()).await.map(drop)
+        };
+        stream::iter(generation).map(remove).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+    }
+    Ok(())
+}
+
+/// A reference to a namespace, as an owner that stays.
+pub(super) async fn anchor(view: &View, namespace: &str) -> Option<Value> {
+    let target = Some(Resource::namespaces().target("", namespace)).filter(|_| !namespace.is_empty())?;
+    let live = view.get_metadata(&target).await.ok()??;
+    Some(json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live.uid()}))
+}
+
+/// The patch that keeps a child from the garbage collector. An operator puts back an owner that is taken off, and leaves one more.
+pub(super) fn anchored(child: &Value, anchor: Option<&Value>) -> Value {
+    let others = child.owners().iter().filter(|owner| Some(*owner) != anchor);
+    json!({"metadata": {"ownerReferences": anchor.map(|anchor| Vec::from_iter(others.chain([anchor])))}})
+}
+
+pub(super) fn has_custom_owner(child: &Value) -> bool {
+    child.owners().iter().any(|owner| !is_built_in(owner.group()))
 }
 
 /// Can start from any point of itself or of its reverse.

@@ -1,10 +1,16 @@
 //! The way back from an adoption.
 
-use crate::cluster::View;
-use crate::object::ObjectId;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::baggage::{Kin, kin};
+use crate::cluster::{Target, View};
+use crate::graph::{self, Set};
+use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release;
 use crate::ops::release::undo::NewObjects;
-use crate::plan::{Code, Finding, Plan, RecordAction, Step};
+use crate::plan::{AdoptStep, Code, Finding, Plan, RecordAction, Step};
 use crate::runner::{Run, Undo};
 use crate::steps::undo::Past;
 use crate::{Error, Result};
@@ -37,31 +43,52 @@ pub async fn after_success(view: &View, past: &Past<'_>) -> Result<Plan> {
     Ok(plan)
 }
 
-/// A moved release goes back to the backup's Secrets and claims, so what it has gained since would be lost.
+/// A moved release goes back to the Secrets and claims that it had, so what it has gained since would be lost.
 async fn changed_since(view: &View, plan: &Plan, past: &Past<'_>) -> Result<Vec<Finding>> {
-    let deleted: Vec<_> =
-        plan.steps().filter(|step| matches!(step, Step::Delete { .. })).filter_map(Step::target).collect();
-    let mut findings = Vec::new();
-    for (id, live) in view.get_many(&deleted).await? {
-        let Some(left) =
-            past.begun.iter().rev().filter_map(|(_, after)| *after).find(|after| ObjectId::of(after) == id)
-        else {
-            continue;
+    let is_removal = |step: &&Step| matches!(step, Step::Delete { .. } | Step::Adopt(AdoptStep::DropCopies { .. }));
+    let removals: Vec<_> = plan.steps().filter(is_removal).map(Step::effects).collect();
+    let live = view.get_many(removals.iter().flat_map(|it| it.named()).map(|effect| &effect.target)).await?;
+    let left: HashMap<_, _> =
+        past.begun.iter().filter_map(|(_, after)| *after).map(|it| (ObjectId::of(it), it)).collect();
+    let mut changes = BTreeMap::new();
+    for (id, live, left) in live.iter().filter_map(|(id, live)| Some((id, live, *left.get(id)?))) {
+        let content = |it: &'_ Value| {
+            let spec =
+                (!is_built_in(&id.group) && live.api_version() == left.api_version()).then(|| it["spec"].clone());
+            (it["data"].clone(), it["binaryData"].clone(), spec)
         };
-        let has_grown =
-            id.kind == "StatefulSet" && live["spec"]["replicas"].as_i64() > left["spec"]["replicas"].as_i64();
-        let is_edited =
-            live["data"] != left["data"] || (!crate::object::is_built_in(&id.group) && live["spec"] != left["spec"]);
-        if has_grown || is_edited {
-            let message = format!(
-                "{id} has {} since the move, and undoing would not take that back with it",
-                if has_grown { "gained volumes" } else { "changed" }
-            );
-            findings.push(
-                Finding::new(Code::DataDeleted, message, "move the release back with `chartup adopt --all` instead")
-                    .about([id]),
-            );
+        if id.kind == "StatefulSet" && live["spec"]["replicas"].as_i64() > left["spec"]["replicas"].as_i64() {
+            changes.insert(id.clone(), "has gained volumes");
+        } else if content(live) != content(left) {
+            changes.insert(id.clone(), "has changed");
         }
     }
-    Ok(findings)
+    let resources: Vec<_> = live.values().filter(|it| !is_built_in(it.group())).collect();
+    let known: HashSet<_> = past.plan.steps().flat_map(Step::written).collect();
+    changes.extend(
+        data_of(view, &resources).await?.into_iter().filter(|id| !known.contains(id)).map(|id| (id, "has been made")),
+    );
+    let finding = |(id, what): (ObjectId, &str)| {
+        let message = format!("{id} {what} since the move, and undoing would not take that back with it");
+        let finding =
+            Finding::new(Code::DataDeleted, message, "move the release back with `chartup adopt --all` instead");
+        finding.about([id]).or_waive("gives it up", "")
+    };
+    Ok(changes.into_iter().map(finding).collect())
+}
+
+/// The Secrets and claims that an operator has made for these.
+async fn data_of(view: &View, resources: &[&Value]) -> Result<Vec<ObjectId>> {
+    let Some(first) = resources.first() else { return Ok(Vec::new()) };
+    let namespace = if resources.iter().all(|it| it.namespace() == first.namespace()) { first.namespace() } else { "" };
+    let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await.found;
+    let family = graph::collected(resources.iter().map(|it| it.uid().to_owned()), &mut owned, |_, _| false);
+    let sets =
+        view.get_many(family.iter().map(|(target, _)| target).filter(|it| it.id().is("apps", "StatefulSet"))).await?;
+    let claims = graph::claims_of(view, &Vec::from_iter(sets.values().map(|set| Set::new(set, &[set])))).await?;
+    let is_data = |(target, child): &&(Target, Value)| {
+        matches!(&*target.resource.kind, "Secret" | "PersistentVolumeClaim")
+            && kin(&target.id(), child, |_| true) == Kin::GoesAlong
+    };
+    Ok(family.iter().filter(is_data).map(|(_, child)| child).chain(&claims).map(ObjectId::of).collect())
 }

@@ -1,8 +1,12 @@
 //! The claims of a release that moves, and the volumes that go with them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 
+use super::baggage::Piece;
 use crate::Result;
+use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, Target, View};
 use crate::helm::Release;
 use crate::helm::manifest::Placed;
@@ -11,61 +15,78 @@ use crate::object::{Fields, ObjectId, set, take};
 use crate::ops::release::Survey;
 use crate::plan::{Code, Finding, Rebind};
 
-/// A rebinding for each bound claim, rendered or made by a StatefulSet, whose address changes.
-pub async fn find(view: &View, pairs: &[(Placed, Placed)], to: &Release) -> Result<(Vec<Rebind>, Vec<Finding>)> {
-    let (claims, mut moves) = (Resource::claims(), Vec::<(Value, Target, Value)>::new());
+/// A claim whose address changes.
+pub struct Claim {
+    pub from: Target,
+    to: Target,
+    live: Value,
+    patch: Value,
+}
+
+impl Claim {
+    pub fn of(piece: &Piece) -> Self {
+        Self { from: piece.from.clone(), to: piece.to.clone(), live: piece.live.clone(), patch: piece.patch.clone() }
+    }
+}
+
+/// Those that are rendered, or made by a rendered StatefulSet.
+pub async fn own(view: &View, pairs: &[(Placed, Placed)], to: &Release) -> Result<Vec<Claim>> {
+    let (claims, mut found) = (Resource::claims(), Vec::new());
+    let mut add = |live: Value, to, patch| found.push(Claim { from: claims.target_of(&live), to, live, patch });
     for (old, new) in pairs.iter().filter(|(old, new)| old.target != new.target) {
         if old.target.resource == claims {
-            let marks = to.marks();
-            moves.extend(view.get(&old.target).await?.map(|live| (live, new.target.clone(), marks)));
+            view.get(&old.target).await?.into_iter().for_each(|live| add(live, new.target.clone(), to.marks()));
         }
         let is_kept = |template: &&Value| {
             new.object.items("/spec/volumeClaimTemplates").iter().any(|other| other.name() == template.name())
         };
-        for template in old
-            .object
-            .items("/spec/volumeClaimTemplates")
-            .iter()
-            .filter(|_| old.target.id().is("apps", "StatefulSet"))
-            .filter(is_kept)
-        {
+        let templates = old.object.items("/spec/volumeClaimTemplates").iter();
+        for template in templates.filter(|_| old.target.id().is("apps", "StatefulSet")).filter(is_kept) {
             for live in view.list(&Listing::of(&claims).within(&old.target.namespace)).await? {
                 if let Some(ordinal) = claim_ordinal(&old.object, template, &live) {
-                    let target = claims
-                        .target(&new.target.namespace, &format!("{}-{}-{ordinal}", template.name(), new.target.name));
-                    moves.push((
-                        live,
-                        target,
-                        json!({"metadata": {"labels": new.object.at("/spec/selector/matchLabels")}}),
-                    ));
+                    let name = format!("{}-{}-{ordinal}", template.name(), new.target.name);
+                    let labels = json!({"metadata": {"labels": new.object.at("/spec/selector/matchLabels")}});
+                    add(live, claims.target(&new.target.namespace, &name), labels);
                 }
             }
         }
     }
+    Ok(found)
+}
+
+/// A rebinding for each that is bound. `users` tells what stays, and mounts one.
+pub async fn rebind(
+    view: &View,
+    claims: Vec<Claim>,
+    users: &BTreeMap<ObjectId, BTreeSet<ObjectId>>,
+) -> Result<(Vec<Rebind>, Vec<Finding>)> {
     let (mut rebinds, mut findings) = (Vec::new(), Vec::new());
-    let volumes = Resource::volumes();
-    for (mut live, target, patch) in moves.into_iter().filter(|(live, ..)| live["status"]["phase"] == "Bound") {
-        let volume = volumes.target("", live.text("/spec/volumeName"));
+    for Claim { from, to, mut live, patch } in claims.into_iter().filter(|it| it.live["status"]["phase"] == "Bound") {
+        let volume = Resource::volumes().target("", live.text("/spec/volumeName"));
         let Some(policy) = view.get(&volume).await?.map(|it| it.text("/spec/persistentVolumeReclaimPolicy").to_owned())
         else {
             continue;
         };
-        if view.get(&target).await?.is_some() {
-            let message = format!("{target} exists, and is needed for the volume of {}", ObjectId::of(&live));
-            findings.push(
-                Finding::new(Code::Rejected, message, "delete it if its data is not needed, or choose another name")
-                    .about([&target]),
-            );
+        if view.get(&to).await?.is_some() {
+            let message = format!("{to} exists, and is needed for the volume of {from}");
+            let hint = "delete it if its data is not needed, or choose another name";
+            findings.push(Finding::new(Code::Rejected, message, hint).about([&to]));
         }
-        // A StatefulSet sets these again by its retention policy, and a clone's source need not be there any more.
+        if let Some(users) = users.get(&from.id()) {
+            let message = format!("{from} moves, and is also mounted by {}", some_of(users, 3));
+            let finding =
+                Finding::new(Code::DataDetached, message, "take that along with --include, or delete it first");
+            findings.push(finding.about([&from]));
+        }
+        // It gets its owners once they are there, and a clone's source need not be there any more.
         for path in [&["metadata", "ownerReferences"], &["spec", "dataSource"], &["spec", "dataSourceRef"]] {
             take(&mut live, path);
         }
         let mut claim = live.clone();
         json_patch::merge(&mut claim, &patch);
-        set(&mut claim, &["metadata", "namespace"], target.namespace.as_str());
-        set(&mut claim, &["metadata", "name"], target.name.as_str());
-        rebinds.push(Rebind { volume, policy, from: (claims.target_of(&live), live), to: (target, claim) });
+        set(&mut claim, &["metadata", "namespace"], to.namespace.as_str());
+        set(&mut claim, &["metadata", "name"], to.name.as_str());
+        rebinds.push(Rebind { volume, policy, from: (from, live), to: (to, claim) });
     }
     Ok((rebinds, findings))
 }

@@ -159,7 +159,7 @@ fn irreversible(Facts { survey, state, .. }: Facts, changes: &[Change], hooks: &
         matching(&|change| change.id.runs_once() && change.action != Action::Delete && change.action != Action::Change);
     add(hooks.iter().filter(|id| id.runs_once()).chain(jobs).collect(), "whatever is done by");
     add(matching(&|change| change.id.holds_data() && removes(change)), "the loss of the data in");
-    let is_rebound = |id: &ObjectId| state.donor.as_ref().is_some_and(|donor| donor.rebound.contains(id));
+    let is_rebound = |id: &ObjectId| state.donor.as_ref().is_some_and(|donor| donor.arriving.contains(id));
     let makes_storage = |change: &Change| change.id.holds_data() && change.action == Action::Create;
     add(matching(&|change| makes_storage(change) && !is_rebound(&change.id)), "the creation of");
     let grows = |change: &Change| change.fields.iter().any(|field| field.path == "spec.resources.requests.storage");

@@ -84,6 +84,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     record.labels.extend(request.labels.clone());
     record.labels.retain(|_, value| value != "null");
     let record = record.reissued(state.history.next_number(), status, story);
+    let record = record.keeping_crds(base.map(Record::kept_crds).unwrap_or_default())?;
 
     Ok(Goal {
         description: request.description.clone(),

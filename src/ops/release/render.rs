@@ -198,7 +198,7 @@ impl Renderer {
         // A chart that looks for its own password must find it where the release still is.
         let old =
             self.view.get(&resource.target(&origin.namespace, &name.replacen(&release.name, &origin.name, 1))).await?;
-        Ok(old.filter(|old| origin.owns(old)))
+        Ok(old.filter(|old| origin.rival(old).is_none()))
     }
 
     fn without_secrets(&self, error: Error) -> Error {

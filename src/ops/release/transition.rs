@@ -41,10 +41,14 @@ pub struct Donor {
     pub objects: Vec<Placed>,
     /// The release is the donor itself under a new name: the history and the present records are the donor's.
     pub moves: bool,
-    /// Objects that are not pruned, because other steps deal with them.
+    /// Objects that are no concern of the upgrade, because other steps deal with them.
     pub spared: HashSet<ObjectId>,
-    /// New claims for volumes that exist, which undoing gives back.
-    pub rebound: HashSet<ObjectId>,
+    /// Objects that are judged as if they were pruned, and that other steps copy and then delete.
+    pub carried: HashSet<ObjectId>,
+    /// Objects that other steps make ahead of the upgrade, and that undoing takes back.
+    pub arriving: HashSet<ObjectId>,
+    /// The labels and annotations for a namespace that has to be made.
+    pub namespace: Value,
 }
 
 impl Donor {

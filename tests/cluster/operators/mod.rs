@@ -2,6 +2,7 @@
 
 mod down;
 mod faults;
+mod moving;
 mod order;
 
 use std::ops::Deref;

@@ -28,7 +28,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn all_of_format_1_is_read_and_used() {
+fn every_format_is_read_and_used() {
     // On a cluster of its own, since the samples' names are fixed.
     let lab = Lab::start(Options::default()).unwrap();
     let mut site = Site::on(&lab);
@@ -36,6 +36,7 @@ fn all_of_format_1_is_read_and_used() {
     let marks: Value = serde_json::from_str(include_str!("../../samples/marks-format-1.json")).unwrap();
     an_upgrade_is_restored(&site);
     a_stack_is_run(&site);
+    an_encrypted_run_is_opened(&site);
     a_migrated_copy_is_known(&site, &marks["migrated-from"]);
     a_node_upgrade_is_remembered(&site, &marks["cluster-upgrade"]);
 }
@@ -55,6 +56,16 @@ fn an_upgrade_is_restored(site: &Site) {
     );
     assert_eq!(image(&site.get("Deployment/rel")), "example.invalid/operator:1.0.0");
     assert_eq!(site.get("ConfigMap/legacy")["data"]["mode"], "old");
+}
+
+fn an_encrypted_run_is_opened(site: &Site) {
+    let (run, key) = (entries(&sample("run-format-2/backups")).remove(0), sample("run-format-2/test-key.txt"));
+    let flags = format!("{} --backup-identity {}", run.display(), key.display());
+    assert_eq!(site.json(&format!("backup show {}", run.display()), 0)["run"], "rolled-back");
+    assert_eq!(site.json(&format!("backup verify {flags}"), 0)["opened"], true);
+    site.chartup(&format!("restore {flags} --other-cluster")).exits(0);
+    site.kubectl("get secret login -n vault -o jsonpath={.data.password}").says("c2FtcGxl");
+    site.kubectl("get locks.vault.example.io front -n vault -o jsonpath={.spec.code}").says("1234");
 }
 
 fn a_stack_is_run(site: &Site) {

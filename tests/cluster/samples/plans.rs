@@ -9,7 +9,8 @@ use super::{files, sample};
 
 const STEPS: &str = "create-record set-status delete-record apply ensure hook delete delete-hook create revert patch \
     rebind await-stopped move-storage drop-crd rescue refill revive reparent unstick detach guard wait \
-    await-webhooks try-webhooks try-admission still-running keep-converter";
+    await-webhooks try-webhooks try-admission still-running keep-converter \
+    bring-back give-owners reserve-volume withdraw carry drop-copies";
 const MIGRATION_STEPS: &str =
     "copy finish spawn repoint verify sweep retire reinstate give-back discard await-collected";
 /// `call-off-rolls` is never stored: a drain that stops makes it up, and performs it at once.

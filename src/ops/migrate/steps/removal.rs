@@ -1,17 +1,20 @@
 //! Deletes owners so that neither the garbage collector nor a controller's clean-up touches their children.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use super::copies::STOP_THE_WRITER;
 use super::{living, writer};
 use crate::base::text::count;
-use crate::cluster::{Absent, ApiResult, Listing, Propagation, Resource, Target, Writer};
+use crate::cluster::{Absent, ApiResult, Listing, Propagation, Resource, Target};
 use crate::object::managed::{self, CHARTUP};
 use crate::object::{Fields, is_built_in, take};
 use crate::ops::migrate::lineage::{Lineage, MADE_BY};
 use crate::plan::migration::{Checksums, Pair};
 use crate::plan::{Code, Finding};
 use crate::runner::{Event, Run};
+use crate::steps::delete;
 use crate::{Error, Result};
 
 const EDITED: &str = "somebody has edited it";
@@ -23,22 +26,16 @@ enum Ruling {
     Keep,
 }
 
-/// Deletes just the state that was judged, so that no write gets in between. Tells whether the ruling was to keep it.
+/// Tells whether the ruling was to keep it.
 async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Ruling) -> ApiResult<bool> {
-    let (writer, judge) = (&writer(run), &judge);
-    Writer::until_no_conflict(|_| async move {
-        let Some(live) = run.view.get(target).await?.filter(|live| !live.is_terminating()) else { return Ok(false) };
-        match judge(&live) {
-            Ruling::Delete => {}
-            ruling => return Ok(matches!(ruling, Ruling::Keep)),
-        }
-        let mut bare = live.clone();
-        take(&mut bare, &["metadata", "finalizers"]);
-        let Some(bare) = writer.rewrite(target, "", &live, &bare).await.or_absent()? else { return Ok(false) };
-        let unchanged = json!({"uid": bare.uid(), "resourceVersion": bare.resource_version()});
-        writer.delete_if(target, unchanged, Propagation::Orphan).await.map(|()| false)
-    })
-    .await
+    let is_kept = AtomicBool::new(false);
+    let may_go = |live: &Value| {
+        let ruling = judge(live);
+        is_kept.store(matches!(ruling, Ruling::Keep), Ordering::SeqCst);
+        matches!(ruling, Ruling::Delete)
+    };
+    delete::bare(run, target, Propagation::Orphan, may_go).await?;
+    Ok(is_kept.into_inner())
 }
 
 pub async fn retire(run: &Run, pair: &Pair) -> Result<()> {

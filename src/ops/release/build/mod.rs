@@ -54,7 +54,9 @@ pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Res
 
     let namespace = Resource::namespaces().target("", &release.namespace);
     if goal.create_namespace && !survey.live.contains_key(&namespace.id()) && !survey.is_unreadable(&namespace) {
-        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": {"name": namespace.name}}});
+        let mut metadata = state.donor.as_ref().map(|donor| donor.namespace.clone()).unwrap_or_default();
+        json_patch::merge(&mut metadata, &json!({"name": namespace.name, "labels": {"name": namespace.name}}));
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         plan.preview.changes.push(Change::new(namespace.id(), Action::Create));
         plan.stage(Phase::Prepare, "Create the namespace", [Step::Create { target: namespace, object }]);
     }
@@ -96,9 +98,9 @@ pub(super) fn title(Facts { state, goal, .. }: Facts) -> String {
 fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     // An adoption's steps come first. What they do to an object, such as stopping it, is no drift.
     let touched: HashSet<_> = plan.steps().filter_map(Step::target).map(|target| target.id()).collect();
-    let deleted: HashSet<_> =
-        plan.steps().filter(|step| matches!(step, Step::Delete { .. })).filter_map(Step::target).collect();
     let Facts { state, goal, survey, .. } = facts;
+    let deleted = plan.steps().filter(|step| step.deletes()).filter_map(Step::target).map(|target| target.id());
+    let deleted: HashSet<_> = deleted.chain(state.donor.iter().flat_map(|donor| donor.carried.clone())).collect();
     let (release, [before, after]) = (state.release(), goal.events());
     let goes_back = goal.operation == Operation::Rollback;
     // A plan that names an API which is not there is blocked; its hooks could not even be addressed.
@@ -150,7 +152,7 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     let may_linger = !goes_back && keeps_workloads;
     let (last, first): (Vec<_>, Vec<_>) = pruned
         .into_iter()
-        .filter(|pruned| !deleted.contains(&pruned.target))
+        .filter(|pruned| !deleted.contains(&pruned.target.id()))
         .partition(|pruned| may_linger && !is_built_in(pruned.live.group()));
     // Old pods read these until they are replaced, and a load balancer would not get its address back.
     let in_use = Graph::from_iter(survey.workloads().map(|(_, live)| live))

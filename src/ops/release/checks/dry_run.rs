@@ -183,6 +183,7 @@ fn coming(Facts { survey, goal, state, .. }: Facts) -> HashMap<String, Vec<Objec
         .into_iter()
         .chain(created)
         .chain(hooks)
+        .chain(state.donor.iter().flat_map(|donor| donor.arriving.clone()))
         .for_each(|id| coming.entry(id.name.clone()).or_default().push(id));
     coming
 }
@@ -199,11 +200,13 @@ fn judge(
     let cause = error.cause() + &behind;
     let mut named = error.missing().filter_map(|word| coming.get(word)).flatten();
     let holds_webhook = |object: &Value| Webhook::all_of(object).any(|it| error.webhook() == Some(it.name()));
-    let mut manifests =
-        survey.items.iter().map(|it| &it.apply.object).chain(survey.earlier.iter().flatten().map(|it| &it.object));
-    let is_own = manifests.any(holds_webhook)
-        || survey.webhooks.all.iter().any(|it| error.webhook() == Some(it.webhook().name()))
-        || backend.and_then(|it| it.service.as_ref()).is_some_and(|service| state.holds(service));
+    let is_own = || {
+        let mut manifests =
+            survey.items.iter().map(|it| &it.apply.object).chain(survey.earlier.iter().flatten().map(|it| &it.object));
+        manifests.any(holds_webhook)
+            || survey.webhooks.all.iter().any(|it| error.webhook() == Some(it.webhook().name()))
+            || backend.and_then(|it| it.service.as_ref()).is_some_and(|service| state.holds(service))
+    };
     let is_judged_anew = || {
         let (judges, rolling_out) = (survey.webhooks.judging(&target.resource), survey.rolling_out());
         let changes = |it: &&Served| it.depends_on(&rolling_out);
@@ -212,8 +215,10 @@ fn judge(
             && !survey.hooks.iter().any(|it| it.target == *target)
             && (is_judged_no_more || judges.iter().any(changes))
     };
-    let is_recreated = survey.items.iter().any(|item| item.apply.recreate && item.id() == id)
-        || survey.hooks.iter().any(|hook| hook.target == *target);
+    let is_recreated = || {
+        survey.items.iter().any(|item| item.apply.recreate && item.id() == id)
+            || survey.hooks.iter().any(|hook| hook.target == *target)
+    };
     if error.is_denied() {
         // The check of permissions names these, all at once.
         Judgement::Fine
@@ -221,15 +226,15 @@ fn judge(
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
     } else if let Some(release) = view.mender_of(error) {
         Judgement::Unknown(format!("that depends on {release}, which comes first"))
-    } else if error.kind == ErrorKind::ConversionDown || (error.is_webhook_down() && is_own) {
+    } else if error.kind == ErrorKind::ConversionDown || (error.is_webhook_down() && is_own()) {
         Judgement::Unknown(format!("a webhook that the run may mend does not answer{behind}"))
-    } else if error.kind == ErrorKind::PolicyRefusal && is_own && is_judged_anew() {
+    } else if error.kind == ErrorKind::PolicyRefusal && is_own() && is_judged_anew() {
         let why = format!("the run replaces the webhook that refuses it now: {cause}");
         Judgement::Refused(Finding::not_checked(format!("whether the server accepts {id}"), why).at(Severity::Warning))
     } else if error.kind == ErrorKind::NoDryRun || (error.may_pass() && !error.is_webhook_down()) {
         Judgement::Unknown(cause)
-    } else if (is_recreated || state.is_moving())
-        && matches!(error.kind, ErrorKind::Allocated | ErrorKind::QuotaExceeded)
+    } else if matches!(error.kind, ErrorKind::Allocated | ErrorKind::QuotaExceeded)
+        && (state.is_moving() || is_recreated())
     {
         Judgement::Unknown("the object that it replaces still holds what it needs".into())
     } else if error.kind == ErrorKind::Immutable {

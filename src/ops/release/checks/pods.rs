@@ -28,6 +28,7 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let items = survey.items.iter().filter(gets_new_pods).map(|item| (&item.planned, item.live.as_ref()));
     let all = items.chain(survey.hooks.iter().map(|hook| (&hook.object, None)));
     let created = survey.items.iter().filter(|item| item.live.is_none()).map(Item::id);
+    let created = created.chain(facts.state.donor.iter().flat_map(|donor| donor.arriving.clone()));
     let coming: &HashSet<_> =
         &created.chain(survey.hooks.iter().map(|hook| hook.target.id())).map(|id| (id.kind, id.name)).collect();
     let tries: Vec<_> = all

@@ -1,6 +1,6 @@
 //! What leaves the chart while something that stays needs it is not pruned.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -31,10 +31,12 @@ impl Survey {
             self.findings
                 .push(finding.at(if misses_pods { Severity::Warning } else { Severity::Note }).about(&leaving));
         }
-        neighbours.found.retain(|live| !self.speaks_for(live, &leaving));
+        let pruned: HashSet<_> = self.pruned.iter().map(|it| it.live.uid()).collect();
+        neighbours.found.retain(|live| !pruned.contains(live.uid()) && !self.speaks_for(live, &leaving));
         loop {
             let planned = self.items.iter().map(|item| &item.planned).chain(self.hooks.iter().map(|hook| &hook.object));
-            let mut users = Graph::from_iter(planned.chain(&neighbours.found)).users_of(|id| leaving.contains(id));
+            let staying = planned.chain(&neighbours.found).filter(|it| !state.spares(&ObjectId::of(it)));
+            let mut users = Graph::from_iter(staying).users_of(|id| leaving.contains(id));
             let old_pods =
                 self.items.iter().filter(|item| keeps_old_pods(&item.planned)).filter_map(|item| item.live.as_ref());
             for (id, more) in Graph::from_iter(old_pods).users_of(|id| leaving.contains(id)) {
@@ -45,8 +47,9 @@ impl Survey {
             }
             for (id, users) in users {
                 leaving.remove(&id);
-                if state.is_moving() {
-                    let hint = "move those too, or leave them a copy";
+                // It would have no pods behind it.
+                if state.is_moving() && id.kind == "Service" {
+                    let hint = "point those at its new place, or take them along with --include";
                     self.findings.push(Finding::still_in_use(&id, &users, "goes with the move").with_hint(hint));
                     continue;
                 }

@@ -59,6 +59,7 @@ pub struct Pruned {
 
 pub struct Survey {
     pub items: Vec<Item>,
+    /// In the order of their IDs.
     pub pruned: Vec<Pruned>,
     /// The live objects that leave the release, and stay in the cluster.
     pub left: Vec<Value>,
@@ -194,7 +195,7 @@ impl Survey {
     }
 
     pub fn is_pruned(&self, id: &ObjectId) -> bool {
-        self.pruned.iter().any(|pruned| pruned.target.name == id.name && pruned.target.id() == *id)
+        self.pruned.binary_search_by(|pruned| pruned.target.id().cmp(id)).is_ok()
     }
 
     pub fn crd_items(&self) -> impl Iterator<Item = &Item> {

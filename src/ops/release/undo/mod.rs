@@ -12,9 +12,9 @@ use records::Revised;
 use crate::cluster::{Discovery, View};
 use crate::graph::Webhooks;
 use crate::helm::{History, Status};
-use crate::object::ObjectId;
+use crate::object::{ObjectId, is_built_in};
 use crate::plan::{
-    Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Severity, Step, hooks,
+    AdoptStep, Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Severity, Step, hooks,
 };
 use crate::runner::{Run, Undo};
 use crate::steps::undo::{Damage, Past, UndoSteps};
@@ -106,8 +106,15 @@ fn reverse(
     plan.stage(Phase::Work, "Clear away hooks", back.hooks);
     add_hooks(&mut plan, revised, "pre-rollback", discovery);
     plan.stage(Phase::Work, "Hold volumes", back.rebinds.iter().map(|rebind| rebind.hold()));
-    let owners: Vec<_> = back.new_resources.iter().chain(&back.new_objects).filter_map(Step::target).collect();
-    let except = back.rebinds.iter().map(|rebind| rebind.from.0.clone()).collect();
+    let except = back.rebinds.iter().map(|rebind| &rebind.from.0).chain(&back.copies).cloned().collect();
+    let (mut copied_resources, other_copies): (Vec<_>, Vec<_>) =
+        back.copies.into_iter().partition(|target| !is_built_in(&target.resource.group));
+    let drop_copies = |plan: &mut Plan, targets: Vec<_>| {
+        let step = (!targets.is_empty()).then_some(Step::Adopt(AdoptStep::DropCopies { targets }));
+        plan.stage(Phase::Work, "Delete the copies", step);
+    };
+    let made = back.new_resources.iter().chain(&back.new_objects).filter_map(Step::target);
+    let owners: Vec<_> = made.chain(copied_resources.iter().cloned()).collect();
     plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
     // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
@@ -117,6 +124,10 @@ fn reverse(
         |step: &mut Step| is_unconverted && step.target().is_some_and(|it| it.id().is_webhook_configuration());
     plan.stage(Phase::Work, "Put back webhooks", back.objects.extract_if(.., goes_ahead));
     plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
+    // Otherwise the operator goes first: some clean up after a deleted resource with no finalizer at all.
+    if damage.converted.iter().any(|it| !it.is_down) {
+        drop_copies(&mut plan, std::mem::take(&mut copied_resources));
+    }
     plan.stage(Phase::Work, "Look for data that the old CRDs would hide", back.rescues);
     let has_older_crds = !back.storage.is_empty();
     plan.stage(Phase::Work, "Move stored objects back", back.storage);
@@ -126,7 +137,10 @@ fn reverse(
     plan.stage(Phase::Work, "Put back pruned fields", back.refills);
     if order == NewObjects::GoFirst {
         plan.stage(Phase::Work, "Delete new objects", std::mem::take(&mut back.new_objects));
+        plan.stage(Phase::Work, "Wait until their pods have gone", back.stopping);
     }
+    drop_copies(&mut plan, copied_resources);
+    drop_copies(&mut plan, other_copies);
     plan.stage(Phase::Work, "Bind volumes back", back.rebinds.into_iter().map(Step::from));
     let configurations = back.objects.iter().filter_map(Step::target).filter(|it| it.id().is_webhook_configuration());
     let changing = back.waits.iter().cloned().chain(configurations).map(|target| target.id()).collect();
@@ -148,6 +162,7 @@ fn reverse(
     rollout.wait_for_all(&mut plan);
     plan.stage(Phase::Work, "Move stored objects back", back.last_storage);
     plan.stage(Phase::Work, "Take away injected conversions", back.last_crds);
+    plan.stage(Phase::Work, "Give children their owners", back.adoptions);
     plan.stage(
         Phase::Work,
         "Reconnect children",

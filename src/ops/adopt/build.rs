@@ -1,0 +1,246 @@
+//! The stages of a move: the old pods stop, the data is carried over, and the new release is upgraded into place.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::baggage::{Baggage, Piece, Tie};
+use super::bindings::Bindings;
+use super::callers::Callers;
+use super::namespace::Namespace;
+use super::{handover, steps};
+use crate::base::text::{count, some_of};
+use crate::cluster::Target;
+use crate::graph::generations;
+use crate::helm::manifest::Placed;
+use crate::helm::{History, Record, Release, Status};
+use crate::object::workload::pod_template;
+use crate::object::{Fields, ObjectId, is_built_in};
+use crate::ops::release::{Survey, Transition};
+use crate::plan::{
+    Action, AdoptStep, Change, Expectation, Phase, Plan, PlannedRelease, Rebind, RecordAction, RestoreStep, Stage, Step,
+};
+use crate::steps::stop::{self, Controllers};
+use crate::{Error, Result};
+
+pub struct Facts<'a> {
+    pub from: &'a History,
+    pub to: &'a Release,
+    /// The old revisions, as the new release's.
+    pub copies: Vec<Record>,
+    pub pairs: &'a [(Placed, Placed)],
+    pub rebinds: Vec<Rebind>,
+    pub controllers: Controllers,
+    pub baggage: Baggage,
+    pub callers: Callers,
+    pub bindings: Bindings,
+    pub namespace: Namespace,
+    /// The old namespace, as an owner.
+    pub anchor: Option<Value>,
+    /// The release's own pods convert a kind that is carried.
+    pub converts: bool,
+}
+
+/// `moving` has all that the chart renders, before and after.
+pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &HashSet<ObjectId>) -> Result<()> {
+    let (from, to, survey) = (&facts.from.release, facts.to, &upgrade.survey);
+    let old = PlannedRelease::new(facts.from, RecordAction::Delete);
+    let revisions: Vec<_> = facts.from.revisions.iter().map(|it| it.number).chain([old.revision]).collect();
+    let placeholder = facts.copies.last().cloned().ok_or_else(|| Error::new("the release has no record"))?;
+    let placeholder = placeholder.moved(from, |_| Ok(String::new()))?;
+    plan.lock(from, placeholder.reissued(old.revision, Status::PendingUpgrade, &format!("Moving to {to}")));
+    plan.releases.push(old);
+
+    plan.stage(Phase::Work, "Hold volumes", facts.rebinds.iter().map(Rebind::hold));
+    facts.namespace.add_to(plan);
+    facts.controllers.add_to(plan);
+    let down = clear_the_way(plan, survey, facts);
+    let later_owners = carry(plan, facts);
+    let repoint =
+        |(target, live, patch): &(Target, Value, Value)| stop::patch(plan, target, live, patch.clone(), Action::Change);
+    let bindings: Vec<_> = facts.bindings.repointed.iter().map(repoint).collect();
+    plan.stage(Phase::Work, "Give the new accounts their rights", bindings);
+    let crds =
+        survey.crd_items().filter_map(|item| Some((item, item.live.as_ref()?))).filter(|(_, live)| from.owns(live));
+    plan.stage(
+        Phase::Work,
+        "Mark CRDs to be kept",
+        crds.filter_map(|(item, live)| handover::keep(&item.apply.target, live)),
+    );
+    plan.preview.remarks.push(match down.is_empty() {
+        true if facts.controllers.workloads.is_empty() => "no downtime: every workload stays".into(),
+        true => "no downtime but for what is stopped: every workload stays".into(),
+        false => format!("downtime: {} from when the old pods stop until the new ones are ready", some_of(down, 4)),
+    });
+    plan.preview
+        .remarks
+        .push(format!("{} copied, and the records of {from} deleted", count(facts.copies.len(), "revision")));
+
+    let callers = facts.callers.repoint(plan, survey);
+    let repointed = callers.steps.iter().filter_map(Step::target).collect();
+    upgrade.add_to(plan, vec![keep_replicas(survey, facts), callers, later_owners])?;
+    let included =
+        facts.baggage.pieces.iter().filter(|it| it.goes && it.tie == Tie::Included && it.from.resource.group == "apps");
+    plan.wait_for(included.map(|it| it.to.clone()).collect());
+    facts.callers.put_back(plan, moving, repointed);
+    // Until now a failure finds them where they were.
+    let pruned: HashSet<_> = survey.pruned.iter().map(|pruned| pruned.target.id()).collect();
+    let is_left = |it: &&Piece| it.is_passive() && (it.leaves || (it.goes && pruned.contains(&it.from.id())));
+    plan.stage(Phase::Work, "Delete what has been copied", facts.baggage.pieces.iter().filter(is_left).map(withdraw));
+
+    let copy = |record: &Record| Step::CreateRecord { release: to.clone(), record: record.clone() };
+    plan.stage(Phase::Lock, "Copy the history", facts.copies.iter().map(copy));
+    plan.delete_records(from, &revisions);
+    Ok(())
+}
+
+fn withdraw(piece: &Piece) -> Step {
+    Step::Adopt(AdoptStep::Withdraw { target: piece.from.clone(), uid: piece.live.uid().into() })
+}
+
+fn lineage<'a>(piece: &'a &Piece) -> (&'a str, &'a [Value]) {
+    (piece.live.uid(), piece.live.owners())
+}
+
+/// Deletes early what runs pods, or holds volumes, ports or host names, and gives the workloads among that.
+fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectId> {
+    let recreated = survey
+        .items
+        .iter()
+        .filter(|item| item.apply.recreate)
+        .filter_map(|item| Some((&item.apply.current, item.live.as_ref()?)));
+    let leaving: Vec<_> = survey.pruned.iter().map(|pruned| (&pruned.target, &pruned.live)).chain(recreated).collect();
+    let delete = |(target, live): &(&Target, &Value), owner: Option<&Release>| Step::Delete {
+        target: (*target).clone(),
+        uid: Some(live.uid().into()),
+        owner: owner.cloned(),
+    };
+    let (from, pieces) = (Some(&facts.from.release), &facts.baggage.pieces);
+    let (resources, others): (Vec<_>, Vec<_>) =
+        pieces.iter().filter(|it| it.leaves && !it.is_passive()).partition(|it| it.is_custom());
+
+    let is_at_risk = |it: &&Piece| {
+        !it.live.owners().is_empty() && !it.is_claim() && !it.is_shared && (it.goes || it.tie == Tie::Owned)
+    };
+    let detach = |it: &Piece| {
+        let anchor = facts.anchor.as_ref().filter(|_| it.leaves && it.from.namespace == facts.from.release.namespace);
+        Step::Patch { target: it.from.clone(), patch: steps::anchored(&it.live, anchor), as_helm: false }
+    };
+    plan.stage(Phase::Work, "Keep children from the garbage collector", pieces.iter().filter(is_at_risk).map(detach));
+    // These have no counterpart, and go while the operator that runs their finalizers is still there.
+    let dropped = leaving.iter().filter(|(_, live)| !is_built_in(live.group()));
+    plan.stage(Phase::Work, "Delete the old custom resources", dropped.map(|it| delete(it, from)));
+    let withdraw_resources = |plan: &mut Plan| {
+        // An operator may have made more since the plan was.
+        let known = pieces
+            .iter()
+            .filter(|it| it.tie == Tie::Owned)
+            .map(|it| &it.from)
+            .chain(facts.baggage.remade.iter().map(|it| &it.0));
+        let (owners, except) = (Vec::from_iter(resources.iter().map(|it| it.from.clone())), known.cloned().collect());
+        plan.stage(
+            Phase::Work,
+            "Look for claims to keep",
+            (!owners.is_empty()).then_some(Step::Detach { owners, except }),
+        );
+        for generation in generations(resources.clone(), lineage) {
+            plan.stage(Phase::Work, "Withdraw the old custom resources", generation.into_iter().map(withdraw));
+        }
+    };
+    // Objects may be stored in a version that needs the converter. Otherwise the operator goes first: some clean up after a deleted resource with no finalizer at all.
+    if facts.converts {
+        withdraw_resources(plan);
+    }
+    let is_in_the_way = |live: &Value| {
+        pod_template(live).is_some() || (is_built_in(live.group()) && matches!(live.kind(), "Service" | "Ingress"))
+    };
+    let rendered = leaving.iter().filter(|(_, live)| is_in_the_way(live)).map(|it| delete(it, from));
+    plan.stage(
+        Phase::Work,
+        "Delete the old workloads and services",
+        rendered.chain(others.iter().copied().map(withdraw)),
+    );
+    let stopping: Vec<_> = leaving.into_iter().chain(others.iter().map(|it| (&it.from, &it.live))).collect();
+    let wait = |plan: &mut Plan, all: &[(&Target, &Value)]| {
+        plan.stage(
+            Phase::Work,
+            "Wait until their pods have gone",
+            all.iter().filter_map(|(target, live)| stop::await_stopped(target, live)),
+        );
+    };
+    wait(plan, &stopping);
+    if !facts.converts {
+        withdraw_resources(plan);
+    }
+    let remade: Vec<_> = facts.baggage.remade.iter().map(|(target, live)| (target, live)).collect();
+    plan.stage(Phase::Work, "Delete what their operator has made", remade.iter().map(|it| delete(it, None)));
+    wait(plan, &remade);
+    plan.preview.changes.extend(remade.iter().map(|(target, _)| Change::new(target.id(), Action::Delete)));
+
+    stopping
+        .iter()
+        .chain(&remade)
+        .filter(|(target, _)| target.resource.group == "apps")
+        .map(|(target, _)| target.id())
+        .collect()
+}
+
+/// Gives the stage for the owners that only the upgrade makes.
+fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
+    for Rebind { volume, from: (old, live), to: (new, _), .. } in &facts.rebinds {
+        plan.expectations
+            .extend([Expectation::Absent { target: new.clone() }, Expectation::unchanged(old.clone(), live)]);
+        plan.preview.changes.extend([Change::new(old.id(), Action::Delete), Change::new(new.id(), Action::Create)]);
+        plan.preview.remarks.push(format!("volume {} goes from {old} to {new}", volume.name));
+    }
+    plan.stage(Phase::Work, "Bind volumes", facts.rebinds.iter().cloned().map(Step::from));
+
+    let pieces = || facts.baggage.pieces.iter().filter(|it| !it.is_claim());
+    for piece in pieces().filter(|it| it.goes || it.leaves || it.from == it.to) {
+        plan.secrets.learn_object(&piece.live);
+        plan.backup_objects.push(piece.from.clone());
+        plan.expectations.extend(piece.goes.then(|| Expectation::Absent { target: piece.to.clone() }));
+        plan.preview.changes.extend(piece.goes.then(|| Change::new(piece.to.id(), Action::Create)));
+        plan.preview.changes.extend(piece.leaves.then(|| Change::new(piece.from.id(), Action::Delete)));
+    }
+    let mut remark = |what: &str, leaves: bool| {
+        let ids = pieces().filter(|it| it.goes && it.leaves == leaves && it.tie != Tie::Rendered).map(|it| &it.from);
+        plan.preview
+            .remarks
+            .extend(Some(some_of(ids, 5)).filter(|all| !all.is_empty()).map(|all| format!("{what}: {all}")));
+    };
+    remark("taken along", true);
+    remark("copied", false);
+    let copy = |it: &Piece| {
+        Step::Adopt(AdoptStep::Carry { from: it.from.clone(), to: it.to.clone(), patch: it.patch.clone() })
+    };
+    let (resources, others): (Vec<_>, Vec<_>) = pieces().filter(|it| it.goes).partition(|it| it.is_custom());
+    plan.stages_by_kind("Copy", others.into_iter().map(copy));
+    // An operator that met a resource without its children would make new ones.
+    for generation in generations(resources, lineage).into_iter().rev() {
+        plan.stage(Phase::Work, "Copy custom resources", generation.into_iter().map(copy));
+    }
+    let (mut now, mut steps) = (Vec::new(), Vec::new());
+    let rebound: HashSet<_> = facts.rebinds.iter().map(|it| &it.to.0).collect();
+    for (piece, owners) in
+        facts.baggage.owners().filter(|(it, _)| !it.is_claim() || it.from == it.to || rebound.contains(&it.to))
+    {
+        let stage = if owners.iter().all(|(owner, _)| owner.goes) { &mut now } else { &mut steps };
+        let owners = owners.into_iter().map(|(_, reference)| reference).collect();
+        stage.push(Step::Restore(RestoreStep::GiveOwners { target: piece.to.clone(), owners }));
+    }
+    plan.stage(Phase::Work, "Give children their owners", now);
+    Stage { phase: Phase::Work, title: "Give children their owners".into(), steps }
+}
+
+/// A workload whose chart leaves its replicas to others arrives with as many as it had.
+fn keep_replicas(survey: &Survey, facts: &Facts) -> Stage {
+    let scale = |(old, new): &(Placed, Placed)| {
+        let replicas =
+            survey.live.get(&old.target.id())?.at("/spec/replicas").as_i64().filter(|replicas| *replicas != 1)?;
+        let patch = serde_json::json!({"spec": {"replicas": replicas}});
+        let is_left_open = new.target.resource.group == "apps" && new.object["spec"]["replicas"].is_null();
+        is_left_open.then(|| Step::Patch { target: new.target.clone(), patch, as_helm: false })
+    };
+    Stage { phase: Phase::Work, title: "Scale as before".into(), steps: facts.pairs.iter().filter_map(scale).collect() }
+}

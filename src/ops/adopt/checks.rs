@@ -1,0 +1,73 @@
+//! What a move would lose of the objects that the chart renders.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::baggage::is_data;
+use super::build::Facts;
+use super::relocation::Relocation;
+use super::{certificates, volumes};
+use crate::base::text::some_of;
+use crate::object::diff::diff;
+use crate::object::normalise::normalise;
+use crate::object::workload::{pod_template, wants_pods};
+use crate::object::{Fields, ObjectId, is_built_in, managed};
+use crate::ops::release::Survey;
+use crate::plan::{Code, Finding};
+
+pub fn all(survey: &Survey, facts: &Facts, relocation: &Relocation) -> Vec<Finding> {
+    let heirs: HashMap<_, _> = facts.pairs.iter().map(|(old, new)| (old.target.id(), new)).collect();
+    let mut findings = volumes::collected_in_place(survey);
+    findings.extend(
+        survey
+            .pruned
+            .iter()
+            .filter(|it| !heirs.contains_key(&it.target.id()))
+            .filter_map(|it| no_counterpart(&it.live)),
+    );
+    for (old, new) in
+        facts.pairs.iter().filter(|(old, new)| old.target.id() != new.target.id() && !old.target.id().holds_data())
+    {
+        let (Some(live), mut manifest) = (survey.live.get(&old.target.id()), new.object.clone()) else { continue };
+        normalise(&mut manifest);
+        findings.extend(lost_edits(live, &manifest));
+        if live.kind() == "Secret" {
+            let mut result = live.clone();
+            json_patch::merge(&mut result, &manifest);
+            let stale = certificates::stale_names(&result, relocation);
+            findings.extend(stale.map(|names| certificates::finding(&old.target.id(), &names, true)));
+        }
+    }
+    let is_stopped = |id: &ObjectId| facts.controllers.workloads.iter().any(|(target, _)| target.id() == *id);
+    for live in survey.left.iter().filter(|it| pod_template(it).is_some() && wants_pods(it) && it.kind() != "Job") {
+        let id = ObjectId::of(live);
+        if let Some(heir) = heirs.get(&id).filter(|_| !is_stopped(&id)) {
+            let message = format!("{id} stays, and would run beside {}", heir.target);
+            let finding = Finding::new(Code::RequirementUnmet, message, "delete it first").about([id]);
+            findings.push(finding.or_waive("lets both run", ""));
+        }
+    }
+    findings
+}
+
+fn no_counterpart(live: &Value) -> Option<Finding> {
+    let id = ObjectId::of(live);
+    let holds_data =
+        id.is("", "Secret") || !is_built_in(&id.group) || !live.items("/spec/volumeClaimTemplates").is_empty();
+    let message = format!("the new chart has no counterpart of {id}, so its data would not move");
+    let hint = "move with the chart and values that it has, and upgrade afterwards";
+    holds_data.then(|| Finding::new(Code::DataDeleted, message, hint).about([id]))
+}
+
+fn lost_edits(live: &Value, manifest: &Value) -> Option<Finding> {
+    let (id, mut edits) = (ObjectId::of(live), diff(&managed::written_by_others(live), manifest));
+    let is_copied = is_data(live) || !is_built_in(&id.group);
+    let is_lost = |path: &str| path.starts_with("data") || (path.starts_with("spec") && !path.contains("restartedAt"));
+    edits.retain(|edit| edit.before.is_some() && is_lost(&edit.path) && (edit.after.is_some() || !is_copied));
+    edits.retain(|edit| !(edit.path == "spec.replicas" && edit.after.is_none()));
+    let message =
+        format!("an edit of {id} in the cluster does not move: {}", some_of(edits.iter().map(|edit| &edit.path), 3));
+    (!edits.is_empty())
+        .then(|| Finding::new(Code::Drift, message, "to keep it, put it into the release's values").about([id]))
+}

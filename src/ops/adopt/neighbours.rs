@@ -1,0 +1,205 @@
+//! What stays behind, and counts on a release being where it is. Nothing but its owner can mend it, so it is named.
+
+use std::collections::{BTreeSet, HashSet};
+
+use futures::future::join_all;
+use regex::Regex;
+use serde_json::Value;
+
+use super::callers::Moves;
+use crate::base::text::{count, some_of};
+use crate::cluster::{Discovery, Listing, View};
+use crate::crd::Crd;
+use crate::graph::scale_target;
+use crate::object::leaves::leaves_where;
+use crate::object::selector::selects;
+use crate::object::workload::pod_template;
+use crate::object::{Fields, ObjectId};
+use crate::ops::release::Survey;
+use crate::plan::{Code, Finding, Severity};
+
+/// Tells whether a text calls one of some Services by its old name.
+pub struct Hosts {
+    qualified: Regex,
+    /// As it is written within their own namespace.
+    short: Regex,
+    namespaces: BTreeSet<String>,
+}
+
+impl Hosts {
+    pub fn of(services: &Moves) -> Option<Self> {
+        let any = |name: fn(&ObjectId) -> String| {
+            Vec::from_iter(services.keys().map(|id| regex::escape(&name(id)))).join("|")
+        };
+        let (long, short) = (any(|id| format!("{}.{}", id.name, id.namespace)), any(|id| id.name.clone()));
+        Some(Self {
+            qualified: Regex::new(&format!(r"(^|[^\w-])({long})(\.svc|$|[^\w.-])"))
+                .ok()
+                .filter(|_| !services.is_empty())?,
+            short: Regex::new(&format!(
+                r"(://|@)({short})($|[:/])|(^|[\s,=])({short}):\d\d|(?i:host|addr|server)\w*[=:] ?({short})(?m:$)"
+            ))
+            .ok()?,
+            namespaces: services.keys().map(|id| id.namespace.clone()).collect(),
+        })
+    }
+
+    pub fn are_called_by(&self, object: &Value) -> bool {
+        let is_near = self.namespaces.contains(object.namespace());
+        let calls = |text: &str| self.qualified.is_match(text) || (is_near && self.short.is_match(text));
+        let Some(pod) = pod_template(object) else {
+            let texts = ["data", "spec"].into_iter().flat_map(|key| leaves_where(&object[key], Value::is_string));
+            return texts.into_iter().any(|(_, text)| calls(text.text("")));
+        };
+        let mut containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
+        containers.any(|container| {
+            let mut words = container.items("/command").iter().chain(container.items("/args"));
+            words.any(|word| calls(word.text("")))
+                || container
+                    .items("/env")
+                    .iter()
+                    .any(|it| calls(&format!("{}={}", it.text("/name"), it.text("/value"))))
+        })
+    }
+}
+
+pub struct Neighbours<'a> {
+    pub view: &'a View,
+    pub discovery: &'a Discovery,
+    pub survey: &'a Survey,
+    /// The namespace that is left.
+    pub namespace: &'a str,
+    /// What does not stay as it is.
+    pub moving: &'a HashSet<ObjectId>,
+}
+
+impl Neighbours<'_> {
+    /// The objects of these kinds that stay and are wanted, and a finding for the kinds that cannot be listed.
+    async fn among(
+        &self,
+        kinds: &[(&str, &str)],
+        namespace: &str,
+        what: &str,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> (Vec<ObjectId>, Option<Finding>) {
+        let kinds: Vec<_> = kinds.iter().filter_map(|(group, kind)| self.discovery.preferred(group, kind)).collect();
+        let stays = |object: &Value| !self.moving.contains(&ObjectId::of(object)) && is_wanted(object);
+        let list = async |kind| self.view.list_where(&Listing::of(kind).within(namespace), &stays).await;
+        let (mut found, mut unlisted) = (Vec::new(), Vec::new());
+        for (kind, listed) in kinds.iter().zip(join_all(Vec::from_iter(kinds.iter().map(|kind| list(kind)))).await) {
+            match listed {
+                Ok(objects) => found.extend(objects.iter().map(ObjectId::of)),
+                Err(_) => unlisted.push(kind.qualified()),
+            }
+        }
+        (
+            found,
+            (!unlisted.is_empty()).then(|| Finding::not_checked(what, format!("cannot list {}", some_of(unlisted, 4)))),
+        )
+    }
+
+    pub async fn clients(&self, services: &Moves) -> Vec<Finding> {
+        let Some(hosts) = Hosts::of(services) else { return Vec::new() };
+        let kinds = [
+            ("apps", "Deployment"),
+            ("apps", "StatefulSet"),
+            ("apps", "DaemonSet"),
+            ("batch", "CronJob"),
+            ("", "ConfigMap"),
+            ("", "Service"),
+        ];
+        let (mut clients, unknown) =
+            self.among(&kinds, "", "who calls its Services by name", |it| hosts.are_called_by(it)).await;
+        let own = self.survey.items.iter().map(|item| &item.apply.object).filter(|it| !ObjectId::of(it).is_crd());
+        let calls_far = |it: &&Value| hosts.qualified.is_match(&it.to_string());
+        clients.extend(own.filter(calls_far).map(ObjectId::of));
+        let message = format!(
+            "the old names of {} stop resolving, and are in {}",
+            some_of(services.keys(), 2),
+            some_of(&clients, 5)
+        );
+        let hint = "give those the new names, or leave a Service of the type ExternalName in the old place";
+        (!clients.is_empty())
+            .then(|| Finding::new(Code::StillInUse, message, hint).about(clients))
+            .into_iter()
+            .chain(unknown)
+            .collect()
+    }
+
+    /// Policies, budgets and autoscalers of the pods that leave the namespace.
+    pub async fn guardians(&self) -> Vec<Finding> {
+        let workloads = self.survey.pruned.iter().filter(|it| it.target.namespace == self.namespace);
+        let pods: Vec<_> = workloads.filter_map(|it| pod_template(&it.live)).collect();
+        let is_about_them = |it: &Value| {
+            pods.iter().any(|pod| selects(it.at("/spec/podSelector"), pod) || selects(it.at("/spec/selector"), pod))
+                || scale_target(it).is_some_and(|id| self.moving.contains(&id))
+        };
+        let kinds = [
+            ("networking.k8s.io", "NetworkPolicy"),
+            ("policy", "PodDisruptionBudget"),
+            ("autoscaling", "HorizontalPodAutoscaler"),
+        ];
+        let kinds = if pods.is_empty() { &[][..] } else { &kinds };
+        let (ids, unknown) = self.among(kinds, self.namespace, "what guards or scales its pods", is_about_them).await;
+        let message = format!("the new pods are no longer under {}", some_of(&ids, 3));
+        let finding =
+            (!ids.is_empty()).then(|| Finding::new(Code::ObjectKept, message, "--include KIND/NAME takes one along"));
+        finding.map(|it| it.at(Severity::Warning).about(ids)).into_iter().chain(unknown).collect()
+    }
+
+    /// An operator may watch only its own namespace.
+    pub async fn resources(&self) -> Option<Finding> {
+        let (crds, mut ids) =
+            (self.survey.crds.iter().filter_map(|name| self.survey.live.get(&ObjectId::crd(name))), Vec::new());
+        for crd in crds.map(Crd).filter(|crd| crd.resource("").namespaced) {
+            let listing = Listing::of(&crd.resource(crd.storage())).within(self.namespace).metadata_only();
+            let stays = |it: &Value| it.owners().is_empty() && !self.moving.contains(&ObjectId::of(it));
+            // The backup stops at what cannot be listed.
+            ids.extend(self.view.list_where(&listing, stays).await.unwrap_or_default().iter().map(ObjectId::of));
+        }
+        let hint = format!(
+            "if the operator watches only its own namespace, take them along, as with --include '{}/*'",
+            ids.first()?.kind
+        );
+        let message = format!(
+            "{} of its CRDs, not rendered by it, stay behind: {}",
+            count(ids.len(), "object"),
+            some_of(&ids, 3)
+        );
+        Some(
+            Finding::new(Code::ObjectKept, message, hint)
+                .at(Severity::Warning)
+                .about(ids.iter().take(Finding::MOST_NAMED)),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::samples::*;
+
+    #[test]
+    fn a_service_is_called_by_its_host_name_and_not_by_any_word_like_it() {
+        let service = ObjectId::of(&object("v1", "Service", "db", json!({})));
+        let hosts = Hosts::of(&Moves::from([(service.clone(), service)])).unwrap();
+        for (namespace, name, value, expected) in [
+            ("far", "URL", "postgres://db.shop.svc.cluster.local/x", true),
+            ("far", "URL", "db.shop:5432", true),
+            ("far", "URL", "db-0.db.shop", true),
+            ("far", "URL", "my-db.shop.svc", false),
+            ("far", "URL", "https://db.shop.example.com", false),
+            ("far", "DB_HOST", "db", false),
+            ("shop", "DB_HOST", "db", true),
+            ("shop", "URL", "me:secret@db:5432", true),
+            ("shop", "KIND", "db", false),
+        ] {
+            let mut app = deployment("app", "db:16");
+            app["metadata"]["namespace"] = namespace.into();
+            app["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": name, "value": value}]);
+            assert_eq!(hosts.are_called_by(&app), expected, "{name}={value} in {namespace}");
+        }
+    }
+}
