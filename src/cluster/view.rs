@@ -218,4 +218,13 @@ impl View {
     pub async fn server_version(&self) -> ApiResult<String> {
         Ok(self.live()?.json(Request::get("/version")).await?.text("/gitVersion").into())
     }
+
+    /// Its version, and the older minor version that it behaves as under `--emulated-version`.
+    pub async fn server_emulation(&self) -> ApiResult<(String, Option<u32>)> {
+        let version = self.live()?.json(Request::get("/version")).await?;
+        let minor = |pointer| version.text(pointer).trim_end_matches('+').parse::<u32>().ok();
+        let binary = version.text("/gitVersion");
+        let own = binary.parse::<crate::object::KubeVersion>().ok().map(|it| it.minor);
+        Ok((binary.into(), minor("/emulationMinor").or(minor("/minor")).filter(|emulated| Some(*emulated) < own)))
+    }
 }

@@ -75,6 +75,9 @@ pub enum Code {
     ValueCarried,
     ServerWarning,
     ValueSwitchedOff,
+    JobRunning,
+    DoNotEvict,
+    Downtime,
 }
 
 impl Code {
@@ -82,6 +85,8 @@ impl Code {
         use Code::*;
         match self {
             CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
+            JobRunning | Downtime => Severity::Warning,
+            DoNotEvict => Severity::Blocker,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
             | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange
             | NotVerified | ValueRemoved | ValueCarried | ServerWarning | ValueSwitchedOff => Severity::Warning,

@@ -18,7 +18,7 @@ pub fn check(check: &Check) -> Report {
     let mut text = Text::heading(format!("Check the cluster for {target}"));
     section(&mut text, pools(layout, target));
     text.gap();
-    row(&mut text, "Server", &if *has_read_nodes { server(layout) } else { layout.server.clone() });
+    row(&mut text, "Server", &if *has_read_nodes { server(layout) } else { layout.describe_server() });
     let path = check.path();
     row(&mut text, "Path", &if path.is_empty() { "no step is left".into() } else { path.join(" → ") });
     row(&mut text, "Helm", &format!("{} read", count(check.releases, "release")));
@@ -34,7 +34,11 @@ pub fn check(check: &Check) -> Report {
         Outlook::Ready => (GREEN, Exit::Done, format!("Ready for {target}{warnings}.")),
         Outlook::NotChecked => {
             let unchecked = count(number(|finding| finding.code == Code::NotChecked), "check");
-            (YELLOW, Exit::Done, format!("No blocker found for {target}{warnings}, but {unchecked} could not run."))
+            let verdict = format!("No blocker found for {target}{warnings}, but {unchecked} could not run");
+            match check.accepts_unchecked {
+                true => (YELLOW, Exit::Done, format!("{verdict}.")),
+                false => (YELLOW, Exit::Blocked, format!("{verdict}; --allow not-checked accepts that.")),
+            }
         }
         Outlook::Blocked => {
             (RED, Exit::Blocked, format!("Not ready for {target}: {}.", count(number(Finding::blocks), "blocker")))
@@ -129,9 +133,12 @@ fn row(text: &mut Text, label: &str, content: &str) {
 fn server(layout: &Layout) -> String {
     match layout.is_managed() {
         true => {
-            format!("{}; the control plane is managed: the provider upgrades it, and the pools follow", layout.server)
+            format!(
+                "{}; the control plane is managed: the provider upgrades it, and the pools follow",
+                layout.describe_server()
+            )
         }
-        false => layout.server.clone(),
+        false => layout.describe_server(),
     }
 }
 
@@ -156,6 +163,7 @@ pub fn describe_layout(json: &mut Value, layout: &Layout, target: &KubeVersion) 
     };
     json["target"] = json!(target);
     json["server_version"] = layout.server.as_str().into();
+    json["emulated_version"] = layout.emulated.map(|minor| format!("1.{minor}")).into();
     json["managed"] = layout.is_managed().into();
     json["gone"] = layout.gone().map(|(node, it)| json!({"name": node, "pool": it.pool.name})).collect();
     json["nodes"] = layout.members.iter().map(node).collect();

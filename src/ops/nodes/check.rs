@@ -3,7 +3,7 @@
 use super::fleet::ledger::Ledger;
 use super::fleet::{Fleet, Part};
 use super::obstacles::{self, Occasion};
-use super::{Destination, Layout, Member, damage, layout, releases, room, skew};
+use super::{Destination, Layout, Member, damage, downtime, layout, releases, room, skew};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::View;
@@ -19,6 +19,8 @@ pub struct Check {
     pub releases: usize,
     /// The gravest first.
     pub findings: Vec<Finding>,
+    /// Whether each check that could not run has been waived.
+    pub accepts_unchecked: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
@@ -42,8 +44,7 @@ impl Check {
     /// The versions still to go through, the target last.
     pub fn path(&self) -> Vec<String> {
         let Self { layout, target, .. } = self;
-        let is_there = layout.members.iter().all(|member| member.is_done(target))
-            && layout.server_version().is_some_and(|server| server.against(target).is_ge());
+        let is_there = layout.members.iter().all(|member| member.is_done(target)) && layout.has_server_reached(target);
         let stops = layout.minors_before(target).map(|minor| format!("1.{minor}"));
         stops.chain((!is_there).then(|| target.to_string())).collect()
     }
@@ -72,23 +73,29 @@ pub async fn check(view: &View, destination: &Destination, policy: &DrainPolicy)
     // But a roll does not end until its new pods run.
     let rolled: Vec<_> = obstacles.rolled.keys().map(ToString::to_string).collect();
     let reopened: Vec<_> = layout.members.iter().filter(|it| it.is_left_over).map(Member::name).collect();
-    for finding in room::check(&fleet, &alone, &reopened, &obstacles.surging) {
+    for finding in room::check(&fleet, &alone, &reopened, &obstacles) {
         let is_rolled = finding.objects.last().is_some_and(|owner| rolled.contains(owner));
         findings.push(if is_rolled { finding } else { soften(finding) });
     }
-    for mut finding in survey(&spared).findings {
+    findings.extend(downtime::check(&fleet, &alone, &obstacles, policy));
+    // A Job is likely to have ended by the time of a later drain.
+    for mut finding in survey(&spared).findings.into_iter().filter(|it| it.code != Code::JobRunning) {
         finding.message.insert_str(0, "on nodes that need no drain now, ");
         findings.push(soften(finding));
     }
 
     policy.waivers.mark(&mut findings);
     findings.sort_by_key(|finding| finding.severity);
-    Ok(Check { target: target.clone(), layout, has_read_nodes, releases, findings })
+    let unchecked = findings.iter().filter(|finding| finding.code == Code::NotChecked);
+    let mut unchecked: Vec<_> = unchecked.map(|finding| finding.clone().at(Severity::Blocker)).collect();
+    policy.waivers.mark(&mut unchecked);
+    let accepts_unchecked = !unchecked.iter().any(Finding::blocks);
+    Ok(Check { target: target.clone(), layout, has_read_nodes, releases, findings, accepts_unchecked })
 }
 
 /// Also gives the number of releases, and the findings that do not depend on how the nodes are upgraded.
 pub(super) async fn observe(view: &View, destination: &Destination) -> Result<(Fleet, Layout, usize, Vec<Finding>)> {
-    let (server, fleet) = futures::try_join!(view.server_version(), Fleet::read(view, &Part::ALL))?;
+    let ((server, emulated), fleet) = futures::try_join!(view.server_emulation(), Fleet::read(view, &Part::ALL))?;
     let (releases, mut findings) = releases::check(view, destination).await?;
     let pool_label = destination.pool_label.as_deref();
     findings.extend(destination.findings.iter().cloned());
@@ -102,7 +109,8 @@ pub(super) async fn observe(view: &View, destination: &Destination) -> Result<(F
         }
         ledger => ledger?.filter(|_| fleet.has(Part::Nodes)),
     };
-    let layout = Layout::new(server, &fleet.nodes, pool_label).with_ledger(ledger);
+    let layout = Layout { emulated, components: fleet.components(), ..Layout::new(server, &fleet.nodes, pool_label) };
+    let layout = layout.with_ledger(ledger);
     Ok((fleet, layout, releases, findings))
 }
 

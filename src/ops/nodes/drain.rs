@@ -1,16 +1,18 @@
 //! Plans the drain of nodes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::fleet::roll::Way;
 use super::fleet::topology::{DRAINER, is_cordoned};
 use super::fleet::{Fleet, Part, pod};
 use super::obstacles::{self, Obstacles, Occasion};
-use super::room;
+use super::{downtime, room};
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, View};
+use crate::graph::pod_references;
 use crate::object::diff::FieldChange;
 use crate::object::{Fields, ObjectId};
 use crate::plan::node::{DrainPolicy, NodeStep};
@@ -46,7 +48,11 @@ pub async fn plan_drain(view: &View, request: &DrainRequest) -> Result<Plan> {
     let obstacles = obstacles::survey(&fleet, &pods, &request.policy, occasion);
     let evicted = if request.vacate_only { &[][..] } else { &pods };
     plan.findings.extend(obstacles.findings.iter().cloned().chain(super::unread(&fleet)));
-    plan.findings.extend(room::check(&fleet, std::slice::from_ref(&names), &[], &obstacles.surging));
+    let batch = std::slice::from_ref(&names);
+    plan.findings.extend(room::check(&fleet, batch, &[], &obstacles));
+    if !request.vacate_only {
+        plan.findings.extend(downtime::check(&fleet, batch, &obstacles, &request.policy));
+    }
 
     for node in
         nodes.iter().filter(|node| !node.holds("Ready") && evicted.iter().any(|pod| pod::node(pod) == node.name()))
@@ -58,6 +64,7 @@ pub async fn plan_drain(view: &View, request: &DrainRequest) -> Result<Plan> {
 
     plan.preview.changes.extend(nodes.iter().filter(|node| !is_cordoned(node)).map(|node| cordoning(node)));
     add_moves(&mut plan, &obstacles, evicted);
+    save_bare_pods(view, &mut plan, evicted).await;
     plan.preview.record_changes = nodes.iter().any(|node| request.unfinished.contains(&ObjectId::of(node)));
     if !plan.has_changes() {
         plan.preview.remarks.push("there is nothing to do: no pod has to go, and the cordon is in place".into());
@@ -90,7 +97,10 @@ pub(super) async fn check_rights(
     let mut needs = plan.needs(|_| false);
     evicted.iter().for_each(|pod| needs.add(&["create eviction"], &Resource::pods().target(pod.namespace(), "")));
     for id in obstacles.rolled.keys().filter(|id| id.is("apps", "Deployment") || id.is("apps", "StatefulSet")) {
-        needs.add(&["patch"], &Resource::apps(&id.kind).target(&id.namespace, &id.name));
+        match obstacles.rolls_by(id, &Way::Replace) {
+            true => needs.add(&["patch", "create eviction"], &Resource::pods().target(&id.namespace, "")),
+            false => needs.add(&["patch"], &Resource::apps(&id.kind).target(&id.namespace, &id.name)),
+        }
     }
     rights::check(view, &needs, false).await
 }
@@ -133,9 +143,14 @@ fn cordoning(node: &Value) -> Change {
     Change { fields: vec![field], ..Change::new(ObjectId::of(node), Action::Change) }
 }
 
-/// Shows what is rolled and evicted, and has those of them backed up that nothing else could bring back.
+/// Shows what is rolled and evicted, and has the owners backed up that restart.
 pub(super) fn add_moves(plan: &mut Plan, obstacles: &Obstacles, evicted: &[&Value]) {
-    for owner in obstacles.rolled.keys() {
+    for (owner, pods) in &obstacles.rolled {
+        if obstacles.rolls_by(owner, &Way::Replace) {
+            plan.preview.changes.extend(pods.iter().map(|id| Change::new(id.clone(), Action::Delete)));
+            plan.preview.remarks.push(format!("each pod of {owner} is evicted once its replacement is ready"));
+            continue;
+        }
         plan.preview.changes.push(Change { restarts: true, ..Change::new(owner.clone(), Action::Change) });
         if owner.is("apps", "Deployment") || owner.is("apps", "StatefulSet") {
             plan.backup_objects.push(Resource::apps(&owner.kind).target(&owner.namespace, &owner.name));
@@ -144,8 +159,23 @@ pub(super) fn add_moves(plan: &mut Plan, obstacles: &Obstacles, evicted: &[&Valu
     let rolled: HashSet<_> = obstacles.rolled.values().flatten().collect();
     let ids = evicted.iter().map(|pod| ObjectId::of(pod)).filter(|id| !rolled.contains(id));
     plan.preview.changes.extend(ids.map(|id| Change::new(id, Action::Delete)));
-    let bare = evicted.iter().filter(|pod| pod::is_bare(pod));
-    plan.backup_objects.extend(bare.map(|pod| Resource::pods().target_of(pod)));
+}
+
+/// Has the pods backed up that nothing else could bring back, with the Secrets and ConfigMaps that go with them.
+pub(super) async fn save_bare_pods(view: &View, plan: &mut Plan, evicted: &[&Value]) {
+    let bare: Vec<_> = evicted.iter().filter(|pod| pod::is_bare(pod)).collect();
+    plan.backup_objects.extend(bare.iter().map(|pod| Resource::pods().target_of(pod)));
+    let read: BTreeSet<_> = bare.iter().flat_map(|pod| pod_references(pod)).collect();
+    let read = read.iter().filter(|id| id.is("", "Secret") || id.is("", "ConfigMap"));
+    let targets: Vec<_> = read.map(|id| Resource::core(&id.kind).target(&id.namespace, &id.name)).collect();
+    match view.get_many(&targets).await {
+        Ok(live) => {
+            let is_owned =
+                |it: &Value| it.owners().iter().any(|owner| bare.iter().any(|pod| owner["uid"] == pod.uid()));
+            plan.backup_objects.extend(targets.into_iter().filter(|it| live.get(&it.id()).is_some_and(is_owned)));
+        }
+        Err(error) => plan.findings.push(Finding::not_checked("the Secrets and ConfigMaps that bare pods own", error)),
+    }
 }
 
 pub(super) fn add_roll(plan: &mut Plan, nodes: &[&str], policy: &DrainPolicy) {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::fleet::component::{API_SERVER, Component};
 use super::fleet::ledger::{Attempt, Ledger};
 use super::fleet::topology::{is_cordoned, is_left_over};
 use super::fleet::{Fleet, Part};
@@ -13,6 +14,9 @@ use crate::plan::{Finding, Severity};
 pub struct Layout {
     /// As the API server spells it.
     pub server: String,
+    /// The older minor version that it behaves as.
+    pub emulated: Option<u32>,
+    pub components: Vec<Component>,
     /// The control plane first, then by pool and name.
     pub members: Vec<Member>,
     /// Of an upgrade that has not finished.
@@ -74,13 +78,13 @@ impl Layout {
         };
         let mut members: Vec<_> = nodes.iter().map(member).collect();
         members.sort_by(|a, b| (&a.pool, &a.id).cmp(&(&b.pool, &b.id)));
-        Self { server, members, ledger: None }
+        Self { server, emulated: None, components: Vec::new(), members, ledger: None }
     }
 
     pub async fn read(view: &View, pool_label: Option<&str>) -> ApiResult<Self> {
-        let (server, fleet, ledger) =
-            futures::try_join!(view.server_version(), Fleet::read(view, &[Part::Nodes]), Ledger::read(view))?;
-        Ok(Self::new(server, &fleet.with(&[Part::Nodes])?.nodes, pool_label).with_ledger(ledger))
+        let ((server, emulated), fleet, ledger) =
+            futures::try_join!(view.server_emulation(), Fleet::read(view, &[Part::Nodes]), Ledger::read(view))?;
+        Ok(Self { emulated, ..Self::new(server, &fleet.with(&[Part::Nodes])?.nodes, pool_label) }.with_ledger(ledger))
     }
 
     pub fn with_ledger(mut self, ledger: Option<Ledger>) -> Self {
@@ -97,8 +101,26 @@ impl Layout {
         attempts.filter(|(node, _)| self.members.iter().all(|member| member.name() != *node))
     }
 
+    /// The one that it behaves as.
     pub fn server_version(&self) -> Option<KubeVersion> {
-        self.server.parse().ok()
+        self.emulated.map_or_else(|| self.server.parse(), |minor| format!("1.{minor}").parse()).ok()
+    }
+
+    /// As in `v1.34.3, emulating 1.33`.
+    pub fn describe_server(&self) -> String {
+        self.emulated.map_or_else(|| self.server.clone(), |minor| format!("{}, emulating 1.{minor}", self.server))
+    }
+
+    /// The oldest and the newest minor version of the API servers. Only one answers; their pods tell of the others.
+    pub fn server_minors(&self) -> Option<(u32, u32)> {
+        let answering = self.server_version()?.minor;
+        let others = self.components.iter().filter(|it| it.name == API_SERVER).filter_map(|it| it.minor);
+        Some(others.fold((answering, answering), |(oldest, newest), minor| (oldest.min(minor), newest.max(minor))))
+    }
+
+    pub fn has_server_reached(&self, version: &KubeVersion) -> bool {
+        self.server.parse::<KubeVersion>().is_ok_and(|binary| binary.against(version).is_ge())
+            && self.server_minors().is_some_and(|(oldest, _)| oldest >= version.minor)
     }
 
     /// Whether the control plane is a provider's, and so has no nodes here.
@@ -113,7 +135,7 @@ impl Layout {
     /// The minor versions that lie between the oldest part of the cluster and the target.
     pub fn minors_before(&self, target: &KubeVersion) -> std::ops::Range<u32> {
         let kubelets = self.members.iter().filter_map(|member| member.kubelet.as_ref());
-        let oldest = kubelets.map(|kubelet| kubelet.minor).chain(self.server_version().map(|it| it.minor)).min();
+        let oldest = kubelets.map(|kubelet| kubelet.minor).chain(self.server_minors().map(|it| it.0)).min();
         oldest.unwrap_or(target.minor) + 1..target.minor
     }
 }

@@ -2,12 +2,13 @@
 
 mod check;
 mod damage;
+mod downtime;
 mod drain;
 mod fleet;
+mod interruptions;
 mod layout;
 mod obstacles;
 mod releases;
-
 mod room;
 mod skew;
 pub mod steps;
@@ -45,6 +46,9 @@ fn unread(fleet: &Fleet) -> impl Iterator<Item = Finding> {
             Part::Budgets => "the disruption budgets",
             Part::Workloads => "the pods' owners",
             Part::Volumes => "the volumes that tie pods to nodes",
+            Part::Jobs => "which Jobs an eviction would fail",
+            Part::Namespaces => "the namespaces that affinities and webhooks select",
+            Part::Webhooks => "the pods behind admission webhooks",
         };
         Finding::not_checked(what, error)
     })

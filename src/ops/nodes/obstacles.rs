@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::fleet::budget::{Guard, Hold, covers, is_stale};
 use super::fleet::roll::{Roll, Way};
 use super::fleet::{Fleet, pod};
+use super::interruptions;
 use crate::base::text::some_of;
 use crate::object::{Fields, ObjectId};
 use crate::plan::node::DrainPolicy;
@@ -26,13 +27,30 @@ pub struct Obstacles {
     pub findings: Vec<Finding>,
     /// The owners that will be rolled, each with its pods that leave by that.
     pub rolled: BTreeMap<ObjectId, Vec<ObjectId>>,
-    /// Those of them that stop no pod until a new one is ready.
-    pub surging: BTreeSet<ObjectId>,
+    /// How each of them is rolled.
+    pub ways: BTreeMap<ObjectId, Way>,
+    /// The pods of Jobs that are left to finish.
+    pub awaited: BTreeSet<ObjectId>,
+}
+
+impl Obstacles {
+    pub fn rolls_by(&self, owner: &ObjectId, way: &Way) -> bool {
+        self.ways.get(owner) == Some(way)
+    }
 }
 
 /// `pods` are those that must leave their nodes.
 pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Occasion) -> Obstacles {
-    let (guards, mut found) = (fleet.guards(pods), Obstacles::default());
+    let mut found = Obstacles::default();
+    for job in fleet.fragile_jobs(pods) {
+        found.findings.push(interruptions::running_job(&job, policy, occasion));
+        if policy.waits_for(&job) {
+            found.awaited.extend(ids(&job.pods));
+        }
+    }
+    // Once a pod has ended, no budget holds it and it has nothing to lose.
+    let pods: &[&Value] = &Vec::from_iter(pods.iter().copied().filter(|it| !found.awaited.contains(&ObjectId::of(it))));
+    let guards = fleet.guards(pods);
     let stuck = fleet.stuck_workloads();
     for roll in fleet.rolls(&guards) {
         found.findings.extend(strict_budget(&roll, policy));
@@ -42,7 +60,7 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Oc
                 let hint = "mend it or roll it back first";
                 found.findings.push(Finding::new(Code::PdbBlocksDrain, message, hint).about([&roll.owner]));
             }
-            found.surging.extend((roll.way == Way::Surge { down: 0 }).then(|| roll.owner.clone()));
+            found.ways.insert(roll.owner.clone(), roll.way);
             found.rolled.insert(roll.owner, roll.pods.into_iter().map(ObjectId::of).collect());
         }
     }
@@ -59,11 +77,12 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Oc
     }
     let is_rolled = |pod: &Value| found.rolled.get(&fleet.owner(pod)).is_some_and(|it| it.contains(&ObjectId::of(pod)));
     let losses = losses(fleet, pods, policy, &is_rolled, occasion);
-    found.findings.extend(losses);
+    let marked = interruptions::marked_pods(fleet, pods, &|pod| occasion != Occasion::Vacate || is_rolled(pod));
+    found.findings.extend(losses.into_iter().chain(marked).chain(interruptions::other_work(pods)));
     found
 }
 
-fn placed(pods: &[&Value]) -> String {
+pub fn placed(pods: &[&Value]) -> String {
     some_of(pods.iter().map(|pod| format!("{} on {}", ObjectId::of(pod), pod::node(pod))), 3)
 }
 
@@ -77,27 +96,18 @@ fn strict_budget(roll: &Roll, policy: &DrainPolicy) -> Option<Finding> {
     let held =
         format!("{} allows no eviction of {}{of}: {}", some_of(ids(&roll.budgets), 3), placed(&roll.pods), roll.why);
     let blocker = |hint: String| Finding::new(Code::PdbBlocksDrain, &held, hint);
-    let warning = |what: String| {
-        let hint = "a rollout does not heed the budget; choose a quiet time";
-        Finding::new(Code::PdbBlocksDrain, format!("{held}. {what}"), hint).at(Severity::Warning)
-    };
     let finding = match (&roll.way, policy.rolls(roll)) {
-        (Way::Surge { down: 0 } | Way::Command, true) => return None,
-        (Way::Surge { down }, true) => Finding {
-            hint: "to keep every pod up, set its strategy.rollingUpdate.maxUnavailable to 0 first".into(),
-            ..warning(format!(
-                "Its rollout breaks the budget: it stops up to {down} of its pods before new ones are ready, even if none can start"
-            ))
-        },
-        (Way::OneByOne, true) => warning("A StatefulSet cannot surge: each pod stops before the next starts".into()),
-        (Way::Surge { .. }, false) => {
+        (Way::Surge | Way::Replace | Way::OneByOne | Way::Command, true) => return None,
+        (Way::Surge | Way::Replace, false) => {
             blocker("--roll starts new pods elsewhere first, and leaves the budget as it is".into())
         }
-        (Way::OneByOne, false) => blocker("--roll restarts its pods elsewhere, but a StatefulSet cannot surge".into()),
+        (Way::OneByOne, false) => blocker("--roll restarts its pods elsewhere, within the budgets".into()),
         (Way::Command, false) => blocker("--roll --roll-command CMD has a command of yours replace the pods".into()),
-        (Way::WithGap(why), _) => {
-            let hint = "let it surge, or accept the gap with --roll --allow pdb-blocks-drain";
-            Finding::new(Code::PdbBlocksDrain, format!("{held}. It cannot surge, since {why}"), hint)
+        (Way::WithGap(why), allowed) => {
+            let hint =
+                format!("change that or the budget, or accept the gap with --roll --allow pdb-blocks-drain={owner}");
+            let message = format!("{held}. A roll would break the budget, since {why}");
+            Finding { allowed, ..Finding::new(Code::PdbBlocksDrain, message, hint) }
         }
         (Way::Impossible(why), _) => {
             blocker(format!("it cannot be rolled, since {why}; change that, or move it by hand"))
@@ -143,7 +153,7 @@ fn losses(
         &|pod| pod::is_bare(pod) && !is_rolled(pod),
         true,
         "a drain deletes pods that no controller would make again",
-        "move them by hand; with --allow data-deleted they are left only in the backup",
+        "move them by hand; with --allow data-deleted they are left only in the backup, for `restore --kind Pod`",
     );
     // With the wider waiver it stays a blocker, so that the run records it as waived.
     let is_accepted = policy.delete_emptydir_data && !policy.waivers.permits_all(Code::DataDeleted);
@@ -212,14 +222,12 @@ mod tests {
     }
 
     #[test]
-    fn a_roll_is_blocked_if_it_is_stuck_already_and_warned_of_if_it_stops_pods_first() {
+    fn a_roll_is_blocked_if_it_is_stuck_already() {
         let crash = json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
         let quarter = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "25%"}}}});
-        for (replicas, peer, expected) in [
-            (2, json!({}), None),
-            (2, patched(unready(), crash), Some(Severity::Blocker)),
-            (4, json!({}), Some(Severity::Warning)),
-        ] {
+        for (replicas, peer, expected) in
+            [(2, json!({}), None), (2, patched(unready(), crash), Some(Severity::Blocker)), (4, json!({}), None)]
+        {
             let (web, strict) = (workload("Deployment", replicas, quarter.clone()), json!({"maxUnavailable": 0}));
             let fleet = fleet([web, budget("b", strict), pod("p", "a", json!({})), pod("q", "b", peer)]);
             let policy = DrainPolicy { roll: true, ..DrainPolicy::default() };

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::drain::{add_evictions, add_moves, add_roll, check_rights, owned, read_for};
+use super::drain::{add_evictions, add_moves, add_roll, check_rights, owned, read_for, save_bare_pods};
 use super::fleet::Fleet;
 use super::fleet::topology::UPGRADER;
 use super::obstacles::{self, Occasion};
-use super::{Destination, Layout, Member, check, damage, room, skew};
+use super::{Destination, Layout, Member, check, damage, downtime, room, skew};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{Resource, View};
@@ -83,7 +83,9 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
     let pods = fleet.pods_leaving(&drained);
     let obstacles = obstacles::survey(&fleet, &pods, &request.policy, Occasion::Drain);
     plan.findings.extend(obstacles.findings.iter().cloned());
-    plan.findings.extend(room::check(&fleet, &Vec::from_iter(drains), &reopened, &obstacles.surging));
+    let drains = Vec::from_iter(drains);
+    plan.findings.extend(room::check(&fleet, &drains, &reopened, &obstacles));
+    plan.findings.extend(downtime::check(&fleet, &drains, &obstacles, &request.policy));
     let keeps_ledger = !batches.is_empty() || layout.ledger.is_some();
 
     let due: BTreeSet<_> = batches.iter().flat_map(Batch::names).collect();
@@ -121,6 +123,7 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
     let changed = layout.members.iter().filter(|member| is_due(member) || member.is_left_over);
     plan.preview.changes.extend(changed.map(|member| Change::new(member.id.clone(), Action::Change)));
     add_moves(&mut plan, &obstacles, &pods);
+    save_bare_pods(view, &mut plan, &pods).await;
     plan.findings.extend(check_rights(view, &plan, &pods, &obstacles).await);
     // All of them, since it is by the backup that the runner tells a replacement.
     plan.backup_objects.extend(fleet.nodes.iter().map(|node| Resource::nodes().target_of(node)));

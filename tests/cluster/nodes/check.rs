@@ -3,7 +3,7 @@
 use serde_json::json;
 use xtask::lab::Helm;
 
-use super::{pod, with_nodes, workload};
+use super::{patched, pod, with_nodes, workload};
 use crate::site::{codes, finding};
 
 #[test]
@@ -33,7 +33,8 @@ fn releases_are_held_against_the_target() {
         // Only the version after the newest server is beyond the table.
         let is_beyond = xtask::tools::kubernetes_minor() == 34;
         assert_eq!(later.to_string().contains("newer than chartup's table"), is_beyond);
-        let verdict = yard.json("cluster check --to 1.35 --allow requirement-unmet", 0)["verdict"].take();
+        yard.chartup("cluster check --to 1.35 --allow requirement-unmet").exits(if is_beyond { 3 } else { 0 });
+        let verdict = yard.json("cluster check --to 1.35 --allow requirement-unmet,not-checked", 0)["verdict"].take();
         assert_eq!(verdict, if is_beyond { "not-checked" } else { "ready" });
 
         yard.chart("2.0.0", &[("templates/a.yaml", hook)]);
@@ -54,7 +55,7 @@ fn releases_are_held_against_the_target() {
         mark("failed");
         assert_eq!(codes(&yard.json("cluster check --to 1.34", 0)), ["unhealthy"]);
         yard.patch("Secret/sh.helm.release.v1.rel.v1", json!({"data": {"release": "AAAA"}}));
-        assert_eq!(codes(&yard.json("cluster check --to 1.34 --health-gate off", 0)), ["not-checked"]);
+        assert_eq!(codes(&yard.json("cluster check --to 1.34 --health-gate off", 3)), ["not-checked"]);
         yard.assert_untouched();
     });
 }
@@ -91,10 +92,15 @@ fn nodes_budgets_and_local_data_go_into_the_verdict() {
             .says("no node has the label team")
             .says("Not ready for 1.34");
 
-        let blind = yard.json("cluster check --to 1.34 --kube-context user-1", 0);
+        let blind = yard.json("cluster check --to 1.34 --kube-context user-1", 3);
         assert_eq!((&blind["verdict"], &blind["managed"]), (&json!("not-checked"), &json!(null)));
-        assert_eq!(codes(&blind), ["not-checked"; 7]);
+        assert_eq!(codes(&blind), ["not-checked"; 10]);
         yard.chartup("cluster check --to latest").exits(2);
+
+        let proxy = json!({"containers": [{"name": "main", "image": "registry.k8s.io/kube-proxy:v1.25.0"}]});
+        yard.create(patched(workload("DaemonSet", "proxy", 1, proxy), json!({"spec": {"replicas": null}})));
+        yard.until("the proxies", || !yard.homes("proxy").is_empty());
+        assert!(yard.json("cluster check --to 1.34", 3).to_string().contains("is too old for an API server at 1.34"));
         yard.assert_untouched();
     });
 }

@@ -7,9 +7,9 @@ use xtask::lab::Helm;
 use super::{Yard, patched, pod, with_nodes, workload};
 use crate::site::{Ran, codes, finding, name, signal, uid};
 
-const NODES: [(&str, &str, &str); 3] = [("a1", "v1.34.3", "a"), ("a2", "v1.34.3", "a"), ("b1", "v1.34.3", "b")];
+pub const NODES: [(&str, &str, &str); 3] = [("a1", "v1.34.3", "a"), ("a2", "v1.34.3", "a"), ("b1", "v1.34.3", "b")];
 
-fn cordoned(yard: &Yard) -> Vec<String> {
+pub fn cordoned(yard: &Yard) -> Vec<String> {
     yard.nodes().iter().filter_map(|node| node.strip_suffix(" v1.34.3 cordoned").map(Into::into)).collect()
 }
 
@@ -33,7 +33,7 @@ fn blockers_come_first_and_only_what_belongs_to_the_node_stays() {
         yard.until("the agents", || yard.homes("agent").len() == 3);
 
         let blocked = yard.json("cluster drain --selector cloud.google.com/gke-nodepool=a", 3);
-        assert_eq!(codes(&blocked), ["data-deleted", "data-deleted", "no-room"]);
+        assert_eq!(codes(&blocked), ["data-deleted", "data-deleted", "downtime", "no-room"]);
         yard.chartup("cluster drain a1 --delete-emptydir-data").exits(3).says("/bare");
         yard.chartup("cluster drain a1 --allow data-deleted --dry-run").exits(0).says("spec.unschedulable");
         yard.chartup("cluster drain a9").exits(1).says("there is no node \"a9\"");
@@ -80,8 +80,10 @@ fn a_guarded_deployment_is_rolled_with_a_ready_pod_at_every_moment_and_no_drift(
         yard.request("DELETE", &yard.budget_path("gap"), &Value::Null);
         let budget = yard.budget("web");
 
+        yard.chartup("cluster drain a1 --roll").exits(3).says("a StatefulSet stops each pod before it starts the next");
         yard.always_served("web", || {
-            yard.chartup("cluster drain a1 --roll --vacate-only").exits(0).says("A StatefulSet cannot surge");
+            let waiver = format!("pdb-blocks-drain=StatefulSet/{}/db", yard.namespace);
+            yard.chartup(&format!("cluster drain a1 --roll --vacate-only --allow {waiver}")).exits(0);
         });
         assert!([yard.homes("web"), yard.homes("db")].iter().all(|homes| homes.len() == 1 && homes[0] != "a1"));
         assert_eq!((yard.homes("gap"), cordoned(yard)), (vec!["a1".to_owned()], vec!["a1".to_owned()]));

@@ -5,6 +5,7 @@
 mod check;
 mod drain;
 mod faults;
+mod protection;
 mod upgrade;
 
 use std::ops::Deref;
@@ -116,6 +117,7 @@ impl Yard<'_> {
             ("apis/apps/v1", "statefulsets"),
             ("apis/apps/v1", "daemonsets"),
             ("apis/apps/v1", "replicasets"),
+            ("apis/batch/v1", "jobs"),
             ("apis/policy/v1", "poddisruptionbudgets"),
             ("api/v1", "secrets"),
             ("api/v1", "pods"),
@@ -227,6 +229,10 @@ impl Yard<'_> {
 
     /// Asserts that an app has a ready pod after every change that the server makes to its pods during `work`.
     fn always_served(&self, app: &str, work: impl FnOnce()) {
+        self.always_ready(app, 1, work);
+    }
+
+    fn always_ready(&self, app: &str, least: usize, work: impl FnOnce()) {
         let path = format!("{}?labelSelector=app%3D{app}", self.path("Pod"));
         let start = self.request("GET", &path, &Value::Null);
         work();
@@ -238,7 +244,7 @@ impl Yard<'_> {
             let event: Value = serde_json::from_str(line).unwrap();
             pods.retain(|pod| name(pod) != name(&event["object"]));
             pods.extend((event["type"] != "DELETED").then(|| event["object"].clone()));
-            assert!(pods.iter().any(is_ready), "no ready pod after {event}");
+            assert!(pods.iter().filter(|pod| is_ready(pod)).count() >= least, "too few ready pods after {event}");
         }
         assert!(events.as_str().unwrap().contains("DELETED"), "no pod was replaced");
     }

@@ -26,6 +26,10 @@ pub struct Guard<'a> {
     pub pods: Vec<&'a Value>,
     pub hold: Hold,
     pub why: String,
+    /// How many pods may be down with no budget broken.
+    pub spare: i64,
+    /// Whether one ready pod more would have an eviction allowed.
+    pub lacks_one: bool,
 }
 
 /// Whether the controller has not caught up with the budget's spec, so that its status says nothing.
@@ -49,19 +53,37 @@ impl Fleet {
         }
         let guard = |(indices, mut pods): (Vec<usize>, Vec<&'a Value>)| {
             let budgets: Vec<_> = indices.into_iter().map(|index| &self.budgets[index]).collect();
-            let (hold, why) = match budgets[..] {
-                [] => return None,
-                [budget] => {
-                    let near = pods_in.get(budget.namespace()).into_iter().flatten().map(|index| &self.pods[*index]);
-                    let tally = Tally::of(self, budget, near);
-                    pods.retain(|pod| pod.holds("Ready") || !tally.lets_unready_go());
-                    tally.hold()?
-                }
-                _ => (Hold::Always, "the server evicts no pod that has more than one budget".into()),
+            let near = pods_in.get(budgets.first()?.namespace()).into_iter().flatten().map(|index| &self.pods[*index]);
+            let tallies: Vec<_> = budgets.iter().map(|budget| Tally::of(self, budget, near.clone())).collect();
+            let spare = tallies.iter().map(|it| it.healthy.min(it.expected) - it.required).min()?.max(0);
+            let [tally] = &tallies[..] else {
+                let why = "the server evicts no pod that has more than one budget".into();
+                return Some(Guard { budgets, pods, hold: Hold::Always, why, spare, lacks_one: false });
             };
-            (!pods.is_empty()).then_some(Guard { budgets, pods, hold, why })
+            // No pod takes the place of a bare one.
+            let lasting = tally.expected - pods.iter().filter(|pod| pod::is_bare(pod)).count() as i64;
+            pods.retain(|pod| pod.holds("Ready") || !tally.lets_unready_go());
+            let lacks_one = tally.required == lasting && tally.defect().is_none();
+            if lacks_one && !pods.iter().all(|pod| pod::is_bare(pod)) {
+                pods.retain(|pod| !pod::is_bare(pod));
+            }
+            // A pod that is replaced needs one to spare while it is away.
+            let needed = tally.required + i64::from(!pods.iter().all(|pod| pod::is_bare(pod)));
+            let (hold, why) = tally.hold(lasting < needed)?;
+            (!pods.is_empty()).then_some(Guard { budgets, pods, hold, why, spare, lacks_one })
         };
         groups.into_iter().filter_map(guard).collect()
+    }
+
+    /// Whether a budget keeps one of these ready pods of one namespace up.
+    pub fn is_one_guarded(&self, pods: &[&Value]) -> bool {
+        self.budgets.iter().any(|budget| {
+            let covered = pods.iter().filter(|pod| covers(budget, pod)).count() as i64;
+            covered > 0 && {
+                let tally = Tally::of(self, budget, self.pods.iter());
+                tally.healthy - covered < tally.required
+            }
+        })
     }
 }
 
@@ -85,7 +107,8 @@ impl<'a> Tally<'a> {
     fn of(fleet: &'a Fleet, budget: &'a Value, pods: impl Iterator<Item = &'a Value>) -> Self {
         let members: Vec<_> = pods.filter(|pod| covers(budget, pod) && pod::is_alive(pod)).collect();
         let mut owners = HashMap::<_, i64>::new();
-        for pod in &members {
+        let (bare, owned): (Vec<&Value>, Vec<_>) = members.iter().partition(|pod| pod::is_bare(pod));
+        for pod in &owned {
             // A pod may be between two lives. But a budget may also pick single pods, such as a leader.
             let whole = fleet.workload(pod).filter(|workload| {
                 workload.kind() != "DaemonSet" && selects(&budget["spec"]["selector"], &workload["spec"]["template"])
@@ -95,10 +118,11 @@ impl<'a> Tally<'a> {
         }
         let (expected, spec) = (owners.values().sum::<i64>(), &budget["spec"]);
         // Unless it names a number of pods to keep, a budget reckons with the full size of their owners.
+        // Bare pods add nothing to that, though they count as healthy.
         let scale = if is_stale(budget) { expected } else { expected.max(budget.int("/status/expectedPods")) };
         // Of an operator's size only the status tells.
-        let is_scaled = !spec["minAvailable"].is_i64() && members.iter().any(|pod| fleet.workload(pod).is_none());
-        let expected = if is_scaled { scale } else { expected };
+        let is_scaled = !spec["minAvailable"].is_i64() && owned.iter().any(|pod| fleet.workload(pod).is_none());
+        let expected = bare.len() as i64 + if is_scaled { scale } else { expected };
         let required = (share(&spec["maxUnavailable"], scale, f64::ceil).map(|most| (scale - most).max(0)))
             .or_else(|| share(&spec["minAvailable"], scale, f64::ceil))
             .unwrap_or(expected);
@@ -111,20 +135,30 @@ impl<'a> Tally<'a> {
             || (self.required > 0 && self.healthy >= self.required)
     }
 
-    fn hold(&self) -> Option<(Hold, String)> {
+    /// Why its controller allows no eviction, however many pods there are.
+    fn defect(&self) -> Option<String> {
         let spec = &self.budget["spec"];
-        let failure = self.budget.condition("DisruptionAllowed").filter(|it| it["reason"] == "SyncFailed");
-        if self.required >= self.expected {
-            let rule = ["maxUnavailable", "minAvailable"].into_iter().find(|key| !spec[key].is_null());
-            let rule = rule.map(|key| format!("{key} is {}", spec[key]).replace('"', ""));
-            let rule = rule.unwrap_or_else(|| "it sets no limit".into());
-            return Some((Hold::Always, format!("{rule}, with {}", count(self.expected as usize, "pod"))));
+        if spec["minAvailable"].is_null() && spec["maxUnavailable"].is_null() {
+            return Some("it sets no limit".into());
         }
-        if let Some(failure) = failure {
-            return Some((Hold::Always, format!("its controller cannot count the pods: {}", failure.text("/message"))));
+        if let Some(failure) = self.budget.condition("DisruptionAllowed").filter(|it| it["reason"] == "SyncFailed") {
+            return Some(format!("its controller cannot count the pods: {}", failure.text("/message")));
         }
-        if !spec["minAvailable"].is_i64() && self.members.iter().all(|pod| pod::controller(pod).is_none()) {
-            return Some((Hold::Always, "it needs a number of replicas, and its pods have no controller".into()));
+        (!spec["minAvailable"].is_i64() && self.members.iter().all(|pod| pod::is_bare(pod)))
+            .then(|| "it needs a number of replicas, and its pods have no controller".into())
+    }
+
+    fn hold(&self, has_too_few: bool) -> Option<(Hold, String)> {
+        let spec = &self.budget["spec"];
+        let rule = ["maxUnavailable", "minAvailable"].into_iter().find(|key| !spec[key].is_null());
+        if let Some(key) = rule.filter(|_| has_too_few) {
+            let rule = format!("{key} is {}", spec[key]).replace('"', "");
+            let bare =
+                if self.members.iter().any(|pod| pod::is_bare(pod)) { ", and no bare one comes back" } else { "" };
+            return Some((Hold::Always, format!("{rule}, with {}{bare}", count(self.expected as usize, "pod"))));
+        }
+        if let Some(why) = self.defect() {
+            return Some((Hold::Always, why));
         }
         if self.healthy > self.required && (is_stale(self.budget) || self.budget.int("/status/disruptionsAllowed") > 0)
         {
@@ -174,6 +208,37 @@ mod tests {
             (json!({"maxUnavailable": 0, "selector": others}), None),
         ] {
             assert_eq!(hold(&[budget("b", spec.clone())], 3, &[json!({}), json!({}), json!({})]), expected, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_bare_pod_counts_as_healthy_but_not_as_a_replica_and_never_comes_back() {
+        // The nodes of the replicas, those of the bare pods, and the pods on `a` that are held for good.
+        for (spec, owned, bare, expected) in [
+            (json!({"maxUnavailable": 0}), "ab", "b", ""),
+            (json!({"minAvailable": "100%"}), "ab", "b", ""),
+            (json!({"maxUnavailable": 0}), "bb", "a", ""),
+            (json!({"maxUnavailable": 0}), "ab", "a", "owned0"),
+            (json!({"maxUnavailable": 1}), "ab", "aa", ""),
+            (json!({"minAvailable": 2}), "", "abb", ""),
+            (json!({"minAvailable": 2}), "", "aab", "bare0bare1"),
+            (json!({"maxUnavailable": 1}), "", "ab", "bare0"),
+        ] {
+            let pods = |name: &'static str, nodes: &'static str, patch: Value| {
+                nodes
+                    .char_indices()
+                    .map(move |(at, node)| pod(&format!("{name}{at}"), &node.to_string(), patch.clone()))
+            };
+            let pods = pods("owned", owned, json!({})).chain(pods(
+                "bare",
+                bare,
+                json!({"metadata": {"ownerReferences": null}}),
+            ));
+            let fleet = fleet(pods.chain([budget("b", spec.clone()), workload("StatefulSet", 2, json!({}))]));
+            let guards = fleet.guards(&fleet.pods_leaving(&["a"]));
+            assert!(guards.iter().all(|guard| guard.hold == Always));
+            let held: String = guards.iter().flat_map(|guard| &guard.pods).map(|pod| pod.name()).collect();
+            assert_eq!(held, expected, "{spec} {owned} {bare}");
         }
     }
 

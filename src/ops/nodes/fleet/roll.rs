@@ -6,21 +6,22 @@ use serde_json::Value;
 
 use super::budget::{Guard, Hold, covers};
 use super::{Fleet, pod, replicas, share};
-
+use crate::base::text::count;
 use crate::object::ready::troubles;
+use crate::object::selector::selects;
 use crate::object::{Fields, ObjectId};
 use crate::plan::Code;
 use crate::plan::node::DrainPolicy;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Way {
-    /// A Deployment starts new pods first, though it lets this many old ones go at once.
-    Surge {
-        down: i64,
-    },
-    /// A StatefulSet stops each pod before it starts the next.
+    /// A Deployment restarts, new pods first.
+    Surge,
+    /// A Deployment's rollout would stop too many, so each pod is taken out of its ReplicaSet, replaced, and evicted.
+    Replace,
+    /// A StatefulSet stops each pod before it starts the next, and its budgets can spare that.
     OneByOne,
-    /// A Deployment would break the budget as it rolls, for this reason.
+    /// A restart would break the budget, for this reason.
     WithGap(String),
     Impossible(String),
     /// Only the user knows how.
@@ -80,7 +81,7 @@ impl Fleet {
             for pod in &guard.pods {
                 let roll = rolls.entry(self.owner(pod)).or_insert_with_key(|owner| Roll {
                     owner: owner.clone(),
-                    way: self.way(pod),
+                    way: self.way(pod, guard),
                     pods: Vec::new(),
                     budgets: Vec::new(),
                     why: guard.why.clone(),
@@ -93,32 +94,38 @@ impl Fleet {
         rolls.into_values().collect()
     }
 
-    fn way(&self, pod: &Value) -> Way {
+    fn way(&self, pod: &Value, guard: &Guard) -> Way {
         let Some(workload) = self.workload(pod) else { return Way::Command };
         let impossible = |why: &str| Way::Impossible(why.into());
         if workload.kind() == "StatefulSet" {
             let strategy = &workload["spec"]["updateStrategy"];
+            let down = share(strategy.at("/rollingUpdate/maxUnavailable"), replicas(workload), f64::ceil).unwrap_or(1);
             return match () {
                 () if strategy["type"] == "OnDelete" => impossible("its update strategy is OnDelete"),
                 () if strategy.int("/rollingUpdate/partition") > 0 => impossible("a partition holds its rollout back"),
+                () if down > guard.spare => {
+                    Way::WithGap("a StatefulSet stops each pod before it starts the next".into())
+                }
                 () => Way::OneByOne,
             };
         }
         let (strategy, replicas) = (&workload["spec"]["strategy"], replicas(workload));
         let surge = share(strategy.at("/rollingUpdate/maxSurge"), replicas, f64::ceil).unwrap_or(1);
         let down = share(strategy.at("/rollingUpdate/maxUnavailable"), replicas, f64::floor).unwrap_or(0);
-        // A volume that no driver attaches is not held by a node.
-        let is_exclusive = |volume: &Value| {
-            volume.items("/spec/accessModes").iter().all(|mode| mode.text("").starts_with("ReadWriteOnce"))
-                && ["hostPath", "nfs"].iter().all(|source| volume["spec"][source].is_null())
-        };
+        let is_exclusive = self.has_exclusive_volume(pod);
+        let covers_new_pods =
+            guard.budgets.iter().all(|it| selects(&it["spec"]["selector"], &workload["spec"]["template"]));
+        let stops_too_many =
+            || Way::WithGap(format!("its maxUnavailable lets {} go at once", count(down as usize, "pod")));
         match () {
             () if workload.flag("/spec/paused") => impossible("it is paused"),
             () if strategy["type"] == "Recreate" => Way::WithGap("its strategy is Recreate".into()),
             () if surge == 0 => Way::WithGap("its maxSurge is 0".into()),
-            () if down >= replicas => Way::WithGap("its maxUnavailable lets every pod go at once".into()),
-            () if self.volumes(pod).any(is_exclusive) => impossible("its volume can be on only one node at a time"),
-            () => Way::Surge { down },
+            () if is_exclusive && down >= replicas => stops_too_many(),
+            () if is_exclusive => impossible("its volume can be on only one node at a time"),
+            () if down <= guard.spare => Way::Surge,
+            () if guard.lacks_one && covers_new_pods => Way::Replace,
+            () => stops_too_many(),
         }
     }
 }
@@ -127,7 +134,7 @@ impl DrainPolicy {
     pub fn rolls(&self, roll: &Roll) -> bool {
         self.roll
             && match roll.way {
-                Way::Surge { .. } | Way::OneByOne => true,
+                Way::Surge | Way::Replace | Way::OneByOne => true,
                 Way::WithGap(_) => self.waivers.permits(Code::PdbBlocksDrain, &roll.owner),
                 Way::Command => self.roll_command.is_some(),
                 Way::Impossible(_) => false,
@@ -149,21 +156,44 @@ mod tests {
             json!({"strategy": {"rollingUpdate": limits}})
         };
         for (kind, replicas, spec, mode, expected) in [
-            ("Deployment", 1, rolling(json!("25%"), json!("25%")), "ReadWriteMany", "Surge { down: 0 }"),
-            ("Deployment", 4, rolling(json!("25%"), json!("25%")), "ReadWriteMany", "Surge { down: 1 }"),
-            ("Deployment", 1, rolling(json!(1), json!(1)), "ReadWriteMany", "WithGap"),
+            ("Deployment", 1, rolling(json!("25%"), json!("25%")), "ReadWriteMany", "Surge"),
+            ("Deployment", 4, rolling(json!("25%"), json!("25%")), "ReadWriteMany", "Replace"),
+            ("Deployment", 1, rolling(json!(1), json!(1)), "ReadWriteMany", "Replace"),
+            ("Deployment", 1, rolling(json!(1), json!(1)), "ReadWriteOnce", "WithGap"),
             ("Deployment", 3, rolling(json!("0%"), json!(1)), "ReadWriteMany", "WithGap"),
             ("Deployment", 1, json!({"strategy": {"type": "Recreate"}}), "ReadWriteOnce", "WithGap"),
             ("Deployment", 1, json!({}), "ReadWriteOnce", "Impossible"),
             ("Deployment", 1, json!({"paused": true}), "ReadWriteMany", "Impossible"),
-            ("StatefulSet", 1, json!({}), "ReadWriteOnce", "OneByOne"),
+            ("StatefulSet", 1, json!({}), "ReadWriteOnce", "WithGap"),
             ("StatefulSet", 1, json!({"updateStrategy": {"type": "OnDelete"}}), "ReadWriteOnce", "Impossible"),
             ("ReplicaSet", 1, json!({}), "ReadWriteOnce", "Command"),
         ] {
             let (volume, claim) = volume(json!({"accessModes": [mode]}));
-            let fleet = fleet([workload(kind, replicas, json!({"spec": spec})), pod("p", "a", claim), volume]);
-            let way = format!("{:?}", fleet.way(&fleet.pods[0]));
-            assert!(way.starts_with(expected), "{kind} {spec}: {way}");
+            let strict = budget("b", json!({"maxUnavailable": 0}));
+            let fleet = fleet([workload(kind, replicas, json!({"spec": spec})), pod("p", "a", claim), volume, strict]);
+            assert!(way(&fleet).starts_with(expected), "{kind} {spec}: {}", way(&fleet));
+        }
+    }
+
+    fn way(fleet: &Fleet) -> String {
+        format!("{:?}", fleet.rolls(&fleet.guards(&[&fleet.pods[0]]))[0].way)
+    }
+
+    #[test]
+    fn a_restart_may_stop_only_what_every_budget_can_spare() {
+        let at_most = |pods: i64| json!({"maxUnavailable": pods});
+        for (kind, budgets, expected) in [
+            ("StatefulSet", vec![at_most(1), at_most(2)], "OneByOne"),
+            ("StatefulSet", vec![at_most(1), at_most(0)], "WithGap"),
+            ("Deployment", vec![at_most(2), at_most(2)], "Surge"),
+            ("Deployment", vec![at_most(1), at_most(2)], "WithGap"),
+            ("Deployment", vec![json!({"minAvailable": "80%"})], "Replace"),
+            ("Deployment", vec![json!({"minAvailable": 5})], "WithGap"),
+        ] {
+            let owner = workload(kind, 4, json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "50%"}}}}));
+            let pods = ["p", "q", "r", "s"].map(|name| pod(name, "a", json!({})));
+            let fleet = fleet(budgets.iter().map(|spec| budget("b", spec.clone())).chain(pods).chain([owner]));
+            assert!(way(&fleet).starts_with(expected), "{kind} {budgets:?}: {}", way(&fleet));
         }
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Fleet;
+use crate::plan::{Finding, Severity};
 
 pub fn patched(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
@@ -70,4 +71,34 @@ pub fn volume(spec: Value) -> (Value, Value) {
         json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": spec}),
         json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}}),
     )
+}
+
+/// A Job with no retries.
+pub fn job(patch: Value) -> Value {
+    let metadata = json!({"name": "nightly", "namespace": "ns", "uid": "nightly"});
+    patched(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"backoffLimit": 0}}), patch)
+}
+
+/// A running pod of [`job`].
+pub fn job_pod(name: &str, node: &str, patch: Value) -> Value {
+    let owner =
+        json!({"apiVersion": "batch/v1", "kind": "Job", "name": "nightly", "uid": "nightly", "controller": true});
+    patched(
+        pod(name, node, json!({"metadata": {"ownerReferences": [owner]}, "spec": {"restartPolicy": "Never"}})),
+        patch,
+    )
+}
+
+pub fn namespace(name: &str, labels: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+}
+
+/// The codes, with `!` for a blocker and `?` for a note.
+pub fn summary(findings: &[Finding]) -> String {
+    let word = |finding: &Finding| match finding.severity {
+        Severity::Blocker => format!("{}!", finding.code),
+        Severity::Warning => finding.code.to_string(),
+        Severity::Note => format!("{}?", finding.code),
+    };
+    findings.iter().map(word).collect::<Vec<_>>().join(" ")
 }

@@ -1,33 +1,42 @@
 //! Whether the other nodes can take the pods that leave. It places them as the scheduler might, largest first.
 
 mod demand;
+mod returns;
 mod rules;
+mod spread;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use demand::Demand;
+use returns::Return;
 use rules::Resident;
 use serde_json::Value;
+use spread::Spread;
 
 use crate::Result;
 use crate::base::text::{count, some_of};
 use crate::object::{Fields, ObjectId};
+use crate::ops::nodes::fleet::roll::Way;
 use crate::ops::nodes::fleet::topology::is_cordoned;
 use crate::ops::nodes::fleet::{Fleet, pod, replicas};
+use crate::ops::nodes::obstacles::Obstacles;
 use crate::plan::{Code, Finding, Severity};
 
 /// `batches` are emptied one after the other, each from the cluster as it is now. The nodes in `reopened` are
-/// cordoned, but will take pods again. The owners in `surging` restart all of their pods, new ones first.
-pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], surging: &BTreeSet<ObjectId>) -> Vec<Finding> {
+/// cordoned, but will take pods again.
+pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], obstacles: &Obstacles) -> Vec<Finding> {
     let nodes: HashMap<_, _> = fleet.nodes.iter().map(|node| (node.name(), node)).collect();
     let residents: Vec<_> = (fleet.pods.iter().filter(|pod| pod::is_alive(pod)))
         .filter_map(|pod| Some(Resident::new(pod, nodes.get(pod::node(pod))?)))
         .collect();
     let mut used = HashMap::<_, Demand>::new();
     let mut leaving = HashMap::<_, Vec<_>>::new();
+    let mut neighbours = HashMap::<_, Vec<_>>::new();
     for resident in &residents {
-        if pod::leaves(resident.pod) && !pod::is_bare(resident.pod) {
+        neighbours.entry(resident.pod.namespace()).or_default().push(*resident);
+        let is_replaced = !pod::is_bare(resident.pod) && !obstacles.awaited.contains(&ObjectId::of(resident.pod));
+        if pod::leaves(resident.pod) && is_replaced {
             leaving.entry(resident.node_name).or_default().push(resident.pod);
         }
         used.entry(resident.node.name()).or_default().add(&Demand::of(resident.pod));
@@ -37,19 +46,36 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], surging: &
     };
     let (mut homeless, mut unsure) = (BTreeMap::<_, (Vec<ObjectId>, String)>::new(), Vec::new());
     let (idle, mut cramped) = (Demand::default(), BTreeMap::new());
+    let mut returning = BTreeMap::<_, Vec<_>>::new();
     let open = fleet.nodes.iter().filter(is_open);
     let open: Vec<_> = open.map(|node| (node.name(), node, used.get(node.name()).unwrap_or(&idle))).collect();
     let shunning: Vec<_> = residents.iter().copied().filter(Resident::shuns_any).collect();
     for batch in batches {
         let others = open.iter().filter(|(name, ..)| !batch.contains(name));
         let hosts = others.map(|(_, node, used)| (*node, Cow::Borrowed(*used))).collect();
-        let mut trial =
-            Trial { fleet, hosts, emptied: batch, residents: &residents, shunning: &shunning, placed: Vec::new() };
+        let mut trial = Trial {
+            fleet,
+            obstacles,
+            hosts,
+            emptied: batch,
+            residents: &residents,
+            shunning: &shunning,
+            neighbours: &neighbours,
+            placed: Vec::new(),
+        };
         let mut pods: Vec<_> = batch.iter().filter_map(|node| leaving.get(node)).flatten().copied().collect();
         pods.sort_by_cached_key(|pod| (trial.choices(pod), std::cmp::Reverse(Demand::of(pod).size())));
         for &pod in &pods {
+            if let Some(why) = Return::of(fleet, pod, nodes[pod::node(pod)], trial.hosts.iter().map(|(node, _)| *node))
+            {
+                returning.entry((fleet.owner(pod), why)).or_default().push(pod);
+                if why != Return::Tolerated {
+                    continue;
+                }
+            }
             match trial.place(pod) {
-                Ok(()) => unsure.extend(rules::has_unknown_rules(pod).then(|| ObjectId::of(pod))),
+                Ok(()) if pod.items("/spec/resourceClaims").is_empty() => {}
+                Ok(()) => unsure.push(ObjectId::of(pod)),
                 Err(why) => {
                     let why = format!("{} on {}: {why}", ObjectId::of(pod), pod::node(pod));
                     homeless.entry(fleet.owner(pod)).or_insert((Vec::new(), why)).0.push(ObjectId::of(pod));
@@ -57,7 +83,11 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], surging: &
             }
         }
         // The replicas on other nodes are replaced too, which takes room for one pod more.
-        for owner in pods.iter().map(|pod| fleet.owner(pod)).filter(|it| surging.contains(it)).collect::<BTreeSet<_>>()
+        for owner in pods
+            .iter()
+            .map(|pod| fleet.owner(pod))
+            .filter(|it| obstacles.rolls_by(it, &Way::Surge))
+            .collect::<BTreeSet<_>>()
         {
             let own: Vec<_> = pods.iter().filter(|pod| fleet.owner(pod) == owner).collect();
             if fleet.workload(own[0]).is_some_and(|workload| replicas(workload) > own.len() as i64)
@@ -74,6 +104,7 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], surging: &
         Finding::new(Code::NoRoom, message, hint).about(pods).about([owner])
     };
     let mut findings: Vec<_> = homeless.into_iter().map(blocker).collect();
+    findings.extend(returning.iter().map(|((owner, why), pods)| why.finding(owner, pods)));
     for (owner, why) in cramped {
         let message =
             format!("the roll of {owner} may stall: it restarts every replica, and one more has no room: {why}");
@@ -82,21 +113,22 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], surging: &
     }
     if !unsure.is_empty() {
         let what = format!("room for {}", some_of(&unsure, 3));
-        findings.push(
-            Finding::not_checked(what, "spread constraints and device claims are left to the scheduler").about(unsure),
-        );
+        findings.push(Finding::not_checked(what, "device claims are left to the scheduler").about(unsure));
     }
     findings
 }
 
 struct Trial<'a> {
     fleet: &'a Fleet,
+    obstacles: &'a Obstacles,
     /// Each with what its pods ask for.
     hosts: Vec<(&'a Value, Cow<'a, Demand>)>,
     emptied: &'a [&'a str],
-    /// All trials share these two, so they include the pods on the emptied nodes.
+    /// All trials share these three, so they include the pods on the emptied nodes.
     residents: &'a [Resident<'a>],
     shunning: &'a [Resident<'a>],
+    /// By namespace.
+    neighbours: &'a HashMap<&'a str, Vec<Resident<'a>>>,
     placed: Vec<Resident<'a>>,
 }
 
@@ -121,10 +153,20 @@ impl<'a> Trial<'a> {
             all.iter().filter(|it| !self.emptied.contains(&it.node_name)).chain(&self.placed).copied()
         };
         let (demand, company) =
-            (Demand::of(pod), rules::Company::of(pod, present(self.residents), present(self.shunning)));
+            (Demand::of(pod), rules::Company::of(self.fleet, pod, present(self.residents), present(self.shunning)));
+        let neighbours = self.neighbours.get(pod.namespace()).map_or(&[][..], Vec::as_slice);
+        let neighbours = present(neighbours).filter(|it| it.pod.namespace() == pod.namespace());
+        let restarts = || self.obstacles.rolls_by(&self.fleet.owner(pod), &Way::Surge);
+        let spreads: Vec<_> = (spread::constraints(pod).filter(|it| !(spread::is_by_revision(it) && restarts())))
+            .map(|constraint| Spread::of(constraint, pod, &self.fleet.nodes, self.emptied, neighbours.clone()))
+            .collect();
+        let skew = |node| spreads.iter().any(|it| !it.admits(node)).then_some("a spread constraint keeps it off");
         let mut refusals = BTreeMap::<_, usize>::new();
         for (host, (node, used)) in self.hosts.iter().enumerate() {
-            let refusal = rules::mismatch(self.fleet, pod, node).or_else(|| company.refusal(node)).map(String::from);
+            let refusal = rules::mismatch(self.fleet, pod, node)
+                .or_else(|| company.refusal(node))
+                .or_else(|| skew(node))
+                .map(String::from);
             let Some(why) = refusal.or_else(|| demand.shortage(used, node)) else { return Ok(host) };
             *refusals.entry(why).or_default() += 1;
         }
@@ -140,7 +182,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ops::nodes::fleet::samples::{budget, fleet, node, patched, pod, unready, volume, workload};
+    use crate::ops::nodes::fleet::samples::{
+        budget, fleet, namespace, node, patched, pod, summary, unready, volume, workload,
+    };
 
     #[test]
     fn a_pod_needs_a_node_that_meets_all_of_its_rules() {
@@ -158,6 +202,15 @@ mod tests {
             spec(json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": rule}}}))
         };
         let near = |app: &str| json!([{"topologyKey": "host", "labelSelector": {"matchLabels": {"app": app}}}]);
+        let of_team = |team: &str, listed: &[&str]| {
+            let scope = json!({"namespaceSelector": {"matchLabels": {"team": team}}, "namespaces": listed});
+            json!([patched(near("web")[0].clone(), scope)])
+        };
+        let spread = |patch: Value| {
+            let constraint =
+                patched(near("web")[0].clone(), json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}));
+            spec(json!({"topologySpreadConstraints": [patched(constraint, patch)]}))
+        };
         let port = || spec(json!({"containers": [{"ports": [{"hostPort": 80}]}]}));
         let (disk, claim) = volume(json!({"nodeAffinity": {"required": on("a")}}));
         let none = || json!({});
@@ -186,22 +239,30 @@ mod tests {
             (affinity("podAntiAffinity", near("db")), none(), none(), ""),
             (affinity("podAntiAffinity", near("web")), none(), none(), "anti-affinity"),
             (none(), none(), affinity("podAntiAffinity", near("web")), "anti-affinity"),
+            (affinity("podAntiAffinity", of_team("ours", &[])), none(), none(), "anti-affinity"),
+            (affinity("podAntiAffinity", of_team("other", &[])), none(), none(), ""),
+            (affinity("podAntiAffinity", of_team("other", &["ns"])), none(), none(), "anti-affinity"),
+            (none(), none(), affinity("podAntiAffinity", of_team("other", &[])), ""),
+            (affinity("podAffinity", of_team("other", &[])), none(), none(), "pod affinity"),
+            (spread(json!({})), none(), none(), "spread constraint"),
+            (spread(json!({"maxSkew": 2})), none(), none(), ""),
+            (spread(json!({"nodeTaintsPolicy": "Honor"})), none(), none(), ""),
+            (spread(json!({"nodeTaintsPolicy": "Honor", "minDomains": 2})), none(), none(), "spread constraint"),
+            (spread(json!({"whenUnsatisfiable": "ScheduleAnyway"})), none(), none(), ""),
+            (spread(json!({})), none(), json!({"metadata": {"namespace": "other"}}), ""),
             (affinity("podAffinity", near("web")), none(), none(), ""),
             (affinity("podAffinity", near("db")), none(), none(), "pod affinity"),
             (port(), none(), none(), ""),
             (port(), none(), port(), "port"),
-            (
-                spec(json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]})),
-                none(),
-                none(),
-                "not checked",
-            ),
+            (spec(json!({"resourceClaims": [{"name": "gpu"}]})), none(), none(), "not checked"),
         ] {
-            let nodes = [node("a", "", none()), node("b", "", other)];
+            let nodes = [node("a", "", none()), node("b", "", other), namespace("ns", json!({"team": "ours"}))];
             let fleet =
                 fleet(nodes.into_iter().chain([pod("p", "a", leaving.clone()), pod("q", "b", resident), disk.clone()]));
-            let found: String =
-                check(&fleet, &[vec!["a"]], &[], &BTreeSet::new()).into_iter().map(|finding| finding.message).collect();
+            let found: String = check(&fleet, &[vec!["a"]], &[], &Obstacles::default())
+                .into_iter()
+                .map(|finding| finding.message)
+                .collect();
             assert!(found.contains(expected) && found.is_empty() == expected.is_empty(), "{leaving}: {found}");
         }
     }
@@ -215,10 +276,33 @@ mod tests {
                 .into_iter()
                 .chain([pod("p", "a", large()), pod("q", "b", large())])
         };
-        assert_eq!(check(&fleet(objects()), &[vec!["a"], vec!["b"]], &[], &BTreeSet::new()), []);
-        assert_eq!(check(&fleet(objects()), &[vec!["a", "b"]], &[], &BTreeSet::new())[0].code, Code::NoRoom);
+        assert_eq!(check(&fleet(objects()), &[vec!["a"], vec!["b"]], &[], &Obstacles::default()), []);
+        assert_eq!(check(&fleet(objects()), &[vec!["a", "b"]], &[], &Obstacles::default())[0].code, Code::NoRoom);
         let pinned = workload("StatefulSet", 2, json!({"spec": {"template": {"spec": {"nodeName": "a"}}}}));
-        assert_eq!(check(&fleet(objects().chain([pinned])), &[vec!["a"]], &[], &BTreeSet::new())[0].code, Code::NoRoom);
+        assert_eq!(
+            check(&fleet(objects().chain([pinned])), &[vec!["a"]], &[], &Obstacles::default())[0].code,
+            Code::NoRoom
+        );
+    }
+
+    #[test]
+    fn a_pod_that_tolerates_the_cordon_may_come_back_and_does_if_it_prefers_its_node() {
+        let prefers = |host: &str| {
+            let term = json!({"matchExpressions": [{"key": "host", "operator": "In", "values": [host]}]});
+            let terms = json!([{"weight": 1, "preference": term}]);
+            json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}})
+        };
+        for (toleration, affinity, expected) in [
+            (json!({"operator": "Exists"}), json!({}), "no-room"),
+            (json!({"operator": "Exists", "effect": "NoSchedule"}), prefers("a"), "no-room!"),
+            (json!({"operator": "Exists", "key": "node.kubernetes.io/unschedulable"}), prefers("b"), "no-room"),
+            (json!({"operator": "Exists", "effect": "NoExecute"}), prefers("a"), ""),
+            (json!({"operator": "Exists", "key": "gpu"}), prefers("a"), ""),
+        ] {
+            let leaving = pod("p", "a", json!({"spec": {"tolerations": [toleration], "affinity": affinity}}));
+            let fleet = fleet([node("a", "", json!({})), node("b", "", json!({})), leaving]);
+            assert_eq!(summary(&check(&fleet, &[vec!["a"]], &[], &Obstacles::default())), expected, "{toleration}");
+        }
     }
 
     #[test]
@@ -231,7 +315,9 @@ mod tests {
             let web =
                 [workload("Deployment", 2, json!({})), pod("p", "a", apart.clone()), pod("q", "b", apart.clone())];
             let fleet = fleet(nodes.split(' ').map(|name| node(name, "", json!({}))).chain(web));
-            let found = check(&fleet, &[vec!["a"]], &[], &[fleet.owner(&fleet.pods[0])].into());
+            let obstacles =
+                Obstacles { ways: [(fleet.owner(&fleet.pods[0]), Way::Surge)].into(), ..Obstacles::default() };
+            let found = check(&fleet, &[vec!["a"]], &[], &obstacles);
             assert_eq!(found.iter().map(|it| it.severity).collect::<Vec<_>>(), Vec::from_iter(expected), "{nodes}");
         }
     }
@@ -246,7 +332,7 @@ mod tests {
         let pinned = pod("pinned", "n7", json!({"spec": {"nodeSelector": {"host": "n7"}}}));
         let fleet = fleet(nodes.chain(pods).chain(budgets).chain([pinned]));
         assert!(fleet.guards(&fleet.pods_leaving(&names)).is_empty());
-        let found = check(&fleet, &Vec::from_iter(names.iter().map(|name| vec![&**name])), &[], &BTreeSet::new());
+        let found = check(&fleet, &Vec::from_iter(names.iter().map(|name| vec![&**name])), &[], &Obstacles::default());
         assert_eq!(found.iter().map(|it| &*it.objects[0]).collect::<Vec<_>>(), ["Pod/ns/pinned"]);
     }
 }

@@ -2,28 +2,24 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::object::Fields;
 use crate::object::selector::{admits, has_labels, selects};
 use crate::ops::nodes::fleet::Fleet;
 
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 const AFFINITY: &str = "/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 const ANTI_AFFINITY: &str = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
 /// Why the node does not suit the pod.
 pub fn mismatch(fleet: &Fleet, pod: &Value, node: &Value) -> Option<&'static str> {
-    let named = fleet.workload(pod).map_or("", |workload| workload.text("/spec/template/spec/nodeName"));
-    // A cordon's taint may linger on a node that will be open by then.
-    let bars =
-        |taint: &&Value| taint["effect"] != "PreferNoSchedule" && taint["key"] != "node.kubernetes.io/unschedulable";
-    let is_tolerated = |taint: &Value| pod.items("/spec/tolerations").iter().any(|it| tolerates(it, taint));
     Some(match () {
-        () if !named.is_empty() && named != node.name() => "its template names another node",
+        () if fleet.pinned_to(pod).is_some_and(|named| named != node.name()) => "its template names another node",
         () if !has_labels(node, &pod["spec"]["nodeSelector"]) => "its node selector does not match",
         () if !admits(pod.at(NODE_AFFINITY), node) => "its node affinity does not match",
-        () if !node.items("/spec/taints").iter().filter(bars).all(is_tolerated) => "a taint keeps it off",
+        () if !tolerates_taints(pod, node) => "a taint keeps it off",
         () if !fleet.volumes(pod).all(|it| admits(it.at("/spec/nodeAffinity/required"), node)) => {
             "its volume is out of reach"
         }
@@ -31,16 +27,34 @@ pub fn mismatch(fleet: &Fleet, pod: &Value, node: &Value) -> Option<&'static str
     })
 }
 
+pub fn has_labels_for(pod: &Value, node: &Value) -> bool {
+    has_labels(node, &pod["spec"]["nodeSelector"]) && admits(pod.at(NODE_AFFINITY), node)
+}
+
+pub fn tolerates_taints(pod: &Value, node: &Value) -> bool {
+    // A cordon's taint may linger on a node that will be open by then.
+    let bars = |taint: &&Value| taint["effect"] != "PreferNoSchedule" && taint["key"] != CORDON;
+    let is_tolerated = |taint: &Value| pod.items("/spec/tolerations").iter().any(|it| tolerates(it, taint));
+    node.items("/spec/taints").iter().filter(bars).all(is_tolerated)
+}
+
+pub fn tolerates_cordon(pod: &Value) -> bool {
+    let cordon = json!({"key": CORDON, "effect": "NoSchedule"});
+    pod.items("/spec/tolerations").iter().any(|it| tolerates(it, &cordon))
+}
+
+/// The weight that a pod's preferred node affinity gives the node.
+pub fn preference(pod: &Value, node: &Value) -> i64 {
+    let terms = pod.items("/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution").iter();
+    let met = terms.filter(|term| admits(&json!({"nodeSelectorTerms": [term["preference"]]}), node));
+    met.map(|term| term.int("/weight")).sum()
+}
+
 fn tolerates(toleration: &Value, taint: &Value) -> bool {
     let agrees = |field| ["", taint.text(field)].contains(&toleration.text(field));
     agrees("/key")
         && agrees("/effect")
         && (toleration["operator"] == "Exists" || toleration.text("/value") == taint.text("/value"))
-}
-
-pub fn has_unknown_rules(pod: &Value) -> bool {
-    pod.items("/spec/topologySpreadConstraints").iter().any(|it| it["whenUnsatisfiable"] == "DoNotSchedule")
-        || !pod.items("/spec/resourceClaims").is_empty()
 }
 
 /// A pod on a node.
@@ -75,6 +89,7 @@ pub struct Company<'a> {
 impl<'a> Company<'a> {
     /// `shunning` need only hold the residents that have an anti-affinity.
     pub fn of(
+        fleet: &Fleet,
         pod: &'a Value,
         residents: impl Iterator<Item = Resident<'a>> + Clone,
         shunning: impl Iterator<Item = Resident<'a>>,
@@ -83,16 +98,19 @@ impl<'a> Company<'a> {
             let key = term.text("/topologyKey");
             Some((key, node["metadata"]["labels"][key].as_str()?))
         };
-        let around = |term: &'a Value| -> HashSet<_> {
-            residents.clone().filter(|it| means(term, pod, it.pod)).filter_map(|it| domain(term, it.node)).collect()
+        // What is not known keeps no pod off a node. The plan says that it was not checked.
+        let around = |term: &'a Value, in_doubt: bool| -> HashSet<_> {
+            let meant = residents.clone().filter(|it| means(fleet, term, pod, it.pod).unwrap_or(in_doubt));
+            meant.filter_map(|it| domain(term, it.node)).collect()
         };
-        let mut barred: HashSet<_> = pod.items(ANTI_AFFINITY).iter().flat_map(around).collect();
+        let mut barred: HashSet<_> = pod.items(ANTI_AFFINITY).iter().flat_map(|term| around(term, false)).collect();
         for resident in shunning {
-            let terms = resident.shuns.iter().filter(|term| means(term, resident.pod, pod));
+            let terms = resident.shuns.iter().filter(|term| means(fleet, term, resident.pod, pod) == Some(true));
             barred.extend(terms.filter_map(|term| domain(term, resident.node)));
         }
         // The first of a group that seeks only itself may go anywhere.
-        let sought = pod.items(AFFINITY).iter().map(|term| (around(term), means(term, pod, pod)));
+        let sought =
+            pod.items(AFFINITY).iter().map(|term| (around(term, true), means(fleet, term, pod, pod) != Some(false)));
         Self {
             barred,
             sought: sought.filter(|(found, is_own)| !(found.is_empty() && *is_own)).map(|it| it.0).collect(),
@@ -112,12 +130,13 @@ impl<'a> Company<'a> {
     }
 }
 
-/// Whether a term of `author`'s means the other pod. A namespace selector is taken to mean every namespace.
-fn means(term: &Value, author: &Value, other: &Value) -> bool {
-    let is_in_scope = match term.items("/namespaces") {
-        _ if term["namespaceSelector"].is_object() => true,
-        [] => other.namespace() == author.namespace(),
-        listed => listed.iter().any(|namespace| namespace == other.namespace()),
+/// Whether a term of `author`'s means the other pod. `None` if that depends on a namespace that could not be read.
+fn means(fleet: &Fleet, term: &Value, author: &Value, other: &Value) -> Option<bool> {
+    let (listed, selector) = (term.items("/namespaces"), &term["namespaceSelector"]);
+    let is_in_scope = match listed {
+        [] if selector.is_null() => Some(other.namespace() == author.namespace()),
+        _ if listed.iter().any(|namespace| namespace == other.namespace()) => Some(true),
+        _ => fleet.selects_namespace(selector, other.namespace()),
     };
-    is_in_scope && selects(&term["labelSelector"], other)
+    if is_in_scope == Some(false) || !selects(&term["labelSelector"], other) { Some(false) } else { is_in_scope }
 }

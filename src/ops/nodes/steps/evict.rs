@@ -6,6 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::deadline::Deadline;
+use super::holds;
 use crate::base::text::some_of;
 use crate::cluster::{ApiError, ApiResult, ErrorKind, Listing, Resource};
 use crate::object::{Fields, ObjectId};
@@ -24,13 +25,17 @@ async fn leaving(run: &Run, node: &str) -> ApiResult<Vec<Value>> {
     run.view.list_where(&Listing::of(&Resource::pods()).where_field("spec.nodeName", node), pod::leaves).await
 }
 
-pub async fn evict(run: &Run, node: &str, policy: &DrainPolicy) -> Result<()> {
+/// `nodes` are all that are being emptied.
+pub async fn evict(run: &Run, node: &str, nodes: &[String], policy: &DrainPolicy) -> Result<()> {
     let mut deadline = Deadline::new(run, "mend what holds these pods, or raise the timeout");
     let mut pods = deadline.ask(|| leaving(run, node)).await?;
     let mut seen: HashSet<String> = pods.iter().map(|pod| pod.uid().into()).collect();
     let (mut returns, mut budgets) = (HashMap::<String, usize>::new(), None);
     while !pods.is_empty() {
-        pods.iter().try_for_each(|pod| refuse_loss(pod, policy, pod::is_bare(pod)))?;
+        let holds = deadline.ask(|| holds::read(&run.view, &pods, nodes, policy)).await?;
+        for pod in pods.iter().filter(|pod| holds.get(pod.uid()).is_none_or(|hold| !hold.finishes)) {
+            refuse_loss(pod, policy, pod::is_bare(pod))?;
+        }
         for pod in pods.iter().filter(|pod| seen.insert(pod.uid().into())) {
             let times = returns.entry(pod.text("/metadata/ownerReferences/0/uid").into()).or_default();
             *times += 1;
@@ -39,8 +44,10 @@ pub async fn evict(run: &Run, node: &str, policy: &DrainPolicy) -> Result<()> {
                     .with_hint("they name the node, or tolerate its cordon; change that in their owner"));
             }
         }
+        let mut reasons: Vec<_> = pods.iter().filter_map(|pod| Some(holds.get(pod.uid())?.why.clone())).collect();
+        reasons.dedup();
+        pods.retain(|pod| !holds.contains_key(pod.uid()));
         let answers = deadline.ask(|| ask_to_leave(run, &pods)).await?;
-        let mut reasons = Vec::new();
         for (pod, answer) in pods.iter().zip(answers) {
             let id = ObjectId::of(pod);
             match answer {
@@ -73,7 +80,7 @@ async fn ask_to_leave(run: &Run, pods: &[Value]) -> ApiResult<Vec<ApiResult<()>>
     Ok(join_all(requests).await)
 }
 
-fn is_worth_waiting(error: &ApiError) -> bool {
+pub fn is_worth_waiting(error: &ApiError) -> bool {
     // The pods of a namespace that is being deleted go by themselves.
     error.kind == ErrorKind::NamespaceTerminating || error.may_pass()
 }

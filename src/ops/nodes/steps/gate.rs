@@ -20,10 +20,13 @@ pub async fn server(run: &Run, version: &KubeVersion) -> Result<()> {
     let hint = "no kubelet may be newer than the API server, so upgrade that first";
     let mut deadline = Deadline::new(run, hint).at_most(SERVER_START);
     loop {
-        let answering = deadline.ask(|| run.view.server_version()).await?;
+        let (answering, emulated) = deadline.ask(|| run.view.server_emulation()).await?;
         let mut reasons = Vec::new();
         if !answering.parse::<KubeVersion>().is_ok_and(|server| server.minor >= version.minor) {
             reasons.push(format!("the API server is at {answering}"));
+        }
+        if let Some(minor) = emulated.filter(|minor| *minor < version.minor) {
+            reasons.push(format!("the API server emulates 1.{minor}"));
         }
         for pod in deadline.ask(|| server_pods(run)).await? {
             let tag = server_tag(&pod).filter(|tag| tag.minor < version.minor);

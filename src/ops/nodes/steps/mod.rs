@@ -4,10 +4,14 @@ mod cordon;
 mod deadline;
 mod evict;
 mod gate;
+mod holds;
 mod ledger;
+mod replace;
 mod roll;
 mod shell;
 mod upgrade;
+
+use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -38,12 +42,12 @@ pub async fn perform(run: &Run, step: &NodeStep, repeated: bool) -> Result<Optio
         }
         NodeStep::AwaitNodes { nodes, goal } => return upgrade::await_nodes(run, nodes, goal).await.map(journaled),
         NodeStep::Roll { nodes, policy } => return roll::roll(run, &to_empty(run, nodes), policy).await.map(finished),
-        NodeStep::CallOffRolls => roll::call_off(run).await,
+        NodeStep::CallOffRolls => replace::put_back(run).await.and(roll::call_off(run).await),
         NodeStep::OpenLedger { tolerated } => return ledger::open(run, tolerated).await.map(finished),
         NodeStep::CloseLedger => ledger::close(run).await,
         NodeStep::AwaitOwnServers => gate::own_servers(run).await,
         NodeStep::Evict { node, policy } => match to_empty(run, std::slice::from_ref(node)).first() {
-            Some(node) => evict::evict(run, node, policy).await,
+            Some(node) => evict::evict(run, node, &being_emptied(run, node), policy).await,
             None => Ok(()),
         },
         NodeStep::VerifyEmpty { nodes } => evict::verify(run, &to_empty(run, nodes)).await,
@@ -110,4 +114,12 @@ fn to_empty(run: &Run, planned: &[String]) -> Vec<String> {
         .filter(|progress| !progress.passed_over)
         .map(|progress| progress.node)
         .collect()
+}
+
+/// This node, and those that the run drains beside it.
+fn being_emptied(run: &Run, node: &str) -> Vec<String> {
+    let latest: HashMap<_, _> =
+        NodeProgress::journaled(run, |_| true).into_iter().map(|it| (it.planned.clone(), it)).collect();
+    let cordoned = latest.into_values().filter(|it| it.holds_cordon.is_some() && !it.passed_over);
+    cordoned.map(|it| it.node).chain([node.into()]).collect()
 }

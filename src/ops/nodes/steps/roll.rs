@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::deadline::Deadline;
 use super::evict::refuse_loss;
-use super::shell;
+use super::{holds, replace, shell};
 use crate::cluster::{Listing, Patch, Resource, Target};
 use crate::object::managed::CHARTUP;
 use crate::object::ready::{Readiness, readiness, troubles};
@@ -18,23 +18,41 @@ use crate::{Error, Result};
 
 /// No chart renders it, so no later plan finds it in its way. kubectl's `restartedAt` is in some.
 const ROLLED_AT: &str = "chartup/rolled-at";
-const HINT: &str = "see why the new pods do not take over, or raise the timeout";
+pub const HINT: &str = "see why the new pods do not take over, or raise the timeout";
 
 pub async fn roll(run: &Run, nodes: &[String], policy: &DrainPolicy) -> Result<()> {
-    let parts = [Part::Pods, Part::Budgets, Part::Workloads, Part::Volumes];
+    replace::finish(run).await?;
+    let parts = [Part::Pods, Part::Budgets, Part::Workloads, Part::Volumes, Part::Jobs];
     let fleet = Deadline::new(run, HINT).ask(|| Fleet::read(&run.view, &parts)).await?.with(&parts[..3])?;
-    let mut rolls = fleet.rolls(&fleet.guards(&fleet.pods_leaving(nodes)));
+    let mut pods = fleet.pods_leaving(nodes);
+    for job in fleet.fragile_jobs(&pods).iter().filter(|job| policy.waits_for(job)) {
+        pods.retain(|pod| !job.pods.contains(pod));
+    }
+    let mut rolls = fleet.rolls(&fleet.guards(&pods));
     rolls.retain(|roll| policy.rolls(roll));
     rolls.iter().flat_map(|roll| &roll.pods).try_for_each(|pod| refuse_loss(pod, policy, false))?;
+    for roll in &rolls {
+        if let Some(why) = roll.pods.iter().find_map(|pod| holds::marked(pod, &roll.owner, policy)) {
+            return Err(Error::new(why).with_hint("ask its owners for a good time"));
+        }
+    }
     // One at a time, since each needs room for its old pods and its new ones.
     for roll in &rolls {
         let rolled = match (&roll.way, &policy.roll_command) {
             (Way::Command, Some(command)) => by_command(run, roll, nodes, command).await,
+            (Way::Replace, _) => by_replacing(run, roll, nodes).await,
             _ => by_restart(run, roll, nodes).await,
         };
         rolled.map_err(|error| error.context(&roll.owner))?;
     }
     Ok(())
+}
+
+async fn by_replacing(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> {
+    for pod in &roll.pods {
+        replace::replace(run, pod).await?;
+    }
+    await_rollout(run, roll, nodes, &Resource::apps("Deployment").target(&roll.owner.namespace, &roll.owner.name)).await
 }
 
 async fn by_restart(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> {
@@ -44,7 +62,7 @@ async fn by_restart(run: &Run, roll: &Roll<'_>, nodes: &[String]) -> Result<()> 
     stamp(run, &target, format!("{:.3} {}", jiff::Timestamp::now(), run.id).into()).await?;
     let rolled = await_rollout(run, roll, nodes, &target).await;
     // A Deployment goes back to its old pods. A StatefulSet would only restart its new ones.
-    if rolled.is_err() && matches!(roll.way, Way::Surge { .. }) {
+    if rolled.is_err() && roll.way == Way::Surge {
         let earlier = before.at("/spec/template/metadata/annotations")[ROLLED_AT].clone();
         if let Err(error) = stamp(run, &target, earlier).await {
             run.emit(Event::Warning(format!("cannot call off the rollout of {target}: {error}")));
@@ -142,7 +160,7 @@ fn lingering(roll: &Roll, pods: &[Value]) -> Vec<String> {
     old.map(|pod| format!("{} is still on {}", ObjectId::of(pod), pod::node(pod))).collect()
 }
 
-fn unhealthy(pod: &Value) -> Option<String> {
+pub fn unhealthy(pod: &Value) -> Option<String> {
     let unscheduled = pod.condition("PodScheduled").filter(|condition| condition["status"] == "False");
     let why = (unscheduled.map(|condition| condition.text("/message").to_owned()))
         .or_else(|| troubles(pod).next().map(|trouble| trouble.to_string()));
