@@ -30,6 +30,7 @@ pub fn value<T: DeserializeOwned>(stored: &Stored, key: &str) -> serde_json::Res
 ///   after a second those that are not stored.
 /// - `enum Type by "tag" { Variant "word" { field: "key" } }`. After a `;` come variants that wrap one value: `Variant
 ///   "word"`, or without a word where the value has the tag itself.
+/// - `large struct Type { … }` reads each value as it comes, and holds no text of it. It has no fields beside its own.
 /// - `words Type { Variant: "word" }`, for an enum that is stored as a string.
 macro_rules! keys {
     (struct $type:ident { $($field:ident: $key:literal $(or $default:ident)?),* $(; $($flat:ident)* $(; $($unsaved:ident)*)?)? }) => {
@@ -47,6 +48,48 @@ macro_rules! keys {
             }
         }
         keys!(@serde $type);
+    };
+    (large struct $type:ident { $($field:ident: $key:literal $(or $default:ident)?),* $(;; $($unsaved:ident)*)? }) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut map = serializer.serialize_map(None)?;
+                $(serde::ser::SerializeMap::serialize_entry(&mut map, $key, &self.$field)?;)*
+                serde::ser::SerializeMap::end(map)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Fields;
+                impl<'de> serde::de::Visitor<'de> for Fields {
+                    type Value = $type;
+
+                    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                        f.write_str(stringify!($type))
+                    }
+
+                    fn visit_map<M: serde::de::MapAccess<'de>>(self, mut map: M) -> Result<$type, M::Error> {
+                        $(let mut $field = None;)*
+                        while let Some(key) = map.next_key::<String>()? {
+                            match &*key {
+                                $($key => $field = map.next_value()?,)*
+                                _ => _ = map.next_value::<serde::de::IgnoredAny>()?,
+                            }
+                        }
+                        let none = &$crate::base::keys::Stored::new();
+                        let whole = || -> serde_json::Result<$type> {
+                            $(let $field = match $field {
+                                Some(value) => value,
+                                None => keys!(@value none $key $($default)?),
+                            };)*
+                            Ok($type { $($field,)* $($($unsaved: Default::default(),)*)? })
+                        };
+                        whole().map_err(serde::de::Error::custom)
+                    }
+                }
+                deserializer.deserialize_map(Fields)
+            }
+        }
     };
     (enum $type:ident by $tag:literal {
         $($variant:ident $word:literal { $($field:ident: $key:literal),* })*

@@ -5,4 +5,6 @@ pub mod error;
 pub mod files;
 pub mod json;
 pub mod keys;
+pub mod shared;
+pub mod squeezed;
 pub mod text;

@@ -61,5 +61,5 @@ fn write(content: &str) -> std::io::Result<()> {
 }
 
 pub fn print_json(report: &Report) -> std::io::Result<()> {
-    write(&format!("{:#}\n", report.document()))
+    report.write_json(std::io::stdout().lock())
 }

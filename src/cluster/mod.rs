@@ -26,7 +26,7 @@ pub use fence::{Fence, Permit};
 pub use kubeconfig::Endpoint;
 pub use overlay::{ComingCrd, Fate, Layer};
 pub use read::Listing;
-pub use resource::{Resource, Target};
+pub use resource::{Resource, ResourceNames, Target};
 pub use rights::{Need, Needs};
 pub use transport::{Request, Warnings};
 pub use view::View;

@@ -1,13 +1,20 @@
 //! Where kinds and objects live in the API.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
+use crate::base::shared::Shared;
 use crate::object::{ADMISSION_GROUP, CRD_GROUP, CRD_KIND, Fields, ObjectId, split_api_version};
 
-/// One served version of a kind.
+/// One served version of a kind. Equal ones share their names, since every address holds one.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Resource {
+pub struct Resource(Shared<ResourceNames>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ResourceNames {
     pub group: String,
     pub version: String,
     pub kind: String,
@@ -15,14 +22,38 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
+impl From<ResourceNames> for Resource {
+    fn from(names: ResourceNames) -> Self {
+        static KNOWN: Mutex<BTreeSet<Resource>> = Mutex::new(BTreeSet::new());
+        let (new, mut known) = (Self(names.into()), KNOWN.lock().unwrap_or_else(PoisonError::into_inner));
+        known.get(&new).cloned().unwrap_or_else(|| {
+            known.insert(new.clone());
+            new
+        })
+    }
+}
+
+impl std::ops::Deref for Resource {
+    type Target = ResourceNames;
+
+    fn deref(&self) -> &ResourceNames {
+        &self.0
+    }
+}
+
 impl Resource {
     pub fn new(group: &str, version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
-        Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into(), namespaced }
+        let [group, version, kind, plural] = [group, version, kind, plural].map(String::from);
+        ResourceNames { group, version, kind, plural, namespaced }.into()
     }
 
-    /// A namespaced kind of the core group whose plural is regular.
+    fn regular(group: &str, kind: &str, namespaced: bool) -> Self {
+        Self::new(group, "v1", kind, &format!("{}s", kind.to_lowercase()), namespaced)
+    }
+
+    /// A kind of the core group whose plural is regular.
     pub fn core(kind: &str) -> Self {
-        Self::new("", "v1", kind, &format!("{}s", kind.to_lowercase()), true)
+        Self::regular("", kind, !matches!(kind, "Namespace" | "PersistentVolume" | "Node"))
     }
 
     pub fn crds() -> Self {
@@ -30,7 +61,7 @@ impl Resource {
     }
 
     pub fn namespaces() -> Self {
-        Self { namespaced: false, ..Self::core("Namespace") }
+        Self::core("Namespace")
     }
 
     pub fn claims() -> Self {
@@ -38,7 +69,7 @@ impl Resource {
     }
 
     pub fn volumes() -> Self {
-        Self { namespaced: false, ..Self::core("PersistentVolume") }
+        Self::core("PersistentVolume")
     }
 
     pub fn pods() -> Self {
@@ -47,11 +78,11 @@ impl Resource {
 
     /// A kind of the group `apps`.
     pub fn apps(kind: &str) -> Self {
-        Self { group: "apps".into(), ..Self::core(kind) }
+        Self::regular("apps", kind, true)
     }
 
     pub fn nodes() -> Self {
-        Self { namespaced: false, ..Self::core("Node") }
+        Self::core("Node")
     }
 
     pub fn leases() -> Self {
@@ -60,11 +91,8 @@ impl Resource {
 
     /// The two kinds that configure admission webhooks.
     pub fn webhook_configurations() -> [Self; 2] {
-        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"].map(|kind| Self {
-            group: ADMISSION_GROUP.into(),
-            namespaced: false,
-            ..Self::core(kind)
-        })
+        ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+            .map(|kind| Self::regular(ADMISSION_GROUP, kind, false))
     }
 
     pub fn api_version(&self) -> String {
@@ -117,11 +145,11 @@ impl Target {
     /// Where the object was read.
     pub fn in_version_of(&self, object: &Value) -> Self {
         let version = split_api_version(object.api_version()).1.into();
-        Self { resource: Resource { version, ..self.resource.clone() }, ..self.clone() }
+        Self { resource: ResourceNames { version, ..ResourceNames::clone(&self.resource) }.into(), ..self.clone() }
     }
 
     pub fn id(&self) -> ObjectId {
-        let Resource { kind, group, .. } = self.resource.clone();
+        let (kind, group) = (self.resource.kind.clone(), self.resource.group.clone());
         ObjectId { kind, group, namespace: self.namespace.clone(), name: self.name.clone() }
     }
 

@@ -54,10 +54,6 @@ pub struct Belongings {
     sets: Vec<Value>,
 }
 
-fn resource_of(kind: &str) -> Resource {
-    Resource { namespaced: !matches!(kind, "Namespace" | "PersistentVolume"), ..Resource::core(kind) }
-}
-
 impl Belongings {
     pub fn new(reach: Option<Reach>) -> Self {
         Self { reach, ..Self::default() }
@@ -129,7 +125,7 @@ impl Belongings {
             let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
             for id in std::mem::take(&mut self.wanted).into_iter().filter(|id| !id.name.is_empty()) {
                 if self.had.insert(id.clone()) {
-                    kinds.entry(resource_of(&id.kind)).or_default().insert(id);
+                    kinds.entry(Resource::core(&id.kind)).or_default().insert(id);
                 }
             }
             if kinds.is_empty() {

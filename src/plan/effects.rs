@@ -3,9 +3,10 @@
 
 use serde_json::Value;
 
-use super::migration::{MigrationStep, Pair};
+use super::migration::MigrationStep;
 use super::node::{NodeStep, ledger_target};
 use super::{AdoptStep, ReleaseStep, RestoreStep, Step};
+use crate::base::squeezed::Squeezed;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
@@ -62,6 +63,8 @@ pub struct Effects<'a> {
     pub is_open_ended: bool,
     /// The objects that it carries.
     pub objects: Vec<&'a Value>,
+    /// One more, where there may be very many such steps.
+    pub squeezed: Option<&'a Squeezed>,
     pub conduct: Conduct,
 }
 
@@ -270,16 +273,16 @@ impl MigrationStep {
         let effects = match self {
             Self::Copy { pair, object, status_apart } => {
                 let verbs: &[_] = if *status_apart { &[Create, Patch, PatchStatus] } else { &[Create, Patch] };
-                Effects::on(&pair.new, verbs).carrying([object])
+                Effects { squeezed: Some(object), ..Effects::on(&pair.new, verbs) }
             }
             Self::Finish { target, .. } => Effects::on(target, &[PatchStatus]),
-            Self::Spawn { target, object, .. } | Self::Reinstate { target, object } => {
-                Effects::on(target, &[Create]).perhaps(&[Patch, PatchStatus], target).carrying([object])
-            }
+            Self::Spawn { target, object, .. } | Self::Reinstate { target, object } => Effects {
+                squeezed: Some(object),
+                ..Effects::on(target, &[Create]).perhaps(&[Patch, PatchStatus], target)
+            },
             Self::Repoint { target, .. } => Effects::on(target, &[Patch]),
-            Self::Retire(Pair { old: target, .. }) | Self::Discard { target, .. } => {
-                Effects::on(target, &[Patch, Delete])
-            }
+            Self::Retire(pair) => Effects::on(&pair.old, &[Patch, Delete]),
+            Self::Discard { target, .. } => Effects::on(target, &[Patch, Delete]),
             Self::Sweep { .. } => return none.open_ended().conduct(Conduct::Vouches),
             Self::GiveBack { .. } => none.open_ended(),
             Self::Verify { .. } | Self::AwaitCollected { .. } => none,

@@ -13,14 +13,15 @@ use super::{
     Operation, Phase, Plan, PlannedRelease, Preview, Rebind, RecordAction, ReleaseStep, RestoreStep, Reversed, Revert,
     Settings, Stage, Step, UpgradeNote, Waivers,
 };
-use crate::base::keys::keys;
-use crate::cluster::{Identity, Resource, Target};
+use crate::base::keys::{Keys, Stored, keys};
+use crate::cluster::{Identity, Resource, ResourceNames, Target};
 use crate::crd::diff::{Effect, SchemaChange};
 use crate::graph::Reach;
 use crate::helm::{Record, Release, Revision};
+use crate::object::diff::FieldChange;
 use crate::object::{ObjectId, ObjectRef};
 
-keys!(struct Plan {
+keys!(large struct Plan {
     operation: "operation", title: "title", cluster: "cluster", undoes: "undoes", releases: "claims", own_lock: "own_lock",
     expectations: "expectations", guarded: "guarded" or default, gated: "gated", backup_crds: "backup_crds",
     backup_objects: "backup_objects", stages: "stages", settings: "settings", rules: "rules", selection: "selection",
@@ -32,7 +33,7 @@ keys!(words Operation {
     UpgradeNodes: "upgrade-nodes"
 });
 keys!(words Reach { Near: "near", Whole: "whole" });
-keys!(struct Stage { phase: "phase", title: "title", steps: "steps" });
+keys!(large struct Stage { phase: "phase", title: "title", steps: "steps" });
 keys!(words Phase { Prepare: "prepare", Lock: "lock", Work: "work", Commit: "commit" });
 keys!(words OnFailure { Undo: "undo", UndoUntilCommit: "undo-until-commit", Tidy: "uncordon", Stop: "stop", GoOn: "go-on" });
 keys!(struct Lock { lease: "lease", subject: "subject", recovery: "recovery", has_record: "has_record", fences: "fences" });
@@ -45,7 +46,7 @@ keys!(enum Expectation by "is" {
 
 // Objects and releases.
 keys!(struct Identity { server: "server", uid: "uid";; context });
-keys!(struct Resource { group: "group", version: "version", kind: "kind", plural: "plural", namespaced: "namespaced" });
+keys!(struct ResourceNames { group: "group", version: "version", kind: "kind", plural: "plural", namespaced: "namespaced" });
 keys!(struct Target { namespace: "namespace", name: "name"; resource });
 keys!(struct ObjectId { kind: "kind", group: "group", namespace: "namespace", name: "name" });
 keys!(struct ObjectRef { kind: "kind", namespace: "namespace", name: "name" });
@@ -58,7 +59,7 @@ keys!(struct PlannedRelease {
 keys!(words RecordAction { Add: "revises", Trim: "trims", Delete: "retires", Watch: "watches" });
 
 // The preview.
-keys!(struct Preview {
+keys!(large struct Preview {
     changes: "changes", unchanged: "unchanged", record_changes: "record_changes", crd_policy: "crd_policy", values: "values",
     remarks: "remarks", irreversible: "irreversible", notes: "notes", defaults: "defaults" or default,
     images: "images" or default, upgrade_notes: "upgrade_notes" or default;; keys
@@ -66,7 +67,6 @@ keys!(struct Preview {
 keys!(struct ImageChange { object: "object", container: "container", before: "before", after: "after" });
 keys!(struct UpgradeNote { file: "file", title: "title", text: "text" });
 keys!(struct CrdChoice { policy: "policy", reason: "reason" });
-keys!(struct Change { id: "id", action: "action", restarts: "restarts", fields: "fields", schema: "schema" });
 keys!(words Action { Create: "create", Change: "change", Recreate: "recreate", Delete: "delete", Adopt: "adopt" });
 keys!(struct SchemaChange { version: "version", path: "path", effect: "effect", detail: "detail" });
 keys!(words Effect { FieldAdded: "field-added", FieldRemoved: "field-removed", Breaking: "breaking", Compatible: "compatible" });
@@ -167,6 +167,40 @@ keys!(enum NodeStep by "action" {
 keys!(struct NodeGoal { version: "version", pool: "pool", pool_label: "pool_label" });
 keys!(struct Pool { role: "role", name: "name" });
 keys!(words NodeRole { ControlPlane: "control-plane", Worker: "worker" });
+
+impl Keys for Resource {
+    fn write<M: serde::ser::SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
+        ResourceNames::write(self, map)
+    }
+
+    fn read(stored: &Stored) -> serde_json::Result<Option<Self>> {
+        Ok(ResourceNames::read(stored)?.map(Self::from))
+    }
+}
+keys!(@serde Resource);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredChange {
+    id: ObjectId,
+    action: Action,
+    restarts: bool,
+    fields: Vec<FieldChange>,
+    schema: Vec<SchemaChange>,
+}
+
+impl From<Change> for StoredChange {
+    fn from(change: Change) -> Self {
+        let fields = change.all_fields().into_owned();
+        let Change { id, action, restarts, schema, .. } = change;
+        Self { id, action, restarts, fields, schema }
+    }
+}
+
+impl From<StoredChange> for Change {
+    fn from(StoredChange { id, action, restarts, fields, schema }: StoredChange) -> Self {
+        Self { restarts, fields, schema, ..Self::new(id, action) }.squeeze()
+    }
+}
 
 /// The format has a flag for the waiver of `data-deleted`, and may have the list of all.
 #[derive(Serialize, Deserialize)]

@@ -1,39 +1,42 @@
 //! The steps that move custom resources to another CRD.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::Step;
+use super::{Plan, Step};
+use crate::base::shared::Shared;
+use crate::base::squeezed::Squeezed;
 use crate::base::text::matches_glob;
 use crate::cluster::{Listing, Resource, Target};
 use crate::object::Fields;
 
+/// A plan has several for each object, so they are kept small.
 #[derive(Debug, Clone)]
 pub enum MigrationStep {
     /// Makes `object`, the copy of the old object as it was planned. If that has changed, it is converted again.
-    Copy { pair: Pair, object: Value, status_apart: bool },
+    Copy { pair: Shared<Pair>, object: Squeezed, status_apart: bool },
     /// Writes the status of a copy that has none of its own.
     Finish { target: Target, status: Value },
     /// Makes an object under a new owner, unless one of its name exists.
-    Spawn { target: Target, object: Value, owner: OwnerChange },
+    Spawn { target: Target, object: Squeezed, owner: Box<OwnerChange> },
     /// Gives a child its new owners and `patch`, in one write. With `before` it goes back: it takes `patch` off
     /// again, and stays with an owner whose predecessor has gone.
-    Repoint { target: Target, owners: Vec<OwnerChange>, patch: Value, before: Option<Value> },
+    Repoint { target: Target, owners: Squeezed<Vec<OwnerChange>>, patch: Squeezed, before: Option<Squeezed> },
     /// Fails unless every old object is in its copy.
-    Verify { extent: Extent, pairs: Vec<Pair> },
+    Verify { extent: Box<Extent>, pairs: Vec<Shared<Pair>> },
     /// Fails unless the old objects have no child left. Children that have turned up since the plan are re-parented,
     /// unless they are of a kind that the rules would have changed.
-    Sweep { extent: Extent, pairs: Vec<Pair>, ruled: Vec<Resource>, needs_all_kinds: bool },
+    Sweep { extent: Box<Extent>, pairs: Vec<Shared<Pair>>, ruled: Vec<Resource>, needs_all_kinds: bool },
     /// Deletes an old object that is in its copy, without its finalizers or its children.
-    Retire(Pair),
+    Retire(Shared<Pair>),
     /// Brings back an old object that was deleted.
-    Reinstate { target: Target, object: Value },
+    Reinstate { target: Target, object: Squeezed },
     /// Points whatever still belongs to the copies that `run` made at the old objects.
-    GiveBack { extent: Extent, run: String },
+    GiveBack { extent: Box<Extent>, run: String },
     /// Deletes what `run` made. A copy stays if `source` has gone, and anything stays that has been edited since it
     /// was `left`.
-    Discard { target: Target, run: String, source: Option<Target>, left: Option<Checksums> },
+    Discard { target: Target, run: String, source: Option<Box<Target>>, left: Option<Box<Checksums>> },
     /// Waits until the garbage collector has let the deleted objects go.
     AwaitCollected { resource: Resource, namespace: String },
 }
@@ -87,7 +90,7 @@ impl Extent {
 }
 
 /// An old object and its copy.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Pair {
     pub old: Target,
     pub uid: String,
@@ -119,13 +122,60 @@ impl OwnerChange {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Checksums {
     /// Of its labels and annotations.
-    pub metadata: String,
+    pub metadata: Sum,
     /// Of its `spec`, and whatever stands beside that.
-    pub spec: String,
-    pub status: String,
+    pub spec: Sum,
+    pub status: Sum,
+}
+
+/// The first hexadecimal digits of a SHA-256.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Sum([u8; 12]);
+
+impl Sum {
+    pub fn of(value: &Value) -> Self {
+        let digits = crate::base::files::sha256(value.to_string().as_bytes());
+        Self(std::array::from_fn(|place| digits.as_bytes()[place]))
+    }
+}
+
+impl From<Sum> for String {
+    fn from(sum: Sum) -> Self {
+        Self::from_utf8_lossy(&sum.0).into()
+    }
+}
+
+impl TryFrom<String> for Sum {
+    type Error = std::array::TryFromSliceError;
+
+    fn try_from(digits: String) -> Result<Self, Self::Error> {
+        digits.as_bytes().try_into().map(Self)
+    }
+}
+
+impl Plan {
+    /// A file spells a pair out in each step that has it.
+    pub(super) fn share_pairs(&mut self) {
+        let mut known = HashSet::<Shared<Pair>>::new();
+        for step in self.stages.iter_mut().flat_map(|stage| &mut stage.steps) {
+            let Step::Migrate(step) = step else { continue };
+            let pairs = match &mut **step {
+                MigrationStep::Copy { pair, .. } | MigrationStep::Retire(pair) => std::slice::from_mut(pair),
+                MigrationStep::Verify { pairs, .. } | MigrationStep::Sweep { pairs, .. } => pairs,
+                _ => continue,
+            };
+            for pair in pairs {
+                match known.get(pair) {
+                    Some(first) => *pair = first.clone(),
+                    None => _ = known.insert(pair.clone()),
+                }
+            }
+        }
+    }
 }
 
 impl From<MigrationStep> for Step {

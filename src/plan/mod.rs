@@ -200,7 +200,9 @@ impl Plan {
     pub(crate) fn known_secrets(&self) -> Secrets {
         let mut secrets = self.secrets.clone();
         for step in self.steps() {
-            step.effects().objects.into_iter().for_each(|object| secrets.learn_object(object));
+            let effects = step.effects();
+            effects.objects.into_iter().for_each(|object| secrets.learn_object(object));
+            effects.squeezed.into_iter().for_each(|object| secrets.learn_object(&object.unpack()));
             if let Step::CreateRecord { record, .. } = step {
                 record.teach(&mut secrets);
             }

@@ -1,7 +1,7 @@
 //! A plan in a file.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use serde::Serialize;
@@ -45,6 +45,18 @@ impl Envelope {
         self.parse(&read(path)?, path)
     }
 
+    /// Reads a sound file that is just as [`Self::write_to`] has left it, without holding its text.
+    fn stream<T: DeserializeOwned>(&self, file: impl Read) -> Option<T> {
+        let head = |sum: &str| format!(r#"{{"{}":{},"sha256":"{sum}","plan":"#, self.key, self.format);
+        let (mut file, mut found_head) = (BufReader::new(file), head(&sha256(b"")).into_bytes());
+        file.read_exact(&mut found_head).ok()?;
+        let mut tee = Tee(&mut file, BufWriter::new(Summing::new(std::io::sink())));
+        let plan = T::deserialize(&mut serde_json::Deserializer::from_reader(&mut tee)).ok()?;
+        let ((.., sum), mut rest) = (tee.1.into_inner().ok()?.finish(), Vec::new());
+        file.read_to_end(&mut rest).ok()?;
+        (found_head == head(&sum).as_bytes() && rest == b"}").then_some(plan)
+    }
+
     fn parse<T: DeserializeOwned>(&self, bytes: &[u8], path: &Path) -> Result<Option<T>> {
         // The parser's own words could quote a secret.
         let place = |cause: serde_json::Error| {
@@ -59,6 +71,16 @@ impl Envelope {
         let plan = part("plan").filter(is_sealed).ok_or_else(|| unusable(path, "it has changed since it was saved"))?;
         let unknown = |_| unusable(path, "it holds something that this chartup does not know");
         json::parse(plan.as_bytes()).map(Some).map_err(unknown)
+    }
+}
+
+/// Writes down what is read from it.
+struct Tee<R, W>(R, W);
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, bytes: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.0.read(bytes)?;
+        self.1.write_all(&bytes[..length]).map(|()| length)
     }
 }
 
@@ -87,11 +109,41 @@ impl Plan {
         Self::parse(&read(path)?, path)
     }
 
+    /// For a plan that may be as large as a backup. Where this gives none, [`Self::parse`] reads it or says why not.
+    pub(crate) fn stream(file: impl Read) -> Option<Self> {
+        let mut plan: Self = PLAN.stream(file)?;
+        plan.share_pairs();
+        Some(plan)
+    }
+
     pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         PLAN.parse(bytes, path)?.ok_or_else(|| unusable(path, "it is not the plan of one release"))
     }
 
     pub(crate) fn write_to(&self, file: &mut dyn Write) -> std::io::Result<()> {
         PLAN.write_to(file, self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Operation;
+    use crate::plan::samples::*;
+
+    #[test]
+    fn only_a_plan_that_is_as_it_was_written_is_streamed() {
+        let text_of = |plan: &Plan| {
+            let mut text = Vec::new();
+            plan.write_to(&mut text).unwrap();
+            String::from_utf8(text).unwrap()
+        };
+        let text = text_of(&plan(Operation::Upgrade, [apply(&config_map("a", "one"))]));
+        assert_eq!(text_of(&Plan::stream(text.as_bytes()).unwrap()), text);
+        let later = text.replace(r#""chartup-plan":1"#, r#""chartup-plan":2"#);
+        for changed in [text.replace(r#""one""#, r#""two""#), later, format!("{text}x"), text[..text.len() - 1].into()]
+        {
+            assert!(Plan::stream(changed.as_bytes()).is_none(), "{changed}");
+        }
     }
 }

@@ -30,22 +30,26 @@ pub fn all(plan: &Plan) -> Text {
     text
 }
 
-fn objects<'a>(changes: &'a [Change], namespace: &str) -> Text {
+fn objects(changes: &[Change], namespace: &str) -> Text {
     let key = |field: &FieldChange| serde_json::json!(field).to_string();
-    let is_bookkeeping = |field: &&FieldChange| field.path.starts_with("metadata.");
+    let is_bookkeeping = |field: &FieldChange| field.path.starts_with("metadata.");
     let mut tally = HashMap::<_, usize>::new();
-    let telling = |change: &'a Change| change.fields.iter().filter(move |field| Noise::of(change, field).is_none());
+    let telling = |change: &Change| {
+        let mut fields = change.all_fields().into_owned();
+        fields.retain(|field| Noise::of(change, field).is_none());
+        fields
+    };
     let bookkeeping = || changes.iter().flat_map(telling).filter(is_bookkeeping);
-    bookkeeping().for_each(|field| *tally.entry(key(field)).or_default() += 1);
+    bookkeeping().for_each(|field| *tally.entry(key(&field)).or_default() += 1);
     // What stands in the labels of all of a chart's objects is said once.
-    let is_common = |field: &FieldChange| is_bookkeeping(&field) && tally[&key(field)] >= 3;
+    let is_common = |field: &FieldChange| is_bookkeeping(field) && tally[&key(field)] >= 3;
 
     let (mut text, mut said, mut only_common, mut shown) = (Text::default(), Vec::new(), Vec::new(), 0);
     let mut sorted: Vec<_> = changes.iter().collect();
     sorted.sort_by_key(|change| (!change.id.is_crd(), change.action, &change.id));
     for change in sorted {
-        let own: Vec<_> = telling(change).filter(|field| !is_common(field)).collect();
-        if own.is_empty() && change.action == Action::Change && !change.id.is_crd() && !change.fields.is_empty() {
+        let own: Vec<_> = telling(change).into_iter().filter(|field| !is_common(field)).collect();
+        if own.is_empty() && change.action == Action::Change && !change.id.is_crd() && !change.all_fields().is_empty() {
             only_common.push(name(&change.id, namespace));
             continue;
         }
@@ -61,22 +65,22 @@ fn objects<'a>(changes: &'a [Change], namespace: &str) -> Text {
         };
         text.parts([(style, &format!("  {mark} ")), (BOLD, &name(&change.id, namespace)), (CYAN, &remark)]);
         schema(&mut text, change);
-        own.into_iter().for_each(|field| self::field(&mut text, field));
+        own.iter().for_each(|field| self::field(&mut text, field));
     }
     if shown > OBJECTS {
         text.styled(DIM, format!("  … and {}; -o json has them all", count(shown - OBJECTS, "more object")));
     }
     for common in bookkeeping().filter(|field| is_common(field)) {
         if !said.contains(&common) {
-            text.parts([(YELLOW, "  ~ "), (BOLD, &format!("on {}", count(tally[&key(common)], "object")))]);
-            field(&mut text, common);
+            text.parts([(YELLOW, "  ~ "), (BOLD, &format!("on {}", count(tally[&key(&common)], "object")))]);
+            field(&mut text, &common);
             said.push(common);
         }
     }
     let mut noise = BTreeMap::<_, usize>::new();
     changes
         .iter()
-        .flat_map(|change| change.fields.iter().filter_map(|field| Noise::of(change, field)))
+        .flat_map(|change| Vec::from_iter(change.all_fields().iter().filter_map(|field| Noise::of(change, field))))
         .for_each(|it| *noise.entry(it).or_default() += 1);
     if !noise.is_empty() {
         text.parts([

@@ -46,8 +46,9 @@ impl Noise {
 }
 
 pub(super) fn is_only_noise(change: &Change) -> bool {
+    let fields = change.all_fields();
     change.action == Action::Change
         && !change.id.is_crd()
-        && !change.fields.is_empty()
-        && change.fields.iter().all(|it| Noise::of(change, it).is_some())
+        && !fields.is_empty()
+        && fields.iter().all(|it| Noise::of(change, it).is_some())
 }

@@ -123,15 +123,22 @@ pub(super) fn cluster_json(identity: &Identity) -> Value {
     if server.is_empty() { Value::Null } else { json!({"context": identity.context, "server": server}) }
 }
 
+pub(super) fn change_json(change: &Change) -> Value {
+    let schema = change
+        .schema
+        .iter()
+        .map(|it| json!({"version": it.version, "path": it.field(), "effect": it.effect, "detail": it.detail}));
+    json!({"object": change.id.to_string(), "group": change.id.group, "action": change.action, "restarts": change.restarts, "fields": change.all_fields(), "schema": schema.collect::<Vec<_>>()})
+}
+
 pub(super) fn plan_json(plan: &Plan) -> Value {
+    let mut json = json_without_changes(plan);
+    json["changes"] = plan.preview.changes.iter().map(change_json).collect();
+    json
+}
+
+pub(super) fn json_without_changes(plan: &Plan) -> Value {
     let preview = &plan.preview;
-    let change = |change: &Change| {
-        let schema = change
-            .schema
-            .iter()
-            .map(|it| json!({"version": it.version, "path": it.field(), "effect": it.effect, "detail": it.detail}));
-        json!({"object": change.id.to_string(), "group": change.id.group, "action": change.action, "restarts": change.restarts, "fields": change.fields, "schema": schema.collect::<Vec<_>>()})
-    };
     let hook = |step: &Step| {
         if let Step::Hook(hook) = step {
             Some(json!({"event": hook.event, "object": hook.target.to_string()}))
@@ -148,7 +155,7 @@ pub(super) fn plan_json(plan: &Plan) -> Value {
         "cluster": cluster_json(&plan.cluster), "images": Value::from_iter(images), "defaults": Value::from_iter(defaults),
         "upgrade_notes": preview.upgrade_notes, "keys": preview.keys,
         "operation": plan.operation, "title": plan.title, "release": release, "has_changes": plan.has_changes(),
-        "changes": preview.changes.iter().map(change).collect::<Vec<_>>(), "unchanged": preview.unchanged, "values": preview.values,
+        "unchanged": preview.unchanged, "values": preview.values,
         "hooks": plan.steps().filter_map(hook).collect::<Vec<_>>(), "crd_policy": preview.crd_policy, "remarks": preview.remarks,
         "irreversible": preview.irreversible, "findings": plan.findings,
     })

@@ -1,17 +1,20 @@
 //! What a command ends with.
 
+use std::collections::BTreeMap;
+use std::io::Write;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Detail;
 use super::findings::findings;
 use super::markdown::Page;
-use super::plan::{plan_json, plan_text};
+use super::plan::{change_json, json_without_changes, plan_text};
 use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 use crate::Error;
 use crate::object::Fields;
-use crate::plan::{Finding, OnFailure, Operation, Plan, RecordAction};
+use crate::plan::{Change, Finding, OnFailure, Operation, Plan, RecordAction};
 use crate::runner::{Outcome, Verdict};
 
 pub(super) const AFTER_A_LOSS: &str = "bring that data back before the next upgrade, which would start without it; \
@@ -39,11 +42,25 @@ pub struct Report {
     pub verbatim: Option<&'static str>,
     pub markdown: Option<Page>,
     pub json: Value,
+    /// A plan's, which become JSON only when that is asked for.
+    pub changes: Option<Vec<Change>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry<'a> {
+    Ready(&'a Value),
+    #[serde(serialize_with = "one_at_a_time")]
+    Changes(&'a [Change]),
+}
+
+fn one_at_a_time<S: serde::Serializer>(changes: &[Change], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(changes.iter().map(change_json))
 }
 
 impl Report {
     pub fn new(text: Text, json: Value) -> Self {
-        Self { exit: Exit::Done, text, complaint: Text::default(), verbatim: None, markdown: None, json }
+        Self { exit: Exit::Done, text, complaint: Text::default(), verbatim: None, markdown: None, json, changes: None }
     }
 
     pub fn verbatim(key: &'static str, content: String) -> Self {
@@ -78,7 +95,8 @@ impl Report {
         Self {
             exit,
             markdown: Some(Page::of_plan(plan, detail)),
-            ..Self::new(plan_text(plan, detail), plan_json(plan))
+            changes: Some(plan.preview.changes.clone()),
+            ..Self::new(plan_text(plan, detail), json_without_changes(plan))
         }
     }
 
@@ -124,7 +142,8 @@ impl Report {
         {
             text.line(format!("To reverse it: chartup undo {id}"));
         }
-        let mut report = Self::new(text, plan_json(plan));
+        let mut report =
+            Self { changes: Some(plan.preview.changes.clone()), ..Self::new(text, json_without_changes(plan)) };
         if plan.operation == Operation::Backup {
             report.json["findings"] = json!([]);
             report = report.with_findings(&plan.findings);
@@ -204,6 +223,24 @@ impl Report {
     }
 
     pub fn document(&self) -> Value {
+        let mut document = self.document_without_changes();
+        if let Some(changes) = &self.changes {
+            document["changes"] = changes.iter().map(change_json).collect();
+        }
+        document
+    }
+
+    /// Writes [`Self::document`] without holding all of it.
+    pub fn write_json(&self, out: impl Write) -> std::io::Result<()> {
+        let (document, mut out) = (self.document_without_changes(), std::io::BufWriter::new(out));
+        let mut entries: BTreeMap<_, _> =
+            document.entries("").map(|(key, it)| (key.as_str(), Entry::Ready(it))).collect();
+        entries.extend(self.changes.as_deref().map(|changes| ("changes", Entry::Changes(changes))));
+        serde_json::to_writer_pretty(&mut out, &entries)?;
+        out.write_all(b"\n").and_then(|()| out.flush())
+    }
+
+    fn document_without_changes(&self) -> Value {
         let result = match self.exit {
             Exit::Done | Exit::Changes => "done",
             Exit::Error | Exit::Usage => "error",

@@ -9,7 +9,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::outages::Outages;
-use super::{Event, Objects, Operations, RunOptions};
+use super::{ById, Event, Objects, Operations, RunOptions};
+use crate::base::squeezed::Squeezed;
 use crate::cluster::{Cluster, Discovery, Fence, Target, View, Warnings, Writer};
 use crate::helm::{HookRun, Release, owner};
 use crate::object::secrets::Secrets;
@@ -35,6 +36,8 @@ pub struct Run {
     pub options: RunOptions,
     /// The objects as they were before the run.
     pub before: Objects,
+    /// Those of them that only a migration's own steps need, which `before` lacks.
+    pub squeezed: ById<Squeezed>,
     /// Another process began it, so `before` may be old.
     pub is_taken_over: bool,
     pub(super) superseded: Superseded,
@@ -82,11 +85,16 @@ impl Run {
         if cfg!(debug_assertions) { STEP.scope(step.clone(), work).await } else { work.await }
     }
 
+    /// An object as it was before the run, wherever it is kept.
+    pub fn former(&self, id: &crate::object::ObjectId) -> Option<Value> {
+        self.before.get(id).cloned().or_else(|| self.squeezed.get(id).map(Squeezed::unpack))
+    }
+
     /// The third release that has taken an object since the run began.
     pub fn taker(&self, live: &serde_json::Value) -> Option<String> {
         let is_ours = self.releases.iter().any(|release| release.owns(live));
         owner(live).filter(|now| {
-            !is_ours && self.before.get(&crate::object::ObjectId::of(live)).and_then(owner).as_ref() != Some(now)
+            !is_ours && self.former(&crate::object::ObjectId::of(live)).as_ref().and_then(owner).as_ref() != Some(now)
         })
     }
 

@@ -1,5 +1,6 @@
 //! The one runner: backup first, a journal entry ahead of each write, and undoing on failure.
 
+mod by_id;
 mod context;
 mod course;
 mod data_guard;
@@ -17,10 +18,11 @@ mod vanished;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use by_id::ById;
 pub use context::{Run, interrupted};
 pub use data_guard::{has_lasted, is_unbound_claim};
 use futures::future::BoxFuture;
-pub use prepare::{Objects, preflight};
+pub use prepare::{Objects, preflight, state_before};
 use serde_json::Value;
 pub use start::{execute, take_over};
 pub use state::{Evidence, Next, Recovery, RunState};

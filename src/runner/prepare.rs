@@ -4,13 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::ById;
 use crate::Result;
+use crate::base::squeezed::Squeezed;
 use crate::cluster::{Target, View};
 use crate::graph::{Gap, Reach};
 use crate::helm::History;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Expectation, Finding, Plan, Step};
-use crate::store::{Backup, Capture, Folder, Purpose, Role, Unread};
+use crate::store::{Backup, Capture, Folder, Purpose, Role, Saved, Unread};
 
 pub type Objects = HashMap<ObjectId, Value>;
 
@@ -30,10 +32,40 @@ fn saved(plan: &Plan) -> Vec<Target> {
     targets
 }
 
+/// Tells the objects that only a migration's own steps need. They may be very many, and so are kept squeezed.
+fn squeezes(plan: &Plan) -> impl Fn(&ObjectId) -> bool + use<> {
+    let is_migration = |step: &&Step| matches!(step, Step::Migrate(_));
+    let whole = plan.steps().any(|step| is_migration(&step)).then(|| {
+        let others = plan.steps().filter(|step| !is_migration(step)).flat_map(Step::written);
+        let named = plan.guarded.iter().chain(plan.expectations.iter().map(Expectation::target));
+        others.chain(named.map(Target::id)).collect::<HashSet<_>>()
+    });
+    // The runner itself looks at these, to get past webhooks.
+    let may_be_called = |id: &ObjectId| id.is_crd() || id.is_webhook_configuration() || id.is("", "Service");
+    move |id| whole.as_ref().is_some_and(|whole| !whole.contains(id) && !may_be_called(id))
+}
+
 /// Reads all that the plan touches or relies on. A plan may be minutes old, or days.
-pub async fn observe(view: &View, plan: &Plan) -> Result<Objects> {
-    let saved = saved(plan);
-    Ok(view.get_many(saved.iter().chain(plan.expectations.iter().map(Expectation::target))).await?)
+pub async fn observe(view: &View, plan: &Plan) -> Result<(Objects, ById<Squeezed>)> {
+    let (saved, squeezes) = (saved(plan), squeezes(plan));
+    let all = saved.iter().chain(plan.expectations.iter().map(Expectation::target));
+    let (many, few): (Vec<_>, Vec<_>) = all.partition(|target| squeezes(&target.id()));
+    Ok(futures::try_join!(view.get_many(few), ById::read(view, many, Squeezed::new))?)
+}
+
+/// The same, from the backup of that plan's run.
+pub fn state_before(backup: &Backup, plan: &Plan) -> Result<(Objects, ById<Squeezed>)> {
+    let (mut whole, mut squeezed, squeezes) = (Objects::new(), ById::default(), squeezes(plan));
+    for entry in [Role::Crd, Role::Objects, Role::Records].into_iter().flat_map(|role| backup.index.entries(role)) {
+        for object in backup.objects(entry)? {
+            let object = object?;
+            match ObjectId::of(&object) {
+                id if squeezes(&id) => squeezed.insert(&id, Squeezed::new(&object)),
+                id => _ = whole.insert(id, object),
+            }
+        }
+    }
+    Ok((whole, squeezed))
 }
 
 /// What would stop a plan that was made some time ago, if it ran now.
@@ -41,25 +73,39 @@ pub async fn preflight(view: &View, plan: &Plan) -> Result<Vec<Finding>> {
     if let Some(finding) = plan.elsewhere(&view.identity().await?) {
         return Ok(vec![finding]);
     }
-    let mut findings = plan.outdated(&observe(view, plan).await?);
+    let mut findings = plan.outdated(&observe(view, plan).await?.0);
     for planned in &plan.releases {
         findings.extend(planned.overtaken(&planned.release.history(view).await?));
     }
     Ok(findings)
 }
 
-pub async fn back_up(view: &View, plan: &Plan, state: &Objects, folder: &Folder) -> Result<(Backup, Vec<Gap>)> {
-    let (mut crds, mut objects, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+pub async fn back_up(
+    view: &View,
+    plan: &Plan,
+    (state, squeezed): (&Objects, &ById<Squeezed>),
+    folder: &Folder,
+) -> Result<(Backup, Vec<Gap>)> {
+    let (mut crds, mut objects, mut seen) = (Vec::new(), Vec::new(), ById::default());
+    let mut releases: Vec<_> = plan.releases.iter().map(|planned| planned.release.to_string()).collect();
     for target in saved(plan) {
         let id = target.id();
-        let Some(live) = state.get(&id).filter(|_| seen.insert(id.clone())) else { continue };
-        let is_record = live.label("owner") == "helm" && id.name.starts_with("sh.helm.release.");
-        let role = if is_record { Role::Records } else { Role::Objects };
-        if id.is_crd() { crds.push(live.clone()) } else { objects.push((role, target.resource, live.clone())) }
+        let small = squeezed.get(&id);
+        let live = state.get(&id).cloned().or_else(|| small.map(Squeezed::unpack));
+        let Some(live) = live.filter(|_| seen.get(&id).is_none()) else { continue };
+        seen.insert(&id, ());
+        let mut role = Role::Objects;
+        if live.label("owner") == "helm" && id.name.starts_with("sh.helm.release.") {
+            role = Role::Records;
+            releases.push(format!("{}/{}", live.namespace(), live.label("name")));
+        }
+        match small {
+            _ if id.is_crd() => crds.push(live),
+            Some(small) => objects.push((role, target, Saved::Squeezed(small.clone()))),
+            None => objects.push((role, target, Saved::Whole(live))),
+        }
     }
-    let mut releases: Vec<_> = plan.releases.iter().map(|planned| planned.release.to_string()).collect();
-    let records = objects.iter().filter(|(role, ..)| *role == Role::Records);
-    releases.extend(records.map(|(.., holder)| format!("{}/{}", holder.namespace(), holder.label("name"))));
+    drop(seen);
     releases.sort();
     releases.dedup();
     let lacks =

@@ -164,8 +164,8 @@ impl Run {
             self.emit(Event::Advanced);
             result.err().map(|error| Failure { at, error: self.hide(error) })
         };
-        let results: Vec<_> = stream::iter(positions).map(attempt).buffer_unordered(CONCURRENCY).collect().await;
-        let failures: Vec<_> = results.into_iter().flatten().collect();
+        let results = stream::iter(positions).map(attempt).buffer_unordered(CONCURRENCY);
+        let failures: Vec<_> = results.filter_map(std::future::ready).collect().await;
         self.emit(Event::Ended { ok: failures.is_empty(), detail: String::new() });
         let warnings = std::mem::take(&mut *self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
         for warning in warnings {

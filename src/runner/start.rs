@@ -2,7 +2,10 @@
 
 use super::context::interrupted;
 use super::stages::Mode;
-use super::{Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare};
+use super::{
+    ById, Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare,
+};
+use crate::base::squeezed::Squeezed;
 use crate::cluster::Cluster;
 use crate::graph::Reach;
 use crate::plan::{Code, Finding, Phase, Plan};
@@ -47,7 +50,7 @@ pub async fn take_over(
         past.backup.verify()?;
         let Some(journal) = Journal::open(&past.backup).await? else { return Ok(None) };
         journal.catch_up()?;
-        let (store, before) = (options.store()?, past.backup.state_before()?);
+        let (store, before) = (options.store()?, prepare::state_before(&past.backup, plan)?);
         let superseded = store.superseded(past, plan)?;
         let run = Run::new(cluster, plan, options, operations, (store, past.backup.clone(), journal), before);
         Ok(Some(Run { is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
@@ -73,7 +76,7 @@ async fn start<'a>(
     operations: &'static dyn Operations,
 ) -> Result<(Run, Cow<'a, Plan>), Box<Outcome>> {
     let view = &cluster.view();
-    let (identity, mut state) =
+    let (identity, (mut state, squeezed)) =
         futures::try_join!(view.identity(), prepare::observe(view, plan)).map_err(Outcome::error)?;
     let outdated = plan.elsewhere(&identity).map_or_else(|| plan.outdated(&state), |it| vec![it]);
     if !outdated.is_empty() {
@@ -98,7 +101,7 @@ async fn start<'a>(
         if options.holds {
             folder.hold()?;
         }
-        let (backup, gaps) = prepare::back_up(view, plan, &state, &folder).await?;
+        let (backup, gaps) = prepare::back_up(view, plan, (&state, &squeezed), &folder).await?;
         // The journal comes first, so that a plan without one is known to be damage.
         let journal = Journal::open(&backup)
             .await?
@@ -115,7 +118,7 @@ async fn start<'a>(
     let detail = written.as_ref().map(|(backup, ..)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
     let (backup, journal, gaps) = written.inspect_err(|_| drop(folder.delete()))?;
-    let run = Run::new(cluster, plan, options, operations, (store, backup, journal), state);
+    let run = Run::new(cluster, plan, options, operations, (store, backup, journal), (state, squeezed));
     let mut lacks: Vec<_> =
         run.backup.index.lacking.iter().map(|it| Finding::backup_incomplete(&it.crd, &it.reason)).collect();
     // A run is not held up for what it will not touch. Its index tells of that.
@@ -141,7 +144,7 @@ impl Run {
         options: &RunOptions,
         operations: &'static dyn Operations,
         (store, backup, journal): (Store, Backup, Journal),
-        before: Objects,
+        (before, squeezed): (Objects, ById<Squeezed>),
     ) -> Self {
         let mut secrets = Default::default();
         if !options.show_secrets {
@@ -150,6 +153,7 @@ impl Run {
                 .values()
                 .filter(|object| object["type"] != "helm.sh/release.v1")
                 .for_each(|object| secrets.learn_object(object));
+            squeezed.values().for_each(|object| secrets.learn_object(&object.unpack()));
         }
 
         Self {
@@ -176,6 +180,7 @@ impl Run {
             waivers: plan.waivers(),
             options: options.clone(),
             before,
+            squeezed,
             is_taken_over: false,
             since: cluster.now(),
             interrupt: options.interrupt.clone(),

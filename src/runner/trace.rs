@@ -1,11 +1,10 @@
 //! Holds a journal against the cluster. One that was copied early, or cut short, lacks steps that were taken.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
-use super::{Event, Objects, Run};
+use super::{ById, Event, Run};
 use crate::Result;
+use crate::base::squeezed::Squeezed;
 use crate::base::text::count;
 use crate::cluster::Target;
 use crate::object::managed::{self, CHARTUP, HELM};
@@ -16,21 +15,21 @@ use crate::store::{JournalEntry, Progress};
 impl Run {
     /// Adds to the journal the steps that have left a trace in the cluster.
     pub(super) async fn complete_journal(&self, plan: &Plan) -> Result<()> {
-        let journal = self.journal.progress().clone();
         // Undoing begins after the last step, and work that only goes forward repeats whatever is not known to be done.
-        if journal.undoing.is_some() || plan.settings.on_failure == OnFailure::GoOn {
+        if self.journal.progress().undoing.is_some() || plan.settings.on_failure == OnFailure::GoOn {
             return Ok(());
         }
-        let open = plan.positioned_steps().filter(|(at, _)| !journal.steps.contains_key(at));
+        let open = plan.positioned_steps().filter(|(at, _)| !self.journal.progress().steps.contains_key(at));
         let targets: Vec<_> = open.filter_map(|(_, step)| traced(step)).collect();
-        let live = match self.view.get_many(&targets).await {
+        let live = match ById::read(&self.view, targets.iter().collect(), Squeezed::new).await {
             Ok(live) => live,
             Err(error) => {
                 self.report(Finding::not_checked("whether the journal has every step", error).at(Severity::Warning));
                 return Ok(());
             }
         };
-        let lacking = unjournalled(plan, &journal, &self.before, &live);
+        let lacking =
+            unjournalled(plan, &self.journal.progress(), |id| self.former(id), |id| live.get(id).map(Squeezed::unpack));
         for at in &lacking {
             self.journal
                 .commit(JournalEntry::Begun { at: *at, step: plan.stages[at.0].steps[at.1].to_string() })
@@ -51,24 +50,30 @@ fn traced(step: &Step) -> Option<Target> {
     step.manifest().map(|apply| apply.current.clone()).or(written)
 }
 
-fn unjournalled(plan: &Plan, journal: &Progress, before: &Objects, live: &Objects) -> Vec<Position> {
+fn unjournalled(
+    plan: &Plan,
+    journal: &Progress,
+    before: impl Fn(&ObjectId) -> Option<Value>,
+    live: impl Fn(&ObjectId) -> Option<Value>,
+) -> Vec<Position> {
     // Each object as the steps so far have left it, where that is known.
-    let mut left = HashMap::<ObjectId, Option<&Value>>::new();
+    let mut left = ById::<Option<&Value>>::default();
     let mut lacking = Vec::new();
     for (at, step) in plan.positioned_steps() {
         let Some(target) = traced(step) else { continue };
         let id = target.id();
         if let Some(result) = journal.steps.get(&at) {
             let object = result.iter().flatten().find(|object| ObjectId::of(object) == id);
-            left.insert(id, object);
+            left.insert(&id, object);
             continue;
         }
-        let Some(known) = left.get(&id).copied().unwrap_or(Some(before.get(&id).unwrap_or(&Value::Null))) else {
+        let Some(known) = left.get(&id).map_or_else(|| Some(before(&id).unwrap_or_default()), |left| left.cloned())
+        else {
             continue;
         };
         let is_ours = |entry: &Value| entry["manager"] == HELM || entry.text("/manager").starts_with(CHARTUP);
-        let has_trace = match live.get(&id).filter(|live| !live.is_terminating()) {
-            Some(live) => managed::was_written_by(known, live, is_ours),
+        let has_trace = match live(&id).filter(|live| !live.is_terminating()) {
+            Some(live) => managed::was_written_by(&known, &live, is_ours),
             // Data that has gone must be named as lost, and a Job may go by itself.
             None => {
                 !known.is_null() && step.effects().surely(Verb::Delete, &target) && !id.holds_data() && !id.runs_once()
@@ -76,7 +81,7 @@ fn unjournalled(plan: &Plan, journal: &Progress, before: &Objects, live: &Object
         };
         if has_trace {
             lacking.push(at);
-            left.insert(id, None);
+            left.insert(&id, None);
         }
     }
     lacking
@@ -113,8 +118,12 @@ mod tests {
             ("not pruned", delete(&old), Some(&old), Some(&old), false),
             ("data that has gone", delete(&data), Some(&data), None, false),
         ] {
-            let [before, live] = [before, live].map(|object| by_id(object.as_slice()));
-            let found = unjournalled(&plan(Operation::Upgrade, [step]), &Progress::default(), &before, &live);
+            let found = unjournalled(
+                &plan(Operation::Upgrade, [step]),
+                &Progress::default(),
+                |_| before.cloned(),
+                |_| live.cloned(),
+            );
             assert_eq!(!found.is_empty(), has_trace, "{name}");
         }
     }
@@ -125,7 +134,7 @@ mod tests {
         let plan = plan(Operation::Upgrade, [apply(&first), apply(&config_map("a", "3"))]);
         let mut journal = Progress::default();
         journal.note(JournalEntry::Done { at: (0, 0), object: Some(first.clone()) });
-        let lacking = |live| unjournalled(&plan, &journal, &by_id(&[&old]), &by_id(&[live]));
+        let lacking = |live: &Value| unjournalled(&plan, &journal, |_| Some(old.clone()), |_| Some(live.clone()));
         assert_eq!((lacking(&first), lacking(&written("3", HELM, "10:02"))), (vec![], vec![(1, 0)]));
     }
 }

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::Run;
+use super::{ById, Run};
 use crate::base::text::{count, some_of};
-use crate::cluster::Target;
+use crate::cluster::{Listing, Target};
 use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Plan, Severity, Step, Verb};
+use crate::store::Entry;
 use crate::{Error, Result};
 
 /// Of the objects of one kind that have no owner: all, half, or more than a few.
@@ -20,9 +21,10 @@ fn is_loss(gone: usize, all: usize) -> bool {
 
 impl Run {
     pub async fn check_resources(&self, plan: &Plan) -> Result<()> {
-        let effects: Vec<_> = plan.steps().map(Step::effects).collect();
-        let deleted = effects.iter().flat_map(|it| it.named()).filter(|effect| effect.verb == Verb::Delete);
-        let own: HashSet<_> = deleted.map(|effect| effect.target.id()).collect();
+        let mut own = ById::default();
+        for effects in plan.steps().map(Step::effects) {
+            effects.named().filter(|it| it.verb == Verb::Delete).for_each(|it| own.insert(&it.target.id(), ()));
+        }
         let searches = join_all(plan.backup_crds.iter().map(|name| self.vanished_from(name, &own))).await;
         let mut losses = Vec::new();
         for (name, result) in plan.backup_crds.iter().zip(searches) {
@@ -63,29 +65,51 @@ impl Run {
     }
 
     /// Of the saved objects that have no owner, and that the run does not delete itself: those that have gone, and how many there were.
-    async fn vanished_from(&self, name: &str, own: &HashSet<ObjectId>) -> Result<(Vec<ObjectId>, usize)> {
+    async fn vanished_from(&self, name: &str, own: &ById<()>) -> Result<(Vec<ObjectId>, usize)> {
         let id = ObjectId::crd(name);
-        let Some(entry) = self.backup.resources_of(name).filter(|entry| entry.count > 0 && !own.contains(&id)) else {
+        let Some(entry) = self.backup.resources_of(name).filter(|entry| entry.count > 0 && own.get(&id).is_none())
+        else {
             return Ok(Default::default());
         };
         let applied = self.journal.progress().objects().filter(|object| ObjectId::of(object) == id).last().cloned();
         let Some(definition) = applied.as_ref().or(self.before.get(&id)) else { return Ok(Default::default()) };
+        if self.are_all_there(Crd(definition), entry, own).await.unwrap_or(false) {
+            return Ok(Default::default());
+        }
         let mut present = match Crd(definition).list_metadata(&self.view).await {
             Err(_) if self.view.get_metadata(&Target::crd(name)).await?.is_none() => Vec::new(),
             present => present?,
         };
         present.retain(|object| !object.is_terminating());
-        // Reading the backup takes far longer than counting.
-        let is_old = |object: &&Value| {
-            object.text("/metadata/creationTimestamp").parse().is_ok_and(|born: jiff::Timestamp| born <= self.since)
-        };
-        if !self.is_taken_over && present.iter().filter(is_old).count() == entry.count {
-            return Ok(Default::default());
-        }
         let found = self.backup.vanished_among(&self.view, entry, &present).await?;
         let missing: HashSet<_> = found.gone.iter().map(|(target, _)| target.id()).chain(found.emptied).collect();
-        let all: Vec<_> = found.unowned.into_iter().filter(|id| !own.contains(id)).collect();
+        let all: Vec<_> = found.unowned.into_iter().filter(|id| own.get(id).is_none()).collect();
         Ok((all.iter().filter(|id| missing.contains(id)).cloned().collect(), all.len()))
+    }
+
+    /// The usual case, which takes little memory to tell.
+    async fn are_all_there(&self, crd: Crd<'_>, entry: &Entry, own: &ById<()>) -> Result<bool> {
+        let visit = |(uids, old): &mut (HashSet<Box<str>>, usize), object: Value| {
+            if !object.is_terminating() {
+                let born = object.text("/metadata/creationTimestamp").parse::<jiff::Timestamp>();
+                *old += usize::from(born.is_ok_and(|born| born <= self.since));
+                uids.insert(object.uid().into());
+            }
+            Ok(())
+        };
+        let (uids, old) =
+            crd.fold(&self.view, crd.storage(), Listing::metadata_only, |_| Ok(Default::default()), visit).await?;
+        // Reading the backup takes far longer than counting.
+        if !self.is_taken_over && old == entry.count {
+            return Ok(true);
+        }
+        for saved in self.backup.objects(entry)? {
+            let saved = saved?;
+            if !uids.contains(saved.uid()) && own.get(&ObjectId::of(&saved)).is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 

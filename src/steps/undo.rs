@@ -316,7 +316,7 @@ impl UndoSteps {
     }
 
     fn delete(&mut self, step: Step) {
-        match step.target().map(|target| target.resource.group).as_deref() {
+        match step.target().map(|target| target.resource.group.clone()).as_deref() {
             Some(ADMISSION_GROUP) => self.new_webhooks.push(step),
             Some(group) if !is_built_in(group) => self.new_resources.push(step),
             _ => self.new_objects.push(step),

@@ -9,7 +9,8 @@ use super::folder::INDEX;
 use super::index::{Lack, NEWEST_FORMAT};
 use super::{Backup, Entry, Folder, Index, Purpose, Role, Unread, YamlFile, side_by_side};
 use crate::base::error::blocking;
-use crate::cluster::{Identity, Resource, View};
+use crate::base::squeezed::Squeezed;
+use crate::cluster::{Identity, Resource, Target, View};
 use crate::crd::Crd;
 use crate::graph::{Belongings, Gap, Reach};
 use crate::object::Fields;
@@ -27,10 +28,24 @@ pub struct Capture<'a> {
     /// Live CRDs, which are saved with all their objects.
     pub crds: Vec<Value>,
     /// Live objects.
-    pub objects: Vec<(Role, Resource, Value)>,
+    pub objects: Vec<(Role, Target, Saved)>,
     pub reach: Option<Reach>,
     /// What is known already not to be readable.
     pub unread: Vec<Unread>,
+}
+
+pub enum Saved {
+    Whole(Value),
+    Squeezed(Squeezed),
+}
+
+impl Saved {
+    fn object(&self) -> Value {
+        match self {
+            Self::Whole(object) => object.clone(),
+            Self::Squeezed(object) => object.unpack(),
+        }
+    }
 }
 
 /// The part of a backup that one CRD makes.
@@ -44,18 +59,18 @@ impl Capture<'_> {
     /// When this returns, all of the backup would outlast the machine. It also gives the related objects that it lacks.
     pub async fn write(self, view: &View, folder: &Folder) -> Result<(Backup, Vec<Gap>)> {
         let (mut groups, mut belongings) = (BTreeMap::<_, Vec<_>>::new(), Belongings::new(self.reach));
-        for (role, resource, object) in self.objects {
-            belongings.of_object(&object);
-            groups.entry((role, resource)).or_default().push(object);
+        for (role, Target { resource, namespace, name }, object) in self.objects {
+            if self.reach.is_some() {
+                belongings.of_object(&object.object());
+            }
+            groups.entry((role, resource)).or_default().push(((namespace, name), object));
         }
         let place = folder.clone();
         let objects = blocking(move || {
-            groups
-                .values_mut()
-                .for_each(|it| it.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name()))));
-            let write = |((role, resource), objects): &((Role, Resource), Vec<Value>)| {
+            groups.values_mut().for_each(|it| it.sort_by(|a, b| a.0.cmp(&b.0)));
+            let write = |((role, resource), objects): &((Role, Resource), Vec<(_, Saved)>)| {
                 let mut file = file_of_kind(&place, *role, resource);
-                objects.iter().try_for_each(|object| file.add(object.clone()))?;
+                objects.iter().try_for_each(|(_, object)| file.add(object.object()))?;
                 file.finish()
             };
             side_by_side(&Vec::from_iter(groups), write).into_iter().collect::<Result<Vec<_>>>()

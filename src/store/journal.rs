@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Backup;
@@ -13,6 +14,7 @@ use crate::base::error::blocking;
 use crate::base::keys::keys;
 use crate::base::{files, json};
 use crate::cluster::Target;
+use crate::plan::migration::Checksums;
 use crate::plan::{Phase, Plan, Position, Step};
 use crate::{Error, Result};
 
@@ -78,6 +80,8 @@ pub struct Progress {
     host: String,
     /// The steps that were begun; for those that are done, what they returned.
     pub steps: BTreeMap<Position, Option<Option<Value>>>,
+    /// What a migration's steps returned in place of an object. As JSON it would take ten times the memory.
+    pub checksums: BTreeMap<Position, Checksums>,
     pub undoing: Option<String>,
     pub ending: Option<Ending>,
     pub lost: Vec<Target>,
@@ -89,8 +93,16 @@ impl Progress {
     pub fn note(&mut self, entry: JournalEntry) {
         match entry {
             JournalEntry::Opened { host, .. } => self.host = host,
-            JournalEntry::Begun { at, .. } => drop(self.steps.insert(at, None)),
-            JournalEntry::Done { at, object } => drop(self.steps.insert(at, Some(object))),
+            JournalEntry::Begun { at, .. } => {
+                self.checksums.remove(&at);
+                self.steps.insert(at, None);
+            }
+            JournalEntry::Done { at, object } => {
+                let checksums =
+                    object.as_ref().filter(|it| it["spec"].is_string()).and_then(|it| Checksums::deserialize(it).ok());
+                self.steps.insert(at, Some(object.filter(|_| checksums.is_none())));
+                self.checksums.extend(checksums.map(|it| (at, it)));
+            }
             JournalEntry::Undoing { reason } => (self.undoing, self.ending) = (Some(reason), None),
             JournalEntry::UndoBegun { .. } => {}
             JournalEntry::SetAside { target } => self.set_aside.push(target),

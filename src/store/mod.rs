@@ -19,7 +19,7 @@ mod verify;
 mod yaml_file;
 
 pub use backup::Backup;
-pub use capture::Capture;
+pub use capture::{Capture, Saved};
 pub use folder::Folder;
 pub use index::{Entry, Index, Purpose, Role, Unread};
 pub use journal::{Ending, Journal, JournalEntry, Progress};

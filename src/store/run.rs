@@ -73,7 +73,10 @@ impl Backup {
 
     pub(super) fn plan(&self) -> Result<Plan> {
         let path = self.folder.stored(PLAN);
-        Plan::parse(&self.folder.read(&path)?, &self.folder.path().join(path))
+        match Plan::stream(self.folder.decrypted(&path, self.folder.source(&path)?)?) {
+            Some(plan) => Ok(plan),
+            None => Plan::parse(&self.folder.read(&path)?, &self.folder.path().join(path)),
+        }
     }
 
     /// From its index, or else from its plan. `None` for a backup that no run went on from, and whose index does not tell.

@@ -1,5 +1,6 @@
 //! Turns the facts into stages, in the order that never leaves a child without a live owner.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
@@ -7,9 +8,10 @@ use serde_json::{Value, json};
 use super::lineage::{Lineage, reference, substance};
 use super::pairing::Move;
 use super::{MigrateRequest, Survey};
+use crate::base::squeezed::Squeezed;
 use crate::base::text::{count, some_of};
 use crate::cluster::Target;
-use crate::graph::owners_first;
+use crate::graph::generations;
 use crate::object::diff::diff;
 use crate::object::merge::merge_patch;
 use crate::object::{Fields, ObjectId, set, take, without_server_metadata};
@@ -28,15 +30,15 @@ const TRACKING_MARKS: [&str; 4] = [
 /// An object that the rules make where it is absent.
 pub struct Creation {
     pub target: Target,
-    object: Value,
-    owner: OwnerChange,
+    object: Squeezed,
+    owner: Box<OwnerChange>,
 }
 
 pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<Vec<Creation>> {
     let (mut all, mut makers) = (Vec::new(), HashMap::new());
-    for each in moves {
-        let (owner, home) = (each.owner(), each.old.namespace());
-        for (place, mut object) in request.rules.creations(each.old, &owner)? {
+    for each in moves.iter().filter(|_| request.rules.creates()) {
+        let (owner, home) = (each.owner(), each.pair.old.namespace.as_str());
+        for (place, mut object) in request.rules.creations(&each.old.unpack(), &owner)? {
             let mistake = |what: String, hint: &str| Error::new(format!("{place}: {what}")).with_hint(hint);
             let resource = survey.discovery.find(object.api_version(), object.kind()).ok_or_else(|| {
                 let what = format!("the cluster does not serve {} in {}", object.kind(), object.api_version());
@@ -64,7 +66,7 @@ pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> R
             own["controller"] = (!owners.iter().any(|other| other.flag("/controller"))).into();
             owners.push(own);
             set(&mut object, &["metadata", "ownerReferences"], owners);
-            all.push(Creation { target, object, owner: each.pair.owner_change() });
+            all.push(Creation { target, object: Squeezed::new(&object), owner: each.pair.owner_change().into() });
         }
     }
     Ok(all)
@@ -74,6 +76,8 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     let settings = Settings { on_failure: OnFailure::UndoUntilCommit, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Migrate, request.title(), survey.identity.clone(), settings);
     let mut work = plan.clone();
+    let deletions = if request.delete_old { moves.len() } else { 0 };
+    work.preview.changes.reserve(moves.len() + survey.children.len() + creations.len() + deletions);
     copy(&mut work, survey, moves);
     reparent(&mut work, survey, moves, request)?;
     let earlier: HashSet<_> = moves.iter().filter(|each| each.pair.earlier).map(|each| &each.pair.new).collect();
@@ -100,7 +104,9 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     }
     survey.controllers.around(&survey.kept_stopped, &mut plan, |plan| {
         plan.stages.extend(work.stages);
-        plan.preview.changes.extend(work.preview.changes);
+        // The long list stays where it is.
+        let first = std::mem::replace(&mut plan.preview.changes, work.preview.changes);
+        plan.preview.changes.splice(..0, first);
         plan.preview.remarks.extend(work.preview.remarks);
     });
     (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
@@ -115,39 +121,42 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     for crd in [&survey.old_crd, &survey.new_crd] {
         plan.expectations.push(Expectation::unchanged(Target::crd(crd.name()), crd));
     }
-    survey.children.found.iter().for_each(|(_, child)| plan.secrets.learn_object(child));
-    moves.iter().for_each(|each| plan.secrets.learn_object(each.old));
+    survey.children.iter().for_each(|(_, child)| plan.secrets.learn_object(&child.unpack()));
+    moves.iter().for_each(|each| plan.secrets.learn_object(&each.old.unpack()));
     Ok(plan)
 }
 
 fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
-    let (status_apart, mut steps) = (survey.has_status_apart(), Vec::new());
+    let (status_apart, mut steps, mut marks) =
+        (survey.has_status_apart(), Vec::with_capacity(moves.len()), BTreeSet::new());
     for each in moves {
-        let (target, before) = (each.pair.new.clone(), without_server_metadata(each.old));
+        let target = each.pair.new.clone();
         if each.present.is_none() {
-            plan.preview
-                .changes
-                .push(Change { fields: diff(&before, &each.stored), ..Change::new(target.id(), Action::Create) });
-            steps.push(MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart });
+            let stored = each.stored();
+            let fields = diff(&without_server_metadata(&each.old.unpack()), &stored);
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) }.squeeze());
+            steps.push(
+                MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart }.into(),
+            );
+            marks.extend(
+                TRACKING_MARKS
+                    .into_iter()
+                    .filter(|mark| !stored.label(mark).is_empty() || !stored.annotation(mark).is_empty()),
+            );
         } else if each.gap.needs_status {
-            let fields = diff(&json!({}), &json!({"status": each.stored["status"]}));
-            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) });
-            steps.push(MigrationStep::Finish { target, status: each.converted["status"].clone() });
+            let fields = diff(&json!({}), &json!({"status": each.stored()["status"]}));
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) }.squeeze());
+            steps.push(MigrationStep::Finish { target, status: each.converted.unpack()["status"].clone() }.into());
         }
     }
-    plan.stage(Phase::Work, "Copy objects", steps.into_iter().map(Step::from));
+    plan.stage(Phase::Work, "Copy objects", steps);
     let again = some_of(passed_over(moves), 3);
     let remark = format!("older than the earlier copies, so left out then, or their copies were deleted: {again}");
     plan.preview.remarks.extend((!again.is_empty()).then_some(remark));
     let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
     let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
     plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
-    let marks = moves.iter().filter(|each| each.present.is_none()).flat_map(|each| {
-        TRACKING_MARKS
-            .into_iter()
-            .filter(|mark| !each.stored.label(mark).is_empty() || !each.stored.annotation(mark).is_empty())
-    });
-    let marks = some_of(marks.collect::<BTreeSet<_>>(), 3);
+    let marks = some_of(marks, 3);
     let remark =
         format!("the copies keep {marks}: let that tool deploy the new kind, lest it prune them with their children");
     plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
@@ -155,68 +164,77 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
 
 /// The old objects that have no copy, although an earlier migration could have seen them.
 fn passed_over<'a>(moves: &'a [Move]) -> impl Iterator<Item = &'a Target> {
-    let made = |object: &'a Value| object.text("/metadata/creationTimestamp");
+    let made = |object: &Squeezed| object.unpack().text("/metadata/creationTimestamp").to_owned();
     let latest = moves.iter().filter_map(|each| each.present).map(made).max();
-    moves.iter().filter(move |each| each.present.is_none() && Some(made(each.old)) <= latest).map(|each| &each.pair.old)
+    let is_older = move |each: &Move| latest.as_ref().is_some_and(|latest| made(each.old) <= *latest);
+    moves.iter().filter(move |each| each.present.is_none() && is_older(each)).map(|each| &each.pair.old)
 }
 
 fn finalizers<'a>(moves: impl Iterator<Item = &'a Move<'a>>) -> String {
-    let names = moves.flat_map(|each| each.old.items("/metadata/finalizers")).map(|name| name.text(""));
-    some_of(names.collect::<BTreeSet<_>>(), 4)
+    let mut names = BTreeSet::new();
+    for each in moves {
+        names.extend(each.old.unpack().items("/metadata/finalizers").iter().map(|name| name.text("").to_owned()));
+    }
+    some_of(names, 4)
 }
 
 /// A copy is made under the old object's own owners, and so is a child like any other.
 fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Result<()> {
     let by_uid: HashMap<_, _> = moves.iter().map(|each| (each.pair.uid.as_str(), each)).collect();
-    let (mut steps, mut kinds) = (Vec::new(), BTreeMap::<_, usize>::new());
-    for (target, child) in &survey.children.found {
+    let (mut steps, mut kinds) = (Vec::with_capacity(survey.children.len()), BTreeMap::<_, usize>::new());
+    let repoint = |target: &Target, owners: &Vec<_>, patch: &Value| {
+        Step::from(MigrationStep::Repoint {
+            target: target.clone(),
+            owners: Squeezed::new(owners),
+            patch: Squeezed::new(patch),
+            before: None,
+        })
+    };
+    for (target, child) in &survey.children {
+        let child = &child.unpack();
         let (mut changed, mut owners) = (child.clone(), Vec::new());
         for each in child.owners().iter().filter_map(|owner| by_uid.get(owner.text("/uid"))) {
             let is_its_kind = |kind: &str| survey.discovery.is_called(&target.resource, kind);
-            request.rules.change_child(&mut changed, is_its_kind, each.old, &each.owner())?;
+            request.rules.change_child(&mut changed, is_its_kind, &each.old.unpack(), &each.owner())?;
             owners.push(each.pair.owner_change());
         }
         let mut change = Change::of_owners(target.id(), &owners);
         change.fields.extend(diff(child, &changed));
-        plan.preview.changes.push(change);
+        plan.preview.changes.push(change.squeeze());
         *kinds.entry(&target.resource.kind).or_default() += 1;
-        steps.push(MigrationStep::Repoint {
-            target: target.clone(),
-            owners,
-            patch: merge_patch(child, &changed),
-            before: None,
-        });
+        steps.push(repoint(target, &owners, &merge_patch(child, &changed)));
     }
-    let earlier = survey.present.iter().filter_map(|copy| {
-        let lineage = Lineage::of(copy).filter(|lineage| lineage.crd == request.from)?;
-        let (from, to) = (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(copy));
-        Some((lineage.uid.clone(), OwnerChange { from, from_uid: Some(lineage.uid), to }))
-    });
-    let owner_changes: HashMap<_, _> =
-        earlier.chain(moves.iter().map(|it| (it.pair.uid.clone(), it.pair.owner_change()))).collect();
+    let earlier = LazyCell::new(|| earlier_owners(survey, request));
+    let successor =
+        |uid: &str| by_uid.get(uid).map(|each| each.pair.owner_change()).or_else(|| earlier.get(uid).cloned());
     for each in moves.iter().filter(|each| each.present.is_none()) {
-        let owners: Vec<_> =
-            each.old.owners().iter().filter_map(|it| owner_changes.get(it.text("/uid"))).cloned().collect();
+        let owners: Vec<_> = each.old.unpack().owners().iter().filter_map(|it| successor(it.text("/uid"))).collect();
         if !owners.is_empty() {
-            steps.push(MigrationStep::Repoint {
-                target: each.pair.new.clone(),
-                owners,
-                patch: json!({}),
-                before: None,
-            });
+            steps.push(repoint(&each.pair.new, &owners, &json!({})));
         }
     }
-    plan.stage(Phase::Work, "Re-parent children", steps.into_iter().map(Step::from));
+    plan.stage(Phase::Work, "Re-parent children", steps);
     let found = some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 12);
     plan.preview.remarks.extend((!found.is_empty()).then(|| format!("children are re-parented: {found}")));
     Ok(())
 }
 
+/// The old objects that earlier runs have copied, by their uids.
+fn earlier_owners(survey: &Survey, request: &MigrateRequest) -> HashMap<String, OwnerChange> {
+    let owner = |copy: Value| {
+        let lineage = Lineage::of(&copy).filter(|lineage| lineage.crd == request.from)?;
+        let (from, to) =
+            (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(&copy));
+        Some((lineage.uid.clone(), OwnerChange { from, from_uid: Some(lineage.uid), to }))
+    };
+    survey.present.iter().map(Squeezed::unpack).filter_map(owner).collect()
+}
+
 fn create(plan: &mut Plan, creations: Vec<Creation>) {
     let mut steps = Vec::new();
     for Creation { target, object, owner } in creations {
-        let fields = diff(&json!({}), &substance(&object));
-        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
+        let fields = diff(&json!({}), &substance(&object.unpack()));
+        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) }.squeeze());
         steps.push(Step::from(MigrationStep::Spawn { target, object, owner }));
     }
     let made = || steps.iter().filter_map(Step::target).map(|target| target.id());
@@ -232,7 +250,7 @@ fn create(plan: &mut Plan, creations: Vec<Creation>) {
 fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> [MigrationStep; 2] {
     let ruled =
         survey.discovery.listable().into_iter().filter(|it| request.rules.changes_children_of(it, &survey.discovery));
-    let (extent, pairs) = (survey.extent.clone(), Vec::from_iter(moves.iter().map(|each| each.pair.clone())));
+    let (extent, pairs) = (Box::new(survey.extent.clone()), Vec::from_iter(moves.iter().map(|each| each.pair.clone())));
     let needs_all_kinds = request.delete_old && !request.waivers.permits_all(Code::NotChecked);
     [
         MigrationStep::Verify { extent: extent.clone(), pairs: pairs.clone() },
@@ -242,8 +260,8 @@ fn verification(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> [M
 
 fn delete_old(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
     // Children first, so that each still names its owner if it has to be brought back.
-    for generation in owners_first(moves.iter().map(|each| (&each.pair, each.old.clone())).collect()).into_iter().rev()
-    {
+    let owned = moves.iter().map(|each| (&each.pair, each.old.unpack().owners().to_vec())).collect();
+    for generation in generations(owned, |(pair, owners)| (&pair.uid, owners)).into_iter().rev() {
         let steps = generation.into_iter().map(|(pair, _)| MigrationStep::Retire(pair.clone()).into());
         plan.stage(Phase::Work, "Delete the old objects", steps);
     }

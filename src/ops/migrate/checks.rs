@@ -59,21 +59,26 @@ pub fn all(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Vec<Fin
         "stop the old controller",
     );
     report(
-        survey.leaving.iter().map(ObjectId::of).collect(),
+        survey.leaving.clone(),
         Code::ObjectKept,
         "not migrated, since they are being deleted",
         "their children go with them; with their controller stopped, they wait for it to remove their finalizers",
     );
     findings.extend(unlisted(survey, request));
     findings.extend(hidden_fields(survey));
-    findings.extend(still_rendered(survey, moves).filter(|_| request.delete_old));
+    if request.delete_old {
+        findings.extend(still_rendered(survey, moves));
+    }
     findings
 }
 
 fn schema(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
     let (crd, mut impact) = (Crd(&survey.new_crd), Impact::default());
     let judge = Judge::new(None, crd);
-    moves.iter().filter(|each| each.present.is_none()).for_each(|each| judge.rendered(&each.converted, &mut impact));
+    moves
+        .iter()
+        .filter(|each| each.present.is_none())
+        .for_each(|each| judge.rendered(&each.converted.unpack(), &mut impact));
     let mut findings = findings_of(crd, &impact, "");
     for finding in &mut findings {
         match finding.code {
@@ -90,7 +95,7 @@ fn schema(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
 }
 
 fn unlisted(survey: &Survey, request: &MigrateRequest) -> Option<Finding> {
-    let finding = Finding::not_checked("whether there are other children", survey.children.unlisted_kinds()?);
+    let finding = Finding::not_checked("whether there are other children", survey.unlisted_kinds.as_ref()?);
     let hint = "get the right to list those, or bring their API up; until then the old objects must stay";
     Some(finding.with_hint(hint).at(if request.delete_old { Severity::Blocker } else { Severity::Warning }))
 }
@@ -109,8 +114,8 @@ fn hidden_fields(survey: &Survey) -> Option<Finding> {
 }
 
 fn still_rendered(survey: &Survey, moves: &[Move]) -> Option<Finding> {
-    let deleted = moves.iter().map(|each| each.old).chain(survey.is_all.then_some(&survey.old_crd));
-    let releases: BTreeSet<_> = deleted.filter_map(owner).collect();
+    let of_objects = moves.iter().filter_map(|each| owner(&each.old.unpack()));
+    let releases: BTreeSet<_> = of_objects.chain(owner(&survey.old_crd).filter(|_| survey.is_all)).collect();
     let message =
         format!("what is deleted is part of release {}, whose next upgrade may recreate it", some_of(&releases, 3));
     (!releases.is_empty())

@@ -3,15 +3,19 @@
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{MigrateRequest, Survey};
+use super::MigrateRequest;
 use crate::base::text::{shorten, some_of};
 use crate::cluster::{Absent, ApiError, CONCURRENCY, Patch, Target, View};
 use crate::object::Fields;
 use crate::plan::migration::MigrationStep;
 use crate::plan::{Code, Finding, Plan, Step};
 use crate::steps::rights;
+use crate::steps::stop::Controllers;
 
-pub async fn check(view: &View, plan: &Plan, survey: &Survey, request: &MigrateRequest) -> Option<Finding> {
+/// How many requests are made ready at a time.
+const BATCH: usize = 1024;
+
+pub async fn check(view: &View, plan: &Plan, controllers: &Controllers, request: &MigrateRequest) -> Option<Finding> {
     const WHAT: &str = "what the server would refuse";
     if let Some(finding) = rights::check(view, &plan.needs(|_| true), request.for_review).await {
         return Some(finding);
@@ -19,12 +23,15 @@ pub async fn check(view: &View, plan: &Plan, survey: &Survey, request: &MigrateR
     if plan.is_blocked() {
         return None;
     }
-    let attempts: Vec<_> = plan.steps().map(|step| refusal(view, step, request)).collect();
-    let refusals =
-        stream::iter(attempts).buffered(CONCURRENCY).filter_map(std::future::ready).collect::<Vec<_>>().await;
+    let mut refusals = Vec::new();
+    for steps in Vec::from_iter(plan.steps()).chunks(BATCH) {
+        let attempts: Vec<_> = steps.iter().map(|step| refusal(view, step, request)).collect();
+        refusals.extend(
+            stream::iter(attempts).buffered(CONCURRENCY).filter_map(std::future::ready).collect::<Vec<_>>().await,
+        );
+    }
     let is_taken_down = |error: &ApiError| {
-        let mut going = survey
-            .controllers
+        let mut going = controllers
             .webhooks
             .iter()
             .flat_map(|it| it.live.items("/webhooks").iter().filter(|webhook| !it.others.contains(webhook)));
@@ -53,13 +60,13 @@ async fn refusal(view: &View, step: &Step, request: &MigrateRequest) -> Option<(
     let writer = view.dry_run();
     let result = match &**step {
         MigrationStep::Copy { object, .. } if request.waivers.permits(Code::CrFieldLost, target) => {
-            writer.create(target, object).await.map(drop)
+            writer.create(target, &object.unpack()).await.map(drop)
         }
         MigrationStep::Copy { object, .. } | MigrationStep::Spawn { object, .. } => {
-            writer.strict().create(target, object).await.map(drop)
+            writer.strict().create(target, &object.unpack()).await.map(drop)
         }
-        MigrationStep::Repoint { patch, .. } if *patch != Value::Object(Default::default()) => {
-            writer.strict().patch(target, "", Patch::Merge(patch)).await.or_absent().map(drop)
+        MigrationStep::Repoint { patch, .. } if patch.unpack() != Value::Object(Default::default()) => {
+            writer.strict().patch(target, "", Patch::Merge(&patch.unpack())).await.or_absent().map(drop)
         }
         _ => Ok(()),
     };

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::base::files::sha256;
 use crate::base::keys::keys;
 use crate::cluster::Target;
 use crate::object::{Fields, set, take};
-use crate::plan::migration::{Checksums, Pair};
+use crate::plan::migration::{Checksums, Pair, Sum};
 
 const LINEAGE: &str = "chartup/migrated-from";
 
@@ -49,9 +48,8 @@ impl Lineage {
 
 impl Checksums {
     pub fn of(object: &Value) -> Self {
-        let sum = |value: &Value| sha256(value.to_string().as_bytes())[..12].to_owned();
         let marks = json!([object["metadata"]["labels"], object["metadata"]["annotations"]]);
-        Self { metadata: sum(&marks), spec: sum(&substance(object)), status: sum(&object["status"]) }
+        Self { metadata: Sum::of(&marks), spec: Sum::of(&substance(object)), status: Sum::of(&object["status"]) }
     }
 
     /// A controller's writes to the status are no edit.
@@ -91,9 +89,10 @@ pub fn reference(owner: &Target, uid: &str) -> Value {
 
 impl Pair {
     /// Whether nothing has been written to `old` since it was copied or, for an earlier copy, since the plan.
-    pub fn is_carried(&self, old: &Value, copy: &Value) -> bool {
-        let copied = if self.earlier { Some(self.checksums.clone()) } else { Lineage::of(copy).map(|it| it.source) };
-        copied == Some(Checksums::of(old)) && !copy.is_terminating()
+    /// `source` is what the copy's lineage says of it.
+    pub fn is_carried(&self, old: &Value, source: Option<&Checksums>) -> bool {
+        let copied = if self.earlier { Some(&self.checksums) } else { source };
+        copied == Some(&Checksums::of(old))
     }
 }
 

@@ -22,6 +22,7 @@ use crate::object::ObjectRef;
 use crate::ops::migrate::rules::Rules;
 use crate::plan::migration::Selection;
 use crate::plan::{Action, Operation, Plan, Step, Waivers};
+use crate::runner::ById;
 
 pub struct MigrateRequest {
     pub from: String,
@@ -86,12 +87,14 @@ pub async fn plan_migration(view: &View, request: &MigrateRequest) -> Result<Pla
     };
     let moves = pairing::pair(&survey, request)?;
     let wanted = build::creations(&survey, &moves, request)?;
-    let present = view.get_many(wanted.iter().map(|creation| &creation.target)).await?;
-    let creations = wanted.into_iter().filter(|creation| !present.contains_key(&creation.target.id())).collect();
+    let present = ById::read(view, wanted.iter().map(|creation| &creation.target).collect(), |_| ()).await?;
+    let creations = wanted.into_iter().filter(|creation| present.get(&creation.target.id()).is_none()).collect();
     let mut plan = build::plan(&survey, &moves, creations, request)?;
     plan.findings.extend(checks::all(&survey, &moves, request));
+    drop(moves);
     plan.waive(&request.waivers);
-    plan.findings.extend(dry_run::check(view, &plan, &survey, request).await);
+    let Survey { controllers, .. } = { survey };
+    plan.findings.extend(dry_run::check(view, &plan, &controllers, request).await);
     plan.waive(&request.waivers);
     Ok(plan)
 }

@@ -1,60 +1,77 @@
 //! Sets each old object beside what the rules make of it, and beside what is at that place already.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
 use super::lineage::{Lineage, substance};
 use super::rules::{Rules, future_uid};
 use super::{MigrateRequest, Survey};
+use crate::base::shared::Shared;
+use crate::base::squeezed::Squeezed;
 use crate::crd::Crd;
 use crate::object::diff::{FieldChange, diff};
-use crate::object::{Fields, managed, set};
-use crate::plan::migration::{Checksums, Pair};
+use crate::object::{Fields, ObjectId, managed, set};
+use crate::plan::migration::{Checksums, Pair, Sum};
+use crate::runner::ById;
 use crate::{Error, Result};
 
 pub struct Move<'a> {
-    pub pair: Pair,
-    pub old: &'a Value,
-    pub converted: Value,
-    /// `converted`, pruned and defaulted as the server will store it.
-    pub stored: Value,
-    pub present: Option<&'a Value>,
+    pub pair: Shared<Pair>,
+    pub old: &'a Squeezed,
+    pub converted: Squeezed,
+    pub present: Option<&'a Squeezed>,
     pub gap: Gap,
+    new_crd: &'a Value,
 }
 
 pub fn pair<'a>(survey: &'a Survey, request: &MigrateRequest) -> Result<Vec<Move<'a>>> {
-    let by_name: HashMap<_, _> = survey.present.iter().map(|it| ((it.namespace(), it.name()), it)).collect();
-    let lineages =
-        survey.present.iter().filter_map(|it| Some((Lineage::of(it).filter(|it| it.crd == request.from)?, it)));
-    let by_source: HashMap<_, _> = lineages.map(|(lineage, it)| ((it.namespace(), lineage.name), it)).collect();
-    let (mut moves, mut sources) = (Vec::new(), HashMap::new());
-    for old in &survey.olds {
+    let (mut by_name, mut by_source) = (ById::default(), ById::default());
+    for present in &survey.present {
+        let copy = present.unpack();
+        by_name.insert(&ObjectId::of(&copy), present);
+        if let Some(lineage) = Lineage::of(&copy).filter(|it| it.crd == request.from) {
+            by_source.insert(&survey.extent.old.target(copy.namespace(), &lineage.name).id(), present);
+        }
+    }
+    let (mut moves, mut pairs) = (Vec::with_capacity(survey.olds.len()), ById::<Shared<Pair>>::default());
+    for squeezed in &survey.olds {
+        let old = &squeezed.unpack();
         let (source, converted) = (survey.extent.old.target_of(old), request.rules.convert(old, &survey.extent.new)?);
-        let present = by_source.get(&(old.namespace(), old.name().to_owned()));
-        let present = present.or(by_name.get(&(old.namespace(), converted.name()))).copied();
-        let new = survey.extent.new.target_of(present.unwrap_or(&converted));
-        if let Some(other) = sources.insert(new.id(), source.clone()) {
-            return Err(Error::new(format!("both {other} and {source} would become {new}"))
+        let present = by_source.get(&source.id()).or(by_name.get(&ObjectId::of(&converted))).copied();
+        let copy = present.map(Squeezed::unpack);
+        let new = survey.extent.new.target_of(copy.as_ref().unwrap_or(&converted));
+        if let Some(other) = pairs.get(&new.id()) {
+            return Err(Error::new(format!("both {} and {source} would become {new}", other.old))
                 .with_hint("let the rules give them different names"));
         }
         let pair =
             Pair { old: source, uid: old.uid().into(), new, checksums: Checksums::of(old), earlier: present.is_some() };
-        let stored = Crd(&survey.new_crd).rewritten(&converted).0;
-        let mut each = Move { pair, old, stored, converted, present, gap: Gap::default() };
-        if let Some(present) = present {
-            each.gap = Gap::between(&each, present, survey.has_status_apart(), request.rules != Rules::default());
+        let mut each = Move {
+            pair: pair.into(),
+            old: squeezed,
+            converted: Squeezed::new(&converted),
+            present,
+            gap: Gap::default(),
+            new_crd: &survey.new_crd,
+        };
+        if let Some(copy) = &copy {
+            each.gap = Gap::between(&each, copy, survey.has_status_apart(), request.rules != Rules::default());
         }
+        pairs.insert(&each.pair.new.id(), each.pair.clone());
         moves.push(each);
     }
     Ok(moves)
 }
 
 impl Move<'_> {
+    /// `converted`, pruned and defaulted as the server will store it.
+    pub fn stored(&self) -> Value {
+        Crd(self.new_crd).rewritten(&self.converted.unpack()).0
+    }
+
     /// The copy, as rules see their owner.
     pub fn owner(&self) -> Value {
-        self.present.cloned().unwrap_or_else(|| {
-            let mut owner = self.stored.clone();
+        self.present.map(Squeezed::unpack).unwrap_or_else(|| {
+            let mut owner = self.stored();
             set(&mut owner, &["metadata", "uid"], future_uid(&self.pair.uid));
             owner
         })
@@ -78,14 +95,13 @@ pub struct Gap {
 
 impl Gap {
     fn between(each: &Move, present: &Value, status_apart: bool, has_rules: bool) -> Self {
-        let lineage = Lineage::of(present).filter(|lineage| lineage.is_from(&each.pair.old, each.old));
-        let is_foreign =
-            present.is_terminating() || (lineage.is_none() && substance(present) != substance(&each.stored));
+        let (mut wanted, converted) = (each.stored(), each.converted.unpack());
+        let lineage = Lineage::of(present).filter(|lineage| lineage.is_from(&each.pair.old, &each.old.unpack()));
+        let is_foreign = present.is_terminating() || (lineage.is_none() && substance(present) != substance(&wanted));
         let mut gap = Self { is_foreign, ..Self::default() };
-        let mut wanted = each.stored.clone();
         // What the new schema would prune is lacking too.
-        json_patch::merge(&mut wanted, &each.converted);
-        let (differences, converted) = (diff(present, &wanted), Checksums::of(&each.converted));
+        json_patch::merge(&mut wanted, &converted);
+        let (differences, converted) = (diff(present, &wanted), Checksums::of(&converted));
         let writers = managed::entries(present).iter().filter(|entry| entry["subresource"] == "status");
         let writers: Vec<_> = writers.map(|entry| entry.text("/manager")).collect();
         for part in [Part::Metadata, Part::Spec, Part::Status] {
@@ -115,11 +131,11 @@ enum Part {
 }
 
 impl Part {
-    fn of(self, checksums: &Checksums) -> &str {
+    fn of(self, checksums: &Checksums) -> Sum {
         match self {
-            Self::Metadata => &checksums.metadata,
-            Self::Spec => &checksums.spec,
-            Self::Status => &checksums.status,
+            Self::Metadata => checksums.metadata,
+            Self::Spec => checksums.spec,
+            Self::Status => checksums.status,
         }
     }
 

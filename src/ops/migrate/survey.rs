@@ -1,18 +1,21 @@
 //! Reads all that a migration concerns.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
 use super::MigrateRequest;
 use super::lineage::Lineage;
 use crate::base::error::Read;
+use crate::base::squeezed::Squeezed;
 use crate::base::text::{matches_glob, some_of};
-use crate::cluster::{Discovery, Identity, Listing, Resource, Target, View};
+use crate::cluster::{ApiError, ApiResult, Discovery, Identity, Listing, Resource, Target, View};
 use crate::crd::{self, Crd};
-use crate::graph::{self, Children};
-use crate::object::Fields;
+use crate::graph;
+use crate::object::{Fields, ObjectId};
 use crate::plan::migration::Extent;
+use crate::runner::ById;
 use crate::steps::stop::Controllers;
 use crate::{Error, Result};
 
@@ -22,15 +25,17 @@ pub struct Survey {
     pub old_crd: Value,
     pub new_crd: Value,
     pub extent: Extent,
-    pub olds: Vec<Value>,
+    pub olds: Vec<Squeezed>,
     /// Old objects that are being deleted.
-    pub leaving: Vec<Value>,
+    pub leaving: Vec<ObjectId>,
     /// The old CRD holds no others than these.
     pub is_all: bool,
     /// The objects of the new CRD.
-    pub present: Vec<Value>,
+    pub present: Vec<Squeezed>,
     /// Those that a rule may change are whole.
-    pub children: Children,
+    pub children: Vec<(Target, Squeezed)>,
+    /// Why there may be more children.
+    pub unlisted_kinds: Option<String>,
     pub controllers: Controllers,
     pub kept_stopped: Controllers,
 }
@@ -46,7 +51,7 @@ impl Survey {
         let (discovery, new) = (view.discover().await?, resource(Crd(&new_crd), &request.to_version, "--to-version")?);
         let unlistable = |name: &str, cause| Error::from(cause).context(format!("cannot list {name}"));
         let listing = Listing::of(&new).within(&request.namespace);
-        let present = view.list(&listing).await.map_err(|cause| unlistable(&request.to, cause))?;
+        let present = list(view, &listing, |_| true).await.map_err(|cause| unlistable(&request.to, cause))?;
         let old_crd = match crd::existing(view, &request.from).await {
             Err(_) if was_migrated(view, request, &present).await => return Ok(None),
             found => found?,
@@ -58,13 +63,21 @@ impl Survey {
         let controllers = Controllers::find(view, &discovery, &stopped, None, &request.home).await?;
         let kept_stopped = Controllers::find(view, &discovery, &request.keep_stopped, None, &request.home).await?;
 
-        let all = view.list_where(&extent.old_listing(), |old| extent.names(old)).await;
-        let all = all.map_err(|cause| unlistable(&request.from, cause))?;
-        check_names(request, &all, &present)?;
-        let is_all =
-            request.delete_old && Crd(&old_crd).list_metadata(view).await.is_ok_and(|it| it.len() == all.len());
-        let (leaving, olds): (Vec<_>, Vec<_>) = all.into_iter().partition(Value::is_terminating);
-        let children = children(view, &discovery, request, &olds).await?;
+        let all = list(view, &extent.old_listing(), |old| extent.names(old)).await;
+        let mut olds = all.map_err(|cause| unlistable(&request.from, cause))?;
+        check_names(request, &olds, &present)?;
+        let is_all = request.delete_old && count(view, Crd(&old_crd)).await.is_ok_and(|all| all == olds.len());
+        let (mut leaving, mut uids) = (Vec::new(), HashSet::new());
+        olds.retain(|old| {
+            let old = old.unpack();
+            match old.is_terminating() {
+                true => leaving.push(ObjectId::of(&old)),
+                false => _ = uids.insert(old.uid().into()),
+            }
+            !old.is_terminating()
+        });
+        let (mut children, unlisted_kinds) = children(view, &discovery, &request.namespace, uids).await;
+        read_whole(view, &mut children, |kind| request.rules.changes_children_of(kind, &discovery)).await?;
         Ok(Some(Self {
             identity,
             discovery,
@@ -76,14 +89,31 @@ impl Survey {
             is_all,
             present,
             children,
+            unlisted_kinds,
             controllers,
             kept_stopped,
         }))
     }
 }
 
-async fn was_migrated(view: &View, request: &MigrateRequest, present: &[Value]) -> bool {
-    present.iter().filter_map(Lineage::of).any(|lineage| lineage.crd == request.from)
+async fn list(view: &View, listing: &Listing, is_wanted: impl Fn(&Value) -> bool) -> ApiResult<Vec<Squeezed>> {
+    let keep = |all: &mut Vec<_>, object| {
+        all.extend(is_wanted(&object).then(|| Squeezed::new(&object)));
+        Ok::<_, ApiError>(())
+    };
+    view.fold(listing, || Ok(Vec::new()), keep).await
+}
+
+async fn count(view: &View, crd: Crd<'_>) -> Result<usize> {
+    let add = |count: &mut usize, _| {
+        *count += 1;
+        Ok(())
+    };
+    crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(0), add).await
+}
+
+async fn was_migrated(view: &View, request: &MigrateRequest, present: &[Squeezed]) -> bool {
+    present.iter().filter_map(|copy| Lineage::of(&copy.unpack())).any(|lineage| lineage.crd == request.from)
         && matches!(view.read(&Target::crd(&request.from)).await, Read::Absent)
 }
 
@@ -115,9 +145,14 @@ async fn check_namespace(view: &View, name: &str) -> Result<()> {
 }
 
 /// A name that matches nothing is a typing mistake, unless that object has been migrated and deleted.
-fn check_names(request: &MigrateRequest, olds: &[Value], present: &[Value]) -> Result<()> {
-    let lineages = present.iter().filter_map(Lineage::of).filter(|lineage| lineage.crd == request.from);
-    let known: Vec<_> = olds.iter().map(|old| old.name().to_owned()).chain(lineages.map(|it| it.name)).collect();
+fn check_names(request: &MigrateRequest, olds: &[Squeezed], present: &[Squeezed]) -> Result<()> {
+    if request.names.is_empty() {
+        return Ok(());
+    }
+    let lineages =
+        present.iter().filter_map(|copy| Lineage::of(&copy.unpack())).filter(|lineage| lineage.crd == request.from);
+    let known: Vec<_> =
+        olds.iter().map(|old| old.unpack().name().to_owned()).chain(lineages.map(|it| it.name)).collect();
     match request.names.iter().find(|glob| !known.iter().any(|name| matches_glob(glob, name))) {
         Some(glob) => Err(Error::new(format!("no object of {} is named {glob:?}", request.from))
             .with_hint("check the name, the namespace and the selector")),
@@ -125,21 +160,47 @@ fn check_names(request: &MigrateRequest, olds: &[Value], present: &[Value]) -> R
     }
 }
 
-async fn children(view: &View, discovery: &Discovery, request: &MigrateRequest, olds: &[Value]) -> Result<Children> {
-    if olds.is_empty() {
-        return Ok(Children::default());
+/// The metadata of the children of these owners, and why there may be more.
+async fn children(
+    view: &View,
+    discovery: &Discovery,
+    namespace: &str,
+    uids: HashSet<Box<str>>,
+) -> (Vec<(Target, Squeezed)>, Option<String>) {
+    if uids.is_empty() {
+        return Default::default();
     }
-    let uids: HashSet<_> = olds.iter().map(Value::uid).collect();
-    let is_child =
-        |it: &Value| !uids.contains(it.uid()) && it.owners().iter().any(|owner| uids.contains(owner.text("/uid")));
-    let mut children = graph::children(view, discovery, &request.namespace, is_child).await;
-    let ruled = children.found.iter().map(|(target, _)| target);
-    let mut whole =
-        view.get_many(ruled.filter(|it| request.rules.changes_children_of(&it.resource, discovery))).await?;
-    for (target, child) in &mut children.found {
-        if let Some(object) = whole.remove(&target.id()) {
-            *child = object;
+    // They are taken as they pass, since the search would keep each unpacked.
+    let kinds = Mutex::new(BTreeMap::<_, BTreeMap<_, _>>::new());
+    let take = |it: &Value| {
+        if !uids.contains(it.uid()) && it.owners().iter().any(|owner| uids.contains(owner.text("/uid"))) {
+            let (ObjectId { kind, group, namespace, name }, child) = (ObjectId::of(it), Squeezed::new(it));
+            let mut kinds = kinds.lock().unwrap_or_else(PoisonError::into_inner);
+            kinds.entry((group, kind)).or_default().insert((namespace, name), child);
+        }
+        false
+    };
+    let search = graph::children(view, discovery, namespace, take).await;
+    let (mut kinds, mut children) = (kinds.into_inner().unwrap_or_else(PoisonError::into_inner), Vec::new());
+    for resource in discovery.listable() {
+        let found = kinds.remove(&(resource.group.clone(), resource.kind.clone())).unwrap_or_default();
+        children
+            .extend(found.into_iter().map(|((namespace, name), child)| (resource.target(&namespace, &name), child)));
+    }
+    (children, search.unlisted_kinds())
+}
+
+async fn read_whole(
+    view: &View,
+    children: &mut [(Target, Squeezed)],
+    is_ruled: impl Fn(&Resource) -> bool,
+) -> Result<()> {
+    let ruled = children.iter().map(|(target, _)| target).filter(|target| is_ruled(&target.resource)).collect();
+    let whole = ById::read(view, ruled, Squeezed::new).await?;
+    for (target, child) in children {
+        if let Some(object) = whole.get(&target.id()) {
+            *child = object.clone();
         }
     }
-    Ok(children)
+    Ok(())
 }

@@ -1,24 +1,33 @@
 //! The way back from a migration: the old objects first, then their children, and the copies last.
 
-use serde::Deserialize;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use crate::Result;
+use crate::base::squeezed::Squeezed;
 use crate::base::text::some_of;
 use crate::cluster::{Target, View};
-use crate::graph::owners_first;
+use crate::graph::generations;
 use crate::object::{Fields, ObjectId, take};
 use crate::plan::migration::{Checksums, Extent, MigrationStep, OwnerChange};
 use crate::plan::{Change, Code, Finding, Phase, Plan, Reversed, Revert, Step};
-use crate::runner::{Run, Undo};
+use crate::runner::{ById, Run, Undo};
 use crate::steps::stop::Controllers;
 use crate::steps::undo::{Damage, Past, UndoSteps};
+use crate::store::Progress;
+
+/// An old object that the run may have deleted.
+struct Old {
+    target: Target,
+    object: Squeezed,
+    uid: String,
+    owners: Vec<Value>,
+}
 
 #[derive(Default)]
 struct Back {
-    olds: Vec<(Target, Value)>,
+    olds: Vec<Old>,
     children: Vec<Step>,
     spawned: Vec<Step>,
     copies: Vec<Step>,
@@ -30,24 +39,36 @@ fn migration(step: &Step) -> Option<&MigrationStep> {
 }
 
 fn extent(plan: &Plan) -> Option<&Extent> {
-    plan.steps()
-        .find_map(|step| if let MigrationStep::Verify { extent, .. } = migration(step)? { Some(extent) } else { None })
+    plan.steps().find_map(|step| {
+        if let MigrationStep::Verify { extent, .. } = migration(step)? { Some(&**extent) } else { None }
+    })
 }
 
-fn checksums(journaled: Option<&Value>) -> Option<Checksums> {
-    Checksums::deserialize(journaled?).ok()
+/// The migration's own steps that may have had an effect, each with the checksums of what it is known to have left.
+fn begun<'a>(plan: &'a Plan, journal: &'a Progress) -> Vec<(&'a MigrationStep, Option<&'a Checksums>)> {
+    let begun = plan.positioned_steps().filter(|(at, _)| journal.steps.contains_key(at));
+    begun.filter_map(|(at, step)| Some((migration(step)?, journal.checksums.get(&at)))).collect()
 }
 
 pub fn after_failure(run: &Run, forward: &Plan, reason: &str) -> Undo {
-    let journal = run.journal.progress().clone();
-    Undo::new(reverse(&Past::failed(run, forward, &journal, reason)))
+    let journal = &*run.journal.progress();
+    Undo::new(reverse(&Past::failed(run, forward, journal, reason), journal, &run.squeezed))
 }
 
-pub async fn after_success(view: &View, past: &Past<'_>) -> Result<Plan> {
-    let mut plan = reverse(past);
-    plan.findings.extend(changed_since(view, past).await?);
+/// `squeezed` has the objects that `past.before` lacks.
+pub async fn after_success(
+    view: &View,
+    past: &Past<'_>,
+    journal: &Progress,
+    squeezed: &ById<Squeezed>,
+) -> Result<Plan> {
+    let changed = changed_since(view, begun(past.plan, journal)).await?;
+    let mut plan = reverse(past, journal, squeezed);
+    plan.findings.extend(changed);
     let change = |step: &Step| match migration(step) {
-        Some(MigrationStep::Repoint { target, owners, .. }) => vec![Change::of_owners(target.id(), owners)],
+        Some(MigrationStep::Repoint { target, owners, .. }) => {
+            vec![Change::of_owners(target.id(), &owners.unpack()).squeeze()]
+        }
         _ => crate::steps::undo::changes(step),
     };
     plan.preview.changes = plan.steps().flat_map(change).collect();
@@ -73,20 +94,22 @@ async fn hold_controllers(view: &View, migration: &Plan, way_back: Plan) -> Resu
     Ok(plan)
 }
 
-fn reverse(past: &Past) -> Plan {
+fn reverse(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Plan {
     let mut plan = past.plan.way_back();
     // What the run stopped and then started again needs no undoing.
     let resumed = past.plan.stages.iter().filter(|stage| stage.phase == Phase::Commit && past.failure.is_none());
     let resumed: Vec<_> = resumed.flat_map(|stage| &stage.steps).filter_map(Step::target).collect();
     let is_other = |step: &Step| migration(step).is_none() && step.target().is_some_and(|it| !resumed.contains(&it));
     let begun = past.begun.iter().copied().filter(|(step, _)| is_other(step)).collect();
-    let (others, back) =
-        (UndoSteps::back_from(&Past { begun, ..*past }, &Damage::default(), Vec::new()), Back::from(past));
+    let (others, back) = (
+        UndoSteps::back_from(&Past { begun, ..*past }, &Damage::default(), Vec::new()),
+        Back::new(past, journal, squeezed),
+    );
 
     plan.stage(Phase::Work, "Put back the old CRD", others.crds);
     plan.stage(Phase::Work, "Put back finalizers", back.olds.iter().filter_map(finalizers));
-    for generation in owners_first(back.olds) {
-        let create = |(target, object)| MigrationStep::Reinstate { target, object }.into();
+    for generation in generations(back.olds, |old| (&old.uid, &old.owners)) {
+        let create = |Old { target, object, .. }| MigrationStep::Reinstate { target, object }.into();
         plan.stage(Phase::Work, "Put back the old objects", generation.into_iter().map(create));
     }
     plan.stage(Phase::Work, "Give children back", back.children);
@@ -95,7 +118,7 @@ fn reverse(past: &Past) -> Plan {
     plan.stage(Phase::Work, "Look for claims to keep", detach);
     plan.stage(Phase::Work, "Delete what the rules made", back.spawned);
     if let Some(extent) = extent(past.plan).filter(|_| !back.copies.is_empty()) {
-        let give_back = MigrationStep::GiveBack { extent: extent.clone(), run: past.id.into() };
+        let give_back = MigrationStep::GiveBack { extent: extent.clone().into(), run: past.id.into() };
         plan.stage(Phase::Work, "Look for other children", [give_back.into()]);
         plan.stage(Phase::Work, "Delete the copies", back.copies);
         let wait = MigrationStep::AwaitCollected { resource: extent.new.clone(), namespace: extent.namespace.clone() };
@@ -108,46 +131,54 @@ fn reverse(past: &Past) -> Plan {
 }
 
 /// For an old object that lost its finalizers, and then was not deleted.
-fn finalizers((target, old): &(Target, Value)) -> Option<Step> {
+fn finalizers(Old { target, object, .. }: &Old) -> Option<Step> {
+    let old = object.unpack();
     let mut bare = old.clone();
     take(&mut bare, &["metadata", "finalizers"])?;
-    Some(Step::from(Revert {
-        target: target.clone(),
-        before: old.clone(),
-        after: Some(bare),
-        reverses: Reversed::Patch,
-    }))
+    Some(Step::from(Revert { target: target.clone(), before: old, after: Some(bare), reverses: Reversed::Patch }))
 }
 
-impl From<&Past<'_>> for Back {
-    fn from(past: &Past) -> Self {
-        let (mut back, mut newer) = (Self::default(), HashMap::new());
-        let discard = |target: &Target, source, left| {
-            MigrationStep::Discard { target: target.clone(), run: past.id.into(), source, left: checksums(left) }.into()
+impl Back {
+    fn new(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Self {
+        let mut back = Self::default();
+        let before = |id: &ObjectId| squeezed.get(id).cloned().or_else(|| past.before.get(id).map(Squeezed::new));
+        let verified =
+            past.begun.iter().filter(|(step, _)| matches!(migration(step), Some(MigrationStep::Verify { .. })));
+        let newer = verified.filter_map(|(_, list)| *list).flat_map(|list| list.items("/items"));
+        let newer: HashMap<_, _> = newer.map(|old| (ObjectId::of(old), old)).collect();
+        let discard = |target: &Target, source, left: Option<&Checksums>| {
+            let left = left.cloned().map(Box::new);
+            MigrationStep::Discard { target: target.clone(), run: past.id.into(), source, left }.into()
         };
-        for (step, left) in past.begun.iter().filter_map(|(step, left)| Some((migration(step)?, *left))) {
+        for (step, left) in begun(past.plan, journal) {
             match step {
                 MigrationStep::Copy { pair, .. } => {
                     // `chartup undo` has checked for edits beforehand, and has a backup of its own.
                     let left = left.filter(|_| past.failure.is_some());
-                    back.copies.push(discard(&pair.new, Some(pair.old.clone()), left));
+                    back.copies.push(discard(&pair.new, Some(pair.old.clone().into()), left));
                 }
                 MigrationStep::Spawn { target, .. } if target.id().holds_data() => {
                     back.findings.push(Finding::may_hold_data(target.id()));
                 }
                 MigrationStep::Spawn { target, .. } => back.spawned.push(discard(target, None, left)),
                 MigrationStep::Repoint { target, owners, patch, .. } => {
-                    let Some(before) = past.before.get(&target.id()).cloned() else { continue };
-                    let owners = owners.iter().map(OwnerChange::reversed).collect();
+                    let Some(before) = before(&target.id()) else { continue };
+                    let owners = Squeezed::new(&owners.unpack().iter().map(OwnerChange::reversed).collect());
                     let (target, patch) = (target.clone(), patch.clone());
                     back.children.push(MigrationStep::Repoint { target, owners, patch, before: Some(before) }.into());
                 }
-                MigrationStep::Verify { .. } => {
-                    newer.extend(left.iter().flat_map(|list| list.items("/items")).map(|old| (ObjectId::of(old), old)));
-                }
                 MigrationStep::Retire(pair) => {
-                    let old = newer.get(&pair.old.id()).copied().or(past.before.get(&pair.old.id()));
-                    back.olds.extend(old.map(|old| (pair.old.clone(), old.clone())));
+                    let id = pair.old.id();
+                    let Some(object) = newer.get(&id).copied().map(Squeezed::new).or_else(|| before(&id)) else {
+                        continue;
+                    };
+                    let old = object.unpack();
+                    back.olds.push(Old {
+                        target: pair.old.clone(),
+                        object,
+                        uid: old.uid().into(),
+                        owners: old.owners().into(),
+                    });
                 }
                 _ => {}
             }
@@ -157,21 +188,22 @@ impl From<&Past<'_>> for Back {
 }
 
 /// What would be lost with the copies, some time after they were made.
-async fn changed_since(view: &View, past: &Past<'_>) -> Result<Vec<Finding>> {
+async fn changed_since(view: &View, begun: Vec<(&MigrationStep, Option<&Checksums>)>) -> Result<Vec<Finding>> {
     let (mut copied, mut retired) = (Vec::new(), HashSet::new());
-    for (step, left) in &past.begun {
-        match migration(step) {
-            Some(MigrationStep::Copy { pair, .. }) => copied.push((pair, checksums(*left))),
-            Some(MigrationStep::Retire(pair)) => drop(retired.insert(&pair.old)),
+    for (step, left) in begun {
+        match step {
+            MigrationStep::Copy { pair, .. } => copied.push((pair, left)),
+            MigrationStep::Retire(pair) => drop(retired.insert(&pair.old)),
             _ => {}
         }
     }
-    let live = view.get_many(copied.iter().flat_map(|(pair, _)| [&pair.old, &pair.new])).await?;
+    let targets = copied.iter().flat_map(|(pair, _)| [&pair.old, &pair.new]).collect();
+    let live = ById::read(view, targets, Checksums::of).await?;
     let (mut edited, mut advanced, mut only) = (Vec::new(), Vec::new(), Vec::new());
     for (pair, left) in copied {
-        match live.get(&pair.new.id()).map(Checksums::of).zip(left) {
-            Some(_) if !live.contains_key(&pair.old.id()) && !retired.contains(&pair.old) => only.push(&pair.old),
-            Some((now, left)) if now.is_edit_of(&left) => edited.push(&pair.new),
+        match live.get(&pair.new.id()).zip(left) {
+            Some(_) if live.get(&pair.old.id()).is_none() && !retired.contains(&pair.old) => only.push(&pair.old),
+            Some((now, left)) if now.is_edit_of(left) => edited.push(&pair.new),
             Some((now, left)) if now != left => advanced.push(&pair.new),
             _ => {}
         }

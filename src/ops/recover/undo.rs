@@ -38,7 +38,8 @@ async fn way_back(view: &View, store: &Store, run: &PastRun, forward: &Plan, ope
         return Ok(plan);
     }
     run.backup.verify()?;
-    let (before, backup) = (&run.backup.state_before()?, &store.name_of(&run.backup));
+    let ((before, squeezed), backup) =
+        (&crate::runner::state_before(&run.backup, forward)?, &store.name_of(&run.backup));
     let past = Past {
         id: run.id(),
         plan: forward,
@@ -49,7 +50,7 @@ async fn way_back(view: &View, store: &Store, run: &PastRun, forward: &Plan, ope
     };
     let mut plan = match forward.operation {
         Operation::Adopt => adopt::undo::after_success(view, &past).await?,
-        Operation::Migrate => migrate::undo::after_success(view, &past).await?,
+        Operation::Migrate => migrate::undo::after_success(view, &past, &run.progress, squeezed).await?,
         _ => release::undo::after_upgrade(view, &past).await?,
     };
     plan.undoes = Some(run.id().into());

@@ -25,6 +25,13 @@ fn harm_and_mistakes_are_named_before_any_write() {
         .says("r.yaml:2")
         .says("mean PersistentVolumeClaim");
     with_rules("create:\n- template: '{apiVersion: v9, kind: Job, metadata: {name: a}}'").exits(1).says("r.yaml:2");
+    let long = r#"'{{ repeat 300000 "x" }}'"#;
+    with_rules(&format!("children:\n- kind: pvc\n  merge:\n    metadata:\n      annotations:\n        a: {long}"))
+        .exits(1)
+        .says(&format!("r.yaml:2: for PersistentVolumeClaim/{}/git", site.namespace))
+        .says("annotations");
+    let large = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ repeat 2000000 "x" }} } }"#;
+    with_rules(&format!("create:\n- template: '{large}'")).exits(1).says("r.yaml:2").says("ConfigMap/a 1954 KiB");
     site.chartup("migrate --from dataset.old.example.io --to datasets.example.io").exits(1).says("did you mean");
 
     site.create(json!({"apiVersion": "example.io/v1", "kind": "Dataset", "metadata": {"name": "git"}, "spec": {}}));

@@ -202,3 +202,30 @@ fn undoing_keeps_the_claims_of_what_the_rules_made() {
     assert!(site.find("ConfigMap/made").is_none());
     assert_eq!(site.get("PersistentVolumeClaim/data")["metadata"]["ownerReferences"], Value::Null);
 }
+
+/// So many are read by lists, and not one by one.
+#[test]
+fn over_a_hundred_objects_each_get_their_own_copy_and_child() {
+    let all = Datasets::of(&[]);
+    let site = &all.site;
+    for round in 0..101 {
+        let patch = json!({"metadata": {"finalizers": null}, "spec": {"dataSyncRound": round}});
+        let old = all.create_old(&format!("d{round}"), patch);
+        let child = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name(&old)}, "data": {"was": name(&old)}});
+        site.create(owned_by(child, &old));
+    }
+    site.write("r.yaml", "children: [{kind: ConfigMap, merge: {data: {is: '{{ .object.data.was }}'}}}]");
+    let done = site.json(&format!("{MIGRATE} --rules r.yaml -n {}", site.namespace), 0);
+    assert_eq!(done["changes"].as_array().unwrap().len(), 202);
+    let (copies, children) = (site.list("Dataset"), site.list("ConfigMap"));
+    assert_eq!(copies.len(), 101);
+    for copy in &copies {
+        let child = children.iter().find(|child| name(child) == name(copy)).unwrap();
+        assert_eq!(format!("d{}", copy["spec"]["dataSyncRound"]), name(copy));
+        assert_eq!((owner(child), child["data"]["is"].as_str()), (uid(copy), Some(name(copy))));
+    }
+    site.patch("Dataset/d57", json!({"spec": {"dataSyncRound": 0}}));
+    let undo = site.json(&format!("undo {} --dry-run", done["id"].as_str().unwrap()), 3);
+    assert_eq!(codes(&undo), ["data-deleted"]);
+    assert_eq!(undo["findings"][0]["objects"], json!([format!("Dataset/{}/d57", site.namespace)]));
+}

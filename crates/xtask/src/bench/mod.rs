@@ -50,6 +50,8 @@ enum Part {
     Scale,
     /// 500 and 5,000 custom resources, to another API group
     Migrate,
+    /// 50,000 of them, once
+    MigrateLarge,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +93,8 @@ pub fn run(args: Args) -> Result<()> {
             }
             Part::Backup => resources::beside_kubectl(&bench)?,
             Part::Scale => upgrades::at_scale(&bench).and_then(|()| resources::at_scale(&bench))?,
-            Part::Migrate => resources::migrations(&bench)?,
+            Part::Migrate => resources::migrations(&bench, &[500, 5000], bench.runs)?,
+            Part::MigrateLarge => resources::migrations(&bench, &[50_000], 1)?,
         }
     }
     Ok(())

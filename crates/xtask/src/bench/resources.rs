@@ -137,28 +137,39 @@ pub fn at_scale(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-pub fn migrations(bench: &Bench) -> Result<()> {
+pub fn migrations(bench: &Bench, counts: &[usize], runs: usize) -> Result<()> {
     bench.write("rules.yaml", "{rules: [merge: {status: {phase: Ready}}], children: [{kind: ConfigMap, merge: {data: {owner: '{{ .owner.metadata.name }}'}}}]}")?;
     let mut round = 0;
-    for count in [500, 5000] {
-        bench.compare(&format!("Migrate {count} custom resources, each with a child"), &[], |tool, meter| {
-            round += 1;
-            let [old, new] = ["old", "new"].map(|age| format!("{age}{round}.test"));
-            define(bench, &old).and_then(|()| define(bench, &new))?;
-            fill(bench, &old, 0..count, |thing| {
-                let (name, uid) = (&thing["metadata"]["name"], &thing["metadata"]["uid"]);
-                let owner = json!({"apiVersion": thing["apiVersion"], "kind": "Thing", "name": name, "uid": uid});
-                let child = json!({"metadata": {"name": uid, "labels": {"child": "yes"}, "ownerReferences": [owner]}});
-                post(bench, "/api/v1/namespaces/default/configmaps", &child).map(drop)
-            })?;
-            meter.run(bench.command(
-                tool,
-                Link::Loopback,
-                &format!("migrate --from things.{old} --to things.{new} --rules rules.yaml"),
-            ))?;
-            bench.prepare(Tool::Kubectl, "delete --raw /api/v1/namespaces/default/configmaps?labelSelector=child")?;
-            bench.prepare(Tool::Kubectl, "delete crd --all")
-        })?;
+    for &count in counts {
+        bench.compare_often(
+            runs,
+            &format!("Migrate {count} custom resources, each with a child"),
+            &[],
+            |tool, meter| {
+                round += 1;
+                let [old, new] = ["old", "new"].map(|age| format!("{age}{round}.test"));
+                define(bench, &old).and_then(|()| define(bench, &new))?;
+                fill(bench, &old, 0..count, |thing| {
+                    let (name, uid) = (&thing["metadata"]["name"], &thing["metadata"]["uid"]);
+                    let owner = json!({"apiVersion": thing["apiVersion"], "kind": "Thing", "name": name, "uid": uid});
+                    let child =
+                        json!({"metadata": {"name": uid, "labels": {"child": "yes"}, "ownerReferences": [owner]}});
+                    post(bench, "/api/v1/namespaces/default/configmaps", &child).map(drop)
+                })?;
+                meter.run(bench.command(
+                    tool,
+                    Link::Loopback,
+                    &format!("migrate --from things.{old} --to things.{new} --rules rules.yaml"),
+                ))?;
+                // The lab goes with the last round, and deleting takes the server minutes.
+                if round == counts.len() * runs {
+                    return Ok(());
+                }
+                bench
+                    .prepare(Tool::Kubectl, "delete --raw /api/v1/namespaces/default/configmaps?labelSelector=child")?;
+                bench.prepare(Tool::Kubectl, "delete crd --all")
+            },
+        )?;
     }
     Ok(())
 }

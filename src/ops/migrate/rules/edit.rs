@@ -4,6 +4,7 @@ use crschema::Condition;
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
+use super::size::Size;
 use super::template::Templated;
 use crate::base::document::Node;
 use crate::object::{Fields, ObjectId};
@@ -70,13 +71,14 @@ impl Edit {
     }
 
     /// It may not change the fields at the pointers in `fixed`.
-    pub fn apply(&self, object: &mut Value, scope: &Scope, fixed: &[&str]) -> Result<()> {
+    pub fn apply(&self, object: &mut Value, scope: &Scope, fixed: &[&str], size: &mut Size) -> Result<()> {
         if !self.when.holds(object, scope)? {
             return Ok(());
         }
         let (data, subject) = (json!({"object": object, "old": scope.old, "owner": scope.owner}), &scope.subject);
         if let Some(merge) = &self.merge {
             json_patch::merge(object, &merge.render(&data, subject)?);
+            size.note(object, &self.place, subject)?;
         }
         for (place, operation) in &self.patch {
             let operation = operation.render(&data, subject)?;
@@ -88,6 +90,7 @@ impl Edit {
             };
             let parsed = serde_json::from_value(operation.clone()).map_err(|cause| failed(cause.to_string()))?;
             json_patch::patch(object, &[parsed]).map_err(|cause| failed(cause.kind.to_string()))?;
+            size.note(object, place, subject)?;
         }
         if let Some(fault) = metadata_fault(object, &data["object"]) {
             return Err(Error::new(format!("{}: for {subject}: this rule {fault}", self.place))

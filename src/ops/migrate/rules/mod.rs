@@ -1,6 +1,7 @@
 //! A migration's rules: what becomes of each custom resource and of its children, and what is made for it.
 
 mod edit;
+mod size;
 mod template;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use base64::prelude::*;
 use edit::{Edit, Scope, When};
 use serde_json::{Value, json};
+use size::Size;
 use template::Template;
 
 use crate::base::document::{self, Document, Node};
@@ -87,6 +89,10 @@ impl Rules {
         self.0.children.iter().any(|(kind, _)| discovery.is_called(resource, kind))
     }
 
+    pub fn creates(&self) -> bool {
+        !self.0.creations.is_empty()
+    }
+
     /// The copy of `old` as a `resource`. Finalizers are the old controller's, and do not come along.
     pub fn convert(&self, old: &Value, resource: &Resource) -> Result<Value> {
         let mut object = without_server_metadata(old);
@@ -94,13 +100,16 @@ impl Rules {
         set(&mut object, &["apiVersion"], resource.api_version());
         set(&mut object, &["kind"], resource.kind.clone());
         let scope = Scope { subject: ObjectId::of(old), old, owner: &Value::Null };
+        let mut size = Size::starting_at(&object);
         for edit in &self.0.objects {
             edit.apply(
                 &mut object,
                 &scope,
                 &["/apiVersion", "/kind", "/metadata/namespace", "/metadata/ownerReferences"],
+                &mut size,
             )?;
         }
+        size.check()?;
         Ok(without_server_metadata(&object))
     }
 
@@ -116,7 +125,9 @@ impl Rules {
             ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace", "/metadata/ownerReferences", "/status"];
         let scope = Scope { subject: ObjectId::of(child), old, owner };
         let mut edits = self.0.children.iter().filter(|(kind, _)| is_its_kind(kind));
-        edits.try_for_each(|(_, edit)| edit.apply(child, &scope, &FIXED)).map_err(|error| {
+        let mut size = Size::starting_at(child);
+        let changed = edits.try_for_each(|(_, edit)| edit.apply(child, &scope, &FIXED, &mut size));
+        changed.and_then(|()| size.check()).map_err(|error| {
             let mut secrets = Secrets::default();
             secrets.learn_object(child);
             error.map_text(|text| secrets.hide_text(text))
@@ -135,6 +146,10 @@ impl Rules {
                 if !objects.iter().all(named) {
                     return Err(Error::new(format!("{place}: the template gives an object without a name or a kind"))
                         .with_hint("each needs apiVersion, kind and metadata.name"));
+                }
+                for object in &objects {
+                    let mut size = Size::starting_at(&Value::Null);
+                    size.note(object, &template.place, &scope.subject).and_then(|()| size.check())?;
                 }
                 all.extend(objects.into_iter().map(|object| (place.clone(), object)));
             }
@@ -164,6 +179,32 @@ mod tests {
         let expected = json!({"apiVersion": "new.io/v2", "kind": "B", "metadata": {"name": "a", "namespace": "n"},
             "spec": {"kind": "S3", "A": "s3"}});
         assert_eq!(convert(rules).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_rule_that_makes_an_object_too_large_is_named() {
+        let text = |bytes: usize| format!("'{{{{ repeat {bytes} \"x\" }}}}'");
+        let spec = |bytes| format!("\n- merge: {{spec: {{a: {}}}}}", text(bytes));
+        let note = |key, bytes| format!("\n- merge: {{metadata: {{annotations: {{{key}: {}}}}}}}", text(bytes));
+        let double = |number| format!("\n- patch: [{{op: copy, from: /spec, path: /spec/k{number}}}]");
+        let remove = "\n- patch: [{op: remove, path: /spec/a}]";
+        for (rules, complaint) in [
+            (spec(1_500_000), None),
+            (spec(1_600_000), Some("r.yaml:2: for A/n/a: this rule makes B/a 1563 KiB, and the server takes 1536 KiB")),
+            (spec(1_000_000) + &double(0) + remove, None),
+            (spec(1_000_000) + &double(0) + &note("a", 1), Some("r.yaml:3: for A/n/a: this rule makes B/a 19")),
+            (spec(1000) + &String::from_iter((0..60).map(double)), Some("r.yaml:13: for A/n/a: this rule makes B/a")),
+            (spec(7_000_000), Some("r.yaml:2: for A/n/a: this rule gives over 6 MiB of text")),
+            (note("a", 250_000), None),
+            (
+                note("a", 250_000) + &note("b", 20_000),
+                Some("r.yaml:3: for A/n/a: this rule makes the annotations of B/a"),
+            ),
+        ] {
+            let error = convert(&format!("rules:{rules}")).err().map(|error| error.to_string());
+            assert_eq!(error.is_some(), complaint.is_some(), "{rules}: {error:?}");
+            assert!(error.iter().zip(complaint).all(|(error, start)| error.starts_with(start)), "{error:?}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use gotemplate::Engine;
 use helmchart::yaml::{self, Numbers};
 use serde_json::Value;
 
+use super::size::{RENDERED_BYTES, too_large};
 use crate::base::document::Node;
 use crate::object::ObjectId;
 use crate::{Error, Result};
@@ -48,9 +49,14 @@ impl Template {
         )
     }
 
-    fn render(&self, data: &Value, subject: &ObjectId) -> Result<String> {
+    /// Its text counts against `room`.
+    fn render(&self, data: &Value, subject: &ObjectId, room: &mut usize) -> Result<String> {
         let rendered = self.engine().and_then(|engine| engine.render(NAME, &data.into()));
         let bytes = rendered.map_err(|cause| self.fault(subject, format!("fails{}", self.explain(&cause))))?;
+        *room = room.checked_sub(bytes.len()).ok_or_else(|| {
+            let what = format!("gives over {} MiB of text, far more than the server takes", RENDERED_BYTES >> 20);
+            too_large(&self.place, subject, &what)
+        })?;
         match String::from_utf8_lossy(&bytes) {
             text if text.contains("<no value>") => Err(self.fault(subject, "prints a field that is absent".into())),
             text => Ok(text.into_owned()),
@@ -58,7 +64,8 @@ impl Template {
     }
 
     pub fn objects(&self, data: &Value, subject: &ObjectId) -> Result<Vec<Value>> {
-        let documents = yaml::parse_all(self.render(data, subject)?.as_bytes(), Numbers::Exact);
+        let mut room = RENDERED_BYTES;
+        let documents = yaml::parse_all(self.render(data, subject, &mut room)?.as_bytes(), Numbers::Exact);
         let documents = documents.map_err(|cause| self.fault(subject, format!("gives no valid YAML: {cause}")))?;
         Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
     }
@@ -82,14 +89,22 @@ impl Templated {
     }
 
     pub fn render(&self, data: &Value, subject: &ObjectId) -> Result<Value> {
-        let entry = |(key, value): &(Self, Self)| {
-            Ok((key.render(data, subject)?.as_str().unwrap_or_default().to_owned(), value.render(data, subject)?))
-        };
+        let mut room = RENDERED_BYTES;
+        self.render_within(data, subject, &mut room)
+    }
+
+    fn render_within(&self, data: &Value, subject: &ObjectId, room: &mut usize) -> Result<Value> {
         match self {
             Self::Plain(value) => Ok(value.clone()),
-            Self::Text(template) => template.render(data, subject).map(Value::String),
-            Self::List(items) => items.iter().map(|item| item.render(data, subject)).collect(),
-            Self::Map(entries) => entries.iter().map(entry).collect(),
+            Self::Text(template) => template.render(data, subject, room).map(Value::String),
+            Self::List(items) => items.iter().map(|item| item.render_within(data, subject, room)).collect(),
+            Self::Map(entries) => {
+                let entry = |(key, value): &(Self, Self)| {
+                    let key = key.render_within(data, subject, room)?.as_str().unwrap_or_default().to_owned();
+                    Ok((key, value.render_within(data, subject, room)?))
+                };
+                entries.iter().map(entry).collect()
+            }
         }
     }
 }

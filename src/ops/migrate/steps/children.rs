@@ -7,16 +7,17 @@ use serde_json::Value;
 
 use super::copies::STOP_THE_WRITER;
 use super::{living, writer};
+use crate::base::shared::Shared;
 use crate::base::text::some_of;
 use crate::cluster::{CONCURRENCY, Listing, Resource, Target};
 use crate::graph::{self, Children};
 use crate::object::merge::{Winner, three_way};
-use crate::object::{Fields, ObjectId, set};
+use crate::object::{Fields, set};
 use crate::ops::migrate::lineage::{self, Lineage, MADE_BY};
 use crate::ops::migrate::rules::future_uid;
 use crate::plan::migration::{Checksums, Extent, OwnerChange, Pair};
 use crate::plan::{Code, Finding};
-use crate::runner::Run;
+use crate::runner::{ById, Run};
 use crate::steps::{edit, revert};
 use crate::{Error, Result};
 
@@ -43,10 +44,10 @@ pub async fn repoint(
     run: &Run,
     target: &Target,
     owners: &[OwnerChange],
-    patch: &Value,
+    mut patch: Value,
     before: Option<&Value>,
 ) -> Result<()> {
-    let (mut successors, mut patch) = (Successors::new(), patch.clone());
+    let mut successors = Successors::new();
     for OwnerChange { from, from_uid, to } in owners {
         let from_uid = match from_uid {
             Some(uid) => Some(uid.clone()),
@@ -84,9 +85,8 @@ pub async fn repoint(
         }
         hand_over(live, &successors);
     };
-    match edit(run, &writer(run), (target, ""), run.before.get(&target.id()).filter(|_| before.is_none()), change)
-        .await?
-    {
+    let known = run.former(&target.id()).filter(|_| before.is_none());
+    match edit(run, &writer(run), (target, ""), known.as_ref(), change).await? {
         Some(written) if has_any(&written, &successors) => {
             Err(Error::new("it still has its former owner").with_hint("look for a webhook that puts it back"))
         }
@@ -126,21 +126,23 @@ async fn hand_all_over(run: &Run, children: &[(Target, Value)], successors: &Suc
     stream::iter(edits).buffer_unordered(CONCURRENCY).try_collect().await
 }
 
-async fn uids(run: &Run, listing: Listing) -> Result<HashMap<ObjectId, String>> {
-    let living = run.view.list_where(&listing.metadata_only(), |object| !object.is_terminating()).await?;
-    Ok(living.iter().map(|object| (ObjectId::of(object), object.uid().to_owned())).collect())
+async fn uids(run: &Run, listing: Listing) -> Result<ById<String>> {
+    let uid = |object: &Value| (!object.is_terminating()).then(|| object.uid().to_owned());
+    Ok(ById::list(&run.view, &listing.metadata_only(), uid).await?)
 }
 
 pub async fn sweep(
     run: &Run,
     extent: &Extent,
-    pairs: &[Pair],
+    pairs: &[Shared<Pair>],
     ruled: &[Resource],
     needs_all_kinds: bool,
 ) -> Result<()> {
     let copies = uids(run, extent.new_listing()).await?;
-    let successor = |pair: &Pair| Some((pair.uid.clone(), (pair.new.clone(), copies.get(&pair.new.id())?.clone())));
+    let successor =
+        |pair: &Shared<Pair>| Some((pair.uid.clone(), (pair.new.clone(), copies.get(&pair.new.id())?.clone())));
     let successors: Successors = pairs.iter().filter_map(successor).collect();
+    drop(copies);
     // The old objects keep their owners among themselves.
     let except = pairs.iter().map(|pair| pair.uid.as_str()).collect();
     let mut children = remaining(run, extent, &successors, &except).await?;
@@ -166,12 +168,15 @@ pub async fn sweep(
 
 pub async fn give_back(run: &Run, extent: &Extent, id: &str) -> Result<()> {
     let olds = uids(run, Listing::of(&extent.old).within(&extent.namespace)).await?;
-    let copies = run.view.list(&extent.new_listing().metadata_only()).await?;
-    let successor = |copy: &Value| {
-        let old = extent.old.target(copy.namespace(), &Lineage::of(copy).filter(|it| it.run == id)?.name);
-        Some((copy.uid().to_owned(), (old.clone(), olds.get(&old.id())?.clone())))
+    let visit = |successors: &mut Successors, copy: Value| {
+        let old = Lineage::of(&copy).filter(|it| it.run == id).map(|it| extent.old.target(copy.namespace(), &it.name));
+        if let Some((uid, old)) = old.and_then(|old| Some((olds.get(&old.id())?.clone(), old))) {
+            successors.insert(copy.uid().into(), (old, uid));
+        }
+        Ok::<_, Error>(())
     };
-    let successors: Successors = copies.iter().filter_map(successor).collect();
+    let successors = run.view.fold(&extent.new_listing().metadata_only(), || Ok(Successors::new()), visit).await?;
+    drop(olds);
     let children = remaining(run, extent, &successors, &successors.keys().map(String::as_str).collect()).await?;
     if let Some(why) = children.unlisted_kinds() {
         run.report(Finding::not_checked("whether the copies have other children, which would lose their owner", why));

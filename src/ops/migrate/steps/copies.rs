@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{living, writer};
+use crate::base::shared::Shared;
 use crate::base::text::some_of;
-use crate::cluster::{Target, Writer};
+use crate::cluster::{ApiError, Target, Writer};
 use crate::object::{Fields, ObjectId, take};
 use crate::ops::migrate::lineage::Lineage;
 use crate::ops::migrate::rules::Rules;
 use crate::plan::migration::{Checksums, Extent, Pair};
 use crate::plan::{Code, Finding, Plan, Severity};
-use crate::runner::Run;
+use crate::runner::{ById, Run};
 use crate::steps::edit;
 use crate::{Error, Result};
 
@@ -25,12 +26,12 @@ fn careful_writer(run: &Run, copy: &Target) -> Writer {
 }
 
 /// Gives the copy's checksums, by which undoing tells whether somebody has edited it.
-pub async fn copy(run: &Run, plan: &Plan, pair: &Pair, planned: &Value, status_apart: bool) -> Result<Value> {
+pub async fn copy(run: &Run, plan: &Plan, pair: &Pair, planned: Value, status_apart: bool) -> Result<Value> {
     let old = living(run, &pair.old).await?.filter(|old| old.uid() == pair.uid);
     let old = old.ok_or_else(|| Error::new("it has been deleted since the plan was made").with_hint("run it again"))?;
     // A controller goes on writing until it has stopped.
     let is_same = Checksums::of(&old) == pair.checksums && old.owners() == planned.owners();
-    let mut object = if is_same { planned.clone() } else { Rules::of(plan)?.convert(&old, &pair.new.resource)? };
+    let mut object = if is_same { planned } else { Rules::of(plan)?.convert(&old, &pair.new.resource)? };
     if object.name() != pair.new.name {
         return Err(Error::new("it has changed, and the rules now give it another name").with_hint(STOP_THE_WRITER));
     }
@@ -58,28 +59,39 @@ pub async fn write_status(run: &Run, target: &Target, known: Option<&Value>, sta
     written.ok_or_else(|| Error::new("the copy has been deleted"))
 }
 
+/// The old objects, by what has become of them since they were copied.
+#[derive(Default)]
+struct Olds<'a> {
+    unseen: HashMap<&'a str, &'a Pair>,
+    made: Vec<ObjectId>,
+    written: Vec<ObjectId>,
+    /// Changed since the backup, and copied as they are now.
+    newer: Vec<Value>,
+}
+
 /// Gives, as a list, the old objects that have changed since the backup, so that undoing brings back the newest.
-pub async fn verify(run: &Run, extent: &Extent, pairs: &[Pair]) -> Result<Value> {
-    let (olds, copies) = futures::try_join!(
-        async { run.view.list_where(&extent.old_listing(), |old| extent.names(old) && !old.is_terminating()).await },
-        async { run.view.list(&extent.new_listing().metadata_only()).await },
-    )?;
-    let copies: HashMap<_, _> =
-        copies.iter().filter(|it| !it.is_terminating()).map(|it| (ObjectId::of(it), it)).collect();
-    let mut unseen: HashMap<_, _> = pairs.iter().map(|pair| (pair.uid.as_str(), pair)).collect();
-    let lost = pairs.iter().filter(|pair| !copies.contains_key(&pair.new.id())).map(|pair| pair.new.id()).collect();
-    let (mut made, mut written, mut newer) = (Vec::new(), Vec::new(), Vec::new());
-    for old in olds {
+pub async fn verify(run: &Run, extent: &Extent, pairs: &[Shared<Pair>]) -> Result<Value> {
+    let source = |copy: &Value| (!copy.is_terminating()).then(|| Lineage::of(copy).map(|lineage| lineage.source));
+    let sources = ById::list(&run.view, &extent.new_listing().metadata_only(), source).await?;
+    let lost = pairs.iter().map(|pair| pair.new.id()).filter(|id| sources.get(id).is_none()).collect();
+    let start =
+        || Ok(Olds { unseen: pairs.iter().map(|pair| (pair.uid.as_str(), &**pair)).collect(), ..Olds::default() });
+    let visit = |olds: &mut Olds, old: Value| {
+        if !extent.names(&old) || old.is_terminating() {
+            return Ok(());
+        }
         let id = ObjectId::of(&old);
-        match unseen.remove(old.uid()).map(|pair| (pair, copies.get(&pair.new.id()))) {
-            None => made.push(id),
-            Some((pair, Some(copy))) if !pair.is_carried(&old, copy) => written.push(id),
-            _ if run.before.get(&id).is_some_and(|saved| Checksums::of(saved) != Checksums::of(&old)) => {
-                newer.push(old)
+        match olds.unseen.remove(old.uid()).map(|pair| (pair, sources.get(&pair.new.id()))) {
+            None => olds.made.push(id),
+            Some((pair, Some(source))) if !pair.is_carried(&old, source.as_ref()) => olds.written.push(id),
+            _ if run.former(&id).is_some_and(|saved| Checksums::of(&saved) != Checksums::of(&old)) => {
+                olds.newer.push(old)
             }
             _ => {}
         }
-    }
+        Ok::<_, ApiError>(())
+    };
+    let Olds { unseen, made, written, newer } = run.view.fold(&extent.old_listing(), start, visit).await?;
     let troubles =
         [("old objects were made", made), ("old objects were written to", written), ("copies were deleted", lost)];
     if let Some((what, ids)) = troubles.into_iter().find(|(_, ids)| !ids.is_empty()) {

@@ -18,7 +18,7 @@ use crate::steps::revert;
 pub async fn perform(run: &Run, plan: &Plan, step: &MigrationStep) -> Result<Option<Value>> {
     match step {
         MigrationStep::Copy { pair, object, status_apart } => {
-            return copies::copy(run, plan, pair, object, *status_apart).await.map(Some);
+            return copies::copy(run, plan, pair, object.unpack(), *status_apart).await.map(Some);
         }
         MigrationStep::Verify { extent, pairs } => return copies::verify(run, extent, pairs).await.map(Some),
         MigrationStep::Sweep { extent, pairs, ruled, needs_all_kinds } => {
@@ -26,16 +26,17 @@ pub async fn perform(run: &Run, plan: &Plan, step: &MigrationStep) -> Result<Opt
         }
         MigrationStep::Finish { target, status } => copies::write_status(run, target, None, status).await.map(drop),
         MigrationStep::Spawn { target, object, owner } => {
-            return children::spawn(run, target, object, owner).await.map(Some);
+            return children::spawn(run, target, &object.unpack(), owner).await.map(Some);
         }
         MigrationStep::Repoint { target, owners, patch, before } => {
-            children::repoint(run, target, owners, patch, before.as_ref()).await
+            let before = before.as_ref().map(|before| before.unpack());
+            children::repoint(run, target, &owners.unpack(), patch.unpack(), before.as_ref()).await
         }
-        MigrationStep::Reinstate { target, object } => revert::create(run, target, object).await.map(drop),
+        MigrationStep::Reinstate { target, object } => revert::create(run, target, &object.unpack()).await.map(drop),
         MigrationStep::GiveBack { extent, run: id } => children::give_back(run, extent, id).await,
         MigrationStep::Retire(pair) => removal::retire(run, pair).await,
         MigrationStep::Discard { target, run: id, source, left } => {
-            removal::discard(run, target, id, source.as_ref(), left.as_ref()).await
+            removal::discard(run, target, id, source.as_deref(), left.as_deref()).await
         }
         MigrationStep::AwaitCollected { resource, namespace } => {
             removal::until_collected(run, resource, namespace).await

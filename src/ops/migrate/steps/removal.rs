@@ -13,7 +13,7 @@ use crate::object::{Fields, is_built_in, take};
 use crate::ops::migrate::lineage::{Lineage, MADE_BY};
 use crate::plan::migration::{Checksums, Pair};
 use crate::plan::{Code, Finding};
-use crate::runner::{Event, Run};
+use crate::runner::{ById, Event, Run};
 use crate::steps::delete;
 use crate::{Error, Result};
 
@@ -40,8 +40,10 @@ async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Ruling) ->
 
 pub async fn retire(run: &Run, pair: &Pair) -> Result<()> {
     let copy = living(run, &pair.new).await?.ok_or_else(|| Error::new("its copy has been deleted"))?;
-    let judge =
-        |old: &Value| if old.uid() == pair.uid && pair.is_carried(old, &copy) { Ruling::Delete } else { Ruling::Keep };
+    let source = Lineage::of(&copy).map(|lineage| lineage.source);
+    let judge = |old: &Value| {
+        if old.uid() == pair.uid && pair.is_carried(old, source.as_ref()) { Ruling::Delete } else { Ruling::Keep }
+    };
     match remove(run, &pair.old, judge).await? {
         true => Err(Error::new("it was written to during the run").with_hint(STOP_THE_WRITER)),
         false => Ok(()),
@@ -107,7 +109,8 @@ pub async fn until_collected(run: &Run, resource: &Resource, namespace: &str) ->
     let mut left = usize::MAX;
     while left > 0 {
         let fewer = || async {
-            let held = run.view.list_where(&listing, is_held).await.or_absent()?.unwrap_or_default().len();
+            let held = ById::list(&run.view, &listing, |object| is_held(object).then_some(())).await.or_absent()?;
+            let held = held.unwrap_or_default().values().count();
             run.emit(Event::Waiting(vec![format!("the garbage collector has {} to go", count(held, "object"))]));
             // Each look is a whole list, which must not slow the collector down.
             tokio::time::sleep(std::time::Duration::from_millis(held.min(2000) as u64)).await;

@@ -35,7 +35,7 @@ async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared 
     };
     // What the run has written goes back, and with it what operators have made of that.
     let touched: HashSet<_> =
-        past.begun.iter().filter_map(|(step, _)| step.target()).map(|it| (it.resource.kind, it.name)).collect();
+        past.begun.iter().filter_map(|(step, _)| step.target()).map(|it| (it.resource.kind.clone(), it.name)).collect();
     let is_touched = |kind: &str, name: &str| touched.contains(&(kind.into(), name.into()));
     neighbours.found.retain(|live| {
         !is_touched(live.kind(), live.name())
