@@ -238,7 +238,7 @@ fn keep_replicas(survey: &Survey, facts: &Facts) -> Stage {
     let scale = |(old, new): &(Placed, Placed)| {
         let replicas =
             survey.live.get(&old.target.id())?.at("/spec/replicas").as_i64().filter(|replicas| *replicas != 1)?;
-        let patch = serde_json::json!({"spec": {"replicas": replicas}});
+        let patch = json!({"spec": {"replicas": replicas}});
         let is_left_open = new.target.resource.group == "apps" && new.object["spec"]["replicas"].is_null();
         is_left_open.then(|| Step::Patch { target: new.target.clone(), patch, as_helm: false })
     };

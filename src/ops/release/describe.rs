@@ -55,6 +55,15 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();
     preview.images = survey.items.iter().flat_map(images).collect();
+    if state.is_moving() {
+        let pods = survey.pruned.iter().filter_map(|pruned| pod_template(&pruned.live));
+        let containers =
+            pods.flat_map(|pod| pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers")));
+        let old: HashSet<_> = containers.map(|it| it.text("/image")).collect();
+        preview
+            .images
+            .retain(|it| it.before.is_some() || !it.after.as_deref().is_some_and(|image| old.contains(image)));
+    }
     if let Some((base, renderer)) =
         state.base().zip(goal.renderer.as_ref()).filter(|(base, it)| base.chart_name() == it.chart.name())
     {

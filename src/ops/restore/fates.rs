@@ -130,6 +130,12 @@ fn take_chosen(survey: &mut Survey, request: &RestoreRequest) {
         let message = format!("left out, since {why}: {}", some_of(&ids, 10));
         survey.findings.push(Finding::new(Code::NotRestored, message, hint).about(ids));
     }
+    let is_bare_pod = |it: &&Item| it.is("Pod") && it.is_gone() && it.fate == Fate::Leave && it.owners.is_empty();
+    let pods: Vec<_> = survey.items.iter().filter(is_bare_pod).map(Item::id).collect();
+    if !pods.is_empty() && request.selection.is_whole() {
+        let message = format!("left out, since a pod would run again: {}", some_of(&pods, 10));
+        survey.findings.push(Finding::new(Code::NotRestored, message, "--kind Pod brings them back").about(pods));
+    }
     name_differences(survey, &differing, request);
 }
 

@@ -178,6 +178,7 @@ fn a_pod_is_not_pinned_and_no_node_is_made() {
     site.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}, "spec": spec}));
     site.chartup(&format!("backup create --include pod/bare,node/{}", site.namespace)).exits(0);
     site.kubectl(&format!("delete --force pod/bare node/{}", site.namespace));
+    site.chartup("restore latest --dry-run").exits(0).says("--kind Pod brings them back");
     assert!(finding(&site.json("restore latest --kind Pod,Node", 0), "not-restored").contains("Node/"));
     assert_ne!(site.get("Pod/bare")["spec"]["nodeName"], site.namespace);
     assert!(site.lab.api().get(&format!("/api/v1/nodes/{}", site.namespace)).is_none());
