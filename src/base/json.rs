@@ -1,39 +1,11 @@
 //! Reads JSON that holds users' values, which may nest deeper than the parser's own limit of 128.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
 /// The server takes objects that nest 10,000 levels deep, and a plan puts some more around them.
 const MOST_LEVELS: usize = 10_100;
 /// For a thread that works on such an object. Only what is used of it takes memory.
 pub const STACK: usize = 128 << 20;
-
-/// JSON as its text, which takes a fraction of a [`Value`]'s memory.
-#[derive(Debug, Clone)]
-pub struct Packed(Box<RawValue>);
-
-impl Packed {
-    pub fn new(value: &Value) -> Self {
-        Self(serde_json::value::to_raw_value(value).unwrap_or_default())
-    }
-
-    pub fn unpack(&self) -> Value {
-        parse(self.0.get().as_bytes()).unwrap_or_default()
-    }
-}
-
-impl Serialize for Packed {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Packed {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(|value| Self::new(&value))
-    }
-}
 
 pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> serde_json::Result<T> {
     // Counting the levels is a second pass, which nearly all input can do without.

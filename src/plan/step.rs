@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::migration::MigrationStep;
 use super::node::NodeStep;
 use crate::base::files::sha256;
-use crate::base::json::Packed;
+use crate::base::squeezed::Squeezed;
 use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::helm::{Record, Release, Status};
@@ -147,7 +147,7 @@ pub enum RestoreStep {
     Revive { backup: String },
     /// Makes an object as a backup holds it, in place of one that has been made since the plan was. With `holds_data`,
     /// what comes later would start empty without it.
-    BringBack { target: Target, object: Packed, holds_data: bool },
+    BringBack { target: Target, object: Squeezed, holds_data: bool },
     /// Gives an object these owners, as they are now.
     GiveOwners { target: Target, owners: Vec<Value> },
     /// Keeps a volume for a claim that is about to be made, unless another than the one with the uid `released_by` has had it.

@@ -150,7 +150,7 @@ fn an_unfinished_run_that_cannot_be_read_is_named() {
     for (file, from, to) in [
         ("plan.json", r#""chartup-plan":1"#, r#""chartup-plan":2"#),
         ("journal.jsonl", r#""event":"begun""#, r#""event":"unheard-of""#),
-        ("index.json", r#""format": 1"#, r#""format": 2"#),
+        ("index.json", r#""format": 1"#, r#""format": 99"#),
     ] {
         edit(&folder.join(file), |text| text.replace(from, to));
         site.chartup("recover").exits(1).says(id).omits("Nothing");
@@ -199,7 +199,8 @@ fn each_subject_keeps_its_own_backups_and_other_folders_stay() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
     fs::create_dir_all(site.backups()).unwrap();
     for (day, sample) in [(1, "migration-format-1"), (2, "nodes-format-1"), (3, "nodes-format-1")] {
-        let folder = site.backups().join(format!("2026010{day}-000000-run-aaaa"));
+        let id = format!("2026010{day}-000000-run-aaaa");
+        let folder = site.backups().join(&id);
         assert!(
             std::process::Command::new("cp")
                 .arg("-r")
@@ -209,7 +210,7 @@ fn each_subject_keeps_its_own_backups_and_other_folders_stay() {
                 .unwrap()
                 .success()
         );
-        let changed = json!({"created": format!("2026-01-0{day}T00:00:00Z"), "cluster": {"uid": "one"}});
+        let changed = json!({"id": id, "created": format!("2026-01-0{day}T00:00:00Z"), "cluster": {"uid": "one"}});
         edit(&folder.join("index.json"), |text| with(serde_json::from_str(text).unwrap(), changed.clone()).to_string());
     }
     let theirs = site.backups().join("20260101-020000-postgres");

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Error;
-use crate::base::json::Packed;
+use crate::base::squeezed::Squeezed;
 use crate::cluster::Target;
 use crate::helm::{is_kept, owner};
 use crate::object::anew::{as_new, keep_addresses};
@@ -25,7 +25,7 @@ pub struct Item {
     pub was_terminating: bool,
     /// An operator or a pod that finds none would start with a new, empty one.
     pub holds_data: bool,
-    body: Packed,
+    body: Squeezed,
     pub choice: Choice,
     pub now: Now,
     pub fate: Fate,
@@ -46,7 +46,7 @@ pub enum Now {
     /// Without the object where that is a custom resource just like the saved one, to spare memory.
     Present {
         uid: String,
-        object: Option<Packed>,
+        object: Option<Squeezed>,
     },
     Terminating,
     Unknown(Error),
@@ -75,7 +75,7 @@ impl Item {
         let (uid, owners, was_terminating) = (saved.uid().into(), saved.owners().into(), saved.is_terminating());
         let is_owned_data = matches!(saved.kind(), "Secret" | "ConfigMap") && !saved.owners().is_empty();
         let holds_data = saved.group().is_empty() && (is_owned_data || saved.kind() == "PersistentVolumeClaim");
-        let (body, now, fate) = (Packed::new(saved), Now::Absent, Fate::Leave);
+        let (body, now, fate) = (Squeezed::new(saved), Now::Absent, Fate::Leave);
         Self { target, origin: None, role, uid, owners, release, was_terminating, holds_data, body, choice, now, fate }
     }
 
@@ -98,10 +98,10 @@ impl Item {
     pub fn edit(&mut self, change: impl FnOnce(&mut Value)) {
         let mut saved = self.saved();
         change(&mut saved);
-        self.body = Packed::new(&saved);
+        self.body = Squeezed::new(&saved);
     }
 
-    pub fn into_parts(self) -> (Target, Packed) {
+    pub fn into_parts(self) -> (Target, Squeezed) {
         (self.target, self.body)
     }
 
@@ -116,7 +116,7 @@ impl Item {
 
     /// The live object, unless it is known to be like the saved one.
     pub fn live(&self) -> Option<Value> {
-        if let Now::Present { object, .. } = &self.now { object.as_ref().map(Packed::unpack) } else { None }
+        if let Now::Present { object, .. } = &self.now { object.as_ref().map(Squeezed::unpack) } else { None }
     }
 
     pub fn is_renewed(&self) -> bool {
@@ -131,7 +131,7 @@ impl Item {
                 && lacking_owners(&saved, live).is_empty()
                 && !is_half_restored(live, &saved)
         };
-        let object = (!self.is_custom() || !is_like(self.saved())).then(|| Packed::new(live));
+        let object = (!self.is_custom() || !is_like(self.saved())).then(|| Squeezed::new(live));
         self.now =
             if live.is_terminating() { Now::Terminating } else { Now::Present { uid: live.uid().into(), object } };
     }
