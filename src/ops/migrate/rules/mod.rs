@@ -190,7 +190,9 @@ mod tests {
         let remove = "\n- patch: [{op: remove, path: /spec/a}]";
         for (rules, complaint) in [
             (spec(1_500_000), None),
-            (spec(1_600_000), Some("r.yaml:2: for A/n/a: this rule makes B/a 1563 KiB, and the server takes 1536 KiB")),
+            (spec(1_600_000), Some("r.yaml:2: for A/n/a: this rule makes B/a 1563 KiB, and the server takes 1532 KiB")),
+            (spec(1_572_600), Some("r.yaml:2: for A/n/a: this rule makes B/a")),
+            (spec(300_000).replace('x', "<"), Some("r.yaml:2: for A/n/a: this rule makes B/a 17")),
             (spec(1_000_000) + &double(0) + remove, None),
             (spec(1_000_000) + &double(0) + &note("a", 1), Some("r.yaml:3: for A/n/a: this rule makes B/a 19")),
             (spec(1000) + &String::from_iter((0..60).map(double)), Some("r.yaml:13: for A/n/a: this rule makes B/a")),

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, is_built_in};
 use crate::{Error, Result};
 
-/// etcd's default.
-const OBJECT_BYTES: usize = 1536 << 10;
+/// etcd's default, less room for the request and for the metadata that the server adds.
+const OBJECT_BYTES: usize = 1532 << 10;
 /// The API server's own limit, which is all that is known of a cluster that holds a larger object already.
 const REQUEST_BYTES: usize = 3 << 20;
 const ANNOTATION_BYTES: usize = 256 << 10;
@@ -63,8 +63,11 @@ pub fn too_large(place: &str, subject: &ObjectId, what: &str) -> Error {
         .with_hint("look for a rule that copies a field into itself, or that repeats a long text")
 }
 
+/// As it is stored: in a custom resource, Go writes each of some characters as six bytes.
 fn bytes(object: &Value) -> usize {
-    object.to_string().len()
+    let text = object.to_string();
+    let escaped = text.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).filter(|_| !is_built_in(object.group()));
+    text.len() + escaped.map(|it| 6 - it.len()).sum::<usize>()
 }
 
 fn annotation_bytes(object: &Value) -> usize {

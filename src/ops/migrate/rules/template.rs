@@ -52,7 +52,10 @@ impl Template {
     /// Its text counts against `room`.
     fn render(&self, data: &Value, subject: &ObjectId, room: &mut usize) -> Result<String> {
         let rendered = self.engine().and_then(|engine| engine.render(NAME, &data.into()));
-        let bytes = rendered.map_err(|cause| self.fault(subject, format!("fails{}", self.explain(&cause))))?;
+        let bytes = rendered.map_err(|cause| match format!("fails{}", self.explain(&cause)) {
+            what if matches!(cause.kind(), gotemplate::ErrorKind::Limit) => too_large(&self.place, subject, &what),
+            what => self.fault(subject, what),
+        })?;
         *room = room.checked_sub(bytes.len()).ok_or_else(|| {
             let what = format!("gives over {} MiB of text, far more than the server takes", RENDERED_BYTES >> 20);
             too_large(&self.place, subject, &what)

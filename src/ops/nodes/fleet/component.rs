@@ -50,7 +50,7 @@ impl Fleet {
 
 fn component_name(container: &Value) -> Option<&'static str> {
     let image = split_image(container.text("/image")).0;
-    let image = ["-amd64", "-arm64"].iter().find_map(|arch| image.strip_suffix(arch)).unwrap_or(image);
+    let image = ["-amd64", "-arm64", "-fips"].iter().find_map(|build| image.strip_suffix(build)).unwrap_or(image);
     // Some distributions have one image for them all.
     let mut names = [API_SERVER, "kube-controller-manager", "kube-scheduler", PROXY].into_iter();
     names

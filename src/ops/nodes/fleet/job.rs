@@ -87,7 +87,8 @@ fn is_over(job: &Value) -> bool {
 
 /// Why the Job would fail if these of its pods were evicted.
 fn failure(job: &Value, pods: &[&Value], uncounted: usize) -> Option<String> {
-    let actions = EXIT_CODES.map(|code| action(job, code));
+    let is_starting = pods.iter().any(|pod| pod.text("/status/phase") == "Pending");
+    let actions = EXIT_CODES.map(|code| action(job, code, is_starting));
     if let Some(action) = actions.iter().find(|action| ["FailJob", "FailIndex"].contains(action)) {
         return Some(format!("its podFailurePolicy answers an eviction with {action}"));
     }
@@ -107,11 +108,16 @@ fn failure(job: &Value, pods: &[&Value], uncounted: usize) -> Option<String> {
 }
 
 /// What the first rule that matches does about an evicted pod whose containers exit so.
-fn action(job: &Value, exit_code: i64) -> &str {
+fn action(job: &Value, exit_code: i64, is_starting: bool) -> &str {
     let matches = |rule: &&Value| {
         let is_listed = rule.items("/onExitCodes/values").iter().any(|it| *it == exit_code);
         let is_eviction = |it: &Value| it["type"] == "DisruptionTarget" && ["", "True"].contains(&it.text("/status"));
+        let mut inits = job.items("/spec/template/spec/initContainers").iter();
+        let is_for_init =
+            inits.any(|it| it["name"] == *rule.text("/onExitCodes/containerName") && it["restartPolicy"] != "Always");
         match rule.text("/onExitCodes/operator") {
+            // That container has ended, or will have by the eviction.
+            _ if is_for_init && (!is_starting || rule["action"] == "Ignore") => false,
             "In" => is_listed,
             "NotIn" => !is_listed,
             _ => rule.items("/onPodConditions").iter().any(is_eviction),
@@ -140,6 +146,12 @@ mod tests {
         let retried = json!({"metadata": {"annotations": {"batch.kubernetes.io/job-index-failure-count": "1"}}});
         let marked = json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}});
         let stopping = json!({"metadata": {"deletionTimestamp": "now", "finalizers": [TRACKING]}});
+        let for_init = |most: i64, action: &str| {
+            let codes = json!({"containerName": "init", "operator": "NotIn", "values": [1]});
+            let mut job = policy(most, &[&json!({"action": action, "onExitCodes": codes})]);
+            job["spec"]["template"] = json!({"spec": {"initContainers": [{"name": "init"}]}});
+            job
+        };
         let one = || vec![json!({})];
         for (patch, pods, expected) in [
             (limit(0), one(), "backoffLimit of 0"),
@@ -157,6 +169,9 @@ mod tests {
             (policy(6, &[&exits("In", 137)]), one(), "FailJob"),
             (policy(6, &[&exits("NotIn", 1), &evicted("Ignore")]), one(), "FailJob"),
             (policy(6, &[&evicted("Ignore"), &exits("NotIn", 1)]), one(), ""),
+            (for_init(0, "Ignore"), one(), "backoffLimit of 0"),
+            (for_init(6, "FailJob"), one(), ""),
+            (for_init(6, "FailJob"), vec![json!({"status": {"phase": "Pending"}})], "FailJob"),
             (per_index(), vec![json!({}), json!({})], ""),
             (per_index(), vec![retried], "backoffLimitPerIndex of 1"),
             (limit(6), vec![marked], "do-not-disrupt"),

@@ -17,7 +17,7 @@ pub struct PodWebhook<'a> {
 
 impl PodWebhook<'_> {
     pub fn judges_new_pods(&self) -> bool {
-        judges(self.webhook, "")
+        ["", "binding"].iter().any(|part| judges(self.webhook, part))
     }
 
     /// Whether its selectors pick the pod. `None` if that is not known, or its match conditions decide.
@@ -45,7 +45,8 @@ impl Fleet {
     pub fn webhooks_leaving<'a>(&'a self, batches: &[Vec<&str>]) -> Vec<PodWebhook<'a>> {
         let mut found = Vec::new();
         for configuration in &self.webhook_configurations {
-            let is_for_pods = |it: &Webhook| it.fails_closed() && (judges(*it, "") || judges(*it, "eviction"));
+            let is_for_pods =
+                |it: &Webhook| it.fails_closed() && ["", "binding", "eviction"].iter().any(|part| judges(*it, part));
             for webhook in Webhook::all_of(configuration).filter(is_for_pods) {
                 let pods = webhook.service().map(|service| self.ready_pods_behind(&service)).unwrap_or_default();
                 if leave_together(&pods, batches) {
