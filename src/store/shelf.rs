@@ -55,6 +55,9 @@ impl Store {
             backup => Ok((self.folder(id), backup.into())),
         };
         let mut all = side_by_side(&ids, read).into_iter().collect::<Result<Vec<(_, Read<Backup>)>>>()?;
+        // A server that has real folders goes on listing one that was emptied.
+        let is_emptied = |folder: &Folder| folder.is_in_a_bucket() && folder.list().is_ok_and(|files| files.is_empty());
+        all.retain(|(folder, backup)| !matches!(backup, Read::Absent) || !is_emptied(folder));
         all.sort_by_key(|(_, backup)| if let Read::Known(backup) = backup { Some(backup.index.created) } else { None });
         Ok(all)
     }
