@@ -218,6 +218,82 @@ fn a_rename_an_operators_load_balancer_and_a_certificate_do_not_pass_in_silence(
 }
 
 #[test]
+fn what_a_workload_owns_and_what_belongs_by_name_goes_along_and_comes_back() {
+    let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["key"], "verbs": ["get"]});
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "own"}, "rules": [rule]});
+    let legacy = with(service(), json!({"spec": {"selector": null}}));
+    let (site, there, line) = installed(&[deployment("1"), legacy, role]);
+    site.create(owned_by(held(widget("made", json!({}))), &site.get("Deployment/app")));
+    let subsets = json!([{"addresses": [{"ip": "192.0.2.5"}], "ports": [{"port": 80}]}]);
+    let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "db"}, "subsets": subsets});
+    site.write("endpoints.json", &endpoints.to_string());
+    site.kubectl("create -f endpoints.json").exits(0);
+    site.create(secret("key"));
+    site.create(with(claim("1Gi"), json!({"spec": {"volumeName": "not-yet"}})));
+    let state = |site: &Site| {
+        let address = site.kubectl("get endpoints db -o jsonpath={..ip}").stdout;
+        let made = site.get("Widget/made")["metadata"].take();
+        let rest = ["Secret/key", "PersistentVolumeClaim/data"].map(|it| site.find(it).is_some());
+        json!([address, made["finalizers"], made["deletionTimestamp"], owners(site, "Widget/made"), rest])
+    };
+    let before = state(&site);
+    site.chart_of("1.1.0", &[deployment("broken"), with(service(), json!({"spec": {"selector": null}}))]);
+    site.chartup(&format!("{line} --chart v1.1.0")).exits(4);
+    assert_eq!(state(&site), before);
+
+    let moved = site.json(&format!("{line} --include pvc/data"), 0);
+    assert_eq!((state(&there), site.find("Widget/made")), (before.clone(), None));
+    let undo = format!("undo {}", moved["id"].as_str().unwrap());
+    there.create(owned_by(widget("later", json!({})), &there.get("Deployment/app")));
+    there.patch("Widget/made", json!({"metadata": {"annotations": {"cloud/id": "7"}}}));
+    site.chartup(&undo).exits(3).says("/later has been made").says("/made has changed");
+    there.create(with_pod(named(deployment("1"), "other"), json!({"imagePullSecrets": [{"name": "key"}]})));
+    site.chartup(&format!("{undo} --allow data-deleted")).exits(0).says("still-in-use");
+    assert_eq!(state(&site), before);
+    assert!(there.find("Secret/key").and(there.find("PersistentVolumeClaim/data")).is_some());
+}
+
+#[test]
+fn what_counts_on_the_old_place_from_afar_stops_the_move_or_is_named() {
+    let spec = json!({"defaultBackend": {"service": {"name": "db", "port": {"number": 80}}}});
+    let ingress =
+        json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "web"}, "spec": spec});
+    let app = with(deployment("1"), json!({"spec": {"replicas": 1}}));
+    let (site, _there, line) = installed(&[app, service(), account("ci"), secret("driver"), held(ingress)]);
+    let namespace = &site.namespace;
+    site.kubectl("scale deployment app --replicas 0");
+    site.kubectl(r#"patch ingress web --subresource status --type merge -p {"status":{"loadBalancer":{"ingress":[{"hostname":"own.example"}]}}}"#);
+    let metadata = json!({"annotations": {"kubernetes.io/service-account.name": "ci"}});
+    site.create(with(secret("token"), json!({"type": "kubernetes.io/service-account-token", "metadata": metadata})));
+    site.create(with(secret("loose"), json!({"metadata": {"labels": {"app.kubernetes.io/instance": "rel"}}})));
+    site.create(owned_by(
+        config_map("peers", json!({"seed": format!("db.{namespace}.svc")})),
+        &site.get("Deployment/app"),
+    ));
+    let parameters = json!({"csi.storage.k8s.io/provisioner-secret-name": "driver", "csi.storage.k8s.io/provisioner-secret-namespace": namespace});
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace}, "provisioner": "example.io/csi", "parameters": parameters});
+    let peer = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}});
+    let spec = json!({"podSelector": {"matchLabels": {"app": "far"}}, "ingress": [{"from": [peer]}]});
+    let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "gate"}, "spec": spec});
+    site.write("afar.json", &format!("{class}{policy}"));
+    site.kubectl("create -f afar.json").exits(0);
+
+    let stopped = site.json(&line, 3);
+    let has = |report: &Value, severity: &str, text: &str| {
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        findings.any(|it| it["severity"] == severity && it["message"].as_str().unwrap().contains(text))
+    };
+    for text in ["/token ends with", "is named by StorageClass/", "gives up own.example"] {
+        assert!(has(&stopped, "blocker", text), "{text}: {}", stopped["findings"]);
+    }
+    for text in ["spec.replicas", "/loose", "/peers", "/gate"] {
+        assert!(has(&stopped, "warning", text), "{text}: {}", stopped["findings"]);
+    }
+    site.kubectl("annotate secret driver helm.sh/resource-policy=keep");
+    assert!(!has(&site.json(&line, 3), "blocker", "StorageClass/"));
+}
+
+#[test]
 fn an_adopted_crd_outlives_its_new_release_and_two_operators_do_not_run_side_by_side() {
     let site = Site::new();
     site.chart_of("1.0.0", &[crd(json!({})), deployment("operator")]);

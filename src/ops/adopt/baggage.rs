@@ -9,7 +9,7 @@ use super::relocation::Relocation;
 use super::steps::has_custom_owner;
 use crate::base::text::{flag, some_of};
 use crate::cluster::Target;
-use crate::helm::owner;
+use crate::helm::{is_kept, owner};
 use crate::object::ready::is_workload;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::plan::{Code, Finding, Severity};
@@ -107,7 +107,11 @@ pub fn kin(id: &ObjectId, child: &Value, is_carried: impl Fn(&str) -> bool) -> K
         // The check of deletions stops at these.
         _ if id.holds_data() || id.is_crd() => Kin::Collected,
         _ if of_carried && has_custom_owner(child) => Kin::Remade,
-        _ => Kin::Collected,
+        // Their owners are made anew, and so are they.
+        _ if owned_by(&["Pod", "ReplicaSet", "Job"]) || has_custom_owner(child) => Kin::Collected,
+        (group, _) if !is_built_in(group) => Kin::GoesAlong,
+        (_, "Pod" | "ReplicaSet" | "Job" | "ControllerRevision" | "EndpointSlice" | "Lease") => Kin::Collected,
+        _ => Kin::Remade,
     }
 }
 
@@ -179,6 +183,7 @@ impl Baggage {
                 }
                 _ => (there.is_none() || piece.is_claim(), !piece.is_claim() && !is_others),
             };
+            piece.leaves &= !(is_data(&piece.live) && is_kept(&piece.live) && !matches!(piece.tie, Tie::Hook(_)));
             if let Some(users) = around.users.get(&id).filter(|_| piece.leaves) {
                 piece.leaves = false;
                 self.findings.push(Finding::still_in_use(&id, users, "is copied, and stays too"));
@@ -289,7 +294,9 @@ mod tests {
             (owned_by(claim("data"), &[&pod]), Kin::GoesAlong),
             (ephemeral, Kin::Collected),
             (owned_by(widget("part", json!({})), &[&cart]), Kin::GoesAlong),
-            (owned_by(widget("report", json!({})), &[&app]), Kin::Collected),
+            (owned_by(widget("made", json!({})), &[&app]), Kin::GoesAlong),
+            (owned_by(widget("endpoint", json!({})), &[&pod]), Kin::Collected),
+            (owned_by(loose("Service", json!({})), &[&app]), Kin::Remade),
             (owned_by(deployment("db", "1"), &[&cart]), Kin::Remade),
             (owned_by(pod.clone(), &[&app]), Kin::Collected),
         ] {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::AdoptRequest;
 use super::baggage::{Baggage, Kin, Piece, Surroundings, Tie, is_data, kin};
 use super::relocation::Relocation;
+use super::{AdoptRequest, leftovers};
 use crate::base::text::{matches_glob, some_of};
 use crate::cluster::{Discovery, Listing, Resource, Target, View};
 use crate::crd::Crd;
@@ -54,6 +54,7 @@ pub async fn find(
     let mut search = Search { view, discovery, release, others: Vec::new(), baggage: Baggage::default() };
     search.own(request.upgrade.options.hooks).await?;
     search.included(request).await?;
+    search.endpoints().await?;
     search.descendants(claims).await?;
     search.used(claims).await?;
     let converters = search.as_stored().await?;
@@ -81,7 +82,23 @@ pub async fn find(
         && release.hooks.iter().any(|(_, new)| new.target.id().runs_once() && runs_first(&new.object));
     let around = Surroundings { relocation: release.relocation, taken, users, has_early_job };
     baggage.pack(&around);
+    let rendered: Vec<_> = release.rendered.iter().map(|(_, new)| &new.object).collect();
+    baggage.findings.extend(leftovers::judge(release.relocation.from, &baggage.pieces, &search.others, &rendered));
     Ok(Found { baggage, users: around.users, converters })
+}
+
+/// The Secrets and ConfigMaps to which a role gives rights by name.
+fn granted(role: &Value, namespace: &str) -> Vec<ObjectId> {
+    let mut ids = Vec::new();
+    for (rule, kind) in role.items("/rules").iter().flat_map(|rule| ["Secret", "ConfigMap"].map(|kind| (rule, kind))) {
+        let resource = Resource::core(kind);
+        let names = rule
+            .items("/resourceNames")
+            .iter()
+            .filter(|_| rule.items("/resources").iter().any(|it| *it == *resource.plural));
+        ids.extend(names.map(|name| resource.target(namespace, name.text("")).id()));
+    }
+    ids
 }
 
 fn runs_first(hook: &Value) -> bool {
@@ -175,6 +192,37 @@ impl Search<'_> {
                 if self.moved(&target, live.name()) != target {
                     self.add(target.clone(), &target.name, live, Tie::Included);
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of a Service with no selector are somebody's own writing, and belong to it by name.
+    async fn endpoints(&mut self) -> Result<()> {
+        const SERVICE: &str = "kubernetes.io/service-name";
+        let has_own = |it: &&Piece| {
+            it.from.id().is("", "Service")
+                && it.live["spec"]["selector"].is_null()
+                && it.live["spec"]["type"] != "ExternalName"
+        };
+        let services =
+            Vec::from_iter(self.baggage.pieces.iter().filter(has_own).map(|it| (it.from.clone(), it.to.clone())));
+        let known: HashSet<_> = self.baggage.pieces.iter().map(|it| it.live.uid().to_owned()).collect();
+        let is_loose = |it: &Value| it.owners().is_empty() && !known.contains(it.uid());
+        for (from, to) in services {
+            let target = Resource::new("", "v1", "Endpoints", "endpoints", true).target(&from.namespace, &from.name);
+            if let Some(live) = self.view.get(&target).await?.filter(is_loose) {
+                self.add(target, &to.name, live, Tie::Owned);
+            }
+            let slices = Resource::new("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices", true);
+            let listing = Listing::of(&slices).within(&from.namespace).labelled(&format!("{SERVICE}={}", from.name));
+            for live in self.view.list_where(&listing, is_loose).await? {
+                let name = match from.namespace == to.namespace {
+                    true => format!("{}-{}", to.name, live.name()),
+                    false => live.name().into(),
+                };
+                self.add(slices.target_of(&live), &name, live, Tie::Owned).patch["metadata"]["labels"][SERVICE] =
+                    to.name.as_str().into();
             }
         }
         Ok(())
@@ -314,7 +362,8 @@ impl Search<'_> {
         while !users.is_empty() {
             let mut wanted = BTreeMap::new();
             for user in users.drain(..) {
-                let guesses = if is_built_in(user.group()) { Vec::new() } else { graph::names(&user) };
+                let guesses =
+                    if is_built_in(user.group()) { granted(&user, &to.namespace) } else { graph::names(&user) };
                 let needed = pod_references(&user);
                 for id in graph::uses(&user).into_iter().chain(guesses).filter(|id| id.namespace == to.namespace) {
                     let is_needed = needed.contains(&id) || id.kind == "ServiceAccount";

@@ -66,7 +66,8 @@ pub async fn find(
     }
     let default =
         baggage.default_account.as_ref().map(|it| crate::cluster::Resource::core("ServiceAccount").target_of(it));
-    let unmoved: Vec<_> = strangers.iter().map(|it| &it.from).chain(&default).collect();
+    let remade = baggage.remade.iter().map(|(target, _)| target).filter(|it| it.id().is("", "ServiceAccount"));
+    let unmoved: Vec<_> = strangers.iter().map(|it| &it.from).chain(&default).chain(remade).collect();
     let group = format!("system:serviceaccounts:{from}");
     let stays = |subject: &Value| {
         unmoved.iter().any(|it| is_account(subject, it))

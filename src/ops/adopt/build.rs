@@ -8,7 +8,7 @@ use super::baggage::{Baggage, Piece, Tie};
 use super::bindings::Bindings;
 use super::callers::Callers;
 use super::namespace::Namespace;
-use super::{handover, steps};
+use super::{handover, steps, volumes};
 use crate::base::text::{count, some_of};
 use crate::cluster::Target;
 use crate::graph::generations;
@@ -155,11 +155,10 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
         pod_template(live).is_some() || (is_built_in(live.group()) && matches!(live.kind(), "Service" | "Ingress"))
     };
     let rendered = leaving.iter().filter(|(_, live)| is_in_the_way(live)).map(|it| delete(it, from));
-    plan.stage(
-        Phase::Work,
-        "Delete the old workloads and services",
-        rendered.chain(others.iter().copied().map(withdraw)),
-    );
+    // Endpoints go with their Service, so the journal must have them first.
+    let (endpoints, rest): (Vec<_>, Vec<_>) = others.iter().copied().partition(|it| it.live.kind() == "Endpoints");
+    plan.stage(Phase::Work, "Withdraw endpoints", endpoints.into_iter().map(withdraw));
+    plan.stage(Phase::Work, "Delete the old workloads and services", rendered.chain(rest.into_iter().map(withdraw)));
     let stopping: Vec<_> = leaving.into_iter().chain(others.iter().map(|it| (&it.from, &it.live))).collect();
     let wait = |plan: &mut Plan, all: &[(&Target, &Value)]| {
         plan.stage(
@@ -177,12 +176,9 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     wait(plan, &remade);
     plan.preview.changes.extend(remade.iter().map(|(target, _)| Change::new(target.id(), Action::Delete)));
 
-    stopping
-        .iter()
-        .chain(&remade)
-        .filter(|(target, _)| target.resource.group == "apps")
-        .map(|(target, _)| target.id())
-        .collect()
+    let down = stopping.iter().chain(&remade).filter(|(_, live)| is_in_the_way(live)).map(|(target, _)| target.id());
+    let (workloads, rest): (Vec<_>, Vec<_>) = down.partition(|id| id.group == "apps");
+    if workloads.is_empty() { rest } else { workloads }
 }
 
 /// Gives the stage for the owners that only the upgrade makes.
@@ -194,6 +190,16 @@ fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
         plan.preview.remarks.push(format!("volume {} goes from {old} to {new}", volume.name));
     }
     plan.stage(Phase::Work, "Bind volumes", facts.rebinds.iter().cloned().map(Step::from));
+
+    let rebound: HashSet<_> = facts.rebinds.iter().map(|it| &it.to.0).collect();
+    let is_unbound = |it: &&Piece| it.is_claim() && it.goes && !rebound.contains(&it.to);
+    let unbound: Vec<_> = facts.baggage.pieces.iter().filter(is_unbound).collect();
+    for Piece { from, to, live, .. } in &unbound {
+        plan.expectations.push(Expectation::unchanged(from.clone(), live));
+        plan.preview.changes.push(Change::new(to.id(), Action::Create));
+        plan.preview.remarks.push(format!("{from} has no volume yet, so it is copied"));
+    }
+    plan.stage(Phase::Work, "Copy unbound claims", unbound.into_iter().map(volumes::copy_unbound));
 
     let pieces = || facts.baggage.pieces.iter().filter(|it| !it.is_claim());
     for piece in pieces().filter(|it| it.goes || it.leaves || it.from == it.to) {
@@ -221,10 +227,7 @@ fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
         plan.stage(Phase::Work, "Copy custom resources", generation.into_iter().map(copy));
     }
     let (mut now, mut steps) = (Vec::new(), Vec::new());
-    let rebound: HashSet<_> = facts.rebinds.iter().map(|it| &it.to.0).collect();
-    for (piece, owners) in
-        facts.baggage.owners().filter(|(it, _)| !it.is_claim() || it.from == it.to || rebound.contains(&it.to))
-    {
+    for (piece, owners) in facts.baggage.owners() {
         let stage = if owners.iter().all(|(owner, _)| owner.goes) { &mut now } else { &mut steps };
         let owners = owners.into_iter().map(|(_, reference)| reference).collect();
         stage.push(Step::Restore(RestoreStep::GiveOwners { target: piece.to.clone(), owners }));

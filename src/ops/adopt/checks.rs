@@ -31,7 +31,7 @@ pub fn all(survey: &Survey, facts: &Facts, relocation: &Relocation) -> Vec<Findi
     {
         let (Some(live), mut manifest) = (survey.live.get(&old.target.id()), new.object.clone()) else { continue };
         normalise(&mut manifest);
-        findings.extend(lost_edits(live, &manifest));
+        findings.extend(lost_edits(live, &old.object, &manifest));
         if live.kind() == "Secret" {
             let mut result = live.clone();
             json_patch::merge(&mut result, &manifest);
@@ -60,8 +60,13 @@ fn no_counterpart(live: &Value) -> Option<Finding> {
     holds_data.then(|| Finding::new(Code::DataDeleted, message, hint).about([id]))
 }
 
-fn lost_edits(live: &Value, manifest: &Value) -> Option<Finding> {
-    let (id, mut edits) = (ObjectId::of(live), diff(&managed::written_by_others(live), manifest));
+fn lost_edits(live: &Value, old: &Value, manifest: &Value) -> Option<Finding> {
+    let (mut theirs, replicas) = (managed::written_by_others(live), live.at("/spec/replicas"));
+    // Scaling to zero leaves the field with no manager.
+    if replicas != old.at("/spec/replicas") && old.at("/spec/replicas").is_number() {
+        theirs["spec"]["replicas"] = replicas.clone();
+    }
+    let (id, mut edits) = (ObjectId::of(live), diff(&theirs, manifest));
     let is_copied = is_data(live) || !is_built_in(&id.group);
     let is_lost = |path: &str| path.starts_with("data") || (path.starts_with("spec") && !path.contains("restartedAt"));
     edits.retain(|edit| edit.before.is_some() && is_lost(&edit.path) && (edit.after.is_some() || !is_copied));

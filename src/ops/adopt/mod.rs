@@ -8,6 +8,7 @@ mod callers;
 mod certificates;
 mod checks;
 mod handover;
+mod leftovers;
 mod moved;
 mod namespace;
 mod neighbours;

@@ -3,16 +3,17 @@
 use serde_json::{Map, Value, json};
 
 use crate::base::error::Read;
-use crate::base::text::some_of;
+use crate::base::text::{shorten, some_of};
 use crate::cluster::{Resource, View};
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, Phase, Plan, Severity, Step};
 
 /// These tell whose a namespace is, or which one.
-const OWN: [&str; 8] = [
+const OWN: [&str; 9] = [
     "kubernetes.io/metadata.name",
     "kubectl.kubernetes.io/",
-    "app.kubernetes.io/",
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
     "meta.helm.sh/",
     "helm.sh/",
     "argocd.argoproj.io/tracking-id",
@@ -46,13 +47,16 @@ impl Namespace {
         let (was, is) = futures::join!(view.read(&old), view.read(&new));
         match (&was, &is) {
             (Read::Known(was), Read::Known(is)) => {
-                let differs = |(key, value): &(String, Value)| is["metadata"]["labels"][key] != *value;
-                let labels = settings(was, "labels").into_iter().filter(differs);
-                let labels = some_of(labels.map(|(key, value)| format!("{key}={}", value.text(""))), 4);
-                let message = format!("{new} lacks labels of {old}, by which policies may choose it: {labels}");
-                let finding =
-                    Finding::new(Code::Drift, message, "give it those that the pods need first").about([&new]);
-                it.findings.extend((!labels.is_empty()).then_some(finding));
+                for part in ["labels", "annotations"] {
+                    let lacking =
+                        settings(was, part).into_iter().filter(|(key, value)| is["metadata"][part][key] != *value);
+                    let lacking =
+                        some_of(lacking.map(|(key, value)| format!("{key}={}", shorten(value.text(""), 40))), 4);
+                    let message = format!("{new} lacks {part} of {old}, by which policies may choose it: {lacking}");
+                    let finding =
+                        Finding::new(Code::Drift, message, "give it those that the pods need first").about([&new]);
+                    it.findings.extend((!lacking.is_empty()).then_some(finding));
+                }
             }
             (Read::Known(was), _) => {
                 it.metadata = json!({"labels": settings(was, "labels"), "annotations": settings(was, "annotations")})

@@ -6,15 +6,15 @@ use futures::future::join_all;
 use regex::Regex;
 use serde_json::Value;
 
-use super::callers::Moves;
+use super::baggage::{Baggage, Piece, Tie};
 use crate::base::text::{count, some_of};
-use crate::cluster::{Discovery, Listing, View};
+use crate::cluster::{Discovery, Listing, Resource, View};
 use crate::crd::Crd;
-use crate::graph::scale_target;
+use crate::graph::{self, scale_target};
 use crate::object::leaves::leaves_where;
 use crate::object::selector::selects;
 use crate::object::workload::pod_template;
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::Survey;
 use crate::plan::{Code, Finding, Severity};
 
@@ -27,9 +27,9 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    pub fn of(services: &Moves) -> Option<Self> {
+    pub fn of(services: &[ObjectId]) -> Option<Self> {
         let any = |name: fn(&ObjectId) -> String| {
-            Vec::from_iter(services.keys().map(|id| regex::escape(&name(id)))).join("|")
+            Vec::from_iter(services.iter().map(|id| regex::escape(&name(id)))).join("|")
         };
         let (long, short) = (any(|id| format!("{}.{}", id.name, id.namespace)), any(|id| id.name.clone()));
         Some(Self {
@@ -40,7 +40,7 @@ impl Hosts {
                 r"(://|@)({short})($|[:/])|(^|[\s,=])({short}):\d\d|(?i:host|addr|server)\w*[=:] ?({short})(?m:$)"
             ))
             .ok()?,
-            namespaces: services.keys().map(|id| id.namespace.clone()).collect(),
+            namespaces: services.iter().map(|id| id.namespace.clone()).collect(),
         })
     }
 
@@ -67,6 +67,7 @@ pub struct Neighbours<'a> {
     pub view: &'a View,
     pub discovery: &'a Discovery,
     pub survey: &'a Survey,
+    pub baggage: &'a Baggage,
     /// The namespace that is left.
     pub namespace: &'a str,
     /// What does not stay as it is.
@@ -82,13 +83,24 @@ impl Neighbours<'_> {
         what: &str,
         is_wanted: impl Fn(&Value) -> bool,
     ) -> (Vec<ObjectId>, Option<Finding>) {
+        let (found, unknown) = self.objects_among(kinds, namespace, what, is_wanted).await;
+        (found.iter().map(ObjectId::of).collect(), unknown)
+    }
+
+    async fn objects_among(
+        &self,
+        kinds: &[(&str, &str)],
+        namespace: &str,
+        what: &str,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> (Vec<Value>, Option<Finding>) {
         let kinds: Vec<_> = kinds.iter().filter_map(|(group, kind)| self.discovery.preferred(group, kind)).collect();
         let stays = |object: &Value| !self.moving.contains(&ObjectId::of(object)) && is_wanted(object);
         let list = async |kind| self.view.list_where(&Listing::of(kind).within(namespace), &stays).await;
         let (mut found, mut unlisted) = (Vec::new(), Vec::new());
         for (kind, listed) in kinds.iter().zip(join_all(Vec::from_iter(kinds.iter().map(|kind| list(kind)))).await) {
             match listed {
-                Ok(objects) => found.extend(objects.iter().map(ObjectId::of)),
+                Ok(objects) => found.extend(objects),
                 Err(_) => unlisted.push(kind.qualified()),
             }
         }
@@ -98,8 +110,20 @@ impl Neighbours<'_> {
         )
     }
 
-    pub async fn clients(&self, services: &Moves) -> Vec<Finding> {
-        let Some(hosts) = Hosts::of(services) else { return Vec::new() };
+    pub async fn all(&self, leaves_namespace: bool) -> Vec<Finding> {
+        let mut findings = [self.clients().await, self.readers().await, self.ingresses().await].concat();
+        if leaves_namespace {
+            findings.extend([self.guardians().await, self.admitters().await].concat());
+            findings.extend(self.resources().await);
+        }
+        findings
+    }
+
+    async fn clients(&self) -> Vec<Finding> {
+        let Baggage { pieces, remade, .. } = self.baggage;
+        let gone = pieces.iter().map(|it| &it.from).chain(remade.iter().map(|(target, _)| target));
+        let services: Vec<_> = gone.map(|it| it.id()).filter(|id| id.is("", "Service")).collect();
+        let Some(hosts) = Hosts::of(&services) else { return Vec::new() };
         let kinds = [
             ("apps", "Deployment"),
             ("apps", "StatefulSet"),
@@ -113,9 +137,12 @@ impl Neighbours<'_> {
         let own = self.survey.items.iter().map(|item| &item.apply.object).filter(|it| !ObjectId::of(it).is_crd());
         let calls_far = |it: &&Value| hosts.qualified.is_match(&it.to_string());
         clients.extend(own.filter(calls_far).map(ObjectId::of));
+        let is_copied_as_it_is = |it: &&Piece| it.goes && it.tie != Tie::Rendered && it.live.kind() == "ConfigMap";
+        let copies = pieces.iter().filter(is_copied_as_it_is);
+        clients.extend(copies.filter(|it| hosts.qualified.is_match(&it.live["data"].to_string())).map(|it| it.to.id()));
         let message = format!(
             "the old names of {} stop resolving, and are in {}",
-            some_of(services.keys(), 2),
+            some_of(services.iter(), 2),
             some_of(&clients, 5)
         );
         let hint = "give those the new names, or leave a Service of the type ExternalName in the old place";
@@ -126,10 +153,81 @@ impl Neighbours<'_> {
             .collect()
     }
 
+    /// What is of cluster scope, and names a Secret that goes.
+    async fn readers(&self) -> Vec<Finding> {
+        let pruned = self.survey.pruned.iter().map(|it| it.target.id());
+        let withdrawn = self.baggage.pieces.iter().filter(|it| it.leaves).map(|it| it.from.id());
+        let secrets: BTreeSet<_> = pruned.chain(withdrawn).filter(|id| id.is("", "Secret")).collect();
+        if secrets.is_empty() {
+            return Vec::new();
+        }
+        let custom = self.discovery.listable().into_iter().filter(|it| !it.namespaced && !is_built_in(&it.group));
+        let kinds = custom.map(|it| (&*it.group, &*it.kind));
+        let kinds: Vec<_> = kinds.chain([("", "PersistentVolume"), ("storage.k8s.io", "StorageClass")]).collect();
+        let named = |it: &Value| BTreeSet::from_iter(graph::names(it).into_iter().chain(class_secrets(it)));
+        let what = "what of cluster scope names its Secrets";
+        let (readers, unknown) = self.objects_among(&kinds, "", what, |it| !named(it).is_disjoint(&secrets)).await;
+        let finding = |secret: &ObjectId| {
+            let readers = readers.iter().filter(|it| named(it).contains(secret)).map(ObjectId::of);
+            let readers = Some(some_of(readers, 3)).filter(|all| !all.is_empty())?;
+            let hint = "annotate it with helm.sh/resource-policy=keep, and it is copied and stays too";
+            let finding =
+                Finding::new(Code::RequirementUnmet, format!("{secret} goes, and is named by {readers}"), hint);
+            Some(finding.about([secret]).or_waive("deletes it", ""))
+        };
+        secrets.iter().filter_map(finding).chain(unknown).collect()
+    }
+
+    /// An address that nothing else has may be the Ingress's own. A controller that makes a load balancer for each sets a finalizer.
+    async fn ingresses(&self) -> Vec<Finding> {
+        let Baggage { pieces, remade, .. } = self.baggage;
+        let gone = self.survey.pruned.iter().map(|it| &it.live).chain(remade.iter().map(|(_, live)| live));
+        let gone = gone.chain(pieces.iter().filter(|it| it.leaves).map(|it| &it.live));
+        let gone: Vec<_> = gone.filter(|it| it.kind() == "Ingress" && !addresses(it).is_empty()).collect();
+        let held: BTreeSet<_> = gone.iter().flat_map(|it| addresses(it)).collect();
+        let kinds = if gone.is_empty() { &[][..] } else { &[("", "Service"), ("networking.k8s.io", "Ingress")] };
+        let (sharers, _) = self.objects_among(kinds, "", "", |it| !addresses(it).is_disjoint(&held)).await;
+        let shared: BTreeSet<_> = sharers.iter().flat_map(addresses).collect();
+        let finding = |ingress: &Value| {
+            let (id, own) = (ObjectId::of(ingress), some_of(addresses(ingress).difference(&shared), 3));
+            let message = format!("{id} gives up {own}, and its successor may get another");
+            let finding = Finding::new(Code::AddressLost, message, "have the new one ask for that address").about([id]);
+            (!own.is_empty()).then(|| match ingress.items("/metadata/finalizers") {
+                [] => finding.at(Severity::Warning),
+                _ => finding.or_waive("gives it up", ""),
+            })
+        };
+        gone.into_iter().filter_map(finding).collect()
+    }
+
+    fn pods(&self) -> Vec<&Value> {
+        let pruned = self.survey.pruned.iter().map(|it| &it.live);
+        let workloads = pruned.chain(self.baggage.remade.iter().map(|(_, live)| live));
+        workloads.filter(|it| it.namespace() == self.namespace).filter_map(pod_template).collect()
+    }
+
+    /// Network policies that let the pods through by their namespace's name.
+    async fn admitters(&self) -> Vec<Finding> {
+        let pods = self.pods();
+        let is_them = |peer: &Value| {
+            let texts = leaves_where(&peer["namespaceSelector"], Value::is_string);
+            texts.iter().any(|(_, text)| **text == *self.namespace)
+                && pods.iter().any(|pod| peer["podSelector"].is_null() || selects(&peer["podSelector"], pod))
+        };
+        let admits = |policy: &Value| {
+            let rules = policy.items("/spec/ingress").iter().chain(policy.items("/spec/egress"));
+            rules.flat_map(|rule| rule.items("/from").iter().chain(rule.items("/to"))).any(is_them)
+        };
+        let kinds = if pods.is_empty() { &[][..] } else { &[("networking.k8s.io", "NetworkPolicy")] };
+        let (ids, unknown) = self.among(kinds, "", "which network policies name its namespace", admits).await;
+        let message = format!("the pods are chosen by their old namespace's name in {}", some_of(&ids, 3));
+        let finding = (!ids.is_empty()).then(|| Finding::new(Code::StillInUse, message, "add the new one there first"));
+        finding.map(|it| it.about(ids)).into_iter().chain(unknown).collect()
+    }
+
     /// Policies, budgets and autoscalers of the pods that leave the namespace.
-    pub async fn guardians(&self) -> Vec<Finding> {
-        let workloads = self.survey.pruned.iter().filter(|it| it.target.namespace == self.namespace);
-        let pods: Vec<_> = workloads.filter_map(|it| pod_template(&it.live)).collect();
+    async fn guardians(&self) -> Vec<Finding> {
+        let pods = self.pods();
         let is_about_them = |it: &Value| {
             pods.iter().any(|pod| selects(it.at("/spec/podSelector"), pod) || selects(it.at("/spec/selector"), pod))
                 || scale_target(it).is_some_and(|id| self.moving.contains(&id))
@@ -148,7 +246,7 @@ impl Neighbours<'_> {
     }
 
     /// An operator may watch only its own namespace.
-    pub async fn resources(&self) -> Option<Finding> {
+    async fn resources(&self) -> Option<Finding> {
         let (crds, mut ids) =
             (self.survey.crds.iter().filter_map(|name| self.survey.live.get(&ObjectId::crd(name))), Vec::new());
         for crd in crds.map(Crd).filter(|crd| crd.resource("").namespaced) {
@@ -174,6 +272,19 @@ impl Neighbours<'_> {
     }
 }
 
+fn addresses(object: &Value) -> BTreeSet<&str> {
+    let points = object.items("/status/loadBalancer/ingress").iter();
+    points.filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str())).collect()
+}
+
+/// Those that a StorageClass hands to its driver.
+fn class_secrets(class: &Value) -> impl Iterator<Item = ObjectId> {
+    class.entries("/parameters").filter_map(|(key, name)| {
+        let namespace = &class["parameters"][format!("{}-secret-namespace", key.strip_suffix("-secret-name")?)];
+        Some(Resource::core("Secret").target(namespace.as_str()?, name.as_str()?).id())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -184,7 +295,7 @@ mod tests {
     #[test]
     fn a_service_is_called_by_its_host_name_and_not_by_any_word_like_it() {
         let service = ObjectId::of(&object("v1", "Service", "db", json!({})));
-        let hosts = Hosts::of(&Moves::from([(service.clone(), service)])).unwrap();
+        let hosts = Hosts::of(&[service]).unwrap();
         for (namespace, name, value, expected) in [
             ("far", "URL", "postgres://db.shop.svc.cluster.local/x", true),
             ("far", "URL", "db.shop:5432", true),

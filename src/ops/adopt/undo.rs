@@ -1,13 +1,14 @@
 //! The way back from an adoption.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::baggage::{Kin, kin};
-use crate::cluster::{Target, View};
+use crate::cluster::View;
 use crate::graph::{self, Set};
-use crate::object::{Fields, ObjectId, is_built_in};
+use crate::object::leaves::Path;
+use crate::object::{Fields, ObjectId, is_built_in, managed};
 use crate::ops::release;
 use crate::ops::release::undo::NewObjects;
 use crate::plan::{AdoptStep, Code, Finding, Plan, RecordAction, Step};
@@ -59,15 +60,13 @@ async fn changed_since(view: &View, plan: &Plan, past: &Past<'_>) -> Result<Vec<
         };
         if id.kind == "StatefulSet" && live["spec"]["replicas"].as_i64() > left["spec"]["replicas"].as_i64() {
             changes.insert(id.clone(), "has gained volumes");
-        } else if content(live) != content(left) {
+        } else if content(live) != content(left) || is_edited(live, left) {
             changes.insert(id.clone(), "has changed");
         }
     }
-    let resources: Vec<_> = live.values().filter(|it| !is_built_in(it.group())).collect();
     let known: HashSet<_> = past.plan.steps().flat_map(Step::written).collect();
-    changes.extend(
-        data_of(view, &resources).await?.into_iter().filter(|id| !known.contains(id)).map(|id| (id, "has been made")),
-    );
+    let made = data_of(view, &Vec::from_iter(live.values())).await?.into_iter().filter(|id| !known.contains(id));
+    changes.extend(made.map(|id| (id, "has been made")));
     let finding = |(id, what): (ObjectId, &str)| {
         let message = format!("{id} {what} since the move, and undoing would not take that back with it");
         let finding =
@@ -77,18 +76,33 @@ async fn changed_since(view: &View, plan: &Plan, past: &Past<'_>) -> Result<Vec<
     Ok(changes.into_iter().map(finding).collect())
 }
 
-/// The Secrets and claims that an operator has made for these.
-async fn data_of(view: &View, resources: &[&Value]) -> Result<Vec<ObjectId>> {
-    let Some(first) = resources.first() else { return Ok(Vec::new()) };
-    let namespace = if resources.iter().all(|it| it.namespace() == first.namespace()) { first.namespace() } else { "" };
+/// Whether somebody has written to its spec, or has noted something on a custom resource, such as what it stands for in a cloud.
+fn is_edited(live: &Value, left: &Value) -> bool {
+    let is_note = |path: &Path| !is_built_in(live.group()) && path.is_under("/metadata/annotations");
+    let is_kubectls = |path: &Path| path.to_string().contains("kubectl.kubernetes.io/");
+    let mut paths = managed::found_only_in(live, &[left]).into_iter();
+    live.api_version() == left.api_version()
+        && paths.any(|path| (path.is_under("/spec") || is_note(&path)) && !is_kubectls(&path))
+}
+
+/// What a move would take along with these.
+async fn data_of(view: &View, roots: &[&Value]) -> Result<Vec<ObjectId>> {
+    let scoped = roots.iter().filter(|it| !it.namespace().is_empty() || !is_built_in(it.group()));
+    let namespaces: BTreeSet<_> = scoped.map(|it| it.namespace()).collect();
+    let Some(first) = namespaces.first() else { return Ok(Vec::new()) };
+    let namespace = if namespaces.len() == 1 { first } else { "" };
     let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await.found;
-    let family = graph::collected(resources.iter().map(|it| it.uid().to_owned()), &mut owned, |_, _| false);
+    let family = graph::collected(roots.iter().map(|it| it.uid().to_owned()), &mut owned, |_, _| false);
     let sets =
         view.get_many(family.iter().map(|(target, _)| target).filter(|it| it.id().is("apps", "StatefulSet"))).await?;
     let claims = graph::claims_of(view, &Vec::from_iter(sets.values().map(|set| Set::new(set, &[set])))).await?;
-    let is_data = |(target, child): &&(Target, Value)| {
-        matches!(&*target.resource.kind, "Secret" | "PersistentVolumeClaim")
-            && kin(&target.id(), child, |_| true) == Kin::GoesAlong
-    };
-    Ok(family.iter().filter(is_data).map(|(_, child)| child).chain(&claims).map(ObjectId::of).collect())
+    let mut carried: HashSet<_> = roots.iter().filter(|it| !is_built_in(it.group())).map(|it| it.uid()).collect();
+    let mut ids: Vec<_> = claims.iter().map(ObjectId::of).collect();
+    for (target, child) in &family {
+        if kin(&target.id(), child, |uid| carried.contains(uid)) == Kin::GoesAlong {
+            carried.insert(child.uid());
+            ids.push(target.id());
+        }
+    }
+    Ok(ids)
 }

@@ -13,7 +13,7 @@ use crate::helm::manifest::Placed;
 use crate::object::workload::claim_ordinal;
 use crate::object::{Fields, ObjectId, set, take};
 use crate::ops::release::Survey;
-use crate::plan::{Code, Finding, Rebind};
+use crate::plan::{Code, Finding, Rebind, Step};
 
 /// A claim whose address changes.
 pub struct Claim {
@@ -89,6 +89,17 @@ pub async fn rebind(
         rebinds.push(Rebind { volume, policy, from: (from, live), to: (to, claim) });
     }
     Ok((rebinds, findings))
+}
+
+/// Not a copy that an undo drops: it may hold data by then.
+pub fn copy_unbound(Piece { to, live, patch, .. }: &Piece) -> Step {
+    let mut object = live.clone();
+    json_patch::merge(&mut object, patch);
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"namespace": to.namespace, "name": to.name, "ownerReferences": null}}),
+    );
+    Step::Create { target: to.clone(), object }
 }
 
 /// A StatefulSet that is recreated under its own name is deleted with its pods, by the move or by its undoing, and no

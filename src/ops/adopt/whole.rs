@@ -154,12 +154,10 @@ pub(super) async fn plan(
 
     let survey = &upgrade.survey;
     moving.extend(survey.pruned.iter().map(|it| it.target.id()));
-    let neighbours = Neighbours { view, discovery: &state.discovery, survey, namespace, moving: &moving };
-    plan.findings
-        .extend(neighbours.clients(&services).await.into_iter().chain(checks::all(survey, &facts, relocation)));
-    if *namespace != to.release.namespace {
-        plan.findings.extend(neighbours.guardians().await.into_iter().chain(neighbours.resources().await));
-    }
+    let (discovery, baggage) = (&state.discovery, &facts.baggage);
+    let neighbours = Neighbours { view, discovery, survey, baggage, namespace, moving: &moving };
+    plan.findings.extend(neighbours.all(*namespace != to.release.namespace).await);
+    plan.findings.extend(checks::all(survey, &facts, relocation));
     build(&mut plan, &upgrade, &facts, &moving)?;
     Ok(upgrade.conclude(plan).await)
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use crate::base::text::some_of;
-use crate::cluster::{Discovery, View};
+use crate::cluster::{Discovery, Target, View};
 use crate::crd::Crd;
 use crate::crd::diff::diff;
 use crate::graph::{self, Graph, Interest, can_be_needed};
 use crate::object::{Fields, ObjectId, split_api_version};
-use crate::plan::{Code, Finding, Step};
+use crate::plan::{AdoptStep, Code, Finding, Step};
 use crate::steps::undo::{Damage, Past};
 
 /// Adds them to `damage`.
@@ -26,7 +26,14 @@ type Spared = Vec<(Option<ObjectId>, Finding)>;
 
 async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared {
     let applied = past.begun.iter().filter_map(|(step, _)| step.manifest()).map(|apply| apply.target.id());
-    let made: BTreeSet<_> = applied.filter(|id| can_be_needed(id) && !past.before.contains_key(id)).collect();
+    // A copy that has an owner goes with that.
+    let has_no_owner = |from: &Target| past.before.get(&from.id()).is_some_and(|it| it.owners().is_empty());
+    let copied = past.begun.iter().filter_map(|(step, _)| match step {
+        Step::Adopt(AdoptStep::Carry { from, to, .. }) if has_no_owner(from) => Some(to.id()),
+        _ => None,
+    });
+    let made: BTreeSet<_> =
+        applied.chain(copied).filter(|id| can_be_needed(id) && !past.before.contains_key(id)).collect();
     let unknown =
         |why: String| (None, Finding::not_checked("whether others need the objects that the run has made", why));
     let mut neighbours = match graph::dependents(view, discovery, &made).await {
