@@ -288,7 +288,7 @@ fn take_records(survey: &mut Survey) -> Result<()> {
 
 fn refuse_the_impossible(survey: &mut Survey) {
     let (mut findings, mut unknown, mut unserved) = (Vec::new(), BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-    let mut leaving = Vec::new();
+    let mut leaving = BTreeMap::<_, Vec<_>>::new();
     let written: BTreeSet<_> =
         survey.items.iter().filter(|it| it.fate != Fate::Leave).map(|it| &it.target.namespace).collect();
     for item in &survey.items {
@@ -307,11 +307,11 @@ fn refuse_the_impossible(survey: &mut Survey) {
                     .about([target]),
                 );
             }
-            // Nothing tells how long a finalizer holds it, and an operator that comes back would finish the deletion.
             Now::Terminating
                 if item.fate == Fate::Create || (item.is("Namespace") && written.contains(&target.name)) =>
             {
-                leaving.push(item.id());
+                // What needs a claim would wait in vain, and an operator that comes back would finish the deletion.
+                leaving.entry(item.is_custom() || item.id().holds_data()).or_default().push(item.id());
             }
             _ => {}
         }
@@ -334,11 +334,12 @@ fn refuse_the_impossible(survey: &mut Survey) {
             findings.push(finding.about([target]).or_waive("overwrites it", ""));
         }
     }
-    if !leaving.is_empty() {
-        let message = format!("still being deleted: {}", some_of(&leaving, 5));
-        let finding =
-            Finding::new(Code::Rejected, message, "wait until that has gone; its finalizers tell what holds it");
-        findings.push(finding.about(leaving.iter().take(Finding::MOST_NAMED)).or_waive("waits for it", ""));
+    for (stops, ids) in leaving {
+        let message = format!("still being deleted: {}", some_of(&ids, 5));
+        let hint = if stops { "wait until that has gone" } else { "the restore waits for that, up to --timeout" };
+        let finding = Finding::new(Code::Rejected, message, format!("{hint}; its finalizers tell what holds it"));
+        let finding = finding.about(ids.iter().take(Finding::MOST_NAMED));
+        findings.push(if stops { finding.or_waive("waits for it", "") } else { finding.at(Severity::Warning) });
     }
     for (why, role, ids) in unknown.into_values() {
         let finding = Finding::new(

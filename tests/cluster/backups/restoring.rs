@@ -77,13 +77,21 @@ fn what_was_being_deleted_or_has_been_pruned_comes_back_only_by_name() {
 }
 
 #[test]
-fn an_object_that_a_finalizer_holds_stops_it_at_once() {
-    let held = with(config_map("held", json!({})), json!({"metadata": {"finalizers": ["example.io/hold"]}}));
-    let (site, id) = installed(&[held, config_map("other", json!({}))]);
-    _ = ["held", "other"].map(|name| site.delete(&format!("ConfigMap/{name}")));
-    site.chartup(&format!("restore {id}")).exits(3).says("still being deleted: ConfigMap/");
+fn a_claim_that_a_finalizer_holds_stops_it_at_once_and_a_config_map_is_waited_for() {
+    let held = crate::moves::held;
+    let (site, id) =
+        installed(&[held(claim("1Gi")), held(config_map("held", json!({}))), config_map("other", json!({}))]);
+    _ = ["PersistentVolumeClaim/data", "ConfigMap/held", "ConfigMap/other"].map(|it| site.delete(it));
+    site.chartup(&format!("restore {id}"))
+        .exits(3)
+        .says("blocker[rejected] still being deleted: PersistentVolumeClaim/");
     assert!(site.find("ConfigMap/other").is_none());
-    site.chartup(&format!("restore {id} --name other")).exits(0);
+    let line = format!("restore {id} --kind ConfigMap");
+    site.chartup(&format!("{line} --timeout 1s")).exits(5).says("warning[rejected] still being deleted: ConfigMap/");
+    assert!(site.find("ConfigMap/other").is_some());
+    site.patch("ConfigMap/held", json!({"metadata": {"finalizers": null}}));
+    site.chartup(&line).exits(0);
+    assert!(site.get("ConfigMap/held")["metadata"]["deletionTimestamp"].is_null());
 }
 
 #[test]
