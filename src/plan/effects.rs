@@ -238,6 +238,7 @@ impl AdoptStep {
             Self::Rebind(rebind) => Effects::on(&rebind.from.0, &[Verb::Delete])
                 .sure(&[Verb::Patch], &rebind.volume)
                 .sure(&[Verb::Create], &rebind.to.0)
+                .perhaps(&[Verb::Patch], &rebind.to.0)
                 .conduct(Conduct::GuardsData),
             Self::Withdraw { target, .. } => Effects::on(target, &[Verb::Patch, Verb::Delete]),
             Self::Carry { to, .. } => Effects::on(to, &[Verb::Create]).perhaps(&[Verb::Patch, Verb::PatchStatus], to),

@@ -39,7 +39,7 @@ pub async fn resolve(run: &Run, object: &mut Value) -> Result<()> {
     Ok(())
 }
 
-async fn present_uid(run: &Run, reference: &Value, namespace: &str) -> Result<Option<String>> {
+pub(super) async fn present_uid(run: &Run, reference: &Value, namespace: &str) -> Result<Option<String>> {
     let (api_version, kind) = (reference.api_version(), reference.kind());
     let discovery = run.discovery(|known| known.nearest(api_version, kind).is_some()).await?;
     let Some(resource) = discovery.nearest(api_version, kind) else { return Ok(None) };

@@ -24,6 +24,9 @@ pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value,
                 delete::until_gone(run, target, live.uid()).await?;
                 return Box::pin(create(run, target, saved)).await;
             }
+            Some(live) if live.uid() == saved.uid() => {
+                return Ok((call_off_deletion(run, target, &object, live).await?, false));
+            }
             Some(live) if is_half_restored(&live, saved) || (error.repeated && is_only_ours(&live)) => live,
             Some(live) => return Ok((live, false)),
             None => return Box::pin(create(run, target, saved)).await,
@@ -34,6 +37,27 @@ pub async fn create(run: &Run, target: &Target, saved: &Value) -> Result<(Value,
     crd::settle(run, None, &created).await?;
     let created = restore_status(run, target, saved, created).await?;
     Ok((restore_managers(run, target, saved, created).await?, true))
+}
+
+/// It has outlived its deletion, but may have been readied for that: its finalizers taken off, its namespace made an owner, its
+/// owner deleted. The garbage collector would yet take it for the last.
+async fn call_off_deletion(run: &Run, target: &Target, saved: &Value, live: Value) -> Result<Value> {
+    let mut owners = saved.owners().to_vec();
+    for owner in live.owners().iter().filter(|it| it.kind() != "Namespace") {
+        let uid = owners::present_uid(run, owner, &target.namespace).await?;
+        let is_new = owners.iter().all(|it| it["uid"] != owner["uid"]);
+        owners.extend((is_new && uid.is_some_and(|uid| owner["uid"] == uid)).then(|| owner.clone()));
+    }
+    let mend = |live: &mut Value| {
+        if live.owners() != owners {
+            set(live, &["metadata", "ownerReferences"], owners.clone());
+        }
+        if live.items("/metadata/finalizers").is_empty() && !saved.items("/metadata/finalizers").is_empty() {
+            live["metadata"]["finalizers"] = saved["metadata"]["finalizers"].clone();
+        }
+    };
+    let mended = edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), mend).await?;
+    mended.filter(|it| !it.is_terminating()).ok_or_else(|| Error::new("it has been deleted meanwhile"))
 }
 
 /// Whether we made the object, and were cut short before we gave its fields back to their managers, which is last.

@@ -157,7 +157,7 @@ async fn rebind(run: &Run, Rebind { volume, policy, from: (from, _), to: (to, cl
     let is_bound = || async {
         let (live, held) =
             (run.view.get(volume).await?.unwrap_or_default(), run.view.get(to).await?.unwrap_or_default());
-        let both = live["status"]["phase"] == "Bound" && held["status"]["phase"] == "Bound";
+        let both = live["status"]["phase"] == "Bound" && held["status"]["phase"] == "Bound" && !held.is_terminating();
         Ok((both && live["spec"]["claimRef"]["uid"] == claim.uid()).then_some(()))
     };
     run.poll(run.settings.timeout, is_bound).await?.ok_or_else(|| Error::new("the claim has not been bound"))?;

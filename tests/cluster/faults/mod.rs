@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 pub use sweep::sweep;
+pub use trial::{Case, Mishap, Survey};
 pub use upgrade::Upgrade;
 use xtask::lab::Helm;
 use xtask::proxy::{Proxy, Request};

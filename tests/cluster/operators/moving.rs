@@ -5,7 +5,7 @@ use xtask::lab::Helm;
 
 use super::*;
 use crate::adoption::releases;
-use crate::faults::{Part, Scenario, State, sweep};
+use crate::faults::{Case, Mishap, Part, Scenario, State, Survey, sweep};
 use crate::moves::{destination, held, owners, secret, volume};
 
 /// The operator converts Widgets, and somebody else has registered its admission webhook.
@@ -108,4 +108,14 @@ fn faults_in_undoing_a_failed_operators_move() {
 #[test]
 fn faults_in_the_undo_of_an_operators_move() {
     sweep::<OperatorMove>(Part::WayBack, 1);
+}
+
+#[test]
+fn what_has_outlived_its_deletion_gets_back_its_finalizers_and_owners() {
+    let survey = Survey::of::<OperatorMove>(Part::Run);
+    for path in ["/widgets/own", "/secrets/login", "/persistentvolumeclaims/data"] {
+        let write =
+            survey.writes.iter().find(|(it, _)| it.starts_with("DELETE") && it.ends_with(path)).unwrap().clone();
+        assert!(survey.try_case::<OperatorMove>(&Case { write, mishap: Mishap::RefuseForGood }, Helm::V4, false));
+    }
 }
