@@ -261,7 +261,7 @@ impl RestoreStep {
             Self::BringBack { target, holds_data, .. } => Effects::on(target, &[Verb::Create])
                 .perhaps(&[Verb::Patch, Verb::PatchStatus], target)
                 .conduct(if *holds_data { Conduct::GuardsData } else { Conduct::Plain }),
-            Self::GiveOwners { target, .. } => Effects::on(target, &[Verb::Patch]),
+            Self::GiveOwners { target, .. } => Effects::on(target, &[Verb::Patch]).conduct(Conduct::FollowUp),
             Self::ReserveVolume { volume, .. } => Effects::on(volume, &[Verb::Patch]),
         }
     }

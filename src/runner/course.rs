@@ -8,6 +8,7 @@ use super::stages::{Failure, Mode};
 use super::{Event, Next, Outcome, Recovery, Run, RunState, Undo, Verdict};
 use crate::base::text::some_of;
 use crate::cluster::Target;
+use crate::helm::History;
 use crate::plan::{OnFailure, Phase, Plan, Stage, Step};
 use crate::store::{Ending, JournalEntry};
 use crate::{Error, Result};
@@ -78,7 +79,7 @@ impl Run {
         // Without a pending record nothing was begun, and the likely reason is that somebody else was quicker.
         if !self.has_begun(plan, Phase::Work)
             && let Ok(histories) = self.histories(plan).await
-            && !histories.iter().flat_map(|history| &history.revisions).any(|revision| revision.is_by(&self.id))
+            && !histories.iter().any(|history| self.has_written_to(plan, history))
         {
             self.end(Ending::Undone).await;
             let blockers = self.overtakers(plan, &histories);
@@ -113,6 +114,13 @@ impl Run {
                 Outcome { error: Some(error), remains, ..Outcome::new(Verdict::Incomplete) }
             }
         }
+    }
+
+    /// A record that an undo has put back has no mark of the run's.
+    fn has_written_to(&self, plan: &Plan, history: &History) -> bool {
+        let is_put_back =
+            |record: Target| plan.steps().any(|it| matches!(it, Step::Create { target, .. } if *target == record));
+        history.revisions.iter().any(|it| it.is_by(&self.id) || is_put_back(history.release.record_target(it.number)))
     }
 
     async fn phases(&self, plan: &Plan, mode: Mode) -> Vec<Failure> {

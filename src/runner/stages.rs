@@ -1,6 +1,6 @@
 //! Runs stages one after the other, and the steps of each side by side.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::PoisonError;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -27,6 +27,18 @@ fn conduct(plan: &Plan, at: Position) -> Conduct {
     plan.stages[at.0].steps[at.1].effects().conduct
 }
 
+/// Tells the steps that count on some that have failed: those that follow up, and later ones on the same object.
+fn sequels<'a>(plan: &'a Plan, failed: &[Position]) -> impl Fn(Position) -> bool + use<'a> {
+    let object = |at: Position| Some(plan.stages.get(at.0)?.steps.get(at.1)?.target()?.id());
+    let first = failed.iter().map(|at| at.0).min();
+    let stages: HashMap<_, _> = failed.iter().filter_map(|at| Some((object(*at)?, at.0))).collect();
+    move |at| {
+        first.is_some_and(|first| first < at.0)
+            && (conduct(plan, at) == Conduct::FollowUp
+                || object(at).and_then(|id| stages.get(&id)).is_some_and(|stage| *stage < at.0))
+    }
+}
+
 impl Failure {
     fn endangers_data(&self, plan: &Plan) -> bool {
         matches!(conduct(plan, self.at), Conduct::GuardsData | Conduct::Vouches)
@@ -51,7 +63,13 @@ impl Run {
             let mut later = plan.stages.iter().enumerate().skip(at.0 + 1).filter(|(_, stage)| stage.phase == phase);
             later.any(|(number, stage)| (0..stage.steps.len()).any(|step| is_open((number, step))))
         };
-        let is_left = |at: Position| is_open(at) || (conduct(plan, at) == Conduct::Vouches && has_open_sequel(at));
+        // Only a run that goes on past failures has done steps after failed ones.
+        let mut unfinished: Vec<_> = self.journal.progress().steps.keys().copied().collect();
+        unfinished.retain(|at| mode == Mode::Persistent && is_open(*at));
+        let was_in_vain = sequels(plan, &unfinished);
+        let is_left = |at: Position| {
+            is_open(at) || was_in_vain(at) || (conduct(plan, at) == Conduct::Vouches && has_open_sequel(at))
+        };
         let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
         let is_wait = |at: &Position| conduct(plan, *at) == Conduct::Wait;
@@ -68,7 +86,10 @@ impl Run {
         }
         let failed: HashSet<_> = failures.iter().map(|failure| failure.at).collect();
         let follows_up = |at: Position| matches!(conduct(plan, at), Conduct::FollowUp | Conduct::Wait);
-        let again = |at: Position| failed.contains(&at) || (plan.stages[at.0].phase == phase && follows_up(at));
+        let was_in_vain = sequels(plan, &Vec::from_iter(failed.iter().copied()));
+        let again = |at: Position| {
+            failed.contains(&at) || (plan.stages[at.0].phase == phase && (follows_up(at) || was_in_vain(at)))
+        };
         self.pass(plan, again, mode).await
     }
 

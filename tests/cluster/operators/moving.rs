@@ -110,12 +110,20 @@ fn faults_in_the_undo_of_an_operators_move() {
     sweep::<OperatorMove>(Part::WayBack, 1);
 }
 
-#[test]
-fn what_has_outlived_its_deletion_gets_back_its_finalizers_and_owners() {
-    let survey = Survey::of::<OperatorMove>(Part::Run);
-    for path in ["/widgets/own", "/secrets/login", "/persistentvolumeclaims/data"] {
-        let write =
-            survey.writes.iter().find(|(it, _)| it.starts_with("DELETE") && it.ends_with(path)).unwrap().clone();
+fn refuse_for_good(part: Part, writes: &[(&str, &str)]) {
+    let survey = Survey::of::<OperatorMove>(part);
+    for (method, path) in writes {
+        let write = survey.writes.iter().find(|(it, _)| it.starts_with(method) && it.ends_with(path)).unwrap().clone();
         assert!(survey.try_case::<OperatorMove>(&Case { write, mishap: Mishap::RefuseForGood }, Helm::V4, false));
     }
+}
+
+#[test]
+fn what_has_outlived_its_deletion_gets_back_its_finalizers_and_owners() {
+    refuse_for_good(Part::Run, &["/widgets/own", "/secrets/login", "claims/data"].map(|path| ("DELETE", path)));
+}
+
+#[test]
+fn an_undo_that_is_taken_up_again_repeats_what_counted_on_a_refused_step() {
+    refuse_for_good(Part::WayBack, &[("PATCH", ".rel.v2"), ("DELETE", "configurations/ns"), ("POST", "/widgets")]);
 }
