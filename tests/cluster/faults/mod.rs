@@ -61,6 +61,11 @@ pub trait Scenario: Sized {
         false
     }
 
+    /// Whether the garbage collector may be quicker than this write.
+    fn is_raced(_write: &str) -> bool {
+        false
+    }
+
     /// For a change of several runs, the state between them, in which it may stay.
     fn midway() -> Option<State> {
         None

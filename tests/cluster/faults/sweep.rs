@@ -81,6 +81,9 @@ pub fn sweep<S: Scenario>(part: Part, sample: usize) {
     );
     not_run.iter().for_each(|case| println!("  not run: {case:?}"));
     assert!(failed.is_empty(), "not survived: {failed:#?}");
-    assert!(not_run.iter().all(|case| case.write.1 > 0), "only a repeated write may fail to come up");
+    assert!(
+        not_run.iter().all(|case| case.write.1 > 0 || S::is_raced(&case.write.0)),
+        "only a repeated or raced write may fail to come up"
+    );
     assert!(survived > 0 && survived >= wanted.min(cases.len() / 2), "too few faults fired");
 }

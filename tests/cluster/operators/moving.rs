@@ -85,6 +85,10 @@ impl Scenario for OperatorMove {
         shop.anonymous(parts.map(|(key, text)| (key.into(), text)).into())
     }
 
+    fn is_raced(write: &str) -> bool {
+        write.starts_with("DELETE") && ["ns-new/secrets/login", "claims/data"].iter().any(|it| write.ends_with(it))
+    }
+
     fn assert_data_is_whole(&self) {
         self.shop.until("the converter", || self.home().find("Widget/own").is_some());
         assert_eq!(self.data(), self.data);
