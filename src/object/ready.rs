@@ -189,7 +189,9 @@ pub fn is_current_pod<'a>(workload: &Value, pod: &Value, mut replica_sets: impl 
         "Deployment" => {
             let is_newest =
                 |set: &Value| owns(workload, set) && set.annotation(REVISION) == workload.annotation(REVISION);
-            observed && replica_sets.any(|set| is_newest(set) && owns(set, pod))
+            // Under `Recreate`, the revision stays the old one until the old pods have gone.
+            let has_begun = observed && workload.int("/status/updatedReplicas") > 0;
+            has_begun && replica_sets.any(|set| is_newest(set) && owns(set, pod))
         }
         "StatefulSet" => {
             observed
@@ -310,5 +312,18 @@ mod tests {
         let with = |ips: Value| json!({"apiVersion": "v1", "kind": "Service", "spec": {"type": "LoadBalancer", "externalIPs": ips}});
         assert_eq!(readiness(&with(json!(["192.0.2.1"]))), Ready);
         assert_ne!(readiness(&with(json!([]))), Ready);
+    }
+
+    #[test]
+    fn an_old_pod_is_not_current_while_a_deployment_waits_to_recreate_it() {
+        let annotations = json!({"deployment.kubernetes.io/revision": "1"});
+        let set = json!({"metadata": {"uid": "set", "annotations": annotations, "ownerReferences": [{"uid": "app"}]}});
+        let pod = json!({"metadata": {"ownerReferences": [{"uid": "set"}]}});
+        for (updated, expected) in [(0, false), (1, true)] {
+            let metadata = json!({"uid": "app", "generation": 2, "annotations": annotations});
+            let status = json!({"observedGeneration": 2, "updatedReplicas": updated});
+            let app = json!({"kind": "Deployment", "metadata": metadata, "status": status});
+            assert_eq!(is_current_pod(&app, &pod, [&set].into_iter()), expected);
+        }
     }
 }
