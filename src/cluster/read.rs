@@ -1,5 +1,6 @@
 //! Gets and paged lists.
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -14,6 +15,8 @@ const PAGE_SIZE: usize = 500;
 /// The server goes through all that is left of a list for each page, so a long list soon gets pages of this size.
 const LONG_PAGE_BYTES: usize = 8 << 20;
 const SHORT_PAGES: usize = 6;
+/// A list of known length gets no longer pages than it needs to end within so many.
+const MOST_PAGES: usize = 32;
 
 /// Which objects to list.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,14 +102,16 @@ impl Listing {
 /// One page of a list. Its items are parsed one at a time, which keeps memory near the size of the reply.
 struct Page {
     listing: Listing,
-    items: Vec<Box<RawValue>>,
+    items: Vec<Bytes>,
     version: String,
     next: String,
+    /// How many items follow, which the server says only of a list without a selector.
+    left: Option<usize>,
 }
 
 impl Page {
     pub fn objects(&self) -> impl Iterator<Item = ApiResult<Value>> {
-        self.items.iter().map(|item| match crate::base::json::parse(item.get().as_bytes()) {
+        self.items.iter().map(|item| match crate::base::json::parse(item) {
             Ok(object) => Ok(self.listing.typed(object)),
             Err(cause) => {
                 let message = format!("cannot read an item of {}: {cause}", self.listing.resource.qualified());
@@ -115,15 +120,13 @@ impl Page {
         })
     }
 
-    /// The listing for the page after this one, which is the `number`th.
-    fn sequel(&self, number: usize) -> Listing {
-        let bytes: usize = self.items.iter().map(|item| item.get().len()).sum();
+    /// The listing for the page after this one, which is the `number`th and ends after `seen` items.
+    fn sequel(&self, number: usize, seen: usize) -> Listing {
+        let bytes: usize = self.items.iter().map(Bytes::len).sum();
         let fitting = LONG_PAGE_BYTES * self.items.len() / bytes.max(1);
-        self.listing.clone().page_size(if number < SHORT_PAGES || fitting == 0 {
-            self.listing.page_size
-        } else {
-            fitting
-        })
+        let needed = self.left.map_or(fitting, |left| PAGE_SIZE.max((seen + left) / MOST_PAGES));
+        let is_short = number < SHORT_PAGES || fitting == 0;
+        self.listing.clone().page_size(if is_short { self.listing.page_size } else { fitting.min(needed) })
     }
 }
 
@@ -140,8 +143,9 @@ impl Cluster {
     /// The page at `token`, which is empty for the first. The token expires after some minutes.
     async fn page(&self, listing: &Listing, token: &str) -> ApiResult<Page> {
         #[derive(Deserialize)]
-        struct List {
-            items: Option<Vec<Box<RawValue>>>,
+        struct List<'a> {
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
             #[serde(default)]
             metadata: Value,
         }
@@ -151,7 +155,8 @@ impl Cluster {
         let list: List = serde_json::from_slice(&body).map_err(|cause| self.not_kubernetes(&request, cause))?;
         Ok(Page {
             listing: listing.clone(),
-            items: list.items.unwrap_or_default(),
+            items: list.items.iter().flatten().map(|item| body.slice_ref(item.get().as_bytes())).collect(),
+            left: list.metadata["remainingItemCount"].as_u64().map(|left| left as usize),
             version: list.metadata.text("/resourceVersion").into(),
             next: list.metadata.text("/continue").into(),
         })
@@ -177,11 +182,11 @@ impl Cluster {
         let mut restarts = 0;
         'list: loop {
             let mut state = start()?;
-            let (mut page, mut number) = (self.page(listing, "").await?, 0);
+            let (mut page, mut number, mut seen) = (self.page(listing, "").await?, 0, 0);
             loop {
-                number += 1;
+                (number, seen) = (number + 1, seen + page.items.len());
                 let ahead = Some(page.next.clone()).filter(|token| !token.is_empty()).map(|token| {
-                    let (cluster, listing) = (self.clone(), page.sequel(number));
+                    let (cluster, listing) = (self.clone(), page.sequel(number, seen));
                     tokio::spawn(async move { cluster.page(&listing, &token).await })
                 });
                 for object in page.objects() {

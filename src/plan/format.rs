@@ -18,7 +18,6 @@ use crate::cluster::{Identity, Resource, ResourceNames, Target};
 use crate::crd::diff::{Effect, SchemaChange};
 use crate::graph::Reach;
 use crate::helm::{Record, Release, Revision};
-use crate::object::diff::FieldChange;
 use crate::object::{ObjectId, ObjectRef};
 
 keys!(large struct Plan {
@@ -59,6 +58,7 @@ keys!(struct PlannedRelease {
 keys!(words RecordAction { Add: "revises", Trim: "trims", Delete: "retires", Watch: "watches" });
 
 // The preview.
+keys!(struct Change { id: "id", action: "action", restarts: "restarts", fields: "fields", schema: "schema" });
 keys!(large struct Preview {
     changes: "changes", unchanged: "unchanged", record_changes: "record_changes", crd_policy: "crd_policy", values: "values",
     remarks: "remarks", irreversible: "irreversible", notes: "notes", defaults: "defaults" or default,
@@ -178,29 +178,6 @@ impl Keys for Resource {
     }
 }
 keys!(@serde Resource);
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredChange {
-    id: ObjectId,
-    action: Action,
-    restarts: bool,
-    fields: Vec<FieldChange>,
-    schema: Vec<SchemaChange>,
-}
-
-impl From<Change> for StoredChange {
-    fn from(change: Change) -> Self {
-        let fields = change.all_fields().into_owned();
-        let Change { id, action, restarts, schema, .. } = change;
-        Self { id, action, restarts, fields, schema }
-    }
-}
-
-impl From<StoredChange> for Change {
-    fn from(StoredChange { id, action, restarts, fields, schema }: StoredChange) -> Self {
-        Self { restarts, fields, schema, ..Self::new(id, action) }.squeeze()
-    }
-}
 
 /// The format has a flag for the waiver of `data-deleted`, and may have the list of all.
 #[derive(Serialize, Deserialize)]

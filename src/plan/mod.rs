@@ -1,5 +1,6 @@
 //! A plan: what a command will do, as plain data.
 
+mod changes;
 mod effects;
 mod expectation;
 mod finding;
@@ -20,6 +21,7 @@ mod step;
 mod waivers;
 mod webhooks;
 
+pub use changes::Changes;
 pub use effects::{Conduct, Effect, Verb};
 pub use expectation::Expectation;
 pub use finding::{Code, Finding, Severity};

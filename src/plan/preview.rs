@@ -1,11 +1,8 @@
 //! The part of a plan that is for people: what will change.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
-use super::format::StoredChange;
-use crate::base::squeezed::Squeezed;
+use super::Changes;
 use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::crd::diff::SchemaChange;
@@ -16,7 +13,7 @@ use crate::object::{ObjectId, intent, take};
 
 #[derive(Debug, Clone, Default)]
 pub struct Preview {
-    pub changes: Vec<Change>,
+    pub changes: Changes,
     pub unchanged: usize,
     /// The chart or the values differ, even if no object does.
     pub record_changes: bool,
@@ -79,35 +76,20 @@ pub enum Action {
 }
 
 /// What happens to one object.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
-#[serde(into = "StoredChange", from = "StoredChange")]
+#[derive(Debug, Clone)]
 pub struct Change {
     pub id: ObjectId,
     pub action: Action,
     /// Its pods will be replaced.
     pub restarts: bool,
-    /// For the planner that makes it. Others read [`Self::all_fields`].
     pub fields: Vec<FieldChange>,
-    /// In place of `fields`, in a plan that may be very large.
-    pub squeezed: Option<Squeezed<Vec<FieldChange>>>,
     /// For a CRD, in place of the fields of its schemas.
     pub schema: Vec<SchemaChange>,
 }
 
 impl Change {
     pub fn new(id: ObjectId, action: Action) -> Self {
-        Self { id, action, restarts: false, fields: Vec::new(), squeezed: None, schema: Vec::new() }
-    }
-
-    pub fn squeeze(self) -> Self {
-        match self.fields.is_empty() {
-            true => self,
-            false => Self { squeezed: Some(Squeezed::new(&self.fields)), fields: Vec::new(), ..self },
-        }
-    }
-
-    pub fn all_fields(&self) -> Cow<'_, [FieldChange]> {
-        self.squeezed.as_ref().map_or(Cow::Borrowed(&self.fields), |fields| fields.unpack().into())
+        Self { id, action, restarts: false, fields: Vec::new(), schema: Vec::new() }
     }
 
     pub fn of_owners(id: ObjectId, owners: &[super::migration::OwnerChange]) -> Self {
@@ -137,17 +119,15 @@ type ValueChange = FieldChange;
 
 impl Preview {
     pub fn hide(&mut self, secrets: &Secrets) {
-        for change in &mut self.changes {
-            let mut unpacked = change.squeezed.as_ref().map(Squeezed::unpack);
-            for field in unpacked.as_mut().unwrap_or(&mut change.fields) {
+        self.changes.edit(|change| {
+            for field in &mut change.fields {
                 let is_data = ["data", "stringData"].iter().any(|key| field.path.starts_with(key));
                 let is_copy = field.path.contains("last-applied-configuration");
                 hide_field(field, change.id.is("", "Secret") && (is_data || is_copy), |value| {
                     secrets.hide_within(value)
                 });
             }
-            change.squeezed = unpacked.as_ref().map(Squeezed::new);
-        }
+        });
         for field in self.values.iter_mut().chain(&mut self.defaults) {
             hide_field(field, false, |value| secrets.hide_values(value));
         }

@@ -13,7 +13,7 @@ use crate::crd::diff::Effect;
 use crate::object::Fields;
 use crate::object::diff::FieldChange;
 use crate::object::secrets::HIDDEN;
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Change, Changes, Plan};
 
 const LINES_PER_FIELD: usize = 24;
 const SCHEMA_LINES: usize = 6;
@@ -30,33 +30,36 @@ pub fn all(plan: &Plan) -> Text {
     text
 }
 
-fn objects(changes: &[Change], namespace: &str) -> Text {
+fn objects(changes: &Changes, namespace: &str) -> Text {
     let key = |field: &FieldChange| serde_json::json!(field).to_string();
     let is_bookkeeping = |field: &FieldChange| field.path.starts_with("metadata.");
     let mut tally = HashMap::<_, usize>::new();
     let telling = |change: &Change| {
-        let mut fields = change.all_fields().into_owned();
+        let mut fields = change.fields.clone();
         fields.retain(|field| Noise::of(change, field).is_none());
         fields
     };
-    let bookkeeping = || changes.iter().flat_map(telling).filter(is_bookkeeping);
+    let bookkeeping = || changes.iter().flat_map(|change| telling(&change)).filter(is_bookkeeping);
     bookkeeping().for_each(|field| *tally.entry(key(&field)).or_default() += 1);
     // What stands in the labels of all of a chart's objects is said once.
     let is_common = |field: &FieldChange| is_bookkeeping(field) && tally[&key(field)] >= 3;
 
-    let (mut text, mut said, mut only_common, mut shown) = (Text::default(), Vec::new(), Vec::new(), 0);
-    let mut sorted: Vec<_> = changes.iter().collect();
-    sorted.sort_by_key(|change| (!change.id.is_crd(), change.action, &change.id));
-    for change in sorted {
-        let own: Vec<_> = telling(change).into_iter().filter(|field| !is_common(field)).collect();
-        if own.is_empty() && change.action == Action::Change && !change.id.is_crd() && !change.all_fields().is_empty() {
-            only_common.push(name(&change.id, namespace));
+    let (mut only_common, mut first, mut shown) = (Vec::new(), BTreeMap::new(), 0);
+    for change in changes.iter() {
+        let own: Vec<_> = telling(&change).into_iter().filter(|field| !is_common(field)).collect();
+        if own.is_empty() && change.action == Action::Change && !change.id.is_crd() && !change.fields.is_empty() {
+            only_common.push(change.id.clone());
             continue;
         }
         shown += 1;
-        if shown > OBJECTS {
-            continue;
+        first.insert((!change.id.is_crd(), change.action, change.id.clone(), shown), (change, own));
+        if first.len() > OBJECTS {
+            first.pop_last();
         }
+    }
+    only_common.sort();
+    let (mut text, mut said) = (Text::default(), Vec::new());
+    for (change, own) in first.values() {
         let (style, mark) = sign(change.action);
         let remark = if change.restarts {
             "  (restarts)".into()
@@ -80,7 +83,7 @@ fn objects(changes: &[Change], namespace: &str) -> Text {
     let mut noise = BTreeMap::<_, usize>::new();
     changes
         .iter()
-        .flat_map(|change| Vec::from_iter(change.all_fields().iter().filter_map(|field| Noise::of(change, field))))
+        .flat_map(|change| Vec::from_iter(change.fields.iter().filter_map(|field| Noise::of(&change, field))))
         .for_each(|it| *noise.entry(it).or_default() += 1);
     if !noise.is_empty() {
         text.parts([
@@ -89,7 +92,10 @@ fn objects(changes: &[Change], namespace: &str) -> Text {
         ]);
     }
     if !only_common.is_empty() {
-        text.styled(DIM, format!("    nothing else changes in {}", some_of(only_common, 3)));
+        text.styled(
+            DIM,
+            format!("    nothing else changes in {}", some_of(only_common.iter().map(|id| name(id, namespace)), 3)),
+        );
     }
     text
 }

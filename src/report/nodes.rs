@@ -74,7 +74,7 @@ pub fn strategy(NodeUpgrade { plan, layout, batches }: &NodeUpgrade, target: &Ku
     text.gap();
     row(&mut text, "Server", &server(layout));
     let rolled: Vec<_> =
-        plan.preview.changes.iter().filter(|change| change.restarts).map(|change| &change.id).collect();
+        plan.preview.changes.iter().filter(|change| change.restarts).map(|change| change.id.clone()).collect();
     if !rolled.is_empty() {
         row(&mut text, "Roll", &some_of(rolled, 12));
     }

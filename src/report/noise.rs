@@ -46,7 +46,7 @@ impl Noise {
 }
 
 pub(super) fn is_only_noise(change: &Change) -> bool {
-    let fields = change.all_fields();
+    let fields = &change.fields;
     change.action == Action::Change
         && !change.id.is_crd()
         && !fields.is_empty()

@@ -128,12 +128,12 @@ pub(super) fn change_json(change: &Change) -> Value {
         .schema
         .iter()
         .map(|it| json!({"version": it.version, "path": it.field(), "effect": it.effect, "detail": it.detail}));
-    json!({"object": change.id.to_string(), "group": change.id.group, "action": change.action, "restarts": change.restarts, "fields": change.all_fields(), "schema": schema.collect::<Vec<_>>()})
+    json!({"object": change.id.to_string(), "group": change.id.group, "action": change.action, "restarts": change.restarts, "fields": change.fields, "schema": schema.collect::<Vec<_>>()})
 }
 
 pub(super) fn plan_json(plan: &Plan) -> Value {
     let mut json = json_without_changes(plan);
-    json["changes"] = plan.preview.changes.iter().map(change_json).collect();
+    json["changes"] = plan.preview.changes.iter().map(|change| change_json(&change)).collect();
     json
 }
 

@@ -14,7 +14,7 @@ use super::plan::{change_json, json_without_changes, plan_text};
 use super::text::{BOLD, DIM, GREEN, RED, Text, YELLOW};
 use crate::Error;
 use crate::object::Fields;
-use crate::plan::{Change, Finding, OnFailure, Operation, Plan, RecordAction};
+use crate::plan::{Changes, Finding, OnFailure, Operation, Plan, RecordAction};
 use crate::runner::{Outcome, Verdict};
 
 pub(super) const AFTER_A_LOSS: &str = "bring that data back before the next upgrade, which would start without it; \
@@ -43,7 +43,7 @@ pub struct Report {
     pub markdown: Option<Page>,
     pub json: Value,
     /// A plan's, which become JSON only when that is asked for.
-    pub changes: Option<Vec<Change>>,
+    pub changes: Option<Changes>,
 }
 
 #[derive(Serialize)]
@@ -51,11 +51,11 @@ pub struct Report {
 enum Entry<'a> {
     Ready(&'a Value),
     #[serde(serialize_with = "one_at_a_time")]
-    Changes(&'a [Change]),
+    Changes(&'a Changes),
 }
 
-fn one_at_a_time<S: serde::Serializer>(changes: &[Change], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(changes.iter().map(change_json))
+fn one_at_a_time<S: serde::Serializer>(changes: &Changes, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(changes.iter().map(|change| change_json(&change)))
 }
 
 impl Report {
@@ -225,7 +225,7 @@ impl Report {
     pub fn document(&self) -> Value {
         let mut document = self.document_without_changes();
         if let Some(changes) = &self.changes {
-            document["changes"] = changes.iter().map(change_json).collect();
+            document["changes"] = changes.iter().map(|change| change_json(&change)).collect();
         }
         document
     }
@@ -235,7 +235,7 @@ impl Report {
         let (document, mut out) = (self.document_without_changes(), std::io::BufWriter::new(out));
         let mut entries: BTreeMap<_, _> =
             document.entries("").map(|(key, it)| (key.as_str(), Entry::Ready(it))).collect();
-        entries.extend(self.changes.as_deref().map(|changes| ("changes", Entry::Changes(changes))));
+        entries.extend(self.changes.as_ref().map(|changes| ("changes", Entry::Changes(changes))));
         serde_json::to_writer_pretty(&mut out, &entries)?;
         out.write_all(b"\n").and_then(|()| out.flush())
     }

@@ -20,9 +20,13 @@ const NOTE_LINES: usize = 30;
 pub(super) fn changes(plan: &Plan) -> Text {
     let (mut text, preview) = (Text::default(), &plan.preview);
     let row = |text: &mut Text, style, label: &str, wanted: &dyn Fn(&Change) -> bool, most: usize| {
-        let ids: Vec<_> = preview.changes.iter().filter(|change| wanted(change)).map(|change| &change.id).collect();
-        let mut kinds = BTreeMap::<_, usize>::new();
-        ids.iter().for_each(|id| *kinds.entry(if id.is_crd() { "CRD" } else { &id.kind }).or_default() += 1);
+        let (mut ids, mut kinds) = (Vec::new(), BTreeMap::<String, usize>::new());
+        for change in preview.changes.iter().filter(|change| wanted(change)) {
+            *kinds.entry(if change.id.is_crd() { "CRD".into() } else { change.id.kind.clone() }).or_default() += 1;
+            if ids.len() <= most {
+                ids.push(change.id.clone());
+            }
+        }
         let listed = match ids.len() {
             0 => return,
             many if many > most => some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 30),

@@ -9,7 +9,7 @@ use crate::object::{Fields, ObjectId};
 use crate::plan::{Action, Change, Plan, Step};
 
 pub fn of(release: &Release, plan: &Plan, upgrade: &Upgrade) -> Layer {
-    let changes = &plan.preview.changes;
+    let changes: Vec<_> = plan.preview.changes.iter().collect();
     let fate = |change: &Change| match change.action {
         Action::Create => Fate::Created,
         Action::Delete => Fate::Deleted,

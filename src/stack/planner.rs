@@ -230,12 +230,11 @@ async fn plan_release(
 
 /// The claims, volumes and namespaces that a step makes, and that a later one would prune.
 fn data_made(plan: &Plan) -> Vec<ObjectId> {
-    let made =
-        plan.preview.changes.iter().filter(|it| it.action == Action::Create && it.id.holds_data()).map(|it| &it.id);
-    let is_pruned = |id: &&ObjectId| {
-        plan.steps().any(|step| matches!(step, Step::Apply(it) if it.target.id() == **id && !is_kept(&it.object)))
+    let made = plan.preview.changes.iter().filter(|it| it.action == Action::Create && it.id.holds_data());
+    let is_pruned = |id: &ObjectId| {
+        plan.steps().any(|step| matches!(step, Step::Apply(it) if it.target.id() == *id && !is_kept(&it.object)))
     };
-    made.filter(is_pruned).cloned().collect()
+    made.map(|it| it.id.clone()).filter(is_pruned).collect()
 }
 
 /// Each forecast starts from the installed version, so it does not see what only the steps in between have.

@@ -21,6 +21,8 @@ static NUMBER: AtomicUsize = AtomicUsize::new(100);
 
 /// In charts and objects this group stands for the site's own.
 const GROUP: &str = "example.io";
+/// The custom kinds that tests define.
+const PLURALS: [&str; 3] = ["widgets", "gadgets", "relics"];
 
 pub struct Site<'a> {
     pub lab: &'a Lab,
@@ -113,7 +115,15 @@ impl<'a> Site<'a> {
 
     #[track_caller]
     pub fn helm(&self, helm: Helm, line: &str) -> Ran {
-        Ran::of(self.helm_command(helm, line)).exits(0)
+        let ran = Ran::of(self.helm_command(helm, line)).exits(0);
+        // Helm does not wait for a CRD that is a template.
+        for crd in PLURALS.map(|plural| format!("CRD/{plural}")) {
+            let is_established = |it: &Value| it["type"] == "Established" && it["status"] == "True";
+            let is_served =
+                |crd: Value| crd["status"]["conditions"].as_array().is_some_and(|it| it.iter().any(is_established));
+            self.until("the CRD", || self.find(&crd).is_none_or(is_served));
+        }
+        ran
     }
 
     #[track_caller]
@@ -231,7 +241,13 @@ impl<'a> Site<'a> {
     #[track_caller]
     pub fn request(&self, method: &str, path: &str, body: &Value) -> Value {
         let body: Value = serde_json::from_str(&self.localise(&body.to_string())).unwrap();
-        let (status, reply) = self.lab.api().request(method, path, Some(&body).filter(|body| !body.is_null()));
+        let send = || self.lab.api().request(method, path, Some(&body).filter(|body| !body.is_null()));
+        let (started, (mut status, mut reply)) = (Instant::now(), send());
+        // A kind is served a moment after its CRD is there. Until then the refusal is plain text.
+        while status == 404 && reply.is_string() && started.elapsed() < Duration::from_secs(20) {
+            std::thread::sleep(Duration::from_millis(40));
+            (status, reply) = send();
+        }
         assert!((200..300).contains(&status), "{method} {path}: {status} {reply}");
         reply
     }
@@ -337,7 +353,7 @@ impl<'a> Site<'a> {
 impl Drop for Site<'_> {
     /// Every CRD and pod that stays slows the server down for the other tests.
     fn drop(&mut self) {
-        for plural in ["widgets", "gadgets", "relics"] {
+        for plural in PLURALS {
             self.lab.api().request("DELETE", &self.path(&format!("CRD/{plural}")), None);
         }
         self.lab.api().request("DELETE", &self.path("Deployment"), None);

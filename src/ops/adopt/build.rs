@@ -55,7 +55,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     facts.namespace.add_to(plan);
     facts.controllers.add_to(plan);
     let down = clear_the_way(plan, survey, facts);
-    let later_owners = carry(plan, facts);
+    let [endpoints, later_owners] = carry(plan, facts);
     let repoint =
         |(target, live, patch): &(Target, Value, Value)| stop::patch(plan, target, live, patch.clone(), Action::Change);
     let bindings: Vec<_> = facts.bindings.repointed.iter().map(repoint).collect();
@@ -78,7 +78,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
 
     let callers = facts.callers.repoint(plan, survey);
     let repointed = callers.steps.iter().filter_map(Step::target).collect();
-    upgrade.add_to(plan, vec![keep_replicas(survey, facts), callers, later_owners])?;
+    upgrade.add_to(plan, vec![endpoints, keep_replicas(survey, facts), callers, later_owners])?;
     let included =
         facts.baggage.pieces.iter().filter(|it| it.goes && it.tie == Tie::Included && it.from.resource.group == "apps");
     plan.wait_for(included.map(|it| it.to.clone()).collect());
@@ -181,8 +181,8 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     if workloads.is_empty() { rest } else { workloads }
 }
 
-/// Gives the stage for the owners that only the upgrade makes.
-fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
+/// Gives the stages that need what only the upgrade makes: Services for Endpoints, and owners.
+fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
     for Rebind { volume, from: (old, live), to: (new, _), .. } in &facts.rebinds {
         plan.expectations
             .extend([Expectation::Absent { target: new.clone() }, Expectation::unchanged(old.clone(), live)]);
@@ -221,6 +221,8 @@ fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
         Step::Adopt(AdoptStep::Carry { from: it.from.clone(), to: it.to.clone(), patch: it.patch.clone() })
     };
     let (resources, others): (Vec<_>, Vec<_>) = pieces().filter(|it| it.goes).partition(|it| it.is_custom());
+    // The cluster deletes Endpoints that it finds without their Service.
+    let (endpoints, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.live.kind() == "Endpoints");
     plan.stages_by_kind("Copy", others.into_iter().map(copy));
     // An operator that met a resource without its children would make new ones.
     for generation in generations(resources, lineage).into_iter().rev() {
@@ -233,7 +235,8 @@ fn carry(plan: &mut Plan, facts: &Facts) -> Stage {
         stage.push(Step::Restore(RestoreStep::GiveOwners { target: piece.to.clone(), owners }));
     }
     plan.stage(Phase::Work, "Give children their owners", now);
-    Stage { phase: Phase::Work, title: "Give children their owners".into(), steps }
+    [("Copy endpoints", endpoints.into_iter().map(copy).collect()), ("Give children their owners", steps)]
+        .map(|(title, steps)| Stage { phase: Phase::Work, title: title.into(), steps })
 }
 
 /// A workload whose chart leaves its replicas to others arrives with as many as it had.

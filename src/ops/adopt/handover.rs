@@ -166,8 +166,9 @@ fn hand_over(facts: &Facts, wanted: &Objects, settings: crate::plan::Settings) -
     let is_taken_down =
         |id: &ObjectId| facts.controllers.webhooks.iter().any(|it| it.target.id() == *id && it.others.is_empty());
     let (mut owners, mut keeps) = (Vec::new(), Vec::new());
-    for (id, (target, live)) in wanted.iter().filter(|(id, (_, live))| !to.owns(live) && !is_taken_down(id)) {
-        plan.preview.changes.retain(|change| change.id != *id);
+    let is_taken = |id: &ObjectId| wanted.get(id).is_some_and(|(_, live)| !to.owns(live)) && !is_taken_down(id);
+    plan.preview.changes.retain(|change| !is_taken(&change.id));
+    for (id, (target, live)) in wanted.iter().filter(|(id, _)| is_taken(id)) {
         owners.push(stop::patch(&mut plan, target, live, to.marks(), Action::Adopt));
         plan.expectations.push(Expectation::OwnedBy { target: target.clone(), owner: owner(live) });
         if id.is_crd() {

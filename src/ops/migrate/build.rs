@@ -76,8 +76,6 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     let settings = Settings { on_failure: OnFailure::UndoUntilCommit, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Migrate, request.title(), survey.identity.clone(), settings);
     let mut work = plan.clone();
-    let deletions = if request.delete_old { moves.len() } else { 0 };
-    work.preview.changes.reserve(moves.len() + survey.children.len() + creations.len() + deletions);
     copy(&mut work, survey, moves);
     reparent(&mut work, survey, moves, request)?;
     let earlier: HashSet<_> = moves.iter().filter(|each| each.pair.earlier).map(|each| &each.pair.new).collect();
@@ -104,9 +102,7 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     }
     survey.controllers.around(&survey.kept_stopped, &mut plan, |plan| {
         plan.stages.extend(work.stages);
-        // The long list stays where it is.
-        let first = std::mem::replace(&mut plan.preview.changes, work.preview.changes);
-        plan.preview.changes.splice(..0, first);
+        plan.preview.changes.extend(work.preview.changes.drain());
         plan.preview.remarks.extend(work.preview.remarks);
     });
     (plan.preview.unchanged, plan.preview.irreversible) = (work.preview.unchanged, work.preview.irreversible);
@@ -134,7 +130,7 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
         if each.present.is_none() {
             let stored = each.stored();
             let fields = diff(&without_server_metadata(&each.old.unpack()), &stored);
-            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) }.squeeze());
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
             steps.push(
                 MigrationStep::Copy { pair: each.pair.clone(), object: each.converted.clone(), status_apart }.into(),
             );
@@ -145,7 +141,7 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
             );
         } else if each.gap.needs_status {
             let fields = diff(&json!({}), &json!({"status": each.stored()["status"]}));
-            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) }.squeeze());
+            plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Change) });
             steps.push(MigrationStep::Finish { target, status: each.converted.unpack()["status"].clone() }.into());
         }
     }
@@ -200,7 +196,7 @@ fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateR
         }
         let mut change = Change::of_owners(target.id(), &owners);
         change.fields.extend(diff(child, &changed));
-        plan.preview.changes.push(change.squeeze());
+        plan.preview.changes.push(change);
         *kinds.entry(&target.resource.kind).or_default() += 1;
         steps.push(repoint(target, &owners, &merge_patch(child, &changed)));
     }
@@ -234,7 +230,7 @@ fn create(plan: &mut Plan, creations: Vec<Creation>) {
     let mut steps = Vec::new();
     for Creation { target, object, owner } in creations {
         let fields = diff(&json!({}), &substance(&object.unpack()));
-        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) }.squeeze());
+        plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
         steps.push(Step::from(MigrationStep::Spawn { target, object, owner }));
     }
     let made = || steps.iter().filter_map(Step::target).map(|target| target.id());

@@ -67,7 +67,7 @@ pub async fn after_success(
     plan.findings.extend(changed);
     let change = |step: &Step| match migration(step) {
         Some(MigrationStep::Repoint { target, owners, .. }) => {
-            vec![Change::of_owners(target.id(), &owners.unpack()).squeeze()]
+            vec![Change::of_owners(target.id(), &owners.unpack())]
         }
         _ => crate::steps::undo::changes(step),
     };
@@ -86,7 +86,7 @@ async fn hold_controllers(view: &View, migration: &Plan, way_back: Plan) -> Resu
     let workloads = workloads.into_iter().filter_map(|target| Some((live.get(&target.id())?.clone(), target)));
     let controllers = Controllers::of(view, workloads.map(|(live, target)| (target, live)).collect()).await?;
     let mut plan = way_back;
-    let (stages, changes) = (std::mem::take(&mut plan.stages), std::mem::take(&mut plan.preview.changes));
+    let (stages, changes) = (std::mem::take(&mut plan.stages), plan.preview.changes.drain());
     controllers.around(&Controllers::default(), &mut plan, |plan| {
         plan.stages.extend(stages);
         plan.preview.changes.extend(changes);

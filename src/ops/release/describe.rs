@@ -27,21 +27,21 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
         .steps()
         .filter_map(|step| if let Step::Hook(hook) = step { Some(hook.target.id()) } else { None })
         .collect();
-    let earlier = std::mem::take(&mut plan.preview.changes);
-    let preview = &mut plan.preview;
+    let earlier: Vec<_> = plan.preview.changes.drain().collect();
+    let (preview, mut changes) = (&mut plan.preview, Vec::new());
     for item in &survey.items {
         match change(item) {
-            Some(change) => preview.changes.push(change),
+            Some(change) => changes.push(change),
             None => preview.unchanged += 1,
         }
     }
-    preview.changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
-    preview.changes.extend(goal.recall.vanished.iter().map(|id| Change::new(id.clone(), Action::Create)));
+    changes.extend(survey.pruned.iter().map(|pruned| Change::new(pruned.target.id(), Action::Delete)));
+    changes.extend(goal.recall.vanished.iter().map(|id| Change::new(id.clone(), Action::Create)));
     for hook in survey.hooks.iter().filter(|hook| matches!(hook.object.kind(), "Secret" | "ConfigMap")) {
         let Some(live) = survey.live.get(&hook.target.id()) else { continue };
         let fields = diff(&json!({"data": live["data"]}), &json!({"data": hook.object["data"]}));
-        if !fields.is_empty() && !preview.changes.iter().any(|change| change.id == hook.target.id()) {
-            preview.changes.push(Change { fields, ..Change::new(hook.target.id(), Action::Recreate) });
+        if !fields.is_empty() && !changes.iter().any(|change| change.id == hook.target.id()) {
+            changes.push(Change { fields, ..Change::new(hook.target.id(), Action::Recreate) });
         }
     }
     let same_record = |base: &Record| base.status() == Status::Deployed && base.metadata() == goal.record.metadata();
@@ -86,17 +86,17 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     }
     let dropped = survey.dropped_crds.iter().filter(|name| may_drop(facts, name));
     preview.remarks.extend(dropped.map(|name| format!("CRD {name} is deleted if it holds no objects")));
-    preview.irreversible = irreversible(facts, &preview.changes, &hooks);
+    preview.irreversible = irreversible(facts, &changes, &hooks);
 
     // Where an adoption has named an object already, what the upgrade does to it says more.
     let adopted: HashSet<_> = earlier.iter().filter(|it| it.action == Action::Adopt).map(|it| &it.id).collect();
-    for change in &mut preview.changes {
+    for change in &mut changes {
         if change.action == Action::Change && (state.is_moving() || adopted.contains(&change.id)) {
             change.action = Action::Adopt;
         }
     }
-    let own: HashSet<_> = preview.changes.iter().map(|change| change.id.clone()).collect();
-    preview.changes.extend(earlier.into_iter().filter(|change| !own.contains(&change.id)));
+    let own: HashSet<_> = changes.iter().map(|change| change.id.clone()).collect();
+    preview.changes = changes.into_iter().chain(earlier.into_iter().filter(|it| !own.contains(&it.id))).collect();
 }
 
 fn change(item: &Item) -> Option<Change> {

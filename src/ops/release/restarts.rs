@@ -30,10 +30,10 @@ pub async fn only_restarts(
     if installed.status() != Status::Deployed
         || installed.metadata() != planned.metadata()
         || !plan.preview.values.is_empty()
-        || !plan.preview.changes.iter().all(is_in_place)
+        || !plan.preview.changes.iter().all(|change| is_in_place(&change))
         || !request.options.recreate.is_empty()
-// A certificate that is drawn anew has to be.
-|| plan.preview.changes.iter().any(|change| change.id.is("", "Secret"))
+        // A certificate that is drawn anew has to be.
+        || plan.preview.changes.iter().any(|change| change.id.is("", "Secret"))
         || plan.steps().any(|step| matches!(step, Step::MoveStorage { .. }))
     {
         return Ok(false);

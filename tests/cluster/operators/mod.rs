@@ -5,6 +5,7 @@ mod faults;
 mod moving;
 mod order;
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::LazyLock;
 
@@ -53,9 +54,20 @@ impl Shop {
         self.helm(helm, "upgrade rel v1.0.0");
         let (path, body) =
             (self.path("Widget"), self.localise(&widget("w", json!({"size": 7})).to_string()).parse().unwrap());
+        let attempts = Cell::new(0);
         let is_admitted = || {
-            self.lab.api().request("POST", &format!("{path}?dryRun=All"), Some(&body)).1["metadata"]["annotations"]
-                .is_object()
+            let (_, reply) = self.lab.api().request("POST", &format!("{path}?dryRun=All"), Some(&body));
+            attempts.set(attempts.get() + 1);
+            // The server's cache of webhooks can miss a change that races with a request, until the next change.
+            if attempts.get() % 100 == 0 {
+                println!("the webhook has not answered yet: {reply}");
+                let configuration = format!("MutatingWebhookConfiguration/{}", self.namespace);
+                self.patch(
+                    &configuration,
+                    json!({"metadata": {"annotations": {"attempts": attempts.get().to_string()}}}),
+                );
+            }
+            reply["metadata"]["annotations"].is_object()
         };
         self.until("the webhook", is_admitted);
         self.create(widget("w", json!({"size": 7})));

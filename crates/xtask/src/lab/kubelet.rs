@@ -1,6 +1,6 @@
 //! Stands in for what a control plane lacks: kubelets, a volume provisioner and a load balancer.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,7 +29,7 @@ impl Simulation {
         for node in NODES {
             register_node(&self.api, node, &format!("v{}", kubernetes_version()), &json!({}), &Value::Null)?;
         }
-        let mut kubelet = Kubelet { gives_addresses, started: HashSet::new() };
+        let mut kubelet = Kubelet { gives_addresses, started: HashMap::new() };
         self.follow("/api/v1/pods", move |api, pod| kubelet.run_pod(api, pod));
         self.follow("/api/v1/persistentvolumeclaims", provision_volume);
         self.follow("/api/v1/services", assign_load_balancer);
@@ -85,8 +85,8 @@ fn path_of(resource: &str, object: &Value) -> String {
 
 struct Kubelet {
     gives_addresses: bool,
-    /// The uids of the pods that it has begun to start.
-    started: HashSet<String>,
+    /// The pods that it has begun to start, each with a number, by their uids.
+    started: HashMap<String, u32>,
 }
 
 impl Kubelet {
@@ -103,9 +103,11 @@ impl Kubelet {
         if !pod["status"]["startTime"].is_null() {
             return;
         }
-        let is_first = self.started.insert(text(&uid).into());
+        let next = self.started.len() as u32 + 1;
+        let number = *self.started.entry(text(&uid).into()).or_insert(next);
+        let is_first = number == next;
         // From the range for benchmarks, which nothing dials. Endpoints refuse loopback addresses.
-        let address = self.gives_addresses.then(|| Ipv4Addr::from(0xc612_0000 + self.started.len() as u32));
+        let address = self.gives_addresses.then(|| Ipv4Addr::from(0xc612_0000 + number));
         let api = api.clone();
         let report = move |spec: &Value| {
             let mut status = pod_status(spec);

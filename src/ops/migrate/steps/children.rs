@@ -111,8 +111,11 @@ fn hand_over(child: &mut Value, successors: &Successors) {
     }
 }
 
-async fn remaining(run: &Run, extent: &Extent, successors: &Successors, except: &HashSet<&str>) -> Result<Children> {
-    let is_child = |object: &Value| has_any(object, successors) && !except.contains(object.uid());
+/// The children of the owners with these uids, which keep their owners among themselves.
+async fn remaining(run: &Run, extent: &Extent, uids: &HashSet<&str>) -> Result<Children> {
+    let is_child = |object: &Value| {
+        object.owners().iter().any(|owner| uids.contains(owner.text("/uid"))) && !uids.contains(object.uid())
+    };
     Ok(graph::children(&run.view, &*run.discovery(|_| false).await?, &extent.namespace, is_child).await)
 }
 
@@ -138,17 +141,14 @@ pub async fn sweep(
     ruled: &[Resource],
     needs_all_kinds: bool,
 ) -> Result<()> {
-    let copies = uids(run, extent.new_listing()).await?;
-    let successor =
-        |pair: &Shared<Pair>| Some((pair.uid.clone(), (pair.new.clone(), copies.get(&pair.new.id())?.clone())));
-    let successors: Successors = pairs.iter().filter_map(successor).collect();
-    drop(copies);
-    // The old objects keep their owners among themselves.
-    let except = pairs.iter().map(|pair| pair.uid.as_str()).collect();
-    let mut children = remaining(run, extent, &successors, &except).await?;
+    let olds = pairs.iter().map(|pair| pair.uid.as_str()).collect();
+    let mut children = remaining(run, extent, &olds).await?;
     if !children.found.is_empty() && !children.found.iter().any(|(target, _)| ruled.contains(&target.resource)) {
-        hand_all_over(run, &children.found, &successors).await?;
-        children = remaining(run, extent, &successors, &except).await?;
+        let copies = uids(run, extent.new_listing()).await?;
+        let successor =
+            |pair: &Shared<Pair>| Some((pair.uid.clone(), (pair.new.clone(), copies.get(&pair.new.id())?.clone())));
+        hand_all_over(run, &children.found, &pairs.iter().filter_map(successor).collect()).await?;
+        children = remaining(run, extent, &olds).await?;
     }
     if !children.found.is_empty() {
         let names = some_of(children.found.iter().map(|(target, _)| target), 5);
@@ -177,7 +177,7 @@ pub async fn give_back(run: &Run, extent: &Extent, id: &str) -> Result<()> {
     };
     let successors = run.view.fold(&extent.new_listing().metadata_only(), || Ok(Successors::new()), visit).await?;
     drop(olds);
-    let children = remaining(run, extent, &successors, &successors.keys().map(String::as_str).collect()).await?;
+    let children = remaining(run, extent, &successors.keys().map(String::as_str).collect()).await?;
     if let Some(why) = children.unlisted_kinds() {
         run.report(Finding::not_checked("whether the copies have other children, which would lose their owner", why));
     }
