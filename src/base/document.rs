@@ -1,11 +1,13 @@
 //! A YAML file that a person wrote. Every complaint about it names its line.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
 use helmchart::yaml::{self, Numbers, Outline};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::text::{nearest, some_of};
 use crate::{Error, Result};
@@ -70,14 +72,21 @@ impl<'a> Node<'a> {
         Error::new(format!("{}: {message}", self.place())).with_hint(hint)
     }
 
-    fn part(self, name: &str, key: &'a str, value: &'a Value) -> Self {
-        let outline = self.outline.and_then(|outline| outline.parts.iter().find(|(other, _)| other == name));
-        let outline = outline.map(|(_, part)| part);
+    fn part(self, outline: Option<&'a Outline>, key: &'a str, value: &'a Value) -> Self {
         Self { key, line: outline.map_or(self.line, |outline| outline.line), outline, value, ..self }
     }
 
+    fn parts(self) -> &'a [(String, Outline)] {
+        self.outline.map_or(&[], |outline| &outline.parts)
+    }
+
     pub fn get(self, key: &'a str) -> Self {
-        self.part(key, key, &self.value[key])
+        self.part(self.parts().iter().find(|(name, _)| name == key).map(|(_, part)| part), key, &self.value[key])
+    }
+
+    /// Its bytes in the decoded text, if it is written out there.
+    pub fn span(self) -> Option<Range<usize>> {
+        self.outline.map(|outline| outline.span.clone())
     }
 
     pub fn present(self) -> Option<Self> {
@@ -93,12 +102,14 @@ impl<'a> Node<'a> {
         self.error(format!("{subject} must be {what}"), hint)
     }
 
+    pub fn map(self) -> Result<&'a Map<String, Value>> {
+        self.value.as_object().ok_or_else(|| self.is_not("a map", "write it as `key: value` lines, or as {key: value}"))
+    }
+
     pub fn entries(self) -> Result<Vec<(&'a str, Self)>> {
-        match self.value {
-            Value::Null => Ok(Vec::new()),
-            Value::Object(map) => Ok(map.keys().map(|key| (key.as_str(), self.get(key))).collect()),
-            _ => Err(self.is_not("a map", "write it as `key: value` lines, or as {key: value}")),
-        }
+        let outlines: HashMap<_, _> = self.parts().iter().map(|(name, part)| (name, part)).collect();
+        let entries = self.optional(Self::map)?.into_iter().flatten();
+        Ok(entries.map(|(key, value)| (&**key, self.part(outlines.get(key).copied(), key, value))).collect())
     }
 
     /// Refuses all but a map with no other keys than these.
@@ -119,7 +130,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn items(self) -> Result<Vec<Self>> {
-        let item = |(index, value): (usize, &'a Value)| self.part(&index.to_string(), "", value);
+        let item = |(index, value): (usize, &'a Value)| self.part(self.parts().get(index).map(|(_, it)| it), "", value);
         match self.value {
             Value::Null => Ok(Vec::new()),
             Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),

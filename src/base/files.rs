@@ -3,10 +3,11 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use aws_lc_rs::digest;
 use data_encoding::HEXLOWER;
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
 use crate::{Error, Result};
 
@@ -40,6 +41,59 @@ pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     };
     write().map_err(|cause| Error::file("write", path, cause))?;
     sync_folder(folder)
+}
+
+/// A user's file that is edited in place. It keeps its encoding, its mode, and a link that leads to it.
+pub struct TextFile {
+    pub path: PathBuf,
+    pub text: String,
+    bytes: Vec<u8>,
+}
+
+impl TextFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::file("read", path, cause);
+        let path = path.canonicalize().map_err(failed)?;
+        let bytes = std::fs::read(&path).map_err(failed)?;
+        Ok(Self { text: UTF_8.decode(&bytes).0.into(), path, bytes })
+    }
+
+    /// Unless the text is as it was read.
+    pub fn write(&self) -> Result<()> {
+        let Self { path, text, bytes } = self;
+        if UTF_8.decode(bytes).0 == *text {
+            return Ok(());
+        }
+        let units = || std::iter::once(0xfeff).chain(text.encode_utf16());
+        let content: Vec<u8> = match Encoding::for_bom(bytes) {
+            None => text.as_str().into(),
+            Some((encoding, _)) if encoding == UTF_8 => format!("\u{feff}{text}").into(),
+            Some((encoding, _)) if encoding == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
+            Some(_) => units().flat_map(u16::to_be_bytes).collect(),
+        };
+        let failed = |cause| Error::file("write", path, cause);
+        let permissions = path.metadata().map_err(failed)?.permissions();
+        write_whole(path, &content)?;
+        std::fs::set_permissions(path, permissions).map_err(failed)
+    }
+}
+
+/// The way from one folder to a path, both given from the working folder.
+pub fn relative(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    let [folder, path] = [folder, path].map(|it| without_dots(&here.join(it)));
+    let shared = folder.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+    Some(folder.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect())
+}
+
+pub fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut path, part| {
+        match part {
+            Component::ParentDir => _ = path.pop(),
+            other => path.push(other),
+        }
+        path
+    })
 }
 
 pub fn sha256(bytes: &[u8]) -> String {

@@ -4,20 +4,23 @@ use serde_json::json;
 
 use super::backup_args::{WORTH_RESTORING, Which};
 use super::session::{AllowArgs, Session, WriteArgs};
+use super::stack_args::{Chosen, ConfigArgs};
 use crate::base::text::count;
+use crate::cluster::Cluster;
 use crate::object::ObjectRef;
 use crate::ops::restore::{RestoreRequest, Subject, lost_since, plan_backup};
+use crate::plan::Finding;
 use crate::report::{Detail, Exit, Report, Text};
 use crate::store::{Backup, Folder, Store, Surplus};
 use crate::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Back up a release, API groups or all CRDs, each CRD with all of its objects
+    /// Back up a release, a stack, API groups or all CRDs, each CRD with all of its objects
     #[command(
-        after_help = "Examples:\n  chartup backup create web -n shop\n  chartup backup create --group cert-manager.io"
+        after_help = "Examples:\n  chartup backup create web -n shop\n  chartup backup create --group cert-manager.io\n  chartup backup create --config chartup.yaml"
     )]
-    #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true))]
+    #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true).arg("config"))]
     Create {
         /// A release: its records, objects and CRDs, and the claims and Secrets that they need
         #[arg(group = "subject")]
@@ -31,6 +34,8 @@ pub enum Command {
         /// One more object, with what it needs
         #[arg(long, group = "subject", value_name = "KIND/NAME", value_delimiter = ',')]
         include: Vec<ObjectRef>,
+        #[command(flatten)]
+        stack: ConfigArgs,
         #[command(flatten)]
         allow: AllowArgs,
         #[command(flatten)]
@@ -80,17 +85,12 @@ pub enum Command {
 pub async fn run(command: Command, session: &Session) -> Result<Report> {
     let store = session.store()?;
     match command {
-        Command::Create { release, group, all, include, allow, write } => {
-            let cluster = session.cluster().await?;
-            let release = release.map(|name| session.release(&cluster, &name)).transpose()?;
-            let subject = Subject {
-                release,
-                groups: group,
-                all_crds: all,
-                included: include,
-                namespace: session.namespace(&cluster)?,
-            };
+        Command::Create { release, group, all, include, stack, allow, write } => {
+            let (cluster, releases, findings) = releases(release.as_deref(), &stack, session).await?;
+            let (namespace, groups) = (session.namespace(&cluster)?, group);
+            let subject = Subject { groups, all_crds: all, included: include, namespace, ..releases };
             let mut plan = session.interruptible(plan_backup(&cluster.view(), &subject)).await?;
+            plan.findings.extend(findings);
             plan.waive(&allow.waivers());
             if write.is_dry_run() || plan.is_blocked() {
                 Ok(Report::of_plan(&plan, Detail::Short))
@@ -119,6 +119,36 @@ pub async fn run(command: Command, session: &Session) -> Result<Report> {
         Command::Verify { id: None, .. } => verify_all(&store),
         Command::Prune { keep, write } => prune(&store, keep, &write, session).await,
     }
+}
+
+/// The release that is named, or those of a stack that are installed.
+async fn releases(
+    name: Option<&str>,
+    stack: &ConfigArgs,
+    session: &Session,
+) -> Result<(Cluster, Subject, Vec<Finding>)> {
+    let (mut subject, mut findings) = (Subject::default(), Vec::new());
+    let Some(files) = stack.named()? else {
+        let cluster = session.cluster().await?;
+        subject.releases.extend(name.map(|name| session.release(&cluster, name)).transpose()?);
+        return Ok((cluster, subject, findings));
+    };
+    let Chosen { cluster, members, .. } = stack.choose(&files, name, session).await?;
+    for request in members.into_iter().map(|member| member.request) {
+        // Without `install`, a release that is missing is a mistake in the file, or the wrong cluster.
+        if request.install && request.release.history(&cluster.view()).await?.newest().is_none() {
+            findings.push(Finding::not_checked(format!("release {}", request.release), "it is not installed yet"));
+        } else {
+            subject.releases.push(request.release);
+        }
+        subject.further_groups.extend(request.options.crd_groups);
+    }
+    if subject.releases.is_empty() {
+        return Err(
+            Error::new("no release of the stack is installed").with_hint("`chartup list -A` shows those that are")
+        );
+    }
+    Ok((cluster, subject, findings))
 }
 
 fn verify(backup: &Backup) -> Result<String> {

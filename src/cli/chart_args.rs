@@ -60,6 +60,22 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
+    pub fn is_about_one_chart(&self) -> bool {
+        [&self.repo, &self.version, &self.username].iter().any(|given| given.is_some())
+    }
+
+    /// An entry's chart with these flags over it, and perhaps another chart in its place.
+    pub fn over(&self, own: &ChartRef, chart: Option<&str>) -> ChartRef {
+        let given = self.chart_ref(chart.filter(|chart| !chart.is_empty()).unwrap_or(&own.chart));
+        let is_its_chart = given.chart == own.chart;
+        ChartRef {
+            repo: given.repo.or(own.repo.clone().filter(|_| is_its_chart)),
+            version: given.version.or(own.version.clone()),
+            plain_http: given.plain_http || own.plain_http,
+            ..given
+        }
+    }
+
     pub fn chart_ref(&self, chart: &str) -> ChartRef {
         let args = self.clone();
         ChartRef {
@@ -108,6 +124,11 @@ pub struct ValueArgs {
 }
 
 impl ValueArgs {
+    /// Over an entry's.
+    pub fn apply(&self, request: &mut UpgradeRequest) {
+        request.overrides = Overrides { below: std::mem::take(&mut request.overrides.below), ..self.overrides() };
+    }
+
     pub fn are_given(&self) -> bool {
         let Overrides { files, set, set_string, set_json, set_file, set_literal, .. } = self.overrides();
         [files, set, set_string, set_json, set_file, set_literal].iter().any(|values| !values.is_empty())

@@ -10,9 +10,9 @@ use crate::object::KubeVersion;
 use crate::ops::nodes::{self, BatchSize, Choice, Destination, DrainRequest, Layout, NodeUpgradeRequest};
 use crate::ops::recover::unfinished_writes;
 use crate::plan::node::DrainPolicy;
-use crate::plan::{HealthGate, Operation};
+use crate::plan::{Finding, HealthGate, Operation};
 use crate::report::{Exit, Report, nodes as output};
-use crate::stack::config::Config;
+use crate::stack::config::{Config, Files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -108,7 +108,7 @@ struct DestinationArgs {
     health_gate: HealthGate,
     /// The stack's file, whose `requires` entries must hold [default: chartup.yaml, if it is there]
     #[arg(long, value_name = "FILE")]
-    config: Option<std::path::PathBuf>,
+    config: Vec<std::path::PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -154,14 +154,29 @@ impl DestinationArgs {
         Some(super::usage(message, "name one stop for each minor version before that of --to"))
     }
 
+    /// A file that was not named does not choose the cluster.
+    async fn connect(&self, session: &Session) -> Result<Cluster> {
+        match Files::read(&self.config)? {
+            Some(files) => Ok(session.stack(&files).await?.0),
+            None => session.cluster().await,
+        }
+    }
+
     async fn destination(self, cluster: &Cluster, session: &Session) -> Result<Destination> {
         let (Self { to: version, via, pool_label, health_gate, config }, driver) = (self, session.driver()?);
-        let findings = match Config::place(config) {
-            Some(path) => {
-                Config::read(&path, &session.namespace(cluster)?, driver)?.unmet_at(&cluster.view(), &version).await
-            }
-            None => Vec::new(),
-        };
+        let mut findings = Vec::new();
+        if let Some(files) = Files::read(&Files::paths(&config))? {
+            let (config, view) = (Config::of(&files, &session.namespace(cluster)?, driver)?, cluster.view());
+            findings = match &config.context {
+                Some(other) if view.identity().await?.context.as_ref() != Some(other) => {
+                    vec![Finding::not_checked(
+                        format!("what {} requires", config.file),
+                        format!("it is for context {other}"),
+                    )]
+                }
+                _ => config.unmet_at(&view, &version).await,
+            };
+        }
         Ok(Destination { version, via, pool_label, health_gate, driver, findings })
     }
 }
@@ -189,7 +204,7 @@ async fn check(mut args: CheckArgs, session: &Session) -> Result<Report> {
     if let Some(refusal) = args.destination.misplaced_stop() {
         return refusal;
     }
-    let cluster = session.cluster().await?;
+    let cluster = args.destination.connect(session).await?;
     let destination = args.destination.destination(&cluster, session).await?;
     session.progress.busy("Checking");
     Ok(output::check(&nodes::check(&cluster.view(), &destination, &args.policy.policy()).await?))
@@ -220,7 +235,7 @@ async fn upgrade(mut args: UpgradeArgs, session: &Session) -> Result<Report> {
     if args.node_command.is_none() && !args.write.is_dry_run() {
         return super::usage("--node-command is missing", "only a dry run can do without it");
     }
-    let cluster = session.cluster().await?;
+    let cluster = args.destination.connect(session).await?;
     let request = NodeUpgradeRequest {
         destination: session.interruptible(args.destination.destination(&cluster, session)).await?,
         command: args.node_command.unwrap_or_default(),

@@ -90,8 +90,9 @@ pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
     if !args.recover {
         return upgrade(&args, session).await;
     }
-    let cluster = session.cluster().await?;
-    match super::recover::first(&cluster, args.upgrade.releases(&cluster, session)?, &args.write, session).await? {
+    let (cluster, _, members) = args.upgrade.members(session, false).await?;
+    let releases = members.into_iter().map(|member| (member.release().clone(), member.request.options)).collect();
+    match super::recover::first(&cluster, releases, &args.write, session).await? {
         None => upgrade(&args, session).await,
         // The upgrade can be planned only from what the recovery leaves.
         Some(recovery) if recovery.exit != Exit::Done || args.write.is_dry_run() => Ok(recovery),
@@ -108,8 +109,11 @@ pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
 async fn upgrade(args: &ExecuteArgs, session: &Session) -> Result<Report> {
     let planning = async {
         let Some(path) = &args.plan else { return args.upgrade.plan(session, args.write.is_dry_run()).await };
+        let stack = StackPlan::load(path)?;
+        // The plan knows its cluster, so a flag may name that by another context.
+        stack.iter().filter_map(|stack| stack.context.as_ref()).for_each(|context| session.prefer_context(context));
         let (cluster, waivers) = (session.cluster().await?, &args.upgrade.waivers());
-        if let Some(mut stack) = StackPlan::load(path)? {
+        if let Some(mut stack) = stack {
             stack.recheck(&cluster.view(), waivers, session.global.show_secrets).await?;
             return Ok((cluster, Planned::Stack(stack)));
         }
@@ -138,7 +142,11 @@ pub async fn plan(args: PlanArgs, session: &Session) -> Result<Report> {
     let (detail, out) = (if args.no_diff { Detail::Short } else { Detail::Diff }, args.out.as_deref());
     let (mut report, has_changes, saved) = match args.upgrade.plan(session, true).await?.1 {
         Planned::One(plan) => (Report::of_plan(&plan, detail), plan.has_changes(), out.map(|path| plan.save(path))),
-        Planned::Stack(all) => (Report::of_stack(&all, detail), all.has_changes(), out.map(|path| all.save(path))),
+        Planned::Stack(all) => (
+            Report::of_stack(&all, detail),
+            all.has_changes(),
+            out.filter(|_| all.refused.is_empty()).map(|path| all.save(path)),
+        ),
     };
     if let Some((path, ())) = out.zip(saved.transpose()?) {
         report.text.line(format!("Saved. `chartup execute --plan {}` applies this.", path.display()));

@@ -8,8 +8,9 @@ mod chart_args;
 mod cluster;
 mod compare;
 mod execute;
-mod inventory;
+mod init;
 mod migrate;
+mod outdated;
 mod progress;
 mod records;
 mod recover;
@@ -17,7 +18,9 @@ mod reference;
 mod restore;
 mod rollback;
 mod session;
+mod show;
 mod stack;
+mod stack_args;
 mod template;
 mod terminal;
 mod undo;
@@ -59,15 +62,17 @@ enum Command {
     Execute(Box<execute::ExecuteArgs>),
     /// Show what an upgrade would change, and what it would harm; write nothing
     Plan(Box<execute::PlanArgs>),
+    /// Print a saved plan, with no cluster
+    Show(show::Args),
     /// Show what an upgrade would do, from two charts and the values, with no cluster
     Compare(Box<compare::Args>),
     /// Render a chart as `helm template` does, with no cluster
     #[command(after_help = "Example:\n  chartup template web ./charts/web -n shop --set replicas=3")]
     Template(Box<template::Args>),
     /// Write a chartup.yaml from the cluster's releases
-    Init(inventory::InitArgs),
+    Init(init::Args),
     /// Show the installed and the newest version of each release's chart
-    Outdated(inventory::OutdatedArgs),
+    Outdated(outdated::Args),
     /// List releases
     #[command(alias = "ls")]
     List(records::ListArgs),
@@ -143,15 +148,10 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Execute(args) => execute::execute(*args, session).await,
         Command::Plan(args) => session.interruptible(execute::plan(*args, session)).await,
         Command::Compare(args) => session.interruptible(compare::run(*args, session)).await,
-        Command::Template(args) => {
-            let namespace = session.offline_namespace();
-            let manifest = session
-                .interruptible(crate::base::error::blocking(move || Ok(template::run(*args, &namespace)?)))
-                .await?;
-            Ok(Report::verbatim("manifest", manifest))
-        }
-        Command::Init(args) => session.interruptible(inventory::init(args, session)).await,
-        Command::Outdated(args) => session.interruptible(inventory::outdated(args, session)).await,
+        Command::Show(args) => show::run(&args, session.global.show_secrets),
+        Command::Template(args) => session.interruptible(template::run(*args, session)).await,
+        Command::Init(args) => session.interruptible(init::run(args, session)).await,
+        Command::Outdated(args) => session.interruptible(outdated::run(args, session)).await,
         Command::List(args) => session.interruptible(records::list(args, session)).await,
         Command::History(args) => session.interruptible(records::history(args, session)).await,
         Command::Values(args) => session.interruptible(records::values(args, session)).await,

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use super::session::Session;
 use crate::Result;
 use crate::cluster::{CONCURRENCY, Cluster};
-use crate::helm::{Release, Revision, Status, manifest};
+use crate::helm::{Release, Revision, Status};
 use crate::object::Fields;
-use crate::object::secrets::Secrets;
 use crate::plan::Finding;
 use crate::report::{Report, Text};
 
@@ -103,8 +102,14 @@ pub async fn history(args: HistoryArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
     let history = session.release(&cluster, &args.release)?.existing_history(&cluster.view()).await?;
     let shown = history.revisions.iter().skip(history.revisions.len().saturating_sub(args.max));
-    let (rows, findings) = rows(&cluster, shown.map(|revision| (&history.release, revision)).collect()).await;
-    let text = table(&rows, &["revision", "updated", "status", "chart", "app_version", "description"]);
+    let (mut rows, findings) = rows(&cluster, shown.map(|revision| (&history.release, revision)).collect()).await;
+    let stamps = history.release.stamps(&cluster.view()).await?;
+    for row in &mut rows {
+        let stamp = stamps.iter().find(|stamp| row["revision"] == stamp.revision.number);
+        (row["backup"], row["user"]) = (row["run"].clone(), json!(stamp.and_then(|stamp| stamp.user.as_ref())));
+    }
+    let text =
+        table(&rows, &["revision", "updated", "status", "chart", "app_version", "user", "backup", "description"]);
     Ok(Report::new(text, json!({"revisions": rows})).with_findings(&findings))
 }
 
@@ -122,13 +127,8 @@ pub async fn values(args: ValuesArgs, session: &Session) -> Result<Report> {
     };
     let mut values = crate::ops::release::comparable(values);
     if !session.global.show_secrets {
-        let (mut secrets, whole) = (Secrets::default(), values.clone());
-        let hooks = record.hooks()?;
-        for text in hooks.iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]) {
-            manifest::parse(text, "").unwrap_or_default().iter().for_each(|object| secrets.learn_object(object));
-        }
-        record.teach(&mut secrets);
-        secrets.hide_values(&mut values);
+        let whole = values.clone();
+        record.hide_values(&mut values)?;
         if values != whole {
             session.progress.show(Event::Warning("secret values are hidden; --show-secrets shows them".into()));
         }

@@ -1,5 +1,7 @@
 //! `chartup recover`
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::change_args::ChangeArgs;
@@ -10,17 +12,21 @@ use crate::ops::recover::{DeadRun, Scope, Unfinished, blocking_run, plan_recover
 use crate::ops::release::ChangeOptions;
 use crate::plan::{Code, Finding, Lock, OnFailure, Plan};
 use crate::report::{Exit, Report, Text};
-use crate::runner::{Outcome, Recovery};
+use crate::runner::{Event, Outcome, Recovery};
+use crate::stack::config::Files;
 use crate::{Error, Result, ops};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  chartup recover web -n shop\n  chartup recover web -n shop --resume")]
 pub struct Args {
-    /// The release's name [default: all that are unfinished in the namespace]
+    /// The release's name [default: all that are unfinished in the namespace, and in chartup.yaml]
     release: Option<String>,
     /// Finish the run instead of undoing it
     #[arg(long)]
     resume: bool,
+    /// A stack's file, whose releases are looked at too; a later one lies over the earlier ones
+    #[arg(long, value_name = "FILE", conflicts_with = "release")]
+    config: Vec<PathBuf>,
     #[command(flatten)]
     write: WriteArgs,
     #[command(flatten)]
@@ -28,8 +34,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
-    let cluster = session.cluster().await?;
+    let (cluster, stack) = args.connect(session).await?;
     let scope = Scope {
+        stack,
         namespace: session.namespace(&cluster)?,
         is_named: session.global.namespace.as_ref().is_some_and(|namespace| !namespace.is_empty()),
         driver: session.driver()?,
@@ -44,7 +51,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let options = args.change.options(session.global.show_secrets);
     let (reports, remarks) = recover(&cluster, &scope, &asked, &options, |plan| args.adjust(plan), session).await?;
     let report = Report::combine(reports).unwrap_or_else(|| {
-        let place = scope.only.map_or(format!("in namespace {}", scope.namespace), |release| format!("of {release}"));
+        let stack = if scope.stack.is_empty() { "" } else { " or in the stack" };
+        let place =
+            scope.only.map_or(format!("in namespace {}{stack}", scope.namespace), |release| format!("of {release}"));
         Report::new(Text::of(format!("Nothing {place} is unfinished.")), json!({}))
     });
     Ok(report.with_findings(&remarks))
@@ -98,6 +107,7 @@ pub async fn first(
     for (release, given) in releases {
         let scope = Scope {
             namespace: release.namespace.clone(),
+            stack: Vec::new(),
             is_named: true,
             driver: release.driver,
             only: Some(release),
@@ -114,6 +124,25 @@ pub async fn first(
 }
 
 impl Args {
+    /// Also gives the stack's releases. A file that was not named must not stand in the way of a recovery.
+    async fn connect(&self, session: &Session) -> Result<(Cluster, Vec<Release>)> {
+        let is_bare = self.release.is_none() && !session.names_namespace();
+        let paths = if is_bare { Files::paths(&self.config) } else { self.config.clone() };
+        let stack = async {
+            let Some(files) = Files::read(&paths)? else { return Ok(None) };
+            session.stack(&files).await.map(|(cluster, config)| Some((cluster, config.releases())))
+        };
+        match stack.await {
+            Ok(Some(found)) => return Ok(found),
+            Ok(None) => {}
+            Err(error) if self.config.is_empty() => {
+                session.progress.show(Event::Warning(format!("the stack is left out: {error}")))
+            }
+            Err(error) => return Err(error),
+        }
+        Ok((session.cluster().await?, Vec::new()))
+    }
+
     fn adjust(&self, plan: &mut Plan) -> Result<()> {
         let given = self.change.options(false);
         if !given.recreate.is_empty() || !given.crd_groups.is_empty() || given.test {

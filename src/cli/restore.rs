@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::backup_args::{WORTH_RESTORING, Which};
 use super::change_args::pair;
 use super::session::{AllowArgs, Session, WriteArgs};
-use crate::Result;
-use crate::base::text::duration;
+use crate::base::text::{duration, some_of};
 use crate::helm::check_namespace;
 use crate::ops::restore::{RestoreRequest, Selection, plan_restore};
+use crate::plan::Operation;
 use crate::report::Report;
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -66,6 +67,15 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     namespace_map.retain(|old, new| old != new);
     let backup =
         session.interruptible(args.which.find(&args.id, &WORTH_RESTORING, args.other_cluster, session)).await?;
+    let is_of_a_stack =
+        backup.index.releases.len() > 1 && backup.purpose()?.is_some_and(|it| it.operation == Operation::Backup);
+    if is_of_a_stack && args.which.release.is_some() {
+        let (id, releases) = (&backup.index.id, some_of(&backup.index.releases, 5));
+        return Err(Error::new(format!(
+            "backup {id} is of several releases, and --release does not limit a restore: {releases}"
+        ))
+        .with_hint(format!("`chartup restore {id}` takes all of it; -n, --kind and --name choose among its objects")));
+    }
     let cluster = session.cluster().await?;
     let namespace = session.limit(&cluster, args.all_namespaces || args.which.release.is_some())?;
     let request = RestoreRequest {

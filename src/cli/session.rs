@@ -15,6 +15,7 @@ use crate::helm::{Driver, Release, check_namespace};
 use crate::plan::{Plan, Waiver, Waivers};
 use crate::report::{Detail, Exit, Format, Report, plan_text};
 use crate::runner::{Event, RunOptions};
+use crate::stack::config::{Config, Files};
 use crate::store::{Keys, Store};
 use crate::{Error, Result, ops};
 
@@ -144,10 +145,16 @@ pub struct Session {
     interrupt: CancellationToken,
     /// An identity may come from a pipe, which can be read only once.
     store: OnceLock<Result<Store>>,
+    /// The context that a stack is bound to.
+    bound: OnceLock<String>,
 }
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn given(text: &Option<String>) -> Option<String> {
+    text.clone().filter(|text| !text.is_empty())
 }
 
 impl Session {
@@ -157,6 +164,7 @@ impl Session {
             progress: Arc::new(Progress::new()),
             interrupt: CancellationToken::new(),
             store: OnceLock::new(),
+            bound: OnceLock::new(),
         };
         if session.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true") {
             session.progress.log_requests();
@@ -193,8 +201,6 @@ impl Session {
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
-        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-
         let options = ConnectOptions {
             endpoint: Endpoint {
                 server: given(&self.global.kube_apiserver),
@@ -205,11 +211,39 @@ impl Session {
             },
 
             kubeconfig: self.global.kubeconfig.clone(),
-            context: given(&self.global.kube_context),
+            context: given(&self.global.kube_context).or(self.bound.get().cloned()),
             as_user: given(&self.global.kube_as_user),
             as_groups: self.global.kube_as_group.iter().filter(|group| !group.is_empty()).cloned().collect(),
         };
         Cluster::connect(&options).await
+    }
+
+    /// The context to use unless a flag names a cluster.
+    pub fn prefer_context(&self, context: &str) {
+        if given(&self.global.kube_apiserver).is_none() {
+            let _ = self.bound.set(context.into());
+        }
+    }
+
+    /// Reads a stack, and connects to the cluster that it is bound to. So does all that follows.
+    pub async fn stack(&self, files: &Files) -> Result<(Cluster, Config)> {
+        let cluster = match files.context()? {
+            None => self.cluster().await?,
+            Some((context, place)) => {
+                let other_context = given(&self.global.kube_context).filter(|named| *named != context);
+                let other = other_context.map(|named| format!("--kube-context names {named:?}"));
+                if let Some(other) =
+                    other.or(given(&self.global.kube_apiserver).map(|_| "--kube-apiserver names a server".into()))
+                {
+                    return Err(Error::new(format!("{place}: the file is for context {context:?}, and {other}"))
+                        .with_hint("leave that flag, or its HELM_ variable, out; or lay a file with another `kubeContext` over this one"));
+                }
+                self.prefer_context(&context);
+                self.cluster().await.map_err(|error| error.context(place))?
+            }
+        };
+        let config = Config::of(files, &self.namespace(&cluster)?, self.driver()?)?;
+        Ok((cluster, config))
     }
 
     fn given_namespace(&self) -> Option<String> {

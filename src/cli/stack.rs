@@ -1,4 +1,4 @@
-//! Runs a stack, or a walk through versions, for `chartup execute`.
+//! Runs a stack, or a walk through versions, for `chartup execute` and `chartup rollback`.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use super::session::{Session, WriteArgs};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::plan::Plan;
-use crate::report::{Detail, Report, Text, plan_text};
+use crate::report::{Detail, Exit, Report, Text, plan_text};
 use crate::runner::{Outcome, RunOptions, Verdict};
 use crate::stack::{Observer, OnFailure, ReleasePlan, StackPlan, StackRunner};
 
@@ -31,6 +31,11 @@ impl Observer for Narrator<'_> {
         RunOptions { on_event: Arc::new(move |event| progress.show(event)), ..self.options.clone() }
     }
 
+    fn wait(&self, planned: &ReleasePlan, groups: &[String]) {
+        Text::of(format!("{} waits for an operator to write the CRDs of {}", planned.release, groups.join(", ")))
+            .eprint();
+    }
+
     fn end(&self, planned: &ReleasePlan, outcome: &Outcome) {
         self.session.progress.clear();
         // A blocker's usual "nothing was changed" would not be true of the stack.
@@ -51,7 +56,7 @@ pub async fn carry_out(
     session: &Session,
 ) -> Result<Report> {
     let planned = Report::of_stack(stack, write.detail());
-    if write.is_dry_run() || stack.is_blocked() || !stack.has_changes() {
+    if write.is_dry_run() || planned.exit != Exit::Done || !stack.has_changes() {
         return Ok(planned);
     }
     session.confirm(&planned.text, write).await?;

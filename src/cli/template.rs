@@ -8,17 +8,26 @@ use helmchart::values::Given;
 use indicatif::{HumanBytes, ProgressBar};
 
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
-use crate::Result;
+use super::session::Session;
+use super::stack_args::{ConfigArgs, for_every_release};
+use crate::base::error::blocking;
+use crate::helm::Release;
+use crate::ops::release::UpgradeRequest;
+use crate::report::Report;
+use crate::stack::{Member, other_version};
+use crate::{Error, Result};
 
 /// Render a chart as `helm template` does, with no cluster
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true)]
+#[command(
+    override_usage = "chartup template [OPTIONS] [NAME] <CHART>\n       chartup template [OPTIONS] --config <FILE> [NAME]"
+)]
 pub struct Args {
-    /// The release's name
-    #[arg(default_value = "release-name")]
-    name: String,
+    /// The release's name [default: release-name, or with --config all of them]
+    #[arg(required_unless_present = "config")]
+    name: Option<String>,
     /// A folder, a .tgz file, a URL, REPO/NAME, a name with --repo, or oci://…
-    chart: String,
+    chart: Option<String>,
     /// Start with the files in crds/
     #[arg(long)]
     include_crds: bool,
@@ -46,26 +55,71 @@ pub struct Args {
     render: RenderArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    stack: ConfigArgs,
 }
 
-/// Returns what Helm would print.
-pub fn run(args: Args, namespace: &str) -> Result<String, helmchart::Error> {
-    let dialect = args.render.dialect().unwrap_or_default();
-    let Given { values, losses, .. } = args.values.overrides().load(dialect)?;
-    // The output stays Helm's.
-    losses.iter().for_each(|loss| anstream::eprintln!("warning: {loss}"));
-    let chart = fetch(&args.source.chart_ref(&args.chart))?;
-    let mut capabilities = Capabilities::offline(dialect);
-    capabilities.api_versions.extend(args.api_versions);
-    let post_renderer = args.render.post_renderer();
-    let request = Request {
-        is_upgrade: args.is_upgrade,
-        post_renderer: post_renderer.as_ref(),
-        skip_schema_validation: args.render.skip_schema_validation,
-        ..Request::new(&args.name, namespace, &values, dialect, &capabilities)
+pub async fn run(args: Args, session: &Session) -> Result<Report> {
+    let members = match args.stack.named()? {
+        Some(files) => args.stack.choose_offline(&files, args.name.as_deref(), session)?,
+        None => {
+            let (name, chart) = match (&args.name, &args.chart) {
+                (Some(name), Some(chart)) => (name.as_str(), chart.as_str()),
+                (only, _) => ("release-name", only.as_deref().unwrap_or_default()),
+            };
+            let release =
+                Release { namespace: session.offline_namespace(), name: name.into(), driver: Default::default() };
+            vec![Member::new(UpgradeRequest::new(release, chart))]
+        }
     };
-    let Args { kube_version, include_crds, no_hooks, skip_tests, show_only, .. } = args;
-    render::template(&chart, &request, &TemplateOptions { kube_version, include_crds, no_hooks, skip_tests, show_only })
+    if members.len() > 1 && (args.values.are_given() || args.source.is_about_one_chart() || !args.show_only.is_empty())
+    {
+        return for_every_release();
+    }
+    let render_all = move || {
+        let mut text = String::new();
+        for member in &members {
+            if members.len() > 1 {
+                text += &format!("# Release: {}\n", member.release());
+            }
+            text += &args.render_one(member).map_err(|error| member.blame(error))?;
+        }
+        Ok(text)
+    };
+    Ok(Report::verbatim("manifest", blocking(render_all).await?))
+}
+
+impl Args {
+    /// Returns what Helm would print.
+    fn render_one(&self, member: &Member) -> Result<String> {
+        let mut asked = member.request.clone();
+        self.values.apply(&mut asked);
+        self.render.apply(&mut asked);
+        let (dialect, reference) =
+            (asked.dialect.unwrap_or_default(), self.source.over(&asked.chart, self.chart.as_deref()));
+        let Given { values, losses, .. } = asked.overrides.load(dialect)?;
+        // The output stays Helm's.
+        losses.iter().for_each(|loss| anstream::eprintln!("warning: {loss}"));
+        let chart = fetch(&reference)?;
+        if let Some(other) = other_version(&reference, &chart).filter(|_| member.pin.is_some()) {
+            return Err(Error::new(other.message).with_hint(other.hint));
+        }
+        let mut capabilities = Capabilities::offline(dialect);
+        capabilities.api_versions.extend(self.api_versions.clone());
+        let request = Request {
+            is_upgrade: self.is_upgrade,
+            post_renderer: asked.post_renderer.as_ref(),
+            skip_schema_validation: asked.skip_schema_validation,
+            ..Request::new(&asked.release.name, &asked.release.namespace, &values, dialect, &capabilities)
+        };
+        let Self { include_crds, no_hooks, skip_tests, .. } = *self;
+        let (kube_version, show_only) = (self.kube_version.clone(), self.show_only.clone());
+        Ok(render::template(
+            &chart,
+            &request,
+            &TemplateOptions { kube_version, include_crds, no_hooks, skip_tests, show_only },
+        )?)
+    }
 }
 
 /// Downloads show on a terminal and then vanish. Retries stay, in a log too.

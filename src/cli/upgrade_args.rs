@@ -1,26 +1,20 @@
 //! The flags that `execute` and `plan` share, and how they combine with `chartup.yaml`.
 
-use crate::helm::Release;
-use crate::object::ObjectRef;
-use crate::ops::release::ChangeOptions;
-use std::path::PathBuf;
 use std::sync::Arc;
-
-use helmchart::source::ChartRef;
-use helmchart::values::Overrides;
 
 use super::change_args::{ChangeArgs, pair};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::session::Session;
+use super::stack_args::{Chosen, ConfigArgs, for_every_release};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::crd::policy::CrdPolicy;
+use crate::object::ObjectRef;
 use crate::ops::plan_upgrade;
 use crate::ops::release::{UpgradeRequest, split_renaming};
 use crate::plan::{Code, HealthGate, Plan, Waivers};
 use crate::report::Report;
-use crate::runner::Event;
-use crate::stack::config::{self, Config};
+use crate::stack::config::{Config, Files};
 use crate::stack::{Member, StackPlan, StepSize, plan_stack};
 
 pub enum Planned {
@@ -115,12 +109,8 @@ fn label(text: &str) -> Result<(String, String), String> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Stacks and steps")]
 struct StackArgs {
-    /// The stack's file; with a release, use its entry [default, with no release: chartup.yaml]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Only these releases of the file
-    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "release")]
-    only: Vec<String>,
+    #[command(flatten)]
+    files: ConfigArgs,
     /// Walk through the newest patch of each minor version in the repository
     #[arg(long, value_name = "SIZE", hide_possible_values = true)]
     step: Option<StepSize>,
@@ -131,18 +121,21 @@ struct StackArgs {
 
 impl UpgradeArgs {
     pub fn misuse(&self) -> Option<Result<Report>> {
-        if self.release.is_some() && self.chart.is_none() && self.stack.config.is_none() {
+        let ConfigArgs { config, only } = &self.stack.files;
+        if self.release.is_some() && !only.is_empty() {
+            return Some(super::usage("--only cannot be used with a release's name", "leave one of the two out"));
+        }
+        if self.release.is_some() && self.chart.is_none() && config.is_empty() {
             let hint = "as in `chartup plan web ./charts/web`; --only NAME takes one release of chartup.yaml";
             return Some(super::usage("a chart is needed after the release's name", hint));
         }
-        if self.release.is_none() && Config::place(self.stack.config.clone()).is_none() {
+        if self.release.is_none() && Files::paths(config).is_empty() {
             let hint =
                 "as in `chartup plan web ./charts/web`; --config names another file, and `chartup init` writes one";
             return Some(super::usage("name a release and a chart: there is no chartup.yaml here", hint));
         }
-        if self.release.is_none() && self.stack.only.len() != 1 && self.is_about_one_release() {
-            let message = "values, versions, logins and objects on the command line would apply to every release";
-            return Some(super::usage(message, "put them into the file, or choose one release with --only NAME"));
+        if self.release.is_none() && only.len() != 1 && self.is_about_one_release() {
+            return Some(for_every_release());
         }
         if self.carried.force {
             let hint = "--recreate KIND/NAME recreates one object; conflicts with other managers are always overruled";
@@ -155,9 +148,9 @@ impl UpgradeArgs {
     }
 
     fn is_about_one_release(&self) -> bool {
-        let (source, carried) = (self.source.chart_ref(""), &self.carried);
+        let carried = &self.carried;
         self.values.are_given()
-            || [&source.repo, &source.version, &source.username].iter().any(|given| given.is_some())
+            || self.source.is_about_one_chart()
             || !(carried.unset.is_empty()
                 && carried.rename_value.is_empty()
                 && self.regenerate.is_empty()
@@ -165,46 +158,46 @@ impl UpgradeArgs {
     }
 
     pub async fn plan(&self, session: &Session, for_review: bool) -> Result<(Cluster, Planned)> {
-        let cluster = session.cluster().await?;
-        let mut members = self.members(&cluster, session)?;
-        members.iter_mut().for_each(|member| self.apply(member, session, for_review));
+        let (cluster, config, members) = self.members(session, for_review).await?;
         session.progress.busy("Planning");
-        let is_plain = self.stack.config.is_none() && self.stack.step.is_none() && self.stack.max_skew.is_none();
-        let planned = match (&self.release, &members[..]) {
-            (Some(_), [only]) if is_plain => Planned::One(plan_upgrade(&cluster, &only.request).await?.into()),
-            _ => match plan_stack(&cluster.view(), &members).await? {
-                mut one if self.release.is_some() && one.releases[0].steps.len() == 1 => {
-                    Planned::One(one.releases.remove(0).steps.remove(0).plan.into())
-                }
-                stack => Planned::Stack(stack),
-            },
+        if let (None, None, [only]) = (&config, self.stack.step.or(self.stack.max_skew), &members[..]) {
+            let plan = plan_upgrade(&cluster, &only.request).await?;
+            return Ok((cluster, Planned::One(plan.into())));
+        }
+        let view = cluster.view();
+        let mut stack = plan_stack(&view, &members).await?;
+        if let Some(error) = stack.error().filter(|_| stack.releases.is_empty()) {
+            return Err(error);
+        }
+        if let Some(config) = &config {
+            stack = stack.of_config(&view, config).await;
+        }
+        let is_one = self.release.is_some() && stack.releases[0].steps.len() == 1;
+        let planned = if is_one {
+            Planned::One(stack.releases.remove(0).steps.remove(0).plan.into())
+        } else {
+            Planned::Stack(stack)
         };
         Ok((cluster, planned))
     }
 
-    /// Those that the command is about, each with its options.
-    pub fn releases(&self, cluster: &Cluster, session: &Session) -> Result<Vec<(Release, ChangeOptions)>> {
-        let mut members = self.members(cluster, session)?;
-        members.iter_mut().for_each(|member| self.apply(member, session, false));
-        Ok(members.into_iter().map(|member| (member.release().clone(), member.request.options)).collect())
-    }
-
-    fn members(&self, cluster: &Cluster, session: &Session) -> Result<Vec<Member>> {
-        if let (Some(name), None) = (&self.release, &self.stack.config) {
-            return Ok(vec![Member::new(UpgradeRequest::new(session.release(cluster, name)?, ""))]);
-        }
-        let (path, namespace) = (self.stack.config.clone().unwrap_or(config::FILE.into()), session.namespace(cluster)?);
-        let words = match &self.release {
-            Some(name) if session.names_namespace() => vec![format!("{namespace}/{name}")],
-            Some(name) => vec![name.clone()],
-            None => self.stack.only.clone(),
+    /// Those that the command is about, each with its options, and the stack that they are from.
+    pub async fn members(&self, session: &Session, for_review: bool) -> Result<(Cluster, Option<Config>, Vec<Member>)> {
+        let args = &self.stack.files;
+        let (cluster, config, mut members) = match if self.release.is_some() { args.named()? } else { args.or_usual()? }
+        {
+            Some(files) => {
+                let Chosen { cluster, config, members } = args.choose(&files, self.release.as_deref(), session).await?;
+                (cluster, Some(config), members)
+            }
+            None => {
+                let cluster = session.cluster().await?;
+                let release = session.release(&cluster, self.release.as_deref().unwrap_or_default())?;
+                (cluster, None, vec![Member::new(UpgradeRequest::new(release, ""))])
+            }
         };
-        let members = Config::read(&path, &namespace, session.driver()?)?.choose(&words, &namespace)?;
-        if session.names_namespace() && members.iter().any(|member| member.release().namespace != namespace) {
-            let warning = "-n is only the default for entries without a namespace; --only chooses releases";
-            session.progress.show(Event::Warning(warning.into()));
-        }
-        Ok(members)
+        members.iter_mut().for_each(|member| self.apply(member, session, for_review));
+        Ok((cluster, config, members))
     }
 
     /// A flag wins over the entry, and a list adds to the entry's.
@@ -214,19 +207,10 @@ impl UpgradeArgs {
         member.max_skew = self.stack.max_skew.or(member.max_skew);
 
         let request = &mut member.request;
-        let (given, own) = (self.source.chart_ref(self.chart.as_deref().unwrap_or_default()), request.chart.clone());
-        let is_its_chart = given.chart.is_empty() || given.chart == own.chart;
-        request.chart = ChartRef {
-            chart: if is_its_chart { own.chart } else { given.chart },
-            repo: given.repo.or(own.repo.filter(|_| is_its_chart)),
-            version: given.version.or(own.version),
-            plain_http: given.plain_http || own.plain_http,
-            ..given
-        };
+        request.chart = self.source.over(&request.chart, self.chart.as_deref());
         request.install |= self.install;
         request.create_namespace |= self.create_namespace;
-        request.overrides =
-            Overrides { below: std::mem::take(&mut request.overrides.below), ..self.values.overrides() };
+        self.values.apply(request);
         request.reset_values |= self.carried.reset_values;
         request.follow_defaults |= self.carried.follow_defaults;
         request.rename.extend(self.carried.rename_value.iter().cloned());

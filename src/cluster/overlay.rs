@@ -14,6 +14,7 @@ use crate::object::{Fields, ObjectId};
 pub(super) struct Overlay {
     layers: Vec<Arc<Layer>>,
     reliance: Arc<Mutex<BTreeMap<String, String>>>,
+    awaited_groups: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// What one earlier plan does.
@@ -48,7 +49,7 @@ impl View {
     /// With one more plan laid over it, and no reliance noted yet.
     pub fn with(&self, layer: Layer) -> Self {
         let layers = self.overlay.layers.iter().cloned().chain([layer.into()]).collect();
-        Self { source: self.source.clone(), overlay: Overlay { layers, reliance: Arc::default() } }
+        Self { source: self.source.clone(), overlay: Overlay { layers, ..Overlay::default() } }
     }
 
     /// The cluster as it is now.
@@ -119,7 +120,14 @@ impl View {
     /// The release whose pods may bring, or change, the kinds of a group.
     pub fn server_of(&self, group: &str) -> Option<&str> {
         let why = || format!("its pods bring the kinds of {group}");
-        Some(self.ask(why, |layer| layer.open_groups.iter().find(|it| *it == group))?.1)
+        let (group, release) = self.ask(why, |layer| layer.open_groups.iter().find(|it| *it == group))?;
+        self.overlay.awaited_groups.lock().unwrap_or_else(PoisonError::into_inner).insert(group.clone());
+        Some(release)
+    }
+
+    /// The groups for which [`Self::server_of`] has named a release.
+    pub fn awaited_groups(&self) -> Vec<String> {
+        self.overlay.awaited_groups.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     /// The release that makes what a refusal misses, or changes the webhook that it comes from.

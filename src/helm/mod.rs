@@ -11,7 +11,7 @@ pub use history::{History, Revision};
 pub use pairing::pairs;
 pub use record::{HookRun, Record, Status};
 use serde_json::Value;
-pub use store::{Driver, MAX_RECORD_BYTES};
+pub use store::{Driver, MAX_RECORD_BYTES, STACK_ANNOTATION, Stamp, USER_ANNOTATION};
 
 use crate::object::{Fields, set};
 use crate::{Error, Result};

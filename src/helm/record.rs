@@ -239,6 +239,17 @@ impl Record {
         secrets.learn_values(&config.into());
     }
 
+    /// Hides the secrets among values of this revision.
+    pub fn hide_values(&self, values: &mut Value) -> Result<()> {
+        let (mut secrets, hooks) = (Secrets::default(), self.hooks()?);
+        for text in hooks.iter().map(|hook| hook.manifest.as_str()).chain([self.manifest()]) {
+            super::manifest::parse(text, "").unwrap_or_default().iter().for_each(|object| secrets.learn_object(object));
+        }
+        self.teach(&mut secrets);
+        secrets.hide_values(values);
+        Ok(())
+    }
+
     /// Whether it names all of the chart's CRDs, those in its subcharts' `crds/` too.
     pub fn knows_its_crds(&self) -> bool {
         self.was_post_rendered().is_some() || self.crd_names().next().is_some()

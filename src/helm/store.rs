@@ -22,6 +22,19 @@ const MAX_UNPACKED_BYTES: u64 = 128 << 20;
 const SYSTEM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
 /// The run that wrote a record. Not a label, which Helm would carry on to later revisions as the user's.
 const RUN_ANNOTATION: &str = "chartup/run";
+pub const USER_ANNOTATION: &str = "chartup/user";
+pub const STACK_ANNOTATION: &str = "chartup/stack";
+
+/// What chartup has noted beside a record. Helm drops the notes when it rewrites one.
+#[derive(Clone)]
+pub struct Stamp {
+    pub release: Release,
+    pub revision: Revision,
+    /// By the server's clock.
+    pub created: String,
+    pub user: Option<String>,
+    pub stack: Option<String>,
+}
 
 /// Where Helm keeps its records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +78,22 @@ impl Driver {
         }
         Ok(releases.into_iter().map(|(release, revisions)| History::new(release, revisions)).collect())
     }
+
+    pub(crate) async fn deployed_stamps(self, view: &View, namespace: &str) -> Result<Vec<Stamp>> {
+        let listing = Listing::of(&self.resource()).within(namespace).labelled("owner=helm,status=deployed");
+        Ok(view.list(&listing.metadata_only()).await?.iter().filter_map(|holder| self.stamp_of(holder)).collect())
+    }
+
+    fn stamp_of(self, holder: &Value) -> Option<Stamp> {
+        let note = |name| Some(holder.annotation(name).to_owned()).filter(|text| !text.is_empty());
+        Some(Stamp {
+            release: Release { namespace: holder.namespace().into(), name: holder.label("name").into(), driver: self },
+            revision: revision_of(holder)?,
+            created: holder.text("/metadata/creationTimestamp").into(),
+            user: note(USER_ANNOTATION),
+            stack: note(STACK_ANNOTATION),
+        })
+    }
 }
 
 fn revision_of(holder: &Value) -> Option<Revision> {
@@ -82,11 +111,16 @@ impl Release {
     }
 
     pub(crate) async fn history(&self, view: &View) -> Result<History> {
+        Ok(History::new(self.clone(), self.stamps(view).await?.into_iter().map(|stamp| stamp.revision).collect()))
+    }
+
+    /// One for each revision.
+    pub(crate) async fn stamps(&self, view: &View) -> Result<Vec<Stamp>> {
         let selector = format!("owner=helm,name={}", self.name);
         let listing = Listing::of(&self.driver.resource()).within(&self.namespace).labelled(&selector).metadata_only();
         let holders = view.list(&listing).await;
         let holders = holders.map_err(|cause| Error::from(cause).context(format!("cannot read release {self}")))?;
-        Ok(History::new(self.clone(), holders.iter().filter_map(revision_of).collect()))
+        Ok(holders.iter().filter_map(|holder| self.driver.stamp_of(holder)).collect())
     }
 
     /// The history, or an error that says where the release might be instead.

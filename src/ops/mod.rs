@@ -120,7 +120,7 @@ async fn perform(run: &Run, plan: &Plan, step: &Step, repeated: bool) -> Result<
             let (object, is_new) = revert::create(run, target, object).await?;
             return Ok((is_new && target.id().is("", "Namespace")).then_some(object));
         }
-        Step::CreateRecord { release, record } => record::create(run, release, record).await,
+        Step::CreateRecord { release, record } => record::create(run, plan, release, record).await,
         Step::SetStatus { release, revision, status, description } => {
             record::set_status(run, release, *revision, *status, description.as_deref()).await
         }

@@ -78,13 +78,14 @@ pub enum Code {
     JobRunning,
     DoNotEvict,
     Downtime,
+    ReleaseUnlisted,
 }
 
 impl Code {
     fn severity(self) -> Severity {
         use Code::*;
         match self {
-            CrdSchemaChange | NotChecked | FieldKept => Severity::Note,
+            CrdSchemaChange | NotChecked | FieldKept | ReleaseUnlisted => Severity::Note,
             JobRunning | Downtime => Severity::Warning,
             DoNotEvict => Severity::Blocker,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy

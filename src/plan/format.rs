@@ -24,7 +24,8 @@ keys!(large struct Plan {
     operation: "operation", title: "title", cluster: "cluster", undoes: "undoes", releases: "claims", own_lock: "own_lock",
     expectations: "expectations", guarded: "guarded" or default, gated: "gated", backup_crds: "backup_crds",
     backup_objects: "backup_objects", stages: "stages", settings: "settings", rules: "rules", selection: "selection",
-    findings: "findings", preview: "preview", reserved: "reserved" or default, backup_reach: "backup_reach";; secrets
+    findings: "findings", preview: "preview", reserved: "reserved" or default, backup_reach: "backup_reach",
+    stack: "stack";; secrets
 });
 keys!(words Operation {
     Install: "install", Upgrade: "upgrade", Rollback: "rollback", Backup: "backup", Restore: "restore",

@@ -50,6 +50,8 @@ pub struct Plan {
     pub(crate) cluster: Identity,
     /// The run that this one reverses.
     pub(crate) undoes: Option<String>,
+    /// The mark of the stack's run that it is a step of, for its record.
+    pub(crate) stack: Option<String>,
     pub(crate) releases: Vec<PlannedRelease>,
     /// For work that no release's lock covers.
     pub(crate) own_lock: Option<Lock>,
@@ -119,6 +121,7 @@ impl Plan {
             cluster,
             settings,
             undoes: None,
+            stack: None,
             releases: Vec::new(),
             own_lock: None,
             reserved: Vec::new(),

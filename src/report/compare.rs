@@ -6,9 +6,45 @@ use super::findings::findings;
 use super::markdown::{Page, Rank};
 use super::text::{GREEN, Text, YELLOW};
 use super::{Detail, Exit, Report};
+use crate::Result;
+use crate::helm::Release;
+use crate::object::Fields;
 use crate::ops::release::compare::Comparison;
 
 impl Report {
+    /// Those of a stack's releases as one, with the worst exit code.
+    pub fn of_comparisons(all: &[(Release, Result<Comparison>)], detail: Detail) -> Self {
+        let (mut whole, mut page) = (Self::new(Text::default(), json!({})), Page::default());
+        let (mut releases, mut found) = (Vec::new(), Vec::new());
+        for (release, comparison) in all {
+            let report = match comparison {
+                Ok(comparison) => Self::of_comparison(comparison, detail),
+                Err(error) => Self::failure(Exit::Error, error),
+            };
+            let mut json = report.document();
+            (json["name"], json["namespace"]) = (json!(release.name), json!(release.namespace));
+            for mut finding in json.items("/findings").iter().cloned() {
+                finding["release"] = release.to_string().into();
+                found.push(finding);
+            }
+            releases.push(json);
+            if whole.exit != Exit::Error && report.exit != Exit::Done {
+                whole.exit = report.exit;
+            }
+            let heading = Text::heading(format!("Release {release}"));
+            page.text(Rank::Heading, &heading);
+            match report.markdown {
+                Some(own) => page.append(own),
+                None => page.text(Rank::Blockers, &report.complaint),
+            }
+            whole.text.gap();
+            [heading, report.text, report.complaint].into_iter().for_each(|text| whole.text.append(text));
+        }
+        let has_changes = releases.iter().any(|release| release.flag("/has_changes"));
+        let json = json!({"releases": releases, "findings": found, "has_changes": has_changes});
+        Self { json, markdown: Some(page), ..whole }
+    }
+
     pub fn of_comparison(Comparison { mended, plan }: &Comparison, detail: Detail) -> Self {
         let (mut text, mut page) = (Text::default(), Page::default());
         for [file, from, to] in &mended.moved {

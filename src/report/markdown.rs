@@ -70,6 +70,10 @@ impl Page {
         }
     }
 
+    pub fn append(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     fn heading(&mut self, markdown: String) {
         self.0.push(Block { rank: Rank::Heading, start: markdown + "\n", lines: Vec::new(), end: "\n".into() });
     }

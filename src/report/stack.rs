@@ -10,8 +10,10 @@ use super::plan::{cluster, cluster_json, plan_json, text_with};
 use super::text::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, Text, YELLOW};
 use super::{Detail, Exit, Report};
 use crate::base::text::{count, some_of};
+use crate::cluster::Identity;
+use crate::helm::Release;
 use crate::object::Fields;
-use crate::plan::Finding;
+use crate::plan::{Finding, Operation};
 use crate::runner::Verdict;
 use crate::stack::{ReleasePlan, ReleaseResult, ReleaseRun, StackPlan, VersionStep};
 
@@ -43,6 +45,7 @@ fn action(planned: &ReleasePlan) -> &'static str {
     match &planned.from {
         _ if planned.is_blocked() => "blocked",
         _ if !planned.has_changes() => "skip",
+        _ if planned.steps[0].plan.operation == Operation::Rollback => "rollback",
         Some(_) => "upgrade",
         None => "install",
     }
@@ -56,7 +59,10 @@ fn table(stack: &StackPlan) -> Text {
         let after = some_of(planned.after.iter().map(|release| &release.name), 5);
         vec![planned.release.to_string(), versions, action(planned).into(), after]
     };
-    Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], stack.releases.iter().map(row).collect())
+    let refused =
+        stack.refused.iter().map(|(release, _)| [&release.to_string(), "-", "error", ""].map(String::from).into());
+    let rows: Vec<_> = stack.releases.iter().map(row).chain(refused).collect();
+    if rows.is_empty() { Text::default() } else { Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], rows) }
 }
 
 fn verdict(stack: &StackPlan) -> Text {
@@ -64,6 +70,7 @@ fn verdict(stack: &StackPlan) -> Text {
     let all_steps = || stack.releases.iter().flat_map(|planned| &planned.steps);
     let steps = all_steps().filter(|step| step.plan.has_changes()).count();
     let mut tally = match stack.releases.iter().filter(|planned| planned.has_changes()).count() {
+        0 if !stack.refused.is_empty() => "Stack: no changes in what could be planned".into(),
         0 => "Stack: no changes".into(),
         changing => format!("Stack: {} in {}", count(steps, "step"), count(changing, "release")),
     };
@@ -72,6 +79,10 @@ fn verdict(stack: &StackPlan) -> Text {
         later => tally += &format!("; {later} planned only later, when a blocker can still come up."),
     }
     match stack.findings().filter(|finding| finding.blocks()).count() {
+        _ if !stack.refused.is_empty() => {
+            let refused = count(stack.refused.len(), "release");
+            text.styled(RED.bold(), format!("{tally} {refused} cannot be planned; nothing was changed."))
+        }
         0 => text.styled(BOLD, tally),
         blockers => {
             text.styled(RED.bold(), format!("{tally} Stopped by {}; nothing was changed.", count(blockers, "blocker")))
@@ -94,6 +105,11 @@ fn release_json(planned: &ReleasePlan) -> Value {
     })
 }
 
+fn refused_json((release, error): &(Release, crate::Error)) -> Value {
+    let error = Report::failure(Exit::Error, error).json["error"].take();
+    json!({"name": release.name, "namespace": release.namespace, "action": "error", "error": error, "after": [], "steps": []})
+}
+
 fn of_release<'a>(planned: &'a ReleasePlan, found: impl Iterator<Item = &'a Finding>) -> impl Iterator<Item = Value> {
     found.map(|finding| {
         let mut finding = json!(finding);
@@ -111,6 +127,7 @@ impl Report {
             .map(|step| step.plan.cluster.clone())
             .next()
             .unwrap_or_default();
+        let identity = Identity { context: identity.context.or(stack.context.clone()), ..identity };
         let (mut text, mut markdown) = (cluster(&identity), Page::default());
         text.append(verdict(stack));
         for planned in &stack.releases {
@@ -126,8 +143,14 @@ impl Report {
         text.gap();
         text.append(table(stack));
         text.gap();
+        stack.remarks.iter().for_each(|remark| text.labelled(BOLD, "Also    ", 8, remark));
         markdown.text(Rank::Heading, &text);
-        let mut found = Vec::new();
+        let mut complaint = Text::default();
+        stack.refused.iter().for_each(|(_, error)| complaint.append(Self::failure(Exit::Error, error).complaint));
+        markdown.text(Rank::Blockers, &complaint);
+        markdown.findings(Rank::Findings, &stack.findings);
+        text.append(findings(&stack.findings));
+        let mut found: Vec<_> = stack.findings.iter().map(|finding| json!(finding)).collect();
         for planned in &stack.releases {
             text.append(steps(planned, detail));
             text.gap();
@@ -140,10 +163,18 @@ impl Report {
         if stack.releases.iter().flat_map(|it| &it.steps).any(is_shown) {
             text.append(verdict(stack));
         }
-        let releases: Vec<_> = stack.releases.iter().map(release_json).collect();
-        let json = json!({"cluster": cluster_json(&identity), "releases": releases, "has_changes": stack.has_changes(), "findings": found});
-        let exit = if stack.is_blocked() { Exit::Blocked } else { Exit::Done };
-        Self { exit, markdown: Some(markdown), ..Self::new(text, json) }
+        let releases: Vec<_> =
+            stack.releases.iter().map(release_json).chain(stack.refused.iter().map(refused_json)).collect();
+        let mut json = json!({"cluster": cluster_json(&identity), "releases": releases, "has_changes": stack.has_changes(), "findings": found});
+        let exit = match stack.error() {
+            Some(error) => {
+                json["error"] = Self::failure(Exit::Error, &error).json["error"].take();
+                Exit::Error
+            }
+            None if stack.is_blocked() => Exit::Blocked,
+            None => Exit::Done,
+        };
+        Self { exit, complaint, markdown: Some(markdown), ..Self::new(text, json) }
     }
 
     pub fn of_stack_run(stack: &StackPlan, records: &[ReleaseRun], time: Duration) -> Self {

@@ -20,6 +20,8 @@ use crate::{Error, Result};
 
 pub struct Run {
     pub id: String,
+    /// Who runs it, if that is known.
+    pub user: Option<String>,
     pub backup: Backup,
     /// Where earlier runs are.
     pub store: Store,

@@ -1,17 +1,20 @@
 //! Starts a run with its backup, or takes an earlier one up again.
 
+use std::borrow::Cow;
+
+use futures::FutureExt;
+
 use super::context::interrupted;
 use super::stages::Mode;
 use super::{
     ById, Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare,
 };
 use crate::base::squeezed::Squeezed;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, View};
 use crate::graph::Reach;
 use crate::plan::{Code, Finding, Phase, Plan};
 use crate::store::{Backup, Journal, JournalEntry, PastRun, Store};
 use crate::{Error, Result};
-use std::borrow::Cow;
 
 pub async fn execute(
     cluster: &Cluster,
@@ -53,7 +56,8 @@ pub async fn take_over(
         let (store, before) = (options.store()?, prepare::state_before(&past.backup, plan)?);
         let superseded = store.superseded(past, plan)?;
         let run = Run::new(cluster, plan, options, operations, (store, past.backup.clone(), journal), before);
-        Ok(Some(Run { is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
+        let user = user(&run.view, plan).await;
+        Ok(Some(Run { user, is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
     };
     match reopen.await {
         Ok(Some(mut run)) => {
@@ -76,8 +80,9 @@ async fn start<'a>(
     operations: &'static dyn Operations,
 ) -> Result<(Run, Cow<'a, Plan>), Box<Outcome>> {
     let view = &cluster.view();
-    let (identity, (mut state, squeezed)) =
-        futures::try_join!(view.identity(), prepare::observe(view, plan)).map_err(Outcome::error)?;
+    let (identity, user, (mut state, squeezed)) =
+        futures::try_join!(view.identity(), user(view, plan).map(Ok), prepare::observe(view, plan))
+            .map_err(Outcome::error)?;
     let outdated = plan.elsewhere(&identity).map_or_else(|| plan.outdated(&state), |it| vec![it]);
     if !outdated.is_empty() {
         return Err(Outcome::blocked(outdated).into());
@@ -118,7 +123,7 @@ async fn start<'a>(
     let detail = written.as_ref().map(|(backup, ..)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
     let (backup, journal, gaps) = written.inspect_err(|_| drop(folder.delete()))?;
-    let run = Run::new(cluster, plan, options, operations, (store, backup, journal), (state, squeezed));
+    let run = Run { user, ..Run::new(cluster, plan, options, operations, (store, backup, journal), (state, squeezed)) };
     let mut lacks: Vec<_> =
         run.backup.index.lacking.iter().map(|it| Finding::backup_incomplete(&it.crd, &it.reason)).collect();
     // A run is not held up for what it will not touch. Its index tells of that.
@@ -135,6 +140,20 @@ async fn start<'a>(
     };
     lacks.into_iter().filter(is_news).for_each(|finding| run.report(finding));
     Ok((run, guarding))
+}
+
+/// For the records of a plan's releases. Many people may share the cluster's account, so the machine's is named too.
+async fn user(view: &View, plan: &Plan) -> Option<String> {
+    plan.releases.first()?;
+    let in_cluster = view.user().await.ok().filter(|name| !name.is_empty());
+    let local = ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|it| !it.is_empty());
+    match (in_cluster, local) {
+        (Some(in_cluster), Some(local)) => Some(format!("{in_cluster} ({local})")),
+        (in_cluster, local) => in_cluster.or(local),
+    }
 }
 
 impl Run {
@@ -157,6 +176,7 @@ impl Run {
         }
 
         Self {
+            user: None,
             set_aside: Default::default(),
             store,
             outages: Default::default(),

@@ -8,11 +8,12 @@ use helmchart::render::PostRenderer;
 use helmchart::{Chart, Dialect, Values};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::recipe::Recipe;
 use super::{Later, ReleasePlan, Requirement, StackPlan, Upgrade, VersionStep};
 use crate::Result;
 use crate::base::keys::keys;
 use crate::helm::Release;
-use crate::ops::release::{ChangeOptions, Loaded, Origins, UpgradeRequest};
+use crate::ops::release::{ChangeOptions, Loaded, Origins, Pass, UpgradeRequest};
 use crate::plan::Envelope;
 
 const SAVED: Envelope = Envelope { key: "chartup-stack-plan", format: 1 };
@@ -28,13 +29,30 @@ impl StackPlan {
     }
 }
 
-keys!(struct StackPlan { releases: "courses" });
+keys!(struct StackPlan { releases: "courses", context: "context", findings: "findings" or default;; remarks refused });
+keys!(struct Pass { id: "id", from: "from", to: "to", manifest: "manifest" });
 keys!(struct ReleasePlan {
-    release: "release", from: "from", after: "after", requires: "requires", waivers: "allow", steps: "legs"
+    release: "release", from: "from", after: "after", requires: "requires", waivers: "allow", steps: "legs",
+    passes: "passes" or default
 });
 keys!(struct Requirement { subject: "subject", version: "version" });
 keys!(struct VersionStep { version: "version", plan: "plan", later: "later" });
-keys!(struct Later { why: "why", upgrade: "recipe" });
+keys!(struct Later { why: "why", groups: "groups" or default, recipe: "recipe" });
+
+impl Serialize for Recipe {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Upgrade(upgrade) => upgrade.serialize(serializer),
+            Self::Rollback(_) => Err(serde::ser::Error::custom("a stack's rollback cannot be saved")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Recipe {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::deserialize(deserializer).map(Self::Upgrade)
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredUpgrade {
@@ -111,7 +129,7 @@ impl From<StoredUpgrade> for Upgrade {
             description: it.description,
             loaded: Some(Loaded { values: it.values, origins: it.origins }),
             // The step has these.
-            entry: None,
+            entries: Vec::new(),
             release: Release { namespace: String::new(), name: String::new(), driver: Default::default() },
             chart: Default::default(),
             overrides: Default::default(),

@@ -1,5 +1,7 @@
 //! The cluster's releases as entries of a `chartup.yaml`, and the newer versions of their charts.
 
+use std::path::{Path, PathBuf};
+
 use futures::{StreamExt, stream};
 use helmchart::semver::{Constraint, Version};
 use helmchart::source::{self, ChartRef};
@@ -13,6 +15,7 @@ use crate::crd::policy::{self, CrdPolicy};
 use crate::helm::manifest::{self, crd_names};
 use crate::helm::{Driver, History, Record, Release};
 use crate::object::{Fields, ObjectId, set};
+use crate::ops::release::comparable;
 use crate::plan::Finding;
 
 pub struct Installed {
@@ -21,6 +24,9 @@ pub struct Installed {
     pub version: String,
     /// The entry's `crds`.
     crds: Value,
+    /// Those that it was given.
+    pub values: Value,
+    pub has_secret_values: bool,
     /// The chart as `repo/name`, with its versions, if one of Helm's saved repositories has the installed one.
     pub source: Option<(String, Vec<String>)>,
 }
@@ -56,7 +62,11 @@ pub async fn read(view: &View, history: &History) -> Result<Option<Installed>> {
     let Some(base) = history.base() else { return Ok(None) };
     let record = history.release.record(view, base.number).await?;
     let (chart, version) = (record.chart_name().into(), record.chart_version().into());
-    Ok(Some(Installed { release: history.release.clone(), chart, version, crds: crds(&record), source: None }))
+    let values = comparable(record.config());
+    let mut shown = values.clone();
+    let has_secret_values = !record.config().is_empty() && (record.hide_values(&mut shown).is_err() || shown != values);
+    let (release, crds) = (history.release.clone(), crds(&record));
+    Ok(Some(Installed { release, chart, version, crds, values, has_secret_values, source: None }))
 }
 
 /// Of the release's values, only a known switch for its CRDs is ever written.
@@ -80,14 +90,27 @@ fn crds(record: &Record) -> Value {
     crds
 }
 
-pub fn as_config(all: &[Installed]) -> String {
+impl Installed {
+    pub fn values_file(&self, folder: &Path) -> PathBuf {
+        folder.join(&self.release.namespace).join(format!("{}.yaml", self.release.name))
+    }
+}
+
+/// `values` is the folder of the values files, from the file's own.
+pub fn as_config(all: &[Installed], context: Option<&str>, values: Option<&Path>) -> String {
     let scalar = |text: &str| {
         let plain = helmchart::yaml::to_string(&text.into());
         if plain.trim_end().contains('\n') { json!(text).to_string() } else { plain.trim_end().to_owned() }
     };
-    let mut text = format!("# Each release keeps the values that it has in the cluster.\nformat: {FORMAT}\nreleases:");
-    text.push_str(if all.is_empty() { " []\n" } else { "\n" });
-    for Installed { release, chart, version, crds, source } in all {
+    let mut text = format!("format: {FORMAT}\n");
+    text.extend(context.map(|context| format!("kubeContext: {}\n", scalar(context))));
+    text += match values {
+        Some(_) => "# A release has the values that this file gives it, and no others.\nresetValues: true\n",
+        None => "# Each release keeps the values that it has in the cluster.\n",
+    };
+    text += if all.is_empty() { "releases: []\n" } else { "releases:\n" };
+    for one in all {
+        let Installed { release, chart, version, crds, source, .. } = one;
         let chart = match source {
             Some((chart, _)) => scalar(chart),
             None => format!(
@@ -96,9 +119,11 @@ pub fn as_config(all: &[Installed]) -> String {
             ),
         };
         let [name, namespace, version] = [&release.name, &release.namespace, version].map(|text| scalar(text));
-        text += &format!(
-            "  - name: {name}\n    namespace: {namespace}\n    chart: {chart}\n    version: {version}\n    crds:\n"
-        );
+        text += &format!("  - name: {name}\n    namespace: {namespace}\n    chart: {chart}\n    version: {version}\n");
+        if let Some(folder) = values {
+            text += &format!("    valuesFiles:\n      - {}\n", scalar(&one.values_file(folder).to_string_lossy()));
+        }
+        text += "    crds:\n";
         text.extend(helmchart::yaml::to_string(crds).lines().map(|line| format!("      {line}\n")));
     }
     text

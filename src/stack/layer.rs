@@ -1,6 +1,6 @@
 //! A plan as the releases after it see it.
 
-use super::Upgrade;
+use super::recipe::Recipe;
 use crate::cluster::{ComingCrd, Fate, Layer};
 use crate::crd::Crd;
 use crate::crd::policy::{self, CrdPolicy};
@@ -8,7 +8,7 @@ use crate::helm::Release;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Action, Change, Plan, Step};
 
-pub fn of(release: &Release, plan: &Plan, upgrade: &Upgrade) -> Layer {
+pub fn of(release: &Release, plan: &Plan, recipe: &Recipe) -> Layer {
     let changes: Vec<_> = plan.preview.changes.iter().collect();
     let fate = |change: &Change| match change.action {
         Action::Create => Fate::Created,
@@ -20,7 +20,7 @@ pub fn of(release: &Release, plan: &Plan, upgrade: &Upgrade) -> Layer {
     let mut layer = Layer {
         release: release.to_string(),
         fates: changes.iter().map(|change| (change.id.clone(), fate(change))).collect(),
-        open_groups: if changes.is_empty() { Vec::new() } else { operator_groups(plan, upgrade) },
+        open_groups: if changes.is_empty() { Vec::new() } else { operator_groups(plan, recipe) },
         ..Layer::default()
     };
     for step in plan.steps() {
@@ -43,7 +43,8 @@ pub fn of(release: &Release, plan: &Plan, upgrade: &Upgrade) -> Layer {
     layer
 }
 
-fn operator_groups(plan: &Plan, upgrade: &Upgrade) -> Vec<String> {
+fn operator_groups(plan: &Plan, recipe: &Recipe) -> Vec<String> {
+    let Recipe::Upgrade(upgrade) = recipe else { return Vec::new() };
     let known =
         policy::known(upgrade.chart.name()).into_iter().flat_map(|known| known.groups).map(|it| (*it).to_owned());
     let is_operators = plan.preview.crd_policy.as_ref().is_some_and(|choice| choice.policy == CrdPolicy::Operator);

@@ -3,8 +3,8 @@
 use helmchart::semver::{Constraint, Version};
 use serde::{Deserialize, Serialize};
 
-use super::ReleasePlan;
 use super::config::Config;
+use super::{ReleasePlan, StackPlan};
 use crate::Result;
 use crate::cluster::View;
 use crate::helm::Release;
@@ -74,12 +74,14 @@ impl Requirement {
     }
 }
 
-/// For each course, the requirements that will not hold when its turn comes, or at the end.
-pub async fn unmet(view: &View, releases: &[ReleasePlan]) -> Result<Vec<Vec<Finding>>> {
+/// For each release, the requirements that will not hold when its turn comes, or at the end.
+pub async fn unmet(view: &View, StackPlan { releases, refused, .. }: &StackPlan) -> Result<Vec<Vec<Finding>>> {
+    let is_unplanned =
+        |it: &Requirement| refused.iter().any(|(other, _)| it.subject == Subject::Release(other.clone()));
     let mut all = Vec::new();
     for planned in releases {
         let mut findings = Vec::new();
-        for requirement in &planned.requires {
+        for requirement in planned.requires.iter().filter(|it| !is_unplanned(it)) {
             let is_it = |other: &&ReleasePlan| requirement.subject == Subject::Release(other.release.clone());
             let member = releases.iter().filter(|other| other.release != planned.release).find(is_it);
             let at_end =

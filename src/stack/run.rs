@@ -1,19 +1,24 @@
 //! Takes the releases through the runner in their order, and back if that is asked for.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
 
-use super::{ReleasePlan, StackPlan, VersionStep};
+use super::{Later, ReleasePlan, StackPlan, VersionStep};
 use crate::cluster::Cluster;
 use crate::helm::Release;
 use crate::ops::recover::plan_undo;
 use crate::ops::release::ReleaseState;
-use crate::plan::{Finding, Operation, Plan};
+use crate::plan::{Code, Finding, Operation, Plan};
 use crate::runner::{Outcome, RunOptions, Verdict};
-
 use crate::{Result, ops};
+
+const FOR_WANT_OF_A_CRD: [Code; 4] = [Code::RemovedApi, Code::Rejected, Code::CrFieldLost, Code::CrInvalid];
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum OnFailure {
@@ -72,6 +77,8 @@ pub trait Observer {
     /// A plan is about to run, with the options that this gives. `is_new` says that it was made just now.
     fn begin(&self, planned: &ReleasePlan, plan: &Plan, is_new: bool) -> RunOptions;
     fn end(&self, planned: &ReleasePlan, outcome: &Outcome);
+    /// It waits for an operator to write the CRDs of these groups.
+    fn wait(&self, planned: &ReleasePlan, groups: &[String]);
 }
 
 pub struct StackRunner<'a> {
@@ -175,12 +182,7 @@ impl StackRunner<'_> {
     async fn at_its_turn(&self, planned: &ReleasePlan, step: &VersionStep) -> Result<Plan> {
         let view = &self.cluster.view();
         let mut plan = match &step.later {
-            Some(later) => {
-                let mut upgrade = later.upgrade.clone();
-                upgrade.request.options.for_review = false;
-                upgrade.request.options.show_secrets = self.options.show_secrets;
-                upgrade.plan(view, &ReleaseState::read(view, &planned.release).await?).await?
-            }
+            Some(later) => Plan { stack: step.plan.stack.clone(), ..self.plan_now(planned, later).await? },
             None if !step.plan.has_changes() => return Ok(step.plan.clone()),
             None => {
                 let mut plan = step.plan.clone();
@@ -197,6 +199,30 @@ impl StackRunner<'_> {
         }
         plan.waive(&planned.waivers);
         Ok(plan.finish(self.options.show_secrets))
+    }
+
+    /// An operator writes its CRDs some time after its pods are ready, so a plan that they may clear is made again.
+    async fn plan_now(&self, planned: &ReleasePlan, later: &Later) -> Result<Plan> {
+        let (view, mut recipe) = (&self.cluster.view(), later.recipe.clone());
+        let options = recipe.options();
+        (options.for_review, options.show_secrets) = (false, self.options.show_secrets);
+        options.waivers.extend(planned.waivers.iter().cloned());
+        let (deadline, mut pause) = (Instant::now() + options.timeout, FIRST_PAUSE);
+        loop {
+            let state = planned.with_passes(ReleaseState::read(view, &planned.release).await?);
+            let plan = recipe.plan(view, &state).await;
+            let may_clear =
+                |plan: &Plan| plan.findings.iter().any(|it| it.blocks() && FOR_WANT_OF_A_CRD.contains(&it.code));
+            if later.groups.is_empty() || plan.as_ref().is_ok_and(|plan| !may_clear(plan)) || Instant::now() >= deadline
+            {
+                return plan;
+            }
+            if pause == FIRST_PAUSE {
+                self.observer.wait(planned, &later.groups);
+            }
+            tokio::time::sleep_until(deadline.min(Instant::now() + pause)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
     }
 
     /// Newest first. A release stays while one that waits for it could not be put back.

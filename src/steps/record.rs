@@ -1,17 +1,24 @@
 //! Writes release records.
 
 use crate::cluster::Writer;
-use crate::helm::{Record, Release, Status};
-use crate::object::Fields;
+use crate::helm::{Record, Release, STACK_ANNOTATION, Status, USER_ANNOTATION};
+use crate::plan::Plan;
 use crate::runner::Run;
 use crate::{Error, Result};
 
-pub async fn create(run: &Run, release: &Release, record: &Record) -> Result<()> {
+pub async fn create(run: &Run, plan: &Plan, release: &Release, record: &Record) -> Result<()> {
     let (target, mut record) = (release.record_target(record.revision()), record.clone());
     if record.status().is_pending() {
         record.set_deployed_at(jiff::Timestamp::now());
     }
-    match run.writer().create(&target, &release.holder(&record, Some(&run.id), "createdAt")).await {
+    let mut holder = release.holder(&record, Some(&run.id), "createdAt");
+    // The other records are copies of earlier revisions.
+    if record.status().is_pending() {
+        for (name, note) in [(USER_ANNOTATION, &run.user), (STACK_ANNOTATION, &plan.stack)] {
+            note.iter().for_each(|note| holder["metadata"]["annotations"][name] = note.as_str().into());
+        }
+    }
+    match run.writer().create(&target, &holder).await {
         Err(error) if error.already_exists() => {}
         other => return Ok(other.map(drop)?),
     }
@@ -46,7 +53,9 @@ pub async fn set_status(
         }
         if record != before {
             let mut holder = release.holder(&record, written_by, "modifiedAt");
-            holder["metadata"]["resourceVersion"] = live.resource_version().into();
+            for key in ["resourceVersion", "annotations"] {
+                holder["metadata"][key] = live["metadata"][key].clone();
+            }
             writer.replace(target, "", &holder).await?;
         }
         Ok(Ok(()))

@@ -17,6 +17,8 @@ pub struct Scope {
     pub is_named: bool,
     pub driver: Driver,
     pub only: Option<Release>,
+    /// Further releases, of any namespace.
+    pub stack: Vec<Release>,
     /// It is no mistake if that has never been installed.
     pub may_be_new: bool,
 }
@@ -46,7 +48,10 @@ impl Scope {
     fn covers(&self, release: &str) -> bool {
         match &self.only {
             Some(only) => release == only.to_string(),
-            None => release.split_once('/').is_some_and(|(namespace, _)| namespace == self.namespace),
+            None => {
+                release.split_once('/').is_some_and(|(namespace, _)| namespace == self.namespace)
+                    || self.stack.iter().any(|it| it.to_string() == release)
+            }
         }
     }
 
@@ -68,10 +73,12 @@ impl Scope {
 /// Newest first.
 pub async fn unfinished(view: &View, store: &Store, scope: &Scope) -> Result<Vec<Unfinished>> {
     let identity = view.identity().await?;
-    let histories = match &scope.only {
+    let mut histories = match &scope.only {
         Some(release) => vec![release.history(view).await?],
         None => scope.driver.histories(view, &scope.namespace).await?,
     };
+    let others = scope.stack.iter().filter(|release| release.namespace != scope.namespace);
+    histories.extend(futures::future::try_join_all(others.map(|release| release.history(view))).await?);
     let (mut found, mut journalled) = (Vec::new(), HashSet::new());
     for run in store.open_runs(&identity)?.into_iter().rev() {
         match run {
@@ -79,6 +86,9 @@ pub async fn unfinished(view: &View, store: &Store, scope: &Scope) -> Result<Vec
                 let (past, plan) = *run;
                 journalled.insert(past.id().to_owned());
                 found.extend(readable(view, store, scope, past, plan).await?);
+            }
+            OpenRun::Readable(run) if scope.only.is_none() && !scope.is_named => {
+                found.extend(elsewhere(view, &run.0, &run.1).await)
             }
             OpenRun::Unreadable(run) if run.releases.is_empty() || scope.may_concern(&run.releases) => {
                 journalled.extend(run.why.is_out_of_reach().then(|| run.id.clone()));
@@ -117,6 +127,18 @@ async fn readable(view: &View, store: &Store, scope: &Scope, past: PastRun, plan
         RunState::Ended | RunState::Overtaken if !is_newest => None,
         _ => Some(Unfinished::Run(run.into())),
     })
+}
+
+/// For a run that has left a release of another namespace pending.
+async fn elsewhere(view: &View, past: &PastRun, plan: &Plan) -> Option<Unfinished> {
+    let is_pending =
+        |history: &&History| history.newest().is_some_and(|it| it.is_by(past.id()) && it.status.is_pending());
+    let release = plan.histories(view).await.ok()?.iter().find(is_pending)?.release.clone();
+    let finding =
+        Finding::not_checked(format!("run {}, which has not finished", past.id()), format!("it is of {release}"));
+    Some(Unfinished::Remark(
+        finding.at(Severity::Warning).with_hint(format!("run `chartup recover {}`", release.arguments())),
+    ))
 }
 
 impl DeadRun {

@@ -84,6 +84,11 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
             Crd(&item.apply.object).storage()
         ));
     }
+    let mut passes = BTreeMap::<_, Vec<_>>::new();
+    state.passes.iter().for_each(|pass| passes.entry((&pass.from, &pass.to)).or_default().push(&pass.id));
+    let remark =
+        |((from, to), ids): (_, Vec<_>)| format!("left in place, to pass from {from} to {to}: {}", some_of(ids, 5));
+    preview.remarks.extend(passes.into_iter().map(remark));
     let dropped = survey.dropped_crds.iter().filter(|name| may_drop(facts, name));
     preview.remarks.extend(dropped.map(|name| format!("CRD {name} is deleted if it holds no objects")));
     preview.irreversible = irreversible(facts, &changes, &hooks);
@@ -91,7 +96,8 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     // Where an adoption has named an object already, what the upgrade does to it says more.
     let adopted: HashSet<_> = earlier.iter().filter(|it| it.action == Action::Adopt).map(|it| &it.id).collect();
     for change in &mut changes {
-        if change.action == Action::Change && (state.is_moving() || adopted.contains(&change.id)) {
+        let is_taken = state.is_moving() || adopted.contains(&change.id) || state.arrival(&change.id).is_some();
+        if change.action == Action::Change && is_taken {
             change.action = Action::Adopt;
         }
     }

@@ -21,7 +21,7 @@ mod values;
 
 use std::sync::Arc;
 
-pub use checks::version_step;
+pub use checks::{health_of_need, version_step};
 use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
@@ -31,7 +31,7 @@ use render::Renderer;
 pub use request::{ChangeOptions, UpgradeRequest};
 pub use restarts::only_restarts;
 pub use survey::Survey;
-pub use transition::{Donor, Goal, ReleaseState, Transition};
+pub use transition::{Donor, Goal, Pass, ReleaseState, Transition};
 use values::numbers::Numbers;
 pub use values::{Loaded, Origins, comparable, has_key, split_renaming};
 
@@ -122,6 +122,6 @@ impl ReleaseState {
         let discovery = async { Result::<Discovery>::Ok(view.discover().await?) };
         let (discovery, identity, (history, present)): (_, Identity, _) =
             futures::try_join!(discovery, view.identity(), records)?;
-        Ok(Self { identity, discovery, history, present, donor: None, chart: None })
+        Ok(Self { identity, discovery, history, present, donor: None, passes: Vec::new(), chart: None })
     }
 }

@@ -124,8 +124,8 @@ pub struct UpgradeRequest {
     pub(crate) release: Release,
     pub(crate) chart: ChartRef,
     pub(crate) overrides: Overrides,
-    /// The stack's file whose entry has given the overrides' `below`.
-    pub(crate) entry: Option<String>,
+    /// The stack's files whose entries have given the overrides' `below`, each with its number of layers there.
+    pub(crate) entries: Vec<(String, usize)>,
     /// What the overrides came to earlier, which takes their place.
     pub(crate) loaded: Option<super::Loaded>,
     pub(crate) reset_values: bool,
@@ -150,7 +150,7 @@ impl UpgradeRequest {
             release,
             chart: ChartRef { chart: chart.into(), ..Default::default() },
             overrides: Overrides::default(),
-            entry: None,
+            entries: Vec::new(),
             loaded: None,
             reset_values: false,
             unset: Vec::new(),

@@ -25,10 +25,27 @@ pub async fn plan_rollback(
     options: &ChangeOptions,
 ) -> Result<Plan> {
     let state = ReleaseState::read(view, release).await?;
+    let target = target(view, &state, revision).await?;
+    plan_to(view, &state, target, store, options).await
+}
+
+pub async fn plan_to(
+    view: &View,
+    state: &ReleaseState,
+    target: Record,
+    store: &Store,
+    options: &ChangeOptions,
+) -> Result<Plan> {
+    Transition::plan(view, state, &goal(view, state, target, store).await?, options).await
+}
+
+/// That revision, or else the last good one.
+pub async fn target(view: &View, state: &ReleaseState, revision: Option<u32>) -> Result<Record> {
+    let release = state.release();
     let Some(newest) = state.history.newest() else { return Err(release.not_found(view, "").await) };
     let history_hint = format!("`chartup history {}` shows the revisions", release.arguments());
     let revision = match revision.filter(|revision| *revision != 0) {
-        None => unreached_target(view, &state).await?,
+        None => unreached_target(view, state).await?,
         named => named,
     };
     let target = match revision {
@@ -43,8 +60,7 @@ pub async fn plan_rollback(
             format!("revision {} of {release} was never deployed in full: {}", target.revision(), target.description());
         return Err(Error::new(message).with_hint(history_hint));
     }
-    let goal = goal(view, &state, target, store).await?;
-    Transition::plan(view, &state, &goal, options).await
+    Ok(target)
 }
 
 /// Where the last run was going back to, if it was a rollback that failed. Repeating the command must aim there again.
@@ -236,7 +252,7 @@ async fn without_given_away(
     };
     let trimmed = manifest::rewrite(target.manifest(), |_, object| {
         let id = manifest::place(object.clone(), &release.namespace, discovery).map(|placed| placed.target.id());
-        let Some((rival, id)) = id.ok().and_then(|id| Some((release.rival(live.get(&id)?)?, id))) else {
+        let Some((rival, id)) = id.ok().and_then(|id| Some((state.rival(live.get(&id)?)?, id))) else {
             return Some(object);
         };
         findings.push(
@@ -249,7 +265,7 @@ async fn without_given_away(
 }
 
 /// The revision that a record of this description is a copy of.
-pub(super) fn rollback_target(description: &str) -> Option<u32> {
+pub fn rollback_target(description: &str) -> Option<u32> {
     description.strip_prefix("Rollback to ")?.parse().ok()
 }
 

@@ -28,8 +28,20 @@ pub struct ReleaseState {
     /// The records of [`History::present`].
     pub present: Vec<Record>,
     pub donor: Option<Donor>,
+    /// Those that it gives or takes, in the order of their IDs.
+    pub passes: Vec<Pass>,
     /// The base revision's chart with its subcharts, which no record has.
     pub chart: Option<Arc<Chart>>,
+}
+
+/// An object that one release of a stack stops rendering and another starts to. The first leaves it, and the second takes it.
+#[derive(Clone)]
+pub struct Pass {
+    pub id: ObjectId,
+    pub from: Release,
+    pub to: Release,
+    /// What `from` has rendered it as.
+    pub manifest: Option<Value>,
 }
 
 /// Whom the release may take objects from.
@@ -88,11 +100,23 @@ impl ReleaseState {
 
     pub fn spares(&self, id: &ObjectId) -> bool {
         self.donor.as_ref().is_some_and(|donor| donor.spared.contains(id))
+            || self.pass(id).is_some_and(|pass| pass.from == *self.release())
+    }
+
+    fn pass(&self, id: &ObjectId) -> Option<&Pass> {
+        self.passes.binary_search_by(|pass| pass.id.cmp(id)).ok().map(|at| &self.passes[at])
+    }
+
+    /// The pass that makes an object the release's.
+    pub fn arrival(&self, id: &ObjectId) -> Option<&Pass> {
+        self.pass(id).filter(|pass| pass.to == *self.release())
     }
 
     /// Whether an object is the release's, or is given to it.
     pub fn holds(&self, live: &Value) -> bool {
-        self.release().owns(live) || self.donor.as_ref().is_some_and(|donor| donor.gives(live))
+        self.release().owns(live)
+            || self.donor.as_ref().is_some_and(|donor| donor.gives(live))
+            || self.arrival(&ObjectId::of(live)).is_some_and(|pass| pass.from.owns(live))
     }
 
     /// The third release that an object belongs to.

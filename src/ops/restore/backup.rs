@@ -18,8 +18,10 @@ use crate::{Error, Result};
 /// What to back up.
 #[derive(Debug, Default)]
 pub struct Subject {
-    pub release: Option<Release>,
+    pub releases: Vec<Release>,
     pub groups: Vec<String>,
+    /// Groups that may have no CRD yet.
+    pub further_groups: Vec<String>,
     pub all_crds: bool,
     pub included: Vec<ObjectRef>,
     /// For those of them that name none.
@@ -28,7 +30,7 @@ pub struct Subject {
 
 pub async fn plan_backup(view: &View, subject: &Subject) -> Result<Plan> {
     let mut names: Vec<_> = subject
-        .release
+        .releases
         .iter()
         .map(|release| format!("release {release}"))
         .chain(subject.groups.iter().cloned())
@@ -49,7 +51,8 @@ pub async fn plan_backup(view: &View, subject: &Subject) -> Result<Plan> {
             .with_hint("`kubectl get crd` shows them, as PLURAL.GROUP"));
     }
     plan.backup_objects = included;
-    if let Some(release) = &subject.release {
+    plan.backup_crds.extend(names_in_groups(view, Some(&subject.further_groups)).await?);
+    for release in &subject.releases {
         add_release(view, &discovery, release, &mut plan).await?;
     }
     let crds = plan.backup_objects.extract_if(.., |target| target.id().is_crd());

@@ -1,9 +1,12 @@
 //! `chartup.yaml`, and walks through versions.
 
+mod between;
+mod environments;
 mod failures;
 mod faults;
 mod gates;
 mod order;
+mod unit;
 mod walks;
 
 use serde_json::Value;

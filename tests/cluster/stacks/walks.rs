@@ -71,6 +71,10 @@ fn a_walk_takes_the_newest_patch_of_three_minors_each_with_its_backup() {
 fn a_walk_that_fails_stays_at_its_last_step_or_goes_all_the_way_back() {
     let site = Site::new();
     let line = format!("execute app app --repo {} --step minor --history-max 2", repository(&site));
+    let index = std::fs::read_to_string(site.dir.join("repo/index.yaml")).unwrap();
+    site.write("repo/index.yaml", &index.replace("version: 1.2.0", "version: 0.9.0"));
+    site.chartup(&line).exits(3).says("1.1.4 → 1.3.2 is more than one minor step");
+    site.write("repo/index.yaml", &index);
     site.chartup(&format!("{line} --on-failure rollback-all")).exits(4);
     assert_eq!(
         (deployed(&site), image(&site.get("Deployment/app"))),
@@ -98,4 +102,8 @@ fn init_finds_charts_in_helms_repositories_and_its_file_changes_nothing() {
     assert!(written.contains("chart: ours/app\n    version: 1.0.0\n") && !written.contains("mine"), "{written}");
     site.chartup(&init).exits(1).says("--force");
     site.chartup("plan --exit-code").exits(0).says("no changes");
+
+    site.chartup("outdated --write").exits(0).says("from 1.0.0 to 2.0.0");
+    let raised = std::fs::read_to_string(site.dir.join("chartup.yaml")).unwrap();
+    assert_eq!(raised, written.replace("version: 1.0.0", "version: 2.0.0"));
 }

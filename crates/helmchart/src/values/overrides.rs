@@ -71,6 +71,12 @@ impl Layer {
 }
 
 impl Overrides {
+    /// The values files, of the layers too, the lowest first.
+    pub fn all_files(&self) -> Vec<String> {
+        let below = self.below.iter().filter_map(|it| if let Layer::File(file) = it { Some(file) } else { None });
+        below.chain(&self.files).cloned().collect()
+    }
+
     /// Reads the files and applies the flags. Errors name keys, never values.
     pub fn load(&self, dialect: Dialect) -> Result<Given> {
         limits::on_deep_stack(|| self.gather(dialect), || ())

@@ -18,8 +18,8 @@ mod volumes;
 pub(super) use dry_run::dry_run;
 use futures::FutureExt;
 use futures::future::{ready, try_join_all};
-pub use release::version_step;
 pub(super) use release::{drift, failing, versions};
+pub use release::{health_of_need, version_step};
 pub(super) use services::holds_own_address;
 pub(super) use storage::is_retired;
 

@@ -32,6 +32,7 @@ async fn plan_of(case: Case<'_>) -> Plan {
         history: history(&[(Deployed, None)]),
         present: vec![record(1, Deployed, case.old)],
         donor: None,
+        passes: Vec::new(),
         chart: None,
     };
     let wanted: Record = record(2, PendingUpgrade, case.new);

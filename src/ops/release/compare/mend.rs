@@ -1,13 +1,12 @@
 //! Moves keys in the user's values files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use helmchart::values::{Key, get, leaves, move_key, parse};
 use helmchart::yaml::{self, Outline};
 use helmchart::{Dialect, Values};
 
-use crate::base::files::write_whole;
+use crate::base::files::TextFile;
 use crate::ops::release::values::{Move, spell};
 use crate::{Error, Result};
 
@@ -33,24 +32,17 @@ pub fn check_files(files: &[String]) -> Result<()> {
 
 /// No file is written until each has been read and changed in memory.
 pub fn files(files: &[String], moves: &[Move]) -> Result<Mended> {
-    let (mut mended, mut contents) = (Mended::default(), Vec::<(PathBuf, Vec<u8>, _)>::new());
-    for file in files {
-        let failed = |cause| Error::file("read", file.as_ref(), cause);
-        let path = Path::new(file).canonicalize().map_err(failed)?;
-        let (bytes, permissions) =
-            (std::fs::read(&path).map_err(failed)?, path.metadata().map_err(failed)?.permissions());
-        let original = UTF_8.decode(&bytes).0;
-        let (outline, mut moves) = (yaml::outline(original.as_bytes()).unwrap_or_default(), Vec::from_iter(moves));
+    let (mut mended, mut contents) = (Mended::default(), Vec::<TextFile>::new());
+    for name in files {
+        let mut file = TextFile::read(name.as_ref())?;
+        let (outline, mut moves) = (yaml::outline(file.text.as_bytes()).unwrap_or_default(), Vec::from_iter(moves));
         moves.sort_by_key(|it| place(&outline, &it.from));
-        let text = moves.into_iter().fold(original.to_string(), |text, it| mended.apply(file, text, it));
-        if text != original && contents.iter().all(|(other, ..)| *other != path) {
-            contents.push((path, encode(&text, Encoding::for_bom(&bytes).map(|(encoding, _)| encoding)), permissions));
+        if contents.iter().all(|other| other.path != file.path) {
+            file.text = moves.into_iter().fold(file.text, |text, it| mended.apply(name, text, it));
+            contents.push(file);
         }
     }
-    for (path, content, permissions) in contents {
-        write_whole(&path, &content)?;
-        std::fs::set_permissions(&path, permissions).map_err(|cause| Error::file("write", &path, cause))?;
-    }
+    contents.iter().try_for_each(TextFile::write)?;
     Ok(mended)
 }
 
@@ -58,17 +50,6 @@ pub fn files(files: &[String], moves: &[Move]) -> Result<Mended> {
 fn place(root: &Outline, key: &[String]) -> Option<usize> {
     let node = key.iter().try_fold(root, |node, name| Some(&node.parts.iter().find(|(other, _)| other == name)?.1));
     node.map(|node| node.key.start)
-}
-
-/// As the file was, by its byte order mark.
-fn encode(text: &str, mark: Option<&'static Encoding>) -> Vec<u8> {
-    let units = || std::iter::once(0xfeff).chain(text.encode_utf16());
-    match mark {
-        None => text.into(),
-        Some(encoding) if encoding == UTF_8 => format!("\u{feff}{text}").into(),
-        Some(encoding) if encoding == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
-        Some(_) => units().flat_map(u16::to_be_bytes).collect(),
-    }
 }
 
 impl Mended {

@@ -27,8 +27,8 @@ pub struct CompareRequest {
     /// To the new chart.
     pub upgrade: UpgradeRequest,
     pub old_chart: ChartRef,
-    /// The files that the old chart had, if they were others.
-    pub old_values: Vec<String>,
+    /// The values that the old chart had, if they were others.
+    pub old_values: Option<Overrides>,
     pub kube_version: Option<KubeVersion>,
     pub api_versions: Vec<String>,
     /// Files of objects that count as live.
@@ -54,19 +54,14 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
     let mut new = UpgradeRequest { options, reset_values: true, ..request.upgrade.clone() };
     let mut old = UpgradeRequest { chart: request.old_chart.clone(), skip_schema_validation: true, ..new.clone() };
     old.options.regenerate.clear();
+    let files = new.overrides.all_files();
     if request.write {
-        mend::check_files(&new.overrides.files)?;
+        mend::check_files(&files)?;
     }
     new.loaded = Some(load(&new).await?);
-    old.loaded = match &request.old_values[..] {
-        [] => new.loaded.clone(),
-        files => Some(
-            load(&UpgradeRequest {
-                overrides: Overrides { files: files.into(), ..old.overrides.clone() },
-                ..old.clone()
-            })
-            .await?,
-        ),
+    old.loaded = match request.old_values.clone() {
+        Some(overrides) => Some(load(&UpgradeRequest { overrides, entries: Vec::new(), ..old.clone() }).await?),
+        None => new.loaded.clone(),
     };
     let (old_chart, new_chart) = futures::try_join!(fetch(&old), fetch(&new))?;
     let (view, mut state) = install(&request, &old, old_chart).await?;
@@ -74,8 +69,7 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
     let mut mended = Mended::default();
     // One move can bring another to light.
     for _ in (0..4).filter(|_| request.write) {
-        let Mended { moved, left } =
-            mend::files(&new.overrides.files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
+        let Mended { moved, left } = mend::files(&files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
         mended.left = left;
         if moved.is_empty() {
             break;
@@ -129,6 +123,7 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         history: History::new(release.clone(), Vec::new()),
         present: Vec::new(),
         donor: None,
+        passes: Vec::new(),
         chart: Some(chart.clone()),
     };
     cluster::serve(&mut state.discovery, &given, true);

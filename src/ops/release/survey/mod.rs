@@ -129,7 +129,7 @@ impl Survey {
         survey.hooks = survey.place(view, hooks, state);
         let wanted = survey.wanted(view, state, folder, rendered);
         survey.read(present, &state.discovery, survey.to_read(state, goal, &wanted)).await?;
-        let is_pruned_first = |id: &ObjectId| matches!(view.earlier(id), Some((Fate::Deleted, _)));
+        let is_pruned_first = |id: &ObjectId| view.earlier(id) == Some((Fate::Deleted, &state.release().to_string()));
         survey.live.retain(|id, _| !(wanted.contains_key(id) && is_pruned_first(id)));
         survey.find_pruned(view, state, |id| wanted.contains_key(id));
         survey.add_all(view, wanted, state, goal, options);

@@ -80,9 +80,11 @@ impl Survey {
         let old_hooks: Vec<_> = state.present.iter().flat_map(|record| record.hooks().unwrap_or_default()).collect();
         for (id, (in_folder, Placed { target, object })) in wanted {
             let recreate = options.recreate.iter().any(|meant| self.discovery.is_meant(&target, meant, namespace));
-            let previous = manifests.remove(&id).unwrap_or_default();
+            let mut previous = manifests.remove(&id).unwrap_or_default();
+            let was_rendered = !previous.is_empty();
+            previous.extend(state.arrival(&id).filter(|_| !was_rendered).and_then(|pass| pass.manifest.clone()));
             let was_hook = old_hooks.iter().any(|hook| hook.kind == id.kind && hook.name == id.name);
-            let was_its = !previous.is_empty() || was_hook || (id.is_crd() && old_folder.contains(&id.name));
+            let was_its = was_rendered || was_hook || (id.is_crd() && old_folder.contains(&id.name));
             let current = readable(state, &target).unwrap_or_else(|| target.clone());
             let current = self.live.get(&id).map_or(current.clone(), |live| current.in_version_of(live));
             if !in_folder

@@ -130,7 +130,7 @@ struct Wording<'a> {
 impl<'a> Wording<'a> {
     fn new(resolved: &'a Resolved, review: &'a Review) -> Self {
         let origins = &resolved.given.origins;
-        let sources = origins.files.iter().chain(&origins.entry);
+        let sources = origins.files.iter().chain(&origins.entries);
         Self {
             resolved,
             review,
@@ -260,12 +260,12 @@ impl<'a> Wording<'a> {
     fn remedy(&self, key: &Key, to: Option<&Key>) -> String {
         let Resolved { given, lasting, .. } = self.resolved;
         let (name, to) = (spell(key), to.map(|it| spell(it)));
-        let unset = match &given.origins.entry {
+        let unset = match given.origins.entries.last() {
             Some((file, _)) => format!("`unsetValues: [{}]` in {file}", Value::from(&*name)),
             None => flag("unset", &name),
         };
         let Some(value) = get(&given.values, key) else {
-            return match (to, &given.origins.entry) {
+            return match (to, given.origins.entries.last()) {
                 (Some(to), None) => format!("move it with {}", flag("rename-value", &format!("{name}={to}"))),
                 (Some(to), Some((file, _))) => {
                     format!("move it with `renameValues: {}` in {file}", serde_json::json!({name: to}))
@@ -362,7 +362,7 @@ impl<'a> Wording<'a> {
         };
         // A stack's entry may have come with its values from another folder, and so count as another source.
         let is_expected_in_a_file = |key: &Key| {
-            !given.origins.files.is_empty() || (given.origins.entry.is_some() && self.resolved.note.has_source(key))
+            !given.origins.files.is_empty() || (!given.origins.entries.is_empty() && self.resolved.note.has_source(key))
         };
         let mut groups = BTreeMap::<Key, Vec<Key>>::new();
         for (key, _) in self

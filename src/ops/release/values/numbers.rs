@@ -7,12 +7,14 @@ use std::collections::HashSet;
 
 use helmchart::Values;
 use helmchart::render::Rendered;
-use helmchart::values::{Key, get, put, with_floats};
+use helmchart::values::{Key, get, leaves, put, with_floats, with_integers};
+use serde_json::Value;
 
 use super::Resolved;
 use crate::Result;
 use crate::helm::{Record, manifest};
 
+const FIRST_WITH_EXPONENT: u64 = 1_000_000;
 const MOST_TRIED_ALONE: usize = 24;
 
 #[derive(Default)]
@@ -26,6 +28,13 @@ pub struct Numbers {
 impl Numbers {
     pub fn of(resolved: &Resolved, base: Option<&Record>) -> Result<Self> {
         let mut whole: Vec<_> = resolved.carried().filter(|(_, value)| with_floats(value) != **value).collect();
+        // A file that repeats the release's own number, as those of `init --values` do, must not change how it prints.
+        let stored = base.map(Record::config).unwrap_or_default();
+        let is_repeated = |(key, value): &(Key, &Value)| {
+            let is_large = value.as_i64().is_some_and(|number| number.unsigned_abs() >= FIRST_WITH_EXPONENT);
+            is_large && get(&resolved.given.values, key) == Some(&with_floats(value))
+        };
+        whole.extend(leaves(&stored).into_iter().filter(is_repeated));
         whole.sort_by_key(|(_, value)| std::cmp::Reverse(value.as_i64().unwrap_or(i64::MAX)));
         let documents = base.filter(|_| !whole.is_empty()).map(Record::documents).transpose()?.unwrap_or_default();
         Ok(Self { keys: whole.into_iter().map(|(key, _)| key).collect(), documents })
@@ -40,8 +49,9 @@ impl Numbers {
         let known: HashSet<_> = self.documents.lines().map(str::trim).collect();
         let mut trial = |floats: &[bool]| {
             let mut values = config.clone();
-            for (key, _) in self.keys.iter().zip(floats).filter(|(_, is_float)| **is_float) {
-                put(&mut values, key, get(&config, key).map(with_floats).unwrap_or_default());
+            for (key, is_float) in self.keys.iter().zip(floats) {
+                let retype = if *is_float { with_floats } else { with_integers };
+                put(&mut values, key, get(&config, key).map(retype).unwrap_or_default());
             }
             let rendered = render(&values);
             let text = rendered

@@ -1,7 +1,6 @@
 //! Where each value came from, so that a key which is taken out of its file goes.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
 
 use helmchart::values::{Key, get, leaves, put, remove};
 use helmchart::{Dialect, Values};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Result;
+use crate::base::files::{relative, without_dots};
 use crate::helm::Record;
 use crate::ops::release::UpgradeRequest;
 
@@ -24,8 +24,8 @@ pub struct Loaded {
 pub struct Origins {
     /// Each values file as it was named, with the keys that it has the last word on.
     pub files: Vec<(String, Vec<Key>)>,
-    /// The same for the inline values of the release's entry in a stack's file.
-    pub entry: Option<(String, Vec<Key>)>,
+    /// The same for the inline values of the release's entry in each of a stack's files.
+    pub entries: Vec<(String, Vec<Key>)>,
     /// By its lasting name, the keys of each source that a later run can recognise.
     sources: BTreeMap<String, Vec<Key>>,
     encrypted: Vec<Key>,
@@ -43,10 +43,13 @@ impl Loaded {
             return Err(loss.into());
         }
         let mut origins = Origins { encrypted: given.encrypted, anchors: given.anchors, ..Origins::default() };
-        if let Some(file) = &request.entry {
-            let own = || given.sources.iter().take(request.overrides.below.len());
+        let mut start = 0;
+        for (file, layers) in &request.entries {
+            let sources = &given.sources[start..start + layers];
+            start += layers;
+            let own = || sources.iter();
             let inline = own().filter(|source| source.file.is_none()).flat_map(|source| source.keys.clone());
-            origins.entry = Some((file.clone(), inline.collect()));
+            origins.entries.push((file.clone(), inline.collect()));
             let all = own().flat_map(|source| source.keys.clone()).collect();
             origins.sources.extend(lasting_name(file).map(|name| (format!("the entry in {name}"), all)));
         }
@@ -70,24 +73,11 @@ fn lasting_name(file: &str) -> Option<String> {
     if file.contains("://") {
         return Some(without_login(file)).filter(|_| !file.contains('?'));
     }
-    let here = std::env::current_dir().ok()?;
-    let path = without_dots(&here.join(file));
+    let path = without_dots(&std::path::absolute(file).ok()?);
     let is_file = file.trim() != "-"
         && path.is_file()
         && !["/dev/fd", "/dev/stdin", "/proc"].iter().any(|it| path.starts_with(it));
-    let shared = here.components().zip(path.components()).take_while(|(a, b)| a == b).count();
-    let way = here.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared));
-    way.collect::<PathBuf>().to_str().filter(|_| is_file).map(Into::into)
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut path, part| {
-        match part {
-            Component::ParentDir => _ = path.pop(),
-            other => path.push(other),
-        }
-        path
-    })
+    relative(".".as_ref(), &path)?.to_str().filter(|_| is_file).map(Into::into)
 }
 
 /// What a record notes of its values. Each set of keys is a tree whose leaves are `true`.

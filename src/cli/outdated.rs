@@ -1,49 +1,33 @@
-//! `chartup init` and `chartup outdated`
-
-use std::path::PathBuf;
+//! `chartup outdated`
 
 use futures::{StreamExt, TryStreamExt, stream};
 use helmchart::semver::Version;
 use serde_json::{Value, json};
 
 use super::session::Session;
-use crate::base::text::{count, some_of};
+use super::stack_args::{Chosen, ConfigArgs};
 use crate::cluster::Cluster;
 use crate::helm::Release;
 use crate::object::Fields;
 use crate::plan::Finding;
 use crate::report::{Exit, Report, Text};
 use crate::stack::Member;
-use crate::stack::config::{self, Config};
+use crate::stack::config::{Raised, raise};
 use crate::stack::inventory::{self, Installed, newest};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  chartup init\n  chartup init -n kube-system --config system.yaml")]
-pub struct InitArgs {
-    /// The file to write, or - for standard output
-    #[arg(long,  value_name = "FILE", default_value = config::FILE)]
-    config: PathBuf,
-    /// Take the releases of every namespace; this is the default without -n, except as a Helm plugin
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Replace the file if it exists
-    #[arg(long)]
-    force: bool,
-    /// Print the file instead of writing it
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the file's JSON Schema, for editors, and do nothing else
-    #[arg(long)]
-    schema: bool,
-}
+#[command(after_help = "Examples:
+  chartup outdated --exit-code
+  chartup outdated --write --only cert-manager
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  chartup outdated --exit-code")]
-pub struct OutdatedArgs {
-    /// The stack's file [default: chartup.yaml; without one, the cluster's releases and Helm's repositories]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+With neither --config nor a chartup.yaml, it goes by the cluster's releases and Helm's repositories.")]
+pub struct Args {
+    #[command(flatten)]
+    stack: ConfigArgs,
+    /// Raise each version in the stack's files to the newest
+    #[arg(long)]
+    write: bool,
     /// With no file, look in every namespace; this is the default without -n, except as a Helm plugin
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -52,50 +36,19 @@ pub struct OutdatedArgs {
     exit_code: bool,
 }
 
-pub async fn init(args: InitArgs, session: &Session) -> Result<Report> {
-    if args.schema {
-        return Ok(Report::verbatim("schema", config::SCHEMA.into()));
-    }
-    let (path, is_printed) = (&args.config, args.dry_run || args.config.as_os_str() == "-");
-    if !is_printed && !args.force && path.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists", path.display()))
-            .with_hint("name another with --config, or replace it with --force"));
-    }
-    let cluster = session.cluster().await?;
-    let (all, findings) =
-        inventory::installed(&cluster.view(), session.driver()?, &session.limit(&cluster, args.all_namespaces)?)
-            .await?;
-    let content = inventory::as_config(&all);
-    if is_printed {
-        return Ok(Report::verbatim("config", content).with_findings(&findings));
-    }
-    crate::base::files::write_whole(path, content.as_bytes())?;
-    let mut text = Text::of(format!("Wrote {} with {}.", path.display(), count(all.len(), "release")));
-    let guessed: Vec<_> = all.iter().filter(|one| one.source.is_none()).map(|one| one.release.to_string()).collect();
-    if !guessed.is_empty() {
-        text.line(format!("No repository of Helm's has the chart of {}: set `chart` there.", some_of(&guessed, 5)));
-    }
-    text.line("Add `needs`, raise the versions, and run `chartup plan`.");
-    let releases: Vec<_> = all.iter().map(|one| one.release.to_string()).collect();
-    Ok(Report::new(text, json!({"file": path.to_string_lossy(), "releases": releases, "guessed": guessed}))
-        .with_findings(&findings))
-}
-
-pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
-    let cluster = session.cluster().await?;
+pub async fn run(args: Args, session: &Session) -> Result<Report> {
     session.progress.busy("Asking the repositories");
-    let (rows, mut findings): (Vec<_>, _) = match Config::place(args.config) {
-        Some(path) => {
-            let config = Config::read(&path, &session.namespace(&cluster)?, session.driver()?)?;
-            (
-                stream::iter(config.entries.iter().map(|entry| listed(&cluster, entry)))
-                    .buffered(8)
-                    .try_collect()
-                    .await?,
-                Vec::new(),
-            )
+    let mut entries = Vec::new();
+    let (rows, mut findings): (Vec<_>, _) = match args.stack.or_usual()? {
+        Some(files) => {
+            let Chosen { cluster, members, .. } = args.stack.choose(&files, None, session).await?;
+            entries = members;
+            let rows = stream::iter(&entries).map(|entry| listed(&cluster, entry)).buffered(8);
+            (rows.try_collect().await?, Vec::new())
         }
+        None if args.write => return super::usage("--write needs a stack's file", "`chartup init` writes one"),
         None => {
+            let cluster = session.cluster().await?;
             let (all, findings) = inventory::installed(
                 &cluster.view(),
                 session.driver()?,
@@ -109,17 +62,46 @@ pub async fn outdated(args: OutdatedArgs, session: &Session) -> Result<Report> {
             (all.iter().map(found).collect(), findings)
         }
     };
-    let (rows, unknown): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let (mut rows, unknown): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     findings.extend(unknown.into_iter().flatten());
     const COLUMNS: [&str; 7] = ["name", "namespace", "chart", "installed", "wanted", "newest", "status"];
     let cells = |row: &Value| COLUMNS.map(|key| row[key].as_str().unwrap_or("-").to_owned()).to_vec();
-    let text = Text::table(&COLUMNS.map(str::to_uppercase), rows.iter().map(cells).collect());
+    let mut text = Text::table(&COLUMNS.map(str::to_uppercase), rows.iter().map(cells).collect());
+    if args.write {
+        text.gap();
+        text.append(write(&entries, &mut rows)?);
+    }
     let exit = match args.exit_code {
         true if rows.iter().any(|row| row.text("/status") == "outdated") => Exit::Changes,
         true if !findings.is_empty() => Exit::Error,
         _ => Exit::Done,
     };
     Ok(Report { exit, ..Report::new(text, json!({"releases": rows})) }.with_findings(&findings))
+}
+
+/// Notes in each entry's row what it was raised to.
+fn write(entries: &[Member], rows: &mut [Value]) -> Result<Text> {
+    let pinned = entries.iter().zip(rows).filter_map(|(entry, row)| {
+        let newest = row["newest"].as_str().filter(|it| Version::parse(it).is_ok_and(|it| it.prerelease.is_empty()));
+        Some((entry, entry.pin.as_ref()?, newest?.to_owned(), row))
+    });
+    let (pinned, mut text) = (pinned.collect::<Vec<_>>(), Text::default());
+    let results = raise(&Vec::from_iter(pinned.iter().map(|(_, pin, newest, _)| (*pin, newest.as_str()))))?;
+    for ((entry, pin, _, row), result) in pinned.into_iter().zip(results) {
+        let (release, file, old) = (entry.release(), &pin.file, &pin.version);
+        match result {
+            Raised::NotNeeded => {}
+            Raised::Left(why) => {
+                text.line(format!("Left {release} at {old} in {file}: {why}."));
+                row["not_written"] = why.into();
+            }
+            Raised::To(new) => {
+                text.line(format!("Raised {release} from {old} to {new} in {file}."));
+                row["written"] = new.into();
+            }
+        }
+    }
+    Ok(if text.is_empty() { Text::of("No version needs raising.") } else { text })
 }
 
 async fn listed(cluster: &Cluster, entry: &Member) -> Result<(Value, Option<Finding>)> {

@@ -1,0 +1,141 @@
+//! What a stack's run notes beside each record that it writes, so that the cluster knows the stack.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::StackPlan;
+use super::config::Config;
+use crate::base::keys::keys;
+use crate::base::text::some_of;
+use crate::cluster::View;
+use crate::helm::{Driver, Release, Stamp, Status};
+use crate::plan::{Code, Finding};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mark {
+    format: u32,
+    /// The name of the stack's lowest file, without its folder.
+    pub file: String,
+    /// Tells one run from another.
+    pub planned: Timestamp,
+    /// In their order, as `namespace/name`, each with the good revision that it had.
+    pub releases: Vec<(String, Option<u32>)>,
+    /// The entries that the run left out.
+    others: Vec<String>,
+}
+
+keys!(struct Mark { format: "format", file: "file", planned: "planned", releases: "releases", others: "others" });
+
+fn file_name(config: &Config) -> String {
+    config.file.rsplit('/').next().unwrap_or_default().into()
+}
+
+impl Mark {
+    pub fn of(stamp: &Stamp) -> Option<Self> {
+        serde_json::from_str(stamp.stack.as_ref()?).ok().filter(|mark: &Self| mark.format <= FORMAT)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &String> {
+        self.releases.iter().map(|(release, _)| release).chain(&self.others)
+    }
+}
+
+impl StackPlan {
+    /// Ties the plan to the files that it was made from, and names the releases that have left them.
+    pub async fn of_config(mut self, view: &View, config: &Config) -> Self {
+        let is_planned = |release: &Release| self.releases.iter().any(|it| it.release == *release);
+        let mark = Mark {
+            format: FORMAT,
+            file: file_name(config),
+            planned: Timestamp::now(),
+            releases: self.releases.iter().map(|it| (it.release.to_string(), it.good_revision())).collect(),
+            others: config.releases().iter().filter(|it| !is_planned(it)).map(Release::to_string).collect(),
+        };
+        for step in self.releases.iter_mut().flat_map(|planned| &mut planned.steps) {
+            step.plan.stack = serde_json::to_string(&mark).ok();
+        }
+        self.context.clone_from(&config.context);
+        let listed = config.releases();
+        let left = departed(&mark, &stamps(view, &listed).await);
+        if !left.is_empty() {
+            let message = format!("no longer in {}, and still installed: {}", config.file, some_of(left, 10));
+            let hint = "chartup uninstalls nothing: `helm uninstall` does";
+            self.findings.push(Finding::new(Code::ReleaseUnlisted, message, hint));
+        }
+        self
+    }
+}
+
+/// Those of the whole cluster, or else of the stack's namespaces.
+async fn stamps(view: &View, listed: &[Release]) -> Vec<Stamp> {
+    let driver = listed.first().map_or(Driver::default(), |release| release.driver);
+    if let Ok(all) = driver.deployed_stamps(view, "").await {
+        return all;
+    }
+    let namespaces = BTreeSet::from_iter(listed.iter().map(|release| &release.namespace));
+    let lists = futures::future::join_all(namespaces.into_iter().map(|it| driver.deployed_stamps(view, it))).await;
+    lists.into_iter().flatten().flatten().collect()
+}
+
+/// The installed releases that an earlier run's file had, and `now` lacks. Files of one name that share no release are
+/// different stacks.
+fn departed(now: &Mark, stamps: &[Stamp]) -> BTreeSet<String> {
+    let listed: BTreeSet<_> = now.entries().collect();
+    let deployed = stamps.iter().filter(|stamp| stamp.revision.status == Status::Deployed);
+    let deployed: Vec<_> = deployed.map(|stamp| (stamp.release.to_string(), Mark::of(stamp))).collect();
+    let is_ours = |mark: &Mark| mark.file == now.file && mark.entries().any(|release| listed.contains(release));
+    let marks = deployed.iter().filter_map(|(_, mark)| mark.as_ref()).filter(|mark| is_ours(mark));
+    let former: BTreeSet<_> = marks.flat_map(Mark::entries).collect();
+    let has_left = |(release, mark): &&(String, Option<Mark>)| {
+        former.contains(release) && !listed.contains(release) && mark.as_ref().is_none_or(is_ours)
+    };
+    deployed.iter().filter(has_left).map(|(release, _)| release.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::helm::Revision;
+
+    fn mark(file: &str, names: &str) -> Mark {
+        let releases = names.split(' ').map(|name| (format!("ns/{name}"), Some(1))).collect();
+        Mark { format: FORMAT, file: file.into(), planned: Timestamp::UNIX_EPOCH, releases, others: Vec::new() }
+    }
+
+    fn stamp(name: &str, number: u32, status: Status, mark: Option<&Mark>) -> Stamp {
+        Stamp {
+            release: Release::new("ns", name, Driver::Secret).unwrap(),
+            revision: Revision { number, status, uid: String::new(), run: None },
+            created: String::new(),
+            user: None,
+            stack: mark.map(|mark| serde_json::to_string(mark).unwrap()),
+        }
+    }
+
+    #[test]
+    fn a_mark_of_format_1_is_read() {
+        let stack = Some(include_str!("../../tests/samples/stack-mark-format-1.json").into());
+        let mark = Mark::of(&Stamp { stack, ..stamp("a", 2, Status::Deployed, None) }).unwrap();
+        assert_eq!(mark.releases, [("shop/db".into(), Some(4)), ("shop/web".into(), None)]);
+        assert_eq!((&*mark.file, mark.entries().count()), ("chartup.yaml", 3));
+    }
+
+    #[test]
+    fn a_release_has_left_if_this_stack_had_it_and_no_other_has_it_now() {
+        let (ours, moved, foreign) = (mark("c.yaml", "a b"), mark("other.yaml", "b"), mark("c.yaml", "b z"));
+        for (of_a, of_b, expected) in [
+            (Some(&ours), Some(&ours), true),
+            (Some(&ours), None, true),
+            (None, Some(&ours), true),
+            (None, None, false),
+            (Some(&ours), Some(&moved), false),
+            (None, Some(&foreign), false),
+        ] {
+            let stamps = [stamp("a", 2, Status::Deployed, of_a), stamp("b", 2, Status::Deployed, of_b)];
+            assert_eq!(departed(&mark("c.yaml", "a"), &stamps).contains("ns/b"), expected, "{of_a:?} {of_b:?}");
+        }
+    }
+}
