@@ -162,6 +162,7 @@ impl<'a> Node<'a> {
         match self.value.as_str() {
             Some("") => Err(self.is_not("more than empty text", "fill it in, or leave it out")),
             Some(text) => Ok(text),
+            None if self.value.is_null() => Err(self.is_not("text", "fill it in, or leave it out")),
             None => Err(self.is_not("text", "put it in quotes")),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::session::AllowArgs;
+use super::session::{AllowArgs, number_in};
+use super::words::boolean;
 use crate::Result;
 use crate::base::text::{duration, duration_or_zero};
 use crate::object::ObjectRef;
@@ -31,9 +32,9 @@ pub struct ChangeArgs {
     /// Fail once a new pod in CrashLoopBackOff has restarted this often [default: 3]
     #[arg(long, value_name = "N")]
     pub max_restarts: Option<u32>,
-    /// How many revisions to keep; 0 keeps all [default: 10]
-    #[arg(long, value_name = "N", env = "HELM_MAX_HISTORY")]
-    pub history_max: Option<usize>,
+    /// How many revisions to keep; 0 keeps all [default: HELM_MAX_HISTORY, or 10]
+    #[arg(long, value_name = "N")]
+    history_max: Option<i64>,
     /// Delete and recreate this object, to change an immutable field
     #[arg(long, value_name = "KIND/NAME")]
     recreate: Vec<ObjectRef>,
@@ -43,12 +44,11 @@ pub struct ChangeArgs {
     #[command(flatten)]
     pub allow: AllowArgs,
     /// As in Helm; this is the default
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true,
-        value_parser = ["true", "false", "watcher", "legacy", "hookOnly"])]
-    wait: Option<String>,
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true, value_parser = waits)]
+    wait: Option<bool>,
     /// As in Helm; this is the default
-    #[arg(long, alias = "rollback-on-failure", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true)]
-    atomic: Vec<bool>,
+    #[arg(long, alias = "rollback-on-failure", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide = true, value_parser = boolean)]
+    atomic: Option<bool>,
     /// As in Helm; this is the default
     #[arg(long, hide = true)]
     wait_for_jobs: bool,
@@ -58,23 +58,47 @@ pub struct ChangeArgs {
     /// As in Helm; this is the default
     #[arg(long, hide = true)]
     force_conflicts: bool,
+    /// As in Helm 4, which applies the release this way from here on
+    #[arg(long, value_name = "HOW", hide = true, value_parser = ["auto", "true", "false"])]
+    server_side: Option<String>,
+}
+
+fn waits(how: &str) -> Result<bool, String> {
+    match how {
+        "watcher" | "legacy" => Ok(true),
+        "hookOnly" => Ok(false),
+        _ => boolean(how).map_err(|_| "it is watcher, legacy, hookOnly, true or false".into()),
+    }
 }
 
 impl ChangeArgs {
     /// A flag wins over what the options have, and a list adds to theirs.
     pub fn apply(&self, options: &mut ChangeOptions, show_secrets: bool) {
         options.timeout = self.timeout.unwrap_or(options.timeout);
-        options.wait &= !self.no_wait && !matches!(self.wait.as_deref(), Some("false" | "hookOnly"));
+        options.wait &= !self.no_wait && self.wait != Some(false);
         options.settle = self.settle.unwrap_or(options.settle);
         options.hooks &= !self.no_hooks;
         options.test |= self.test;
-        options.rollback &= !self.no_rollback && self.atomic.last() != Some(&false);
+        options.rollback &= !self.no_rollback && self.atomic != Some(false);
         options.max_restarts = self.max_restarts.unwrap_or(options.max_restarts);
-        options.history_max = self.history_max.unwrap_or(options.history_max);
+        options.history_max = self.history_max().unwrap_or(options.history_max);
+        options.server_side = self.server_side.as_deref().and_then(|how| how.parse().ok());
         options.recreate.extend(self.recreate.iter().cloned());
         options.crd_groups.extend(self.crd_group.iter().cloned());
         options.waivers.extend(self.allow.waivers().iter().cloned());
         options.show_secrets = show_secrets;
+    }
+
+    pub fn history_max(&self) -> Option<usize> {
+        self.history_max.or_else(|| number_in("HELM_MAX_HISTORY")).map(|most| most.try_into().unwrap_or(0))
+    }
+
+    /// Helm's defaults in place of ours: no waiting and no rolling back unless a flag asks for it.
+    pub fn only_as_asked(&self, options: &mut ChangeOptions) {
+        let is_atomic = self.atomic == Some(true);
+        options.wait = !self.no_wait && (is_atomic || self.test || self.wait == Some(true));
+        options.wait_for_jobs = self.wait_for_jobs;
+        options.rollback = !self.no_rollback && (is_atomic || self.cleanup_on_fail);
     }
 
     pub fn options(&self, show_secrets: bool) -> ChangeOptions {

@@ -7,6 +7,7 @@ use helmchart::render::PostRenderer;
 use helmchart::source::{ChartRef, Tls};
 use helmchart::values::Overrides;
 
+use super::helm_args::FolderArgs;
 use crate::ops::release::UpgradeRequest;
 
 #[derive(clap::Args, Clone, Default)]
@@ -51,12 +52,14 @@ pub struct SourceArgs {
     /// Reach an OCI registry without TLS
     #[arg(long, hide_short_help = true)]
     plain_http: bool,
-    /// Helm's list of repositories [default: where Helm keeps it]
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
-    repository_config: Option<PathBuf>,
-    /// Helm's registry logins [default: where Helm keeps them]
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
-    registry_config: Option<PathBuf>,
+    /// Fetch the dependencies that the chart's charts/ lacks; its folder stays as it is
+    #[arg(long)]
+    dependency_update: bool,
+    /// As in Helm, it counts only with --verify
+    #[arg(long, hide = true)]
+    keyring: Option<PathBuf>,
+    #[command(flatten)]
+    folders: FolderArgs,
 }
 
 impl SourceArgs {
@@ -72,6 +75,7 @@ impl SourceArgs {
             repo: given.repo.or(own.repo.clone().filter(|_| is_its_chart)),
             version: given.version.or(own.version.clone()),
             plain_http: given.plain_http || own.plain_http,
+            dependency_update: given.dependency_update || own.dependency_update,
             ..given
         }
     }
@@ -93,9 +97,10 @@ impl SourceArgs {
                 insecure_skip_verify: args.insecure_skip_tls_verify,
             },
             plain_http: args.plain_http,
-            repository_config: args.repository_config,
-            registry_config: args.registry_config,
-            cache_dir: None,
+            repository_config: args.folders.repository_config,
+            registry_config: args.folders.registry_config,
+            cache_dir: args.folders.repository_cache.map(|folder| folder.join("chartup")),
+            dependency_update: args.dependency_update,
         }
     }
 }

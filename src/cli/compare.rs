@@ -14,10 +14,11 @@ use crate::helm::{Driver, Release};
 use crate::object::{KubeVersion, ObjectRef};
 use crate::ops::release::UpgradeRequest;
 use crate::ops::release::compare::{CompareRequest, compare};
+use crate::ops::release::fetch;
 use crate::plan::Finding;
 use crate::report::{Detail, Exit, Report};
-use crate::stack::Member;
 use crate::stack::config::{Config, Files};
+use crate::stack::{Member, other_version};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -106,7 +107,16 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
             for member in &members {
                 match args.of_entry(member, old.as_ref(), session) {
                     Some(request) => {
-                        all.push((member.release().clone(), compare(request).await.map_err(|it| member.blame(it))))
+                        let checked = async {
+                            let chart = &request.upgrade.chart;
+                            if member.pin.is_some()
+                                && let Some(other) = other_version(chart, &*fetch(&request.upgrade).await?)
+                            {
+                                return Err(crate::Error::new(other.message).with_hint(other.hint));
+                            }
+                            compare(request).await
+                        };
+                        all.push((member.release().clone(), checked.await.map_err(|it| member.blame(it))))
                     }
                     None => findings
                         .push(Finding::not_checked(format!("release {}", member.release()), "the old files lack it")),

@@ -39,15 +39,22 @@ pub struct ExecuteArgs {
 
 /// A saved plan has settled every flag of an upgrade, except waivers and those of Helm's that ask for the default.
 pub fn refuse_what_a_plan_settles(matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-    const OPEN: [&str; 6] =
-        ["allow", "take_ownership", "wait_for_jobs", "cleanup_on_fail", "force_conflicts", "reset_then_reuse_values"];
+    const OPEN: [&str; 9] = [
+        "hide_notes",
+        "hide_secret",
+        "disable_openapi_validation",
+        "allow",
+        "take_ownership",
+        "wait_for_jobs",
+        "cleanup_on_fail",
+        "force_conflicts",
+        "reset_then_reuse_values",
+    ];
     let Some(given) = matches.subcommand_matches("execute").filter(|given| given.contains_id("plan")) else {
         return Ok(());
     };
     let is_settled = |id: &str| match id {
-        "wait" | "atomic" => {
-            given.get_raw(id).into_iter().flatten().any(|value| value == "false" || value == "hookOnly")
-        }
+        "wait" | "atomic" => given.get_one(id) == Some(&false),
         _ => !OPEN.contains(&id),
     };
     let flags = <UpgradeArgs as clap::Args>::augment_args(clap::Command::new(""));
@@ -84,7 +91,7 @@ pub async fn execute(args: ExecuteArgs, session: &Session) -> Result<Report> {
     if let Some(report) = args.upgrade.misuse().filter(|_| args.plan.is_none()) {
         return report;
     }
-    if args.on_failure == OnFailure::RollbackAll && !args.upgrade.change.options(false).rollback {
+    if args.on_failure == OnFailure::RollbackAll && !args.upgrade.flags.change.options(false).rollback {
         return super::usage("--on-failure rollback-all and --no-rollback ask for opposite things", "leave one out");
     }
     if !args.recover {
@@ -112,7 +119,7 @@ async fn upgrade(args: &ExecuteArgs, session: &Session) -> Result<Report> {
         let stack = StackPlan::load(path)?;
         // The plan knows its cluster, so a flag may name that by another context.
         stack.iter().filter_map(|stack| stack.context.as_ref()).for_each(|context| session.prefer_context(context));
-        let (cluster, waivers) = (session.cluster().await?, &args.upgrade.waivers());
+        let (cluster, waivers) = (session.cluster().await?, &args.upgrade.flags.waivers());
         if let Some(mut stack) = stack {
             stack.recheck(&cluster.view(), waivers, session.global.show_secrets).await?;
             return Ok((cluster, Planned::Stack(stack)));
@@ -127,7 +134,12 @@ async fn upgrade(args: &ExecuteArgs, session: &Session) -> Result<Report> {
         Ok((cluster, Planned::One(plan.finish(session.global.show_secrets).into())))
     };
     match session.interruptible(planning).await? {
-        (cluster, Planned::One(plan)) => session.carry_out(&cluster, &plan, &args.write).await,
+        (cluster, Planned::One(mut plan)) => {
+            if args.upgrade.flags.hide_notes {
+                plan.preview.notes.clear();
+            }
+            session.carry_out(&cluster, &plan, &args.write).await
+        }
         (cluster, Planned::Stack(stack)) => {
             super::stack::carry_out(&cluster, &stack, (args.parallel.get(), args.on_failure), &args.write, session)
                 .await

@@ -8,6 +8,8 @@ mod chart_args;
 mod cluster;
 mod compare;
 mod execute;
+mod helm;
+mod helm_args;
 mod init;
 mod migrate;
 mod outdated;
@@ -15,6 +17,7 @@ mod progress;
 mod records;
 mod recover;
 mod reference;
+mod release_args;
 mod restore;
 mod rollback;
 mod session;
@@ -25,6 +28,7 @@ mod template;
 mod terminal;
 mod undo;
 mod upgrade_args;
+mod words;
 
 use std::process::ExitCode;
 
@@ -98,6 +102,14 @@ enum Command {
     /// Get releases and nodes through a Kubernetes version upgrade
     #[command(subcommand, after_help = "Example:\n  chartup cluster check --to 1.35")]
     Cluster(cluster::Command),
+    /// Stand in for Helm: upgrade, rollback and diff upgrade are chartup's, and all else goes to the real Helm
+    #[command(
+        after_help = "Examples:\n  chartup helm upgrade --install web ./charts/web -n shop --atomic\n  helmfile --helm-binary chartup-helm apply"
+    )]
+    Helm {
+        /// Helm's command line
+        words: Vec<std::ffi::OsString>,
+    },
     /// Print a shell's completions
     #[command(after_help = "Example:\n  chartup completions bash > /etc/bash_completion.d/chartup")]
     Completions {
@@ -122,25 +134,34 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> ExitCode {
-    let parsed = Cli::command().try_get_matches().and_then(|matches| {
+    let line: Vec<_> = std::env::args_os().collect();
+    if let Some(words) = helm::words_for_helm(&line) {
+        return helm::main(words);
+    }
+    let parsed = words::parse(Cli::command().bin_name("chartup"), line.into_iter().skip(1)).and_then(|matches| {
         execute::refuse_what_a_plan_settles(&matches)?;
         Cli::from_arg_matches(&matches)
     });
-    let cli = match parsed {
-        Ok(cli) => cli,
-        Err(error) => return wrong_usage(&error),
-    };
-    let format = cli.global.output;
+    match parsed {
+        Ok(Cli { command, global }) => {
+            let format = global.output;
+            with_session(global, async |session| dispatch(command, session).await).print(format)
+        }
+        Err(error) => wrong_usage(&error),
+    }
+}
+
+fn with_session(global: Global, work: impl AsyncFnOnce(&Session) -> Result<Report>) -> Report {
     let report = match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build() {
         Ok(runtime) => {
-            let report = runtime.block_on(async { dispatch(cli.command, &Session::start(cli.global)).await });
+            let report = runtime.block_on(async { work(&Session::start(global)).await });
             // A prompt or a download may still be blocking a thread.
             runtime.shutdown_background();
             report
         }
         Err(cause) => Err(crate::Error::new(format!("cannot start: {cause}"))),
     };
-    report.unwrap_or_else(|error| Report::failure(Exit::Error, &error)).print(format)
+    report.unwrap_or_else(|error| Report::failure(Exit::Error, &error))
 }
 
 async fn dispatch(command: Command, session: &Session) -> Result<Report> {
@@ -163,6 +184,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Report> {
         Command::Undo(args) => undo::run(args, session).await,
         Command::Migrate(args) => migrate::run(*args, session).await,
         Command::Cluster(command) => cluster::run(command, session).await,
+        Command::Helm { .. } => usage("`helm` must be the first word", "as in `chartup helm upgrade web ./charts/web`"),
         Command::Completions { shell } => Ok(reference::completions(Cli::command(), shell)),
         Command::Man { out } => reference::man(Cli::command(), out.as_deref()),
     }

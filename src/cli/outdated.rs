@@ -25,7 +25,7 @@ With neither --config nor a chartup.yaml, it goes by the cluster's releases and 
 pub struct Args {
     #[command(flatten)]
     stack: ConfigArgs,
-    /// Raise each version in the stack's files to the newest
+    /// Raise each version in the stack's files to the newest; exit with 1 if a repository could not be asked
     #[arg(long)]
     write: bool,
     /// With no file, look in every namespace; this is the default without -n, except as a Helm plugin
@@ -69,11 +69,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let mut text = Text::table(&COLUMNS.map(str::to_uppercase), rows.iter().map(cells).collect());
     if args.write {
         text.gap();
-        text.append(write(&entries, &mut rows)?);
+        let nothing = if findings.is_empty() { "No version needs raising." } else { "No version was raised." };
+        text.append(Some(write(&entries, &mut rows)?).filter(|it| !it.is_empty()).unwrap_or_else(|| Text::of(nothing)));
     }
     let exit = match args.exit_code {
         true if rows.iter().any(|row| row.text("/status") == "outdated") => Exit::Changes,
-        true if !findings.is_empty() => Exit::Error,
+        asked if (asked || args.write) && !findings.is_empty() => Exit::Error,
         _ => Exit::Done,
     };
     Ok(Report { exit, ..Report::new(text, json!({"releases": rows})) }.with_findings(&findings))
@@ -101,7 +102,7 @@ fn write(entries: &[Member], rows: &mut [Value]) -> Result<Text> {
             }
         }
     }
-    Ok(if text.is_empty() { Text::of("No version needs raising.") } else { text })
+    Ok(text)
 }
 
 async fn listed(cluster: &Cluster, entry: &Member) -> Result<(Value, Option<Finding>)> {

@@ -105,22 +105,33 @@ pub async fn first(
     let (asked, mut all, mut remarks) =
         (Asked { recovery: Recovery::Undo, was_named: false, write }, Vec::new(), Vec::new());
     for (release, given) in releases {
-        let scope = Scope {
-            namespace: release.namespace.clone(),
-            stack: Vec::new(),
-            is_named: true,
-            driver: release.driver,
-            only: Some(release),
-            may_be_new: true,
-        };
-        // The upgrade's waivers and tests are not meant for the way back.
-        let ChangeOptions { timeout, settle, history_max, show_secrets, .. } = given;
-        let options = ChangeOptions { timeout, settle, history_max, show_secrets, ..ChangeOptions::default() };
-        let (reports, said) = recover(cluster, &scope, &asked, &options, |_| Ok(()), session).await?;
+        let (reports, said) =
+            recover(cluster, &scope_of(release), &asked, &given.for_going_back(), |_| Ok(()), session).await?;
         all.extend(reports);
         remarks.extend(said);
     }
     Ok(Report::combine(all).map(|report| report.with_findings(&remarks)))
+}
+
+/// As `chartup recover RELEASE`. `None` unless the release is pending.
+pub async fn named(
+    cluster: &Cluster,
+    release: &Release,
+    options: &ChangeOptions,
+    write: &WriteArgs,
+    session: &Session,
+) -> Result<Option<Report>> {
+    if !release.history(&cluster.view()).await?.newest().is_some_and(|newest| newest.status.is_pending()) {
+        return Ok(None);
+    }
+    let asked = Asked { recovery: Recovery::Undo, was_named: true, write };
+    let (reports, remarks) = recover(cluster, &scope_of(release.clone()), &asked, options, |_| Ok(()), session).await?;
+    Ok(Report::combine(reports).map(|report| report.with_findings(&remarks)))
+}
+
+fn scope_of(release: Release) -> Scope {
+    let (namespace, driver) = (release.namespace.clone(), release.driver);
+    Scope { namespace, stack: Vec::new(), is_named: true, driver, only: Some(release), may_be_new: true }
 }
 
 impl Args {
@@ -154,7 +165,7 @@ impl Args {
             plan.settings.on_failure = OnFailure::Stop;
         }
         plan.settings.max_restarts = self.change.max_restarts.unwrap_or(plan.settings.max_restarts);
-        plan.settings.history_max = self.change.history_max.unwrap_or(plan.settings.history_max);
+        plan.settings.history_max = self.change.history_max().unwrap_or(plan.settings.history_max);
         plan.settings.settle = self.change.settle.unwrap_or(plan.settings.settle);
         plan.settings.hooks &= given.hooks;
         plan.settings.wait &= given.wait;

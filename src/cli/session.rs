@@ -5,12 +5,12 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use clap::builder::FalseyValueParser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::progress::Progress;
-use crate::cluster::{Cluster, ConnectOptions, Endpoint};
+use super::words::boolean;
+use crate::cluster::{Cluster, ConnectOptions, Endpoint, Rate};
 use crate::helm::{Driver, Release, check_namespace};
 use crate::plan::{Plan, Waiver, Waivers};
 use crate::report::{Detail, Exit, Format, Report, plan_text};
@@ -37,15 +37,8 @@ pub struct Global {
     /// A user to impersonate
     #[arg(long, global = true, value_name = "USER", env = "HELM_KUBEASUSER", hide_short_help = true)]
     kube_as_user: Option<String>,
-    /// A group to impersonate
-    #[arg(
-        long,
-        global = true,
-        value_name = "GROUP",
-        env = "HELM_KUBEASGROUPS",
-        value_delimiter = ',',
-        hide_short_help = true
-    )]
+    /// A group to impersonate [default: those in HELM_KUBEASGROUPS]
+    #[arg(long, global = true, value_name = "GROUP", hide_short_help = true)]
     kube_as_group: Vec<String>,
     /// The API server, instead of the context's
     #[arg(long, global = true, value_name = "URL", env = "HELM_KUBEAPISERVER", hide_short_help = true)]
@@ -66,9 +59,19 @@ pub struct Global {
     /// The name to expect in the API server's certificate
     #[arg(long, global = true, value_name = "NAME", env = "HELM_KUBETLS_SERVER_NAME", hide_short_help = true)]
     kube_tls_server_name: Option<String>,
-    /// Accept any certificate from the API server
-    #[arg(long, global = true, env = "HELM_KUBEINSECURE_SKIP_TLS_VERIFY", value_parser = FalseyValueParser::new(), hide_short_help = true)]
-    kube_insecure_skip_tls_verify: bool,
+    /// Accept any certificate from the API server [default: HELM_KUBEINSECURE_SKIP_TLS_VERIFY]
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true",
+        value_parser = boolean, hide_short_help = true)]
+    kube_insecure_skip_tls_verify: Option<bool>,
+    /// Send at most this many requests a second, after a burst [default: HELM_QPS, or no limit]
+    #[arg(long, global = true, value_name = "N", hide_short_help = true)]
+    qps: Option<f64>,
+    /// How many requests may go out at once [default: HELM_BURST_LIMIT]
+    #[arg(long, global = true, value_name = "N", hide_short_help = true)]
+    burst_limit: Option<i64>,
+    /// When to print colours: auto, always or never
+    #[arg(long, alias = "colour", global = true, value_name = "WHEN", value_parser = colour, hide_short_help = true)]
+    color: Option<anstream::ColorChoice>,
     /// Log each request to the cluster on stderr, without its body
     #[arg(short, long, global = true, alias = "debug", action = clap::ArgAction::Count)]
     verbose: u8,
@@ -99,15 +102,17 @@ pub struct Global {
     /// Show secret values in diffs, values and errors
     #[arg(long, global = true)]
     pub show_secrets: bool,
+    /// Stdout is for what Helm would print, and nobody is asked.
+    #[arg(skip)]
+    pub stands_in: bool,
 }
 
 /// The flags of every command that writes.
 #[derive(clap::Args)]
 pub struct WriteArgs {
     /// Show the plan, and stop
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", hide_possible_values = true,
-        value_parser = ["server", "client", "true", "none", "false"])]
-    dry_run: Option<String>,
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = dry_run)]
+    dry_run: Option<bool>,
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -116,26 +121,47 @@ pub struct WriteArgs {
     diff: bool,
 }
 
+fn dry_run(how: &str) -> Result<bool, String> {
+    match how {
+        "server" | "client" | "unset" => Ok(true),
+        "none" => Ok(false),
+        _ => boolean(how).map_err(|_| "it is server, client or none".into()),
+    }
+}
+
+fn colour(when: &str) -> Result<anstream::ColorChoice, String> {
+    match when {
+        "auto" => Ok(anstream::ColorChoice::Auto),
+        "always" | "true" => Ok(anstream::ColorChoice::Always),
+        "never" | "false" => Ok(anstream::ColorChoice::Never),
+        _ => Err("it is auto, always or never".into()),
+    }
+}
+
 impl WriteArgs {
     pub fn detail(&self) -> Detail {
         if self.diff || self.is_dry_run() { Detail::Diff } else { Detail::Short }
     }
 
     pub fn is_dry_run(&self) -> bool {
-        self.dry_run.as_deref().is_some_and(|how| !matches!(how, "none" | "false"))
+        self.dry_run == Some(true)
     }
 }
 
 #[derive(clap::Args)]
 pub struct AllowArgs {
     /// Waive a kind of blocker, such as cr-field-lost, or with CODE=KIND/NAME for one object; the run records it
-    #[arg(long, value_name = "CODE", value_delimiter = ',')]
-    allow: Vec<Waiver>,
+    #[arg(long, value_name = "CODE", env = "CHARTUP_ALLOW", value_parser = waivers)]
+    allow: Vec<Waivers>,
+}
+
+fn waivers(list: &str) -> Result<Waivers, String> {
+    list.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::parse::<Waiver>).collect()
 }
 
 impl AllowArgs {
     pub fn waivers(&self) -> Waivers {
-        self.allow.iter().cloned().collect()
+        self.allow.iter().flat_map(Waivers::iter).cloned().collect()
     }
 }
 
@@ -149,8 +175,17 @@ pub struct Session {
     bound: OnceLock<String>,
 }
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// As in Helm, a value that makes no sense is none.
+pub fn number_in<T: std::str::FromStr>(name: &str) -> Option<T> {
+    variable(name)?.parse().ok()
+}
+
+fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|value| boolean(&value) == Ok(true))
 }
 
 fn given(text: &Option<String>) -> Option<String> {
@@ -166,7 +201,8 @@ impl Session {
             store: OnceLock::new(),
             bound: OnceLock::new(),
         };
-        if session.global.verbose > 0 || variable("HELM_DEBUG").as_deref() == Some("true") {
+        session.global.color.into_iter().for_each(anstream::ColorChoice::write_global);
+        if session.global.verbose > 0 || is_on("HELM_DEBUG") {
             session.progress.log_requests();
         }
         let (interrupt, progress, format) =
@@ -201,19 +237,35 @@ impl Session {
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
+        // A group's name may hold commas, so only the variable is a list.
+        let mut groups = self.global.kube_as_group.clone();
+        if groups.is_empty() {
+            groups.extend(variable("HELM_KUBEASGROUPS").unwrap_or_default().split(',').map(String::from));
+        }
         let options = ConnectOptions {
             endpoint: Endpoint {
                 server: given(&self.global.kube_apiserver),
                 token: given(&self.global.kube_token),
                 ca_file: given(&self.global.kube_ca_file),
                 tls_server_name: given(&self.global.kube_tls_server_name),
-                insecure: self.global.kube_insecure_skip_tls_verify,
+                insecure: self
+                    .global
+                    .kube_insecure_skip_tls_verify
+                    .unwrap_or_else(|| is_on("HELM_KUBEINSECURE_SKIP_TLS_VERIFY")),
             },
-
+            rate: Rate {
+                per_second: self.global.qps.or_else(|| number_in("HELM_QPS")).unwrap_or_default(),
+                burst: self
+                    .global
+                    .burst_limit
+                    .or_else(|| number_in("HELM_BURST_LIMIT"))
+                    .and_then(|it| it.try_into().ok())
+                    .unwrap_or_default(),
+            },
             kubeconfig: self.global.kubeconfig.clone(),
             context: given(&self.global.kube_context).or(self.bound.get().cloned()),
             as_user: given(&self.global.kube_as_user),
-            as_groups: self.global.kube_as_group.iter().filter(|group| !group.is_empty()).cloned().collect(),
+            as_groups: groups.into_iter().filter(|group| !group.is_empty()).collect(),
         };
         Cluster::connect(&options).await
     }
@@ -317,6 +369,10 @@ impl Session {
 
     /// Shows what is about to happen, and asks if there is somebody to ask, wherever the output goes.
     pub async fn confirm(&self, what: &crate::report::Text, write: &WriteArgs) -> Result<()> {
+        if self.global.stands_in {
+            what.eprint();
+            return Ok(());
+        }
         let is_text = self.global.output == Format::Text;
         if is_text {
             what.print();

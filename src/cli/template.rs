@@ -1,8 +1,10 @@
 //! `chartup template`
 
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
+use std::path::{Component, Path, PathBuf};
 
-use helmchart::render::{self, Capabilities, Request, TemplateOptions};
+use helmchart::render::{self, Capabilities, Piece, Request, TemplateOptions};
 use helmchart::source::{self, ChartRef, Progress};
 use helmchart::values::Given;
 use indicatif::{HumanBytes, ProgressBar};
@@ -11,6 +13,7 @@ use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::session::Session;
 use super::stack_args::{ConfigArgs, for_every_release};
 use crate::base::error::blocking;
+use crate::base::files::{create_folder, write_whole};
 use crate::helm::Release;
 use crate::ops::release::UpgradeRequest;
 use crate::report::Report;
@@ -49,6 +52,12 @@ pub struct Args {
     /// Leave out test hooks
     #[arg(long)]
     skip_tests: bool,
+    /// Write a file for each template into this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with = "show_only")]
+    output_dir: Option<PathBuf>,
+    /// With --output-dir, put them below the release's name; several releases go below NAMESPACE/NAME
+    #[arg(long, requires = "output_dir")]
+    release_name: bool,
     #[command(flatten)]
     values: ValueArgs,
     #[command(flatten)]
@@ -82,7 +91,12 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
             if members.len() > 1 {
                 text += &format!("# Release: {}\n", member.release());
             }
-            text += &args.render_one(member).map_err(|error| member.blame(error))?;
+            let below = match () {
+                () if members.len() > 1 => member.release().to_string(),
+                () if args.release_name => member.release().name.clone(),
+                () => String::new(),
+            };
+            text += &args.render_one(member, &below).map_err(|error| member.blame(error))?;
         }
         Ok(text)
     };
@@ -90,8 +104,8 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 }
 
 impl Args {
-    /// Returns what Helm would print.
-    fn render_one(&self, member: &Member) -> Result<String> {
+    /// Returns what Helm would print. `below` is the release's own folder in the output folder.
+    fn render_one(&self, member: &Member, below: &str) -> Result<String> {
         let mut asked = member.request.clone();
         self.values.apply(&mut asked);
         self.render.apply(&mut asked);
@@ -114,12 +128,30 @@ impl Args {
         };
         let Self { include_crds, no_hooks, skip_tests, .. } = *self;
         let (kube_version, show_only) = (self.kube_version.clone(), self.show_only.clone());
-        Ok(render::template(
-            &chart,
-            &request,
-            &TemplateOptions { kube_version, include_crds, no_hooks, skip_tests, show_only },
-        )?)
+        let options = TemplateOptions { kube_version, include_crds, no_hooks, skip_tests, show_only };
+        match &self.output_dir {
+            Some(folder) => write(&render::pieces(&chart, &request, &options)?, folder, below),
+            None => Ok(render::template(&chart, &request, &options)?),
+        }
     }
+}
+
+fn write(pieces: &[Piece], folder: &Path, below: &str) -> Result<String> {
+    let (mut files, mut said) = (BTreeMap::<_, String>::new(), String::new());
+    for piece in pieces {
+        let path = Path::new(if piece.is_crd { "" } else { below }).join(&piece.path);
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(Error::new(format!("{} would lie outside the output folder", path.display()))
+                .with_hint("correct the chart's name"));
+        }
+        said += &format!("wrote {}\n", crate::report::text::clean(&folder.join(&path).to_string_lossy()));
+        files.entry(folder.join(path)).or_default().push_str(&piece.text);
+    }
+    for (path, text) in files {
+        path.parent().map(create_folder).transpose()?;
+        write_whole(&path, text.as_bytes())?;
+    }
+    Ok(said + "\n")
 }
 
 /// Downloads show on a terminal and then vanish. Retries stay, in a log too.

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::kubeconfig::{self, Endpoint};
 use super::login::Login;
-use super::throttle::Throttle;
+use super::throttle::{Rate, Throttle};
 use crate::Result;
 
 /// Which cluster to talk to, and as whom.
@@ -25,6 +24,7 @@ pub struct ConnectOptions {
     /// Groups to impersonate.
     pub as_groups: Vec<String>,
     pub(crate) endpoint: Endpoint,
+    pub(crate) rate: Rate,
 }
 
 /// A connection to an API server. Clones share it.
@@ -33,6 +33,7 @@ pub struct Cluster(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     pub login: Login,
+    pub compresses: bool,
     pub server: String,
     pub context: Option<String>,
     pub namespace: String,
@@ -73,24 +74,16 @@ impl Identity {
 impl Cluster {
     /// Reads the configuration, and runs its credential plugin if it has one. No request is made yet.
     pub async fn connect(options: &ConnectOptions) -> Result<Self> {
-        let (mut config, context) = kubeconfig::load(options).await?;
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(10));
-        if options.as_user.is_some() {
-            config.auth_info.impersonate = options.as_user.clone();
-        }
-        if !options.as_groups.is_empty() {
-            config.auth_info.impersonate_groups = Some(options.as_groups.clone());
-        }
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let namespace = config.default_namespace.clone();
-        let login = Login::new(config).await?;
+        let context = kubeconfig::load(options)?;
+        let server = context.server.as_str().trim_end_matches('/').to_owned();
+        let (name, namespace) = (context.name.clone(), context.namespace.clone());
         Ok(Self(Arc::new(Shared {
-            login,
+            compresses: context.cluster["disable-compression"] != true,
+            login: Login::new(context).await?,
             server,
-            context,
+            context: name,
             namespace,
-            throttle: Throttle::new(),
+            throttle: Throttle::new(options.rate),
             seen: Mutex::default(),
         })))
     }

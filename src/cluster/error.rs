@@ -130,16 +130,10 @@ fn verdict(cause: &Value) -> &str {
 }
 
 fn is_about_immutability(verdict: &str) -> bool {
-    const SIGNS: [&str; 7] = [
-        "immutable",
-        "updates to statefulset spec",
-        "may not change",
-        "cannot change roleRef",
-        "may not be changed",
-        "updates to parameters are forbidden",
-        "updates to provisioner are forbidden",
-    ];
+    const SIGNS: [&str; 5] =
+        ["immutable", "updates to statefulset spec", "may not change", "cannot change roleRef", "may not be changed"];
     SIGNS.iter().any(|sign| verdict.contains(sign))
+        || (verdict.contains("updates to ") && verdict.contains(" are forbidden"))
 }
 
 impl ApiError {
@@ -170,6 +164,10 @@ impl ApiError {
 
     pub fn is_conflict(&self) -> bool {
         self.kind == ErrorKind::Conflict
+    }
+
+    pub(super) fn is_about_a_quota(&self) -> bool {
+        self.message.contains("cannot be fulfilled on resourcequotas")
     }
 
     /// Nothing can be asked of the server now, or not with these credentials.

@@ -1,6 +1,4 @@
-//! Credentials that change while a run lasts: those in a token file, and those of an exec plugin.
-//!
-//! The client library would do this too, but never asks again after a refusal, and quotes credentials in its errors.
+//! The user's credentials, which may change while a run lasts.
 
 use std::io::IsTerminal;
 use std::process::Stdio;
@@ -8,13 +6,16 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use helmchart::yaml::{self, Numbers};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
-use kube::config::{AuthInfo, Config, ExecConfig, ExecInteractiveMode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::connect::root_cause;
+use super::client::{Client, basic};
+use super::kubeconfig::{Context, content, word};
+use super::oidc;
+use super::resource::escape;
 use crate::object::Fields;
 use crate::{Error, Result};
 
@@ -26,7 +27,7 @@ const FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Login {
-    config: Config,
+    context: Context,
     source: Source,
     state: Mutex<State>,
 }
@@ -34,8 +35,9 @@ pub(super) struct Login {
 enum Source {
     /// The kubeconfig holds all there is.
     Fixed,
-    File(String),
-    Plugin(Box<ExecConfig>),
+    File,
+    Plugin,
+    Oidc,
 }
 
 struct State {
@@ -49,7 +51,8 @@ struct State {
 /// A client with one credential.
 #[derive(Clone)]
 pub(super) struct Pass {
-    pub client: kube::Client,
+    pub client: Client,
+    pub headers: HeaderMap,
     number: u64,
 }
 
@@ -61,11 +64,11 @@ struct Credential {
 }
 
 impl Login {
-    pub async fn new(mut config: Config) -> Result<Self> {
-        let source = Source::take_from(&mut config.auth_info);
-        let (credential, expires) = source.ask().await?;
-        let pass = Pass { client: credential.client(&config)?, number: 0 };
-        Ok(Self { config, source, state: Mutex::new(State { pass, credential, expires, renewed: None }) })
+    pub async fn new(context: Context) -> Result<Self> {
+        let source = Source::of(&context.user.fields)?;
+        let (credential, expires) = source.ask(&context).await?;
+        let pass = credential.pass(&context, 0)?;
+        Ok(Self { context, source, state: Mutex::new(State { pass, credential, expires, renewed: None }) })
     }
 
     pub async fn pass(&self) -> Result<Pass> {
@@ -73,7 +76,7 @@ impl Login {
         if let Some(expires) = state.expires.filter(|expires| Timestamp::now() + MARGIN >= *expires) {
             let renewed = self.renew(&mut state).await;
             // A token file may be removed once it has been read.
-            if Timestamp::now() >= expires && matches!(self.source, Source::Plugin(_)) {
+            if Timestamp::now() >= expires && !matches!(self.source, Source::File) {
                 renewed?;
             }
         }
@@ -103,9 +106,9 @@ impl Login {
     }
 
     async fn ask_again(&self, state: &mut State) -> Result<()> {
-        let (credential, expires) = self.source.ask().await?;
+        let (credential, expires) = self.source.ask(&self.context).await?;
         if credential != state.credential {
-            state.pass = Pass { client: credential.client(&self.config)?, number: state.pass.number + 1 };
+            state.pass = credential.pass(&self.context, state.pass.number + 1)?;
         }
         (state.credential, state.expires) = (credential, expires);
         Ok(())
@@ -114,49 +117,71 @@ impl Login {
 
 impl Source {
     /// As for kubectl, any other credential comes before a plugin's.
-    fn take_from(user: &mut AuthInfo) -> Self {
-        let (file, plugin) = (user.token_file.take(), user.exec.take());
-        let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
-        match (file, plugin) {
-            _ if user.token.is_some() || user.auth_provider.is_some() || user.password.is_some() => Self::Fixed,
-            (Some(file), _) => Self::File(file),
-            (None, Some(plugin)) if !has_certificate => Self::Plugin(plugin.into()),
-            _ => Self::Fixed,
-        }
+    fn of(user: &Value) -> Result<Self> {
+        let has = |keys: &[&str]| keys.iter().any(|key| !user[key].is_null());
+        Ok(match user.text("/auth-provider/name") {
+            _ if has(&["tokenFile"]) => Self::File,
+            _ if has(&["token", "username"]) => Self::Fixed,
+            "oidc" => Self::Oidc,
+            "" if has(&["exec"]) && !has(&["client-certificate", "client-certificate-data"]) => Self::Plugin,
+            "" => Self::Fixed,
+            other => {
+                return Err(Error::new(format!(
+                    "the kubeconfig's auth-provider {other:?} has been removed from kubectl"
+                ))
+                .with_hint("use the provider's exec plugin, such as gke-gcloud-auth-plugin or kubelogin"));
+            }
+        })
     }
 
-    async fn ask(&self) -> Result<(Credential, Option<Timestamp>)> {
-        match self {
-            Self::Fixed => Ok(Default::default()),
-            Self::File(path) => {
-                let unusable = |cause: &dyn std::fmt::Display| {
-                    Error::file("read the token in", path.as_ref(), cause).with_hint("check the kubeconfig's tokenFile")
-                };
-                let text = tokio::fs::read_to_string(path).await.map_err(|cause| unusable(&cause))?;
-                if text.trim().is_empty() {
-                    return Err(unusable(&"it is empty"));
-                }
-                let credential = Credential { token: text.trim().into(), ..Credential::default() };
-                Ok((credential, Some(Timestamp::now() + FILE_LIFETIME)))
+    async fn ask(&self, context: &Context) -> Result<(Credential, Option<Timestamp>)> {
+        let user = &context.user.fields;
+        let (token, expires) = match self {
+            Self::Plugin => return run(&user["exec"], &context.cluster).await,
+            Self::Fixed => (word(&user["token"]), None),
+            Self::Oidc => oidc::token(&context.user).await?,
+            Self::File => {
+                let path = user.text("/tokenFile");
+                let read = tokio::fs::read_to_string(path).await.map_err(|cause| cause.to_string());
+                let read = read.and_then(|text| {
+                    Some(text.trim().to_owned()).filter(|it| !it.is_empty()).ok_or("it is empty".into())
+                });
+                let token =
+                    read.or_else(|cause| user["token"].as_str().map(Into::into).ok_or(cause)).map_err(|cause| {
+                        Error::file("read the token in", path.as_ref(), cause)
+                            .with_hint("check the kubeconfig's tokenFile")
+                    })?;
+                (token, Some(Timestamp::now() + FILE_LIFETIME))
             }
-            Self::Plugin(plugin) => run(plugin).await,
-        }
+        };
+        Ok((Credential { token, ..Credential::default() }, expires))
     }
 }
 
+/// What a plugin is told of the cluster, if it asks.
+fn cluster_info(cluster: &Value) -> Result<Value> {
+    let keys = ["server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression"];
+    let mut info = Value::from_iter(keys.map(|key| (key, cluster[key].clone())));
+    info["certificate-authority-data"] =
+        json!(content(cluster, "certificate-authority")?.map(|it| BASE64_STANDARD.encode(it)));
+    let extension = cluster.items("/extensions").iter().find(|it| it["name"] == "client.authentication.k8s.io/exec");
+    info["config"] = json!(extension.map(|it| &it["extension"]));
+    Ok(info)
+}
+
 /// What the plugin prints on stdout is secret, even if it fails. Its stderr is the user's, for a login's prompts.
-async fn run(plugin: &ExecConfig) -> Result<(Credential, Option<Timestamp>)> {
-    let program = plugin.command.as_deref().unwrap_or_default();
+async fn run(plugin: &Value, cluster: &Value) -> Result<(Credential, Option<Timestamp>)> {
+    let program = plugin.text("/command");
     let failure = |what: &str| Error::new(format!("the kubeconfig's credential plugin {program:?} {what}"));
-    let is_interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && std::io::stdin().is_terminal();
+    let is_interactive = plugin["interactiveMode"] != "Never" && std::io::stdin().is_terminal();
     let mut info =
-        json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}});
-    if let Some(cluster) = &plugin.cluster {
-        info["spec"]["cluster"] = json!(cluster);
+        json!({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": is_interactive}});
+    if plugin.flag("/provideClusterInfo") {
+        info["spec"]["cluster"] = cluster_info(cluster)?;
     }
-    let variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
+    let variables = plugin.items("/env").iter().map(|entry| (word(&entry["name"]), word(&entry["value"])));
     let child = tokio::process::Command::new(program)
-        .args(plugin.args.iter().flatten())
+        .args(plugin.items("/args").iter().map(word))
         .envs(variables)
         .env("KUBERNETES_EXEC_INFO", info.to_string())
         .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
@@ -164,7 +189,7 @@ async fn run(plugin: &ExecConfig) -> Result<(Credential, Option<Timestamp>)> {
         .kill_on_drop(true)
         .spawn();
     let output = async { child?.wait_with_output().await }.await.map_err(|cause| {
-        let hint = plugin.install_hint.as_deref().unwrap_or("install it, or choose another --kube-context");
+        let hint = plugin["installHint"].as_str().unwrap_or("install it, or choose another --kube-context");
         failure(&format!("cannot be run: {cause}")).with_hint(hint)
     })?;
     let hint = "log in again, or run the plugin by hand to see why";
@@ -183,29 +208,40 @@ async fn run(plugin: &ExecConfig) -> Result<(Credential, Option<Timestamp>)> {
 }
 
 impl Credential {
-    fn client(&self, config: &Config) -> Result<kube::Client> {
-        let (mut config, server) = (config.clone(), &config.cluster_url);
-        let user = &mut config.auth_info;
-        if !self.token.is_empty() {
-            user.token = Some(self.token.clone().into());
+    fn pass(&self, Context { server, cluster, user, .. }: &Context, number: u64) -> Result<Pass> {
+        let identity = match self.certificate.is_empty() {
+            true => (content(&user.fields, "client-certificate")?, content(&user.fields, "client-key")?),
+            false => (Some(self.certificate.clone().into()), Some(self.key.clone().into())),
+        };
+        let identity =
+            identity.0.as_deref().map(|certificate| (certificate, identity.1.as_deref().unwrap_or_default()));
+        let client = Client::new(server, cluster, identity).map_err(|error| {
+            let hint = error.hint().unwrap_or("check the context's certificates in the kubeconfig").to_owned();
+            error.context(format!("cannot set up the connection to {server}")).with_hint(hint)
+        })?;
+        Ok(Pass { client, headers: self.headers(&user.fields)?, number })
+    }
+
+    fn headers(&self, user: &Value) -> Result<HeaderMap> {
+        let authorization = match (self.token.trim_end(), word(&user["username"])) {
+            ("", name) if name.is_empty() => name,
+            ("", name) => basic(&name, &word(&user["password"])),
+            (token, _) => format!("Bearer {token}"),
+        };
+        let mut all = vec![("authorization".to_owned(), authorization)];
+        all.extend(
+            [("user", "as"), ("uid", "as-uid")].map(|(name, key)| (format!("impersonate-{name}"), word(&user[key]))),
+        );
+        all.extend(user.items("/as-groups").iter().map(|group| ("impersonate-group".into(), word(group))));
+        for (key, values) in user.entries("/as-user-extra") {
+            all.extend(values.items("").iter().map(|it| (format!("impersonate-extra-{}", escape(key)), word(it))));
         }
-        // The client library would panic.
-        if json!(user).text("/token").contains(char::is_control) {
-            return Err(
-                Error::new("the token has a line break, or another control character").with_hint("log in again")
-            );
-        }
-        if !self.certificate.is_empty() {
-            user.client_certificate_data = Some(BASE64_STANDARD.encode(&self.certificate));
-            user.client_key_data = Some(BASE64_STANDARD.encode(&self.key).into());
-        }
-        kube::Client::try_from(config).map_err(|cause| match root_cause(&cause) {
-            cause if cause.contains("UnsupportedCertVersion") => {
-                Error::new("the kubeconfig's client certificate is X.509 version 1, and chartup needs version 3")
-                    .with_hint("have it issued by a CertificateSigningRequest, or with an extension such as clientAuth")
-            }
-            cause => Error::new(format!("cannot set up the connection to {server}: {cause}"))
-                .with_hint("check the context's certificates and credentials in the kubeconfig"),
+        let header = |(name, value): (String, String)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        };
+        all.into_iter().filter(|(_, value)| !value.is_empty()).map(header).collect::<Option<_>>().ok_or_else(|| {
+            Error::new("the token, or the name to impersonate, has a line break or another control character")
+                .with_hint("log in again")
         })
     }
 }

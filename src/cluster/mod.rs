@@ -1,6 +1,7 @@
 //! The API server: requests, typed errors, discovery, and the read-only [`View`].
 
 mod backend;
+mod client;
 mod connect;
 mod discovery;
 mod error;
@@ -8,6 +9,7 @@ mod fence;
 mod kubeconfig;
 mod login;
 mod offline;
+mod oidc;
 mod overlay;
 mod read;
 mod resource;
@@ -28,6 +30,7 @@ pub use overlay::{ComingCrd, Fate, Layer};
 pub use read::Listing;
 pub use resource::{Resource, ResourceNames, Target};
 pub use rights::{Need, Needs};
+pub use throttle::Rate;
 pub use transport::{Request, Warnings};
 pub use view::View;
 pub use watch::Change;

@@ -1,13 +1,16 @@
 //! Sends one request, with a deadline and bounded retries.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use flate2::write::GzDecoder;
 use http::{HeaderMap, Method, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use jiff::Timestamp;
-use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -149,6 +152,10 @@ impl Cluster {
             (ErrorKind::ConversionDown, _) => refusals < 2,
             // The runner waits for the webhooks of its writes.
             (ErrorKind::WebhookDown, _) if request.fence.is_some() => refusals < 2,
+            // Admission has lost a race for a quota's status, and nothing was written.
+            (ErrorKind::Conflict, _) if error.is_about_a_quota() && !request.url.contains("/resourcequotas") => {
+                refusals < request.attempts
+            }
             (_, 429 | 500 | 502 | 503 | 504) => refusals < request.attempts,
             _ => false,
         }
@@ -165,7 +172,8 @@ impl Cluster {
         }
         let exchange = async {
             let (head, body) = self.open(request).await?.into_parts();
-            Ok((head, body.collect_bytes().await.map_err(|cause| self.unreachable(&cause))?))
+            let body = self.read_body(&head.headers, body).await?;
+            Ok((head, body))
         };
         let deadline = if self.seen().answered { DEADLINE } else { Duration::from_secs(20) };
         let (head, body) = timeout(deadline, exchange)
@@ -187,7 +195,7 @@ impl Cluster {
     }
 
     /// Sends it once more if the server refuses a credential that has a successor.
-    pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Body>> {
+    pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Incoming>> {
         let unusable =
             |error: crate::Error| ApiError { code: 401, ..ApiError::local(ErrorKind::Unauthorized, error.to_string()) };
         let pass = self.0.login.pass().await.map_err(unusable)?;
@@ -200,17 +208,22 @@ impl Cluster {
         Ok(reply)
     }
 
-    async fn open_with(&self, pass: &Pass, request: &Request) -> ApiResult<http::Response<Body>> {
+    async fn open_with(&self, pass: &Pass, request: &Request) -> ApiResult<http::Response<Incoming>> {
         let mut builder = http::Request::builder()
             .method(&request.method)
-            .uri(&request.url)
+            .uri(format!("{}{}", self.0.server, request.url))
             .header("accept", request.accept)
             .header("user-agent", concat!("chartup/", env!("CARGO_PKG_VERSION")));
+        builder.headers_mut().into_iter().for_each(|headers| headers.extend(pass.headers.clone()));
+        // A watch is read as it comes.
+        if self.0.compresses && !request.url.contains("watch=true") {
+            builder = builder.header("accept-encoding", "gzip");
+        }
         if let Some((content_type, _)) = &request.body {
             builder = builder.header("content-type", *content_type);
         }
         let body = request.body.as_ref().map(|(_, body)| body.clone()).unwrap_or_default();
-        let built = builder.body(Body::from(body));
+        let built = builder.body(body.into());
         let built = built.map_err(|cause| {
             ApiError::local(ErrorKind::Unusable, format!("cannot request {}: {cause}", request.url))
         })?;
@@ -221,9 +234,20 @@ impl Cluster {
         reply
     }
 
-    fn unreachable(&self, cause: &kube::Error) -> ApiError {
+    async fn read_body(&self, headers: &HeaderMap, mut body: Incoming) -> ApiResult<Bytes> {
+        let is_packed = headers.get("content-encoding").is_some_and(|encoding| encoding == "gzip");
+        let (mut plain, mut unpacked) = (Vec::new(), is_packed.then(|| GzDecoder::new(Vec::new())));
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(|cause| self.unreachable(&cause))?.into_data().unwrap_or_default();
+            let sink: &mut dyn Write = if let Some(unpacked) = &mut unpacked { unpacked } else { &mut plain };
+            sink.write_all(&data).map_err(|cause| self.unreachable(&cause))?;
+        }
+        unpacked.map_or(Ok(plain), GzDecoder::finish).map(Bytes::from).map_err(|cause| self.unreachable(&cause))
+    }
+
+    fn unreachable(&self, cause: &(dyn std::error::Error + 'static)) -> ApiError {
         let text = root_cause(cause);
-        let lasting = matches!(cause, kube::Error::Auth(_)) || text.contains("certificate");
+        let lasting = text.contains("certificate");
         let is_refused = text.contains("refused");
         let kind = if lasting { ErrorKind::Unusable } else { ErrorKind::Unreachable { is_refused } };
         ApiError::local(kind, format!("cannot reach the cluster at {}: {text}", self.0.server))

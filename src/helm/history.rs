@@ -45,8 +45,10 @@ impl History {
         self.revisions.iter().filter(move |revision| wanted(revision.status))
     }
 
+    /// An uninstall marks only the newest revision, and may leave an older one as `deployed`.
     pub fn deployed(&self) -> Option<&Revision> {
-        self.with_status(|status| status == Status::Deployed).next_back()
+        let mut since_installed = self.revisions.iter().rev().take_while(|it| it.status != Status::Uninstalled);
+        since_installed.find(|it| it.status == Status::Deployed)
     }
 
     pub fn is_installed(&self) -> bool {
@@ -111,6 +113,7 @@ mod tests {
         assert_eq!(numbers(history(&[Superseded, Failed, Deployed, Failed, Failed]).present()), [3, 4, 5]);
         assert_eq!(numbers(history(&[Failed, Failed]).present()), [1, 2]);
         assert!(history(&[Superseded, Uninstalled]).present().is_empty());
+        assert_eq!(numbers(history(&[Deployed, Uninstalled, Failed]).base()), [3]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Record, Release};
 use crate::cluster::{Discovery, Target};
 use crate::object::normalise::normalise;
+use crate::object::removals::removal;
 use crate::object::{Fields, ObjectId, set, take};
 use crate::{Error, Result};
 
@@ -42,16 +43,21 @@ pub fn parse(text: &str, place: &str) -> Result<Vec<Value>> {
     documents.into_iter().map(check).collect()
 }
 
-/// The manifest with each object as `change` gives it, or without it for `None`. `change` also gets the object's
-/// template. A document that does not change keeps its text.
-pub fn rewrite(text: &str, mut change: impl FnMut(&str, Value) -> Option<Value>) -> Result<String> {
+/// Together they are the text again.
+pub fn documents(text: &str) -> Vec<String> {
     let mut documents = vec![String::new()];
     for line in text.split_inclusive('\n') {
         documents.extend(line.starts_with("---").then(String::new));
         documents.last_mut().into_iter().for_each(|document| document.push_str(line));
     }
+    documents
+}
+
+/// The manifest with each object as `change` gives it, or without it for `None`. `change` also gets the object's
+/// template. A document that does not change keeps its text.
+pub fn rewrite(text: &str, mut change: impl FnMut(&str, Value) -> Option<Value>) -> Result<String> {
     let mut result = String::new();
-    for document in documents {
+    for document in documents(text) {
         let before = helmchart::manifest::objects(&document)?;
         let after: Vec<_> =
             before.iter().map(|it| change(it.source.as_deref().unwrap_or_default(), it.object.clone())).collect();
@@ -97,7 +103,11 @@ fn fault(object: &Value) -> Option<String> {
 
 /// Gives an object its address, in the version nearest to its own. Gives it back if the cluster has no such kind.
 pub fn place(mut object: Value, namespace: &str, discovery: &Discovery) -> Result<Placed, Value> {
-    let Some(resource) = discovery.nearest(object.api_version(), object.kind()) else { return Err(object) };
+    // An object outlives the group that it was made in, as an Ingress has `extensions`.
+    let successor = || discovery.find(removal(object.api_version(), object.kind())?.replacement, object.kind());
+    let Some(resource) = discovery.nearest(object.api_version(), object.kind()).or_else(successor) else {
+        return Err(object);
+    };
     if !resource.namespaced {
         take(&mut object, &["metadata", "namespace"]);
     } else if object.namespace().is_empty() {

@@ -207,6 +207,12 @@ impl Record {
         u32::try_from(self.body["chartup"]["back_to"].as_u64()?).ok()
     }
 
+    pub fn set_server_side(&mut self, choice: Option<bool>) {
+        if let Some(is) = choice {
+            self.body["apply_method"] = if is { "ssa" } else { "csa" }.into();
+        }
+    }
+
     pub fn set_post_rendered(&mut self, is: bool) {
         set(&mut self.body, &["chartup", "post_rendered"], is);
     }

@@ -219,7 +219,11 @@ impl Record {
 }
 
 fn unpack(holder: &Value) -> Result<Value, String> {
-    let decode = |text: &[u8]| BASE64_STANDARD.decode(text).map_err(|_| "its data is not base64".to_owned());
+    // Go skips line breaks, which `base64` puts into a record that was mended by hand.
+    let decode = |text: &[u8]| {
+        let unbroken: Vec<_> = text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect();
+        BASE64_STANDARD.decode(unbroken).map_err(|_| "its data is not base64".to_owned())
+    };
     let stored = holder["data"]["release"].as_str().ok_or("it has no `release` key")?;
     let mut bytes = decode(stored.as_bytes())?;
     if holder.kind() == "Secret" {

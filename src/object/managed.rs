@@ -59,12 +59,17 @@ pub fn is_subresource(entry: &Value) -> bool {
     !entry.text("/subresource").is_empty()
 }
 
+/// A program that has Helm's SDK built in writes under its own name, as Flux and Terraform do. Where the name does not tell,
+/// the mark of the release does.
 pub fn is_helms(entry: &Value) -> bool {
-    entry["manager"] == HELM && !is_subresource(entry)
+    let manager = entry.text("/manager");
+    let has_marked = !entry["fieldsV1"]["f:metadata"]["f:annotations"]["f:meta.helm.sh/release-name"].is_null();
+    let is_by_hand = manager.starts_with("kube") || manager.starts_with(CHARTUP);
+    !is_subresource(entry) && (manager.contains(HELM) || (has_marked && !is_by_hand))
 }
 
 pub fn is_foreign(entry: &Value) -> bool {
-    entry["manager"] != HELM && !is_subresource(entry)
+    !is_helms(entry) && !is_subresource(entry)
 }
 
 /// Whether Helm's entries may lack a field of its manifest, because others took it or nothing was recorded.
@@ -100,7 +105,7 @@ pub fn folded(live: &Value, rendered: &FieldSet, manifests: &[&Value]) -> Option
     let mut result = Vec::new();
     for entry in entries(live) {
         if is_helms(entry) {
-            changed |= entry["operation"] != "Apply";
+            changed |= entry["operation"] != "Apply" || entry["manager"] != HELM;
         } else if is_subresource(entry) {
             result.push(entry.clone());
         } else {
@@ -269,6 +274,20 @@ mod tests {
             (state("Apply", a, 1), true),
         ] {
             assert_eq!(was_written_by(&state("Update", both.clone(), 1), &live, is_helms), expected, "{live}");
+        }
+    }
+
+    #[test]
+    fn helms_sdk_is_known_under_any_name() {
+        let marks = json!({"f:metadata": {"f:annotations": {"f:meta.helm.sh/release-name": {}}}});
+        for (manager, fields, expected) in [
+            ("helm-controller", &json!({}), true),
+            ("terraform-provider-helm_v2.17.0_x5", &json!({}), true),
+            ("fleetagent", &marks, true),
+            ("fleetagent", &json!({}), false),
+            ("kubectl-annotate", &marks, false),
+        ] {
+            assert_eq!(is_helms(&json!({"manager": manager, "fieldsV1": fields})), expected, "{manager}");
         }
     }
 

@@ -216,11 +216,40 @@ fn clear_stale_defaults(result: &mut Value, previous: &[Value], new: &Value) {
     if drops_service_account(previous, new) {
         take(pod, &["serviceAccount"]);
     }
-    for volume in pod.get_mut("volumes").and_then(Value::as_array_mut).into_iter().flatten() {
-        let rendered = wanted.items("/volumes").iter().find(|rendered| rendered["name"] == volume["name"]);
-        if rendered.is_some_and(|rendered| rendered["emptyDir"].is_null() && rendered.entries("").count() > 1) {
-            take(volume, &["emptyDir"]);
+    for (volume, rendered) in named_pairs(pod, wanted, "volumes") {
+        let sources: Vec<_> = volume.entries("").chain(rendered.entries("")).map(|(key, _)| key.clone()).collect();
+        keep_only_rendered(
+            volume,
+            rendered,
+            &Vec::from_iter(sources.iter().map(String::as_str).filter(|it| *it != "name")),
+        );
+    }
+    for list in ["containers", "initContainers"] {
+        for (container, rendered) in named_pairs(pod, wanted, list) {
+            for (variable, rendered) in named_pairs(container, rendered, "env") {
+                keep_only_rendered(variable, rendered, &["value", "valueFrom"]);
+            }
+            for name in ["livenessProbe", "readinessProbe", "startupProbe"] {
+                if let Some(probe) = container.get_mut(name) {
+                    keep_only_rendered(probe, &rendered[name], &["exec", "httpGet", "tcpSocket", "grpc"]);
+                }
+            }
         }
+    }
+}
+
+/// Each item of a list with its namesake in the manifest, unless that has a name twice.
+fn named_pairs<'a, 'b>(result: &'a mut Value, manifest: &'b Value, list: &str) -> Vec<(&'a mut Value, &'b Value)> {
+    let rendered: HashMap<_, _> = manifest[list].items("").iter().map(|it| (it.text("/name"), it)).collect();
+    let has_twins = rendered.len() < manifest[list].items("").len();
+    let items = result.get_mut(list).and_then(Value::as_array_mut).filter(|_| !has_twins).into_iter().flatten();
+    items.filter_map(|item| rendered.get(item.text("/name")).map(|rendered| (item, *rendered))).collect()
+}
+
+/// Of fields that exclude each other, the manifest's takes the place of a default, or of one that was set by hand.
+fn keep_only_rendered(result: &mut Value, rendered: &Value, alternatives: &[&str]) {
+    if alternatives.iter().any(|key| !rendered[key].is_null()) {
+        alternatives.iter().filter(|key| rendered[key].is_null()).for_each(|key| drop(take(result, &[key])));
     }
 }
 

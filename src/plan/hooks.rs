@@ -1,10 +1,12 @@
 //! The stages that run a release's hooks.
 
+use serde_json::Value;
+
 use super::{Hook, Operation, Phase, Plan, Step};
-use crate::cluster::{Discovery, Target};
+use crate::cluster::{Discovery, Resource, Target};
 use crate::helm::Record;
 use crate::helm::manifest::{self, Placed};
-use crate::object::Fields;
+use crate::object::{Fields, split_api_version};
 use crate::{Error, Result};
 
 /// Adds the hooks of one event, one after the other, and then the deletion of those that ask for it.
@@ -16,10 +18,18 @@ pub fn add(plan: &mut Plan, record: &Record, namespace: &str, event: &str, disco
     for hook in hooks {
         let asks = |policy: &str| hook.delete_policies.iter().any(|name| name == policy);
         for object in manifest::parse(&hook.manifest, &hook.path)? {
-            let Placed { target, object } = manifest::place(object, namespace, discovery).map_err(|object| {
-                Error::new(format!("{}: the cluster has no {} in {}", hook.path, object.kind(), object.api_version()))
-                    .with_hint("install that kind first, or leave the hooks out with --no-hooks")
-            })?;
+            let Placed { target, object } = match manifest::place(object, namespace, discovery) {
+                Ok(placed) => placed,
+                Err(object) if plan.operation != Operation::Undo => guess(object, namespace),
+                Err(object) => {
+                    return Err(Error::new(format!(
+                        "{}: the cluster has no {} in {}",
+                        hook.path,
+                        object.kind(),
+                        object.api_version()
+                    )));
+                }
+            };
             // Nobody has reviewed an automatic rollback, so it may not cost data.
             let deletable = !(target.id().is_crd() || (target.id().holds_data() && plan.operation == Operation::Undo));
             // A Job that is left over must run again: its old result would say nothing.
@@ -45,4 +55,12 @@ pub fn add(plan: &mut Plan, record: &Record, namespace: &str, event: &str, disco
     let deletions = delete_on_success.into_iter().rev().map(|target| Step::DeleteHook { target, spare_failed: false });
     plan.stage(Phase::Work, format!("Delete {event} hooks"), deletions);
     Ok(())
+}
+
+/// For a kind that is yet to come. The step looks its address up when it runs.
+fn guess(object: Value, namespace: &str) -> Placed {
+    let (group, version) = split_api_version(object.api_version());
+    let resource = Resource::new(group, version, object.kind(), &format!("{}s", object.kind().to_lowercase()), true);
+    let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
+    Placed { target: resource.target(namespace, object.name()), object }
 }

@@ -75,6 +75,11 @@ impl Text {
         self
     }
 
+    pub fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {
+        self.0.retain(|parts| !is_unwanted(&String::from_iter(parts.iter().map(|(_, text)| text.as_str()))));
+        self
+    }
+
     pub fn append(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -3,6 +3,7 @@
 pub mod config;
 mod format;
 pub mod inventory;
+mod last_run;
 mod layer;
 mod mark;
 mod order;

@@ -197,6 +197,12 @@ impl StackRunner<'_> {
             // Going all the way back takes a revision for each step, and the first must still be there.
             plan.settings.history_max = plan.settings.history_max.max(2 * planned.steps.len() + 2);
         }
+        let span =
+            plan.releases.first().zip(planned.good_revision()).map(|(it, good)| it.revision.saturating_sub(good) + 1);
+        if let Some(span) = span.filter(|_| plan.stack.is_some() && plan.settings.history_max > 0) {
+            // The stack's rollback needs the revision that a walk has started from.
+            plan.settings.history_max = plan.settings.history_max.max(span as usize);
+        }
         plan.waive(&planned.waivers);
         Ok(plan.finish(self.options.show_secrets))
     }

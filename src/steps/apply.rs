@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{crd, delete, displaced, edit};
-use crate::cluster::{Absent, ApiResult, Patch, Target};
+use crate::cluster::{Absent, ApiResult, ErrorKind, Patch, Target};
 use crate::crd::Crd;
 use crate::crd::diff::diff;
 use crate::object::managed::{self, CHARTUP, FieldSet};
@@ -58,7 +58,15 @@ async fn converge(run: &Run, step: &Apply, live: Option<Value>) -> ApiResult<Val
         if outlives_apply(&live, previous, object) {
             live = patch(run, step, Some(&live)).await?.unwrap_or(live);
         }
-        claim_fields(run, target, &live, previous, Some(object)).await?;
+        match claim_fields(run, target, &live, previous, Some(object)).await {
+            // A policy may refuse any write to the object as it is, and take it as it will be.
+            Err(error) if error.kind == ErrorKind::PolicyRefusal || error.is_invalid() => {
+                if let Some(mended) = patch(run, step, None).await? {
+                    claim_fields(run, target, &mended, previous, Some(object)).await?;
+                }
+            }
+            claimed => drop(claimed?),
+        }
     }
     apply_or_patch(run, step).await
 }

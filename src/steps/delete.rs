@@ -33,6 +33,7 @@ pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option
 }
 
 pub async fn delete_hook(run: &Run, target: &Target, spare_failed: bool) -> Result<()> {
+    let Some(target) = &super::hook::address(run, target).await? else { return Ok(()) };
     match run.view.get(target).await? {
         Some(live) if !(spare_failed && matches!(completion(&live), Readiness::Failed(_))) => {
             displaced::keep(run, &live, None)?;

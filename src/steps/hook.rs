@@ -1,14 +1,20 @@
 //! Runs one hook.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{apply, crd, delete, wait};
-use crate::Result;
+use crate::cluster::{Discovery, Target};
 use crate::helm::HookRun;
-use crate::object::Fields;
+use crate::object::{Fields, is_built_in};
 use crate::plan::{Apply, Hook};
 use crate::runner::{Event, Run};
+use crate::{Error, Result};
+
+/// An operator writes its CRDs soon after it has started.
+const KIND_PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn run_hook(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
     let started = Timestamp::now();
@@ -30,7 +36,12 @@ pub async fn run_hook(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
 }
 
 async fn create_and_await(run: &Run, hook: &Hook, repeated: bool) -> Result<Value> {
-    let (target, before) = (&hook.target, run.before.get(&hook.target.id()));
+    let served = run.poll(run.settings.timeout.min(KIND_PATIENCE), || address(run, &hook.target)).await?;
+    let target = &served.ok_or_else(|| {
+        Error::new(format!("the cluster does not serve its kind in {}", hook.target.resource.api_version()))
+            .with_hint("install that kind first, or leave the hooks out with --no-hooks")
+    })?;
+    let before = run.before.get(&target.id());
     // A Job that the dead run had started is awaited, not run twice.
     let is_new = |live: &Value| {
         let from_earlier_step = run.journal.progress().objects().any(|object| object.uid() == live.uid());
@@ -51,4 +62,14 @@ async fn create_and_await(run: &Run, hook: &Hook, repeated: bool) -> Result<Valu
         wait::until_complete(run, target, &object).await?;
     }
     Ok(object)
+}
+
+/// Where a hook's object is, if its kind is served by now. The plan may only have guessed.
+pub(super) async fn address(run: &Run, planned: &Target) -> Result<Option<Target>> {
+    if is_built_in(&planned.resource.group) {
+        return Ok(Some(planned.clone()));
+    }
+    let find = |discovery: &Discovery| discovery.find(&planned.resource.api_version(), &planned.resource.kind).cloned();
+    let discovery = run.discovery(|known| find(known).is_some()).await?;
+    Ok(find(&discovery).map(|resource| resource.target(&planned.namespace, &planned.name)))
 }

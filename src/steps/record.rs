@@ -2,6 +2,7 @@
 
 use crate::cluster::Writer;
 use crate::helm::{Record, Release, STACK_ANNOTATION, Status, USER_ANNOTATION};
+use crate::object::take;
 use crate::plan::Plan;
 use crate::runner::Run;
 use crate::{Error, Result};
@@ -52,10 +53,9 @@ pub async fn set_status(
             record.note_hook_runs(&run.notes().hook_runs);
         }
         if record != before {
-            let mut holder = release.holder(&record, written_by, "modifiedAt");
-            for key in ["resourceVersion", "annotations"] {
-                holder["metadata"][key] = live["metadata"][key].clone();
-            }
+            let mut holder = live.clone();
+            take(&mut holder, &["metadata", "labels"]);
+            json_patch::merge(&mut holder, &release.holder(&record, written_by, "modifiedAt"));
             writer.replace(target, "", &holder).await?;
         }
         Ok(Ok(()))

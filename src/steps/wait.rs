@@ -353,8 +353,10 @@ impl<'a> Wait<'a> {
                 for pod in offspring.unready_pods(workload) {
                     for trouble in troubles(pod) {
                         why = format!("pod {}: {trouble}", pod.name());
-                        let mut hopeless =
-                            trouble.is_crash_loop() && trouble.restarts >= i64::from(self.run.settings.max_restarts);
+                        // A Job has its own limit, and its controller says when that is reached.
+                        let mut hopeless = !id.is("batch", "Job")
+                            && trouble.is_crash_loop()
+                            && trouble.restarts >= i64::from(self.run.settings.max_restarts);
                         if trouble.is_image_pull() {
                             let since = self.unpullable_since.get(pod.uid()).copied().unwrap_or_else(Instant::now);
                             unpullable.insert(pod.uid().to_owned(), since);

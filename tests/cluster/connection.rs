@@ -5,11 +5,10 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 use xtask::lab::Helm;
-use xtask::proxy::{Fault, Proxy};
+use xtask::proxy::{Fault, Proxy, Request};
 
 use crate::charts::*;
 use crate::site::{Ran, Site};
@@ -64,6 +63,52 @@ fn every_usual_kind_of_user_gets_in() {
     Ran::of(direct).exits(0).says("app-1.0.0").says("GET /api/v1/namespaces/").omits(&token);
 }
 
+#[test]
+fn a_kubeconfig_is_read_as_kubectl_reads_it() {
+    let site = installed();
+    let user = json!({"token": site.lab.token("admin")});
+    let empty = json!({"proxy-url": "", "tls-server-name": "", "certificate-authority-data": ""});
+    Ran::of(list_as(&site, empty, with(user.clone(), json!({"client-key": "", "tokenFile": "", "username": ""}))))
+        .exits(0);
+    Ran::of(list_as(&site, json!({"server": format!("127.0.0.1:{}", site.lab.port())}), user.clone())).exits(0);
+    let mut as_nobody = list_as(&site, json!({}), json!({"token": "wrong", "as": "nobody"}));
+    as_nobody.env("HELM_KUBETOKEN", site.lab.token("admin"));
+    Ran::of(as_nobody).exits(1).says("User \"nobody\"");
+
+    let mut in_pod = site.command("list --kube-context absent");
+    in_pod
+        .env_remove("KUBECONFIG")
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        .env("KUBERNETES_SERVICE_PORT", site.lab.port().to_string());
+    Ran::of(in_pod).exits(1).says("absent");
+
+    let has_no_token =
+        |request: &Request| if request.has_header("authorization") { Fault::Refuse(400) } else { Fault::None };
+    let plain = Proxy::start(site.lab, has_no_token).unwrap();
+    Ran::of(list_as(&site, json!({"server": plain.url()}), user)).exits(0).says("app-1.0.0");
+}
+
+#[test]
+fn a_lapsed_oidc_token_is_refreshed_and_written_back() {
+    let (site, issuer) = (installed(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}", issuer.local_addr().unwrap());
+    let answer = json!({"token_endpoint": format!("{url}/token"), "id_token": site.lab.token("admin"), "refresh_token": "second"}).to_string();
+    std::thread::spawn(move || {
+        for mut client in issuer.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            write!(client, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{answer}", answer.len())
+                .unwrap();
+            let _ = std::io::copy(&mut client, &mut std::io::sink());
+        }
+    });
+    let config = json!({"idp-issuer-url": url, "client-id": "id", "refresh-token": "first"});
+    Ran::of(list_as(&site, json!({}), json!({"auth-provider": {"name": "oidc", "config": config}})))
+        .exits(0)
+        .says("app-1.0.0");
+    let saved = std::fs::read_to_string(site.dir.join("more/second")).unwrap();
+    assert!(saved.contains("second") && !saved.contains("first"), "{saved}");
+}
+
 fn plugin(script: &str) -> Value {
     json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script]}})
 }
@@ -84,16 +129,11 @@ fn a_plugin_is_run_once_and_again_only_when_its_credential_is_refused() {
 
 #[test]
 fn a_run_outlasts_a_plugin_that_fails_once() {
-    let (site, is_revoked) = (installed(), std::sync::OnceLock::new());
-    let refuse =
-        move |request: &xtask::proxy::Request| match request.is_write() && request.path().contains("/configmaps") {
-            true if is_revoked.get_or_init(Instant::now).elapsed().as_secs() < 3 => Fault::Refuse(401),
-            _ => Fault::None,
-        };
-    let proxy = Proxy::start(site.lab, refuse).unwrap();
-    let mut config: Value = serde_json::from_slice(&std::fs::read(proxy.kubeconfig()).unwrap()).unwrap();
-    site.write("good", &json!({"status": {"token": site.lab.token("admin")}}).to_string());
-    let user = plugin("if [ -e once ] && ! [ -e twice ]; then : > twice; exit 1; fi; : > once; /bin/cat good");
+    let site = installed();
+    let mut config: Value = serde_json::from_slice(&std::fs::read(site.lab.kubeconfig()).unwrap()).unwrap();
+    let lapsing = json!({"token": site.lab.token("admin"), "expirationTimestamp": "2000-01-01T00:00:00Z"});
+    site.write("good", &json!({"status": lapsing}).to_string());
+    let user = plugin("if [ -e backups ] && ! [ -e twice ]; then : > twice; exit 1; fi; /bin/cat good");
     config["users"].as_array_mut().unwrap().iter_mut().for_each(|entry| entry["user"] = user.clone());
     site.write("config", &config.to_string());
     site.chartup("execute rel v1.1.0 --kubeconfig config").exits(0);

@@ -15,6 +15,7 @@ mod flaky;
 mod generated;
 mod graph;
 mod harm;
+mod helm;
 mod locking;
 mod migration;
 mod moves;

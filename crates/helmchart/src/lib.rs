@@ -23,6 +23,7 @@ mod error;
 mod fields;
 pub mod limits;
 pub mod manifest;
+pub mod net;
 mod pattern;
 pub mod render;
 pub mod source;

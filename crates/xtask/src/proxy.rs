@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::blocking::Client;
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Certificate, Method};
 use serde_json::{Value, json};
 
@@ -65,10 +66,17 @@ struct Shared {
 }
 
 impl Proxy {
-    /// `decide` may also sleep, which delays that request alone. The proxy adds no credentials of its own.
+    /// `decide` may also sleep, which delays that request alone. No client sends a token without TLS, so the proxy adds the admin's.
     pub fn start(lab: &Lab, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Result<Proxy> {
         let authority = Certificate::from_pem(&std::fs::read(lab.ca_file())?)?;
-        let client = Client::builder().no_proxy().http1_only().tls_certs_only([authority]).timeout(None).build()?;
+        let login = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {}", lab.token("admin")).parse()?)]);
+        let client = Client::builder()
+            .no_proxy()
+            .http1_only()
+            .tls_certs_only([authority])
+            .default_headers(login)
+            .timeout(None)
+            .build()?;
         let mut proxy = Self::before(lab.url(), client, decide)?;
         let mut config: Value = serde_json::from_slice(&std::fs::read(lab.kubeconfig())?)?;
         config["clusters"][0]["cluster"] = json!({"server": proxy.url()});

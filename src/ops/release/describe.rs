@@ -48,7 +48,7 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     // A test often has a random name.
     let hooks_of =
         |record: &Record| record.hooks().ok().map(|all| Vec::from_iter(all.into_iter().filter(|hook| !is_test(hook))));
-    let same_hooks = |base: &Record| hooks_of(base) == hooks_of(&goal.record);
+    let same_hooks = |base: &Record| !facts.options.hooks || hooks_of(base) == hooks_of(&goal.record);
     preview.record_changes |= !matches!(&state.present[..], [base] if same_record(base) && same_hooks(base))
         || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same);
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();

@@ -28,7 +28,7 @@ use helmchart::source::ChartRef;
 pub use patches::patches;
 pub use recheck::recheck;
 use render::Renderer;
-pub use request::{ChangeOptions, UpgradeRequest};
+pub use request::{ChangeOptions, UpgradeRequest, ValueRule};
 pub use restarts::only_restarts;
 pub use survey::Survey;
 pub use transition::{Donor, Goal, Pass, ReleaseState, Transition};
@@ -60,6 +60,12 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let base = state.base();
     let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
     let values = values::resolve(view, request, state, dialect).await?;
+    let chart = match base.filter(|_| request.options.value_rule == ValueRule::Reuse && !request.reset_values) {
+        Some(base) => {
+            chart.with_defaults(&helmchart::values::coalesce(&base.defaults(), &base.config(), dialect)).into()
+        }
+        None => chart,
+    };
     let mut findings = checks::versions(base, &chart, &state.discovery);
     let renderer = Renderer::new(view, request.clone(), state, chart, values.config.clone(), dialect);
     let mut rendering = match renderer.clone().render(Numbers::of(&values, base)?).await {
@@ -79,6 +85,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let mut record =
         Record::new(&request.release, &rendering.rendered, rendering.renderer.config.clone(), dialect, base);
     record.set_post_rendered(request.post_renderer.is_some());
+    record.set_server_side(request.options.server_side);
     values.note.write(&mut record);
     record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
     record.labels.extend(request.labels.clone());

@@ -168,7 +168,7 @@ impl Renderer {
             post_renderer: self.request.post_renderer.as_ref(),
             check_kube_version: false,
             skip_schema_validation: self.request.skip_schema_validation,
-
+            subchart_notes: self.request.options.subchart_notes,
             ..Request::new(&release.name, &release.namespace, config, self.dialect, &capabilities)
         };
         let rendered = helmchart::render::render(&self.chart, &request)?;

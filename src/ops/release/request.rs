@@ -50,8 +50,27 @@ pub struct ChangeOptions {
     pub(crate) recreate: Vec<ObjectRef>,
     pub(crate) regenerate: Vec<ObjectRef>,
     pub(crate) health_gate: HealthGate,
+    pub(crate) value_rule: ValueRule,
+    pub(crate) subchart_notes: bool,
+    pub(crate) wait_for_jobs: bool,
+    /// What the record tells Helm 4 about how to apply from here on; by default, as the last one did.
+    pub(crate) server_side: Option<bool>,
     /// The plan is only for reading, perhaps by somebody who may not write.
     pub(crate) for_review: bool,
+}
+
+/// What becomes of the values that a release has, unless they are reset.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ValueRule {
+    /// They stay, but for those that have left their file.
+    #[default]
+    Carry,
+    /// Helm's default: they stay only if none is given.
+    UnlessGiven,
+    ResetThenReuse,
+    /// The old chart's defaults stay too.
+    Reuse,
 }
 
 impl Default for ChangeOptions {
@@ -75,6 +94,10 @@ impl Default for ChangeOptions {
             recreate: Vec::new(),
             regenerate: Vec::new(),
             health_gate: HealthGate::Relaxed,
+            value_rule: ValueRule::default(),
+            subchart_notes: false,
+            wait_for_jobs: true,
+            server_side: None,
             for_review: false,
         }
     }
@@ -97,6 +120,12 @@ impl ChangeOptions {
     pub fn regenerate(&mut self, object: &str) -> crate::Result<()> {
         self.regenerate.push(object.parse::<ObjectRef>().map_err(crate::Error::new)?);
         Ok(())
+    }
+
+    /// An upgrade's waivers and tests are not meant for the way back.
+    pub(crate) fn for_going_back(&self) -> Self {
+        let Self { timeout, settle, history_max, show_secrets, .. } = *self;
+        Self { timeout, settle, history_max, show_secrets, crd_groups: self.crd_groups.clone(), ..Self::default() }
     }
 
     pub(crate) fn waivers(&self) -> Waivers {

@@ -65,5 +65,19 @@ pub async fn only_restarts(
 fn objects(record: &Record, state: &ReleaseState) -> Result<BTreeMap<ObjectId, Value>> {
     let place =
         |it| manifest::place(it, &state.release().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
-    Ok(manifest::parse(&record.documents()?, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
+    // A hook's name may be made up too, so one that runs is known by its place.
+    let id = |at: usize, object: &Value| {
+        let (id, is_hook) = (ObjectId::of(object), object["metadata"]["annotations"].get("helm.sh/hook").is_some());
+        if is_hook && (id.is("batch", "Job") || id.is("", "Pod")) {
+            ObjectId { name: format!("#{at}"), ..id }
+        } else {
+            id
+        }
+    };
+    Ok(manifest::parse(&record.documents()?, "")?
+        .into_iter()
+        .map(place)
+        .enumerate()
+        .map(|(at, it)| (id(at, &it), it))
+        .collect())
 }

@@ -36,7 +36,9 @@ pub async fn plan_to(
     store: &Store,
     options: &ChangeOptions,
 ) -> Result<Plan> {
-    Transition::plan(view, state, &goal(view, state, target, store).await?, options).await
+    let mut goal = goal(view, state, target, store).await?;
+    goal.record.set_server_side(options.server_side);
+    Transition::plan(view, state, &goal, options).await
 }
 
 /// That revision, or else the last good one.

@@ -18,13 +18,14 @@ use crate::plan::{Code, HealthGate, Waiver};
 use crate::stack::{Member, Requirement, Subject};
 use crate::{Error, Result};
 
-pub(super) const KEYS: [&str; 23] = [
+pub(super) const KEYS: [&str; 24] = [
     "name",
     "namespace",
     "chart",
     "repo",
     "version",
     "plainHttp",
+    "dependencyUpdate",
     "step",
     "maxSkew",
     "crds",
@@ -175,6 +176,7 @@ fn chart(entry: &Layers) -> Result<ChartRef> {
         repo: repo.map(Into::into),
         version: version(entry.holder("version").1)?,
         plain_http: entry.get("plainHttp").optional(Node::flag)?.unwrap_or_default(),
+        dependency_update: entry.get("dependencyUpdate").optional(Node::flag)?.unwrap_or_default(),
         ..Default::default()
     })
 }

@@ -62,6 +62,33 @@ fn an_object_passes_whole_in_either_order_and_back() {
 }
 
 #[test]
+fn an_object_goes_back_to_a_giver_that_has_failed_or_stops_the_takers_rollback() {
+    let site = giver_and_taker();
+    let before = state(&site);
+    stack(&site, &[("taker", ""), ("giver", "values: {tag: broken}")]);
+    site.chartup("execute").exits(5);
+    site.chartup("rollback --config chartup.yaml --only taker --allow data-deleted=PersistentVolumeClaim/data")
+        .exits(3)
+        .says("take the two back together");
+    site.chartup("rollback --config chartup.yaml").exits(0);
+    assert_eq!(state(&site), before);
+}
+
+#[test]
+fn a_release_that_the_run_installed_gives_back_what_it_took() {
+    let site = giver_and_taker();
+    let before = state(&site);
+    site.helm(Helm::V3, "uninstall taker");
+    stack(&site, &[("giver", ""), ("taker", "install: true")]);
+    site.chartup("execute").exits(0);
+    site.chartup("rollback --config chartup.yaml").exits(0).says("helm uninstall taker");
+    site.chartup("rollback --config chartup.yaml").exits(0).says("nothing is left");
+    site.helm(Helm::V3, "uninstall taker");
+    assert_eq!(state(&site), before);
+    site.helm(Helm::V3, "get manifest giver").says("PersistentVolumeClaim");
+}
+
+#[test]
 fn an_object_waits_for_a_taker_that_has_failed() {
     let site = giver_and_taker();
     let before = state(&site);

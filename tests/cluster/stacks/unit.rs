@@ -60,6 +60,48 @@ fn a_release_that_has_changed_since_is_not_taken_back_unasked() {
 }
 
 #[test]
+fn a_run_that_helm_has_undone_does_not_expose_the_one_before() {
+    let site = Site::new();
+    install(&site, &["a", "b"]);
+    stack(&site, &[("a", ""), ("b", "")]);
+    site.chartup("execute --only a").exits(0);
+    // The server notes whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    site.chartup("execute").exits(0);
+    site.helm(Helm::V3, "rollback b");
+    site.chartup("rollback --config chartup.yaml").exits(0).says("nothing is left");
+    site.chartup("rollback --config chartup.yaml --backup-dir elsewhere").exits(3).says("a later run may have changed");
+    assert_eq!(deployed(&site), ["a-1.1.0", "b-1.0.0"]);
+}
+
+#[test]
+fn a_run_and_its_retry_go_back_as_one_but_not_under_a_release_that_requires_it() {
+    let site = Site::new();
+    install(&site, &["a", "b"]);
+    let requires = "requires: [{release: a, version: '>=1.1'}]";
+    stack(&site, &[("a", ""), ("b", &format!("{requires}, values: {{tag: broken}}"))]);
+    site.chartup("execute").exits(5);
+    stack(&site, &[("a", ""), ("b", requires)]);
+    site.chartup("execute").exits(0);
+    site.chartup("rollback --config chartup.yaml --only a").exits(3).says("would go back to 1.0.0");
+    site.chartup("rollback --config chartup.yaml").exits(0);
+    assert_eq!(deployed(&site), ["a-1.0.0", "b-1.0.0"]);
+}
+
+#[test]
+fn a_hook_with_a_made_up_name_is_no_change() {
+    let site = Site::new();
+    let hook = crate::charts::with(
+        crate::charts::job("good"),
+        serde_json::json!({"metadata": {"name": "h-{{ randNumeric 9 }}", "annotations": {"helm.sh/hook": "pre-upgrade"}}}),
+    );
+    super::chart(&site, "a", "1.1.0", &[("templates/hook.yaml", &crate::site::yaml(&[hook]))]);
+    site.helm(Helm::V4, "install a a/1.1.0");
+    stack(&site, &[("a", "")]);
+    site.chartup("plan --exit-code").exits(0);
+}
+
+#[test]
 fn a_bare_recover_finds_the_killed_release_in_its_own_namespace() {
     let site = Site::new();
     install(&site, &["a"]);

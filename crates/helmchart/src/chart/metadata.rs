@@ -86,7 +86,7 @@ pub(crate) struct Import {
 pub(crate) struct Lock {
     generated: String,
     digest: String,
-    dependencies: Option<Vec<Dependency>>,
+    pub dependencies: Option<Vec<Dependency>>,
 }
 
 /// How Go writes a time that was never set.

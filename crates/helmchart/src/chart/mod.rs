@@ -21,6 +21,7 @@ use crate::yaml::{self, Numbers};
 use crate::{Error, Result, limits};
 
 /// A chart with its subcharts. It serializes as the list of its files.
+#[derive(Clone)]
 pub struct Chart {
     pub(crate) metadata: Metadata,
     pub(crate) modified: Option<Timestamp>,
@@ -36,6 +37,7 @@ pub struct Chart {
     descriptions: Vec<File>,
 }
 
+#[derive(Clone)]
 pub(crate) struct File {
     /// The path inside the chart.
     pub name: String,
@@ -100,6 +102,12 @@ impl Chart {
             }
         }
         limits::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ())
+    }
+
+    /// With these in place of its values.yaml, as under Helm's `--reuse-values`.
+    pub fn with_defaults(&self, defaults: &crate::Values) -> Chart {
+        let data = yaml::to_string(&defaults.clone().into()).into_bytes();
+        Chart { values: Some(File { name: "values.yaml".into(), data, modified: None }), ..self.clone() }
     }
 
     /// The path and the content of each file that templates see in `.Files`.

@@ -26,7 +26,7 @@ use self::compile::Workshop;
 pub(crate) use self::engine::VALUES_METHODS;
 pub use self::lookup::Lookup;
 pub use self::post_render::PostRenderer;
-pub use self::template::{TemplateOptions, template};
+pub use self::template::{Piece, TemplateOptions, pieces, template};
 pub use self::usage::Reading;
 pub use crate::manifest::sort::Hook;
 use crate::manifest::sort::{self, Files, Heads};
@@ -58,6 +58,8 @@ pub struct Request<'a> {
     pub check_kube_version: bool,
     /// Ignore values.schema.json.
     pub skip_schema_validation: bool,
+    /// Add the subcharts' NOTES.txt to the root chart's.
+    pub subchart_notes: bool,
     /// What the random functions are to give, from [`Rendered::draws`].
     pub draws: &'a [Draw],
 }
@@ -83,7 +85,7 @@ impl<'a> Request<'a> {
             post_renderer: None,
             check_kube_version: true,
             skip_schema_validation: false,
-
+            subchart_notes: false,
             draws: &[],
         }
     }
@@ -155,6 +157,11 @@ fn render_files(
     let ((mut files, draws), heads) = Heads::beside(request.dialect, run)?;
     rendered.draws = draws;
     rendered.notes = files.remove(&format!("{}/templates/NOTES.txt", root.name())).unwrap_or_default();
+    if request.subchart_notes {
+        let others = files.iter().filter(|(path, _)| path.ends_with("NOTES.txt")).map(|(_, text)| text.as_str());
+        let all = [rendered.notes.as_str()].into_iter().chain(others).filter(|text| !text.is_empty());
+        rendered.notes = Vec::from_iter(all).join("\n");
+    }
     files.retain(|path, _| !path.ends_with("NOTES.txt"));
     Ok((files, heads))
 }

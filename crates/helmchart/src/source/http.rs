@@ -2,15 +2,15 @@
 
 use std::cell::OnceCell;
 use std::io::{self, Read};
-use std::net::IpAddr;
 use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{self, HeaderMap, HeaderName};
-use reqwest::{StatusCode, Url, redirect};
+use reqwest::{Proxy, StatusCode, Url, redirect};
 
 use super::{Progress, Reporter, Tls};
+use crate::net::proxy_for;
 use crate::{Error, Result, limits};
 
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(600), Duration::from_secs(2)];
@@ -78,8 +78,8 @@ pub(super) struct Http<'a> {
     home: Url,
     tls: Tls,
     progress: Reporter<'a>,
-    /// By whether the host is home, then by whether it is this machine.
-    clients: [[OnceCell<Result<Client>>; 2]; 2],
+    /// By whether the host is home.
+    clients: [OnceCell<Result<Client>>; 2],
 }
 
 impl<'a> Http<'a> {
@@ -181,22 +181,15 @@ impl<'a> Http<'a> {
     }
 
     fn client(&self, url: &Url) -> Result<Client> {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
         let is_home = same_host(&self.home, url);
-        let builder = || {
+        let build = || {
             let builder = Client::builder().user_agent(concat!("chartup/", env!("CARGO_PKG_VERSION")));
             let builder =
                 builder.redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT).timeout(SILENCE_TIMEOUT);
-            // As in Helm, this machine is never reached through a proxy.
-            self.tls.configure(if is_local { builder.no_proxy() } else { builder }, is_home)
+            let builder = builder.proxy(Proxy::custom(proxy_for)).tls_backend_preconfigured(self.tls.config(is_home)?);
+            builder.build().map_err(|error| Error::new(root_cause(&error)))
         };
-        let build = || match builder()?.build() {
-            Ok(client) => Ok(client),
-            // A system without trusted authorities can still speak plain HTTP.
-            Err(_) => builder()?.tls_certs_only([]).build().map_err(|error| Error::new(root_cause(&error))),
-        };
-        self.clients[usize::from(is_home)][usize::from(is_local)].get_or_init(build).clone()
+        self.clients[usize::from(is_home)].get_or_init(build).clone()
     }
 }
 

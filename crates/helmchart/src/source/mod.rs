@@ -1,12 +1,12 @@
 //! Finds a chart where its user keeps it: on disk, at a URL, in a repository or in an OCI registry.
 
 mod cache;
+mod dependencies;
 mod http;
 mod index;
 mod logins;
 mod oci;
 mod repository;
-mod tls;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,8 @@ use self::cache::Cache;
 pub(crate) use self::http::{download, is_http, without_secrets};
 use self::oci::Registry;
 use self::repository::Repository;
-pub use self::tls::Tls;
 use crate::error::Context;
+pub use crate::net::Tls;
 use crate::semver::{Constraint, Version};
 use crate::{Chart, Error, Result, limits};
 
@@ -41,6 +41,8 @@ pub struct ChartRef {
     pub tls: Tls,
     /// Reach an OCI registry without TLS.
     pub plain_http: bool,
+    /// Fetch the dependencies that `charts/` lacks.
+    pub dependency_update: bool,
     /// Helm's repositories.yaml, if it is not in its usual place.
     pub repository_config: Option<PathBuf>,
     /// Helm's registry logins, if they are not in their usual place.
@@ -82,15 +84,23 @@ enum Source<'a> {
 /// Gets and loads a chart. A download is checked against its digest, and cached by it.
 pub fn fetch(reference: &ChartRef, progress: &(dyn Fn(Progress) + Sync)) -> Result<Chart> {
     let fetch = || {
-        let archive = match Source::of(reference, progress)? {
-            Source::Local(path) => return Chart::load(path),
-            Source::Url(repository, url) => repository.download(url, None)?,
-            Source::Named(repository, name) => repository.pull(name, reference.constraint())?,
-            Source::Oci(mut registry) => registry.pull()?,
-        };
-        Chart::unpack(archive.as_slice()).context(format_args!("cannot load the chart {reference}"))
+        let mut chart = fetch_one(reference, progress)?;
+        if reference.dependency_update {
+            dependencies::complete(&mut chart, reference, progress, 0)?;
+        }
+        Ok(chart)
     };
     limits::on_deep_stack(fetch, || ())
+}
+
+fn fetch_one(reference: &ChartRef, progress: Reporter<'_>) -> Result<Chart> {
+    let archive = match Source::of(reference, progress)? {
+        Source::Local(path) => return Chart::load(path),
+        Source::Url(repository, url) => repository.download(url, None)?,
+        Source::Named(repository, name) => repository.pull(name, reference, progress)?,
+        Source::Oci(mut registry) => registry.pull()?,
+    };
+    Chart::unpack(archive.as_slice()).context(format_args!("cannot load the chart {reference}"))
 }
 
 /// Every version on offer, oldest first, whatever [`ChartRef::version`] asks for. Pre-releases are included.
@@ -98,7 +108,9 @@ pub fn fetch(reference: &ChartRef, progress: &(dyn Fn(Progress) + Sync)) -> Resu
 /// A path or a direct URL offers one.
 pub fn versions(reference: &ChartRef) -> Result<Vec<String>> {
     let list = || match Source::of(reference, &|_| ())? {
-        Source::Local(_) | Source::Url(..) => Ok(Vec::from_iter(Version::parse(fetch(reference, &|_| ())?.version()))),
+        Source::Local(_) | Source::Url(..) => {
+            Ok(Vec::from_iter(Version::parse(fetch_one(reference, &|_| ())?.version())))
+        }
         Source::Named(repository, name) => Ok(repository.entries(name)?.into_iter().map(|e| e.version).collect()),
         Source::Oci(mut registry) => registry.versions(),
     };

@@ -1,6 +1,6 @@
 //! Pulls a chart from an OCI registry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::{StatusCode, Url, header};
 use serde::Deserialize;
@@ -18,6 +18,7 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, applic
                               application/vnd.docker.distribution.manifest.v2+json";
 const CHART_LAYER_TYPES: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const DOCUMENT_BYTES: u64 = 16 << 20;
+const MAX_INDEX_ENTRIES: usize = 64;
 const MAX_TAG_PAGES: usize = 1000;
 
 pub(super) struct Registry<'a> {
@@ -64,7 +65,16 @@ impl<'a> Registry<'a> {
 
     /// The chart's archive.
     pub fn pull(&mut self) -> Result<Vec<u8>> {
-        self.manifest().and_then(|manifest| self.chart_layer(&manifest)).context(self.describe())
+        let pull = |registry: &mut Self| {
+            let manifest = registry.manifest()?;
+            let Some(digest) = registry.chart_layer(&manifest, true)? else {
+                return Err(
+                    Error::new("it is not a Helm chart").with_hint("the address may be that of a container image")
+                );
+            };
+            registry.verified("blobs", &digest, limits::CHART_BYTES)
+        };
+        pull(self).context(self.describe())
     }
 
     pub fn versions(&mut self) -> Result<Vec<Version>> {
@@ -100,7 +110,11 @@ impl<'a> Registry<'a> {
         {
             return Err(Error::new(format!("the tag {tag} is now sha256:{}, not {digest}", sha256(&tagged))));
         }
-        self.reference.cache().verified(&digest, || self.get(&format!("manifests/{digest}"), DOCUMENT_BYTES)?.body())
+        self.verified("manifests", &digest, DOCUMENT_BYTES)
+    }
+
+    fn verified(&mut self, kind: &str, digest: &str, limit: u64) -> Result<Vec<u8>> {
+        self.reference.cache().verified(digest, || self.get(&format!("{kind}/{digest}"), limit)?.body())
     }
 
     /// What reads as one version is taken as a tag, so `1.2` does not mean `1.2.x` here.
@@ -113,24 +127,34 @@ impl<'a> Registry<'a> {
         Ok(offered[choose(&offered.iter().collect::<Vec<_>>(), &wanted)?].original.clone())
     }
 
-    fn chart_layer(&mut self, manifest: &[u8]) -> Result<Vec<u8>> {
+    /// Its digest. An index lists manifests, among which the chart's may stand beside images and signatures.
+    fn chart_layer(&mut self, manifest: &[u8], may_be_index: bool) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Manifest {
-            #[serde(default)]
-            layers: Vec<Layer>,
+            layers: Option<Vec<Part>>,
+            manifests: Option<Vec<Part>>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Layer {
+        struct Part {
             media_type: String,
             digest: String,
         }
-        let Manifest { layers } = json(manifest, "its manifest")?;
-        let layer = layers.into_iter().find(|layer| CHART_LAYER_TYPES.contains(&layer.media_type.as_str()));
-        let Some(Layer { digest, .. }) = layer.filter(|layer| is_digest(&layer.digest)) else {
-            return Err(Error::new("it is not a Helm chart").with_hint("the address may be that of a container image"));
-        };
-        self.reference.cache().verified(&digest, || self.get(&format!("blobs/{digest}"), limits::CHART_BYTES)?.body())
+        let Manifest { layers, manifests } = json(manifest, "its manifest")?;
+        let sound = |parts: Option<Vec<Part>>| parts.into_iter().flatten().filter(|part| is_digest(&part.digest));
+        let mut found =
+            Vec::from_iter(sound(layers).find(|it| CHART_LAYER_TYPES.contains(&&*it.media_type)).map(|it| it.digest));
+        for part in sound(manifests.filter(|_| may_be_index)).take(MAX_INDEX_ENTRIES) {
+            let manifest = self.verified("manifests", &part.digest, DOCUMENT_BYTES)?;
+            found.extend(self.chart_layer(&manifest, false)?);
+        }
+        found.dedup();
+        if found.len() > 1 {
+            return Err(
+                Error::new("its index lists several charts").with_hint("name one's manifest with @sha256:DIGEST")
+            );
+        }
+        Ok(found.pop())
     }
 
     /// The tags that are versions. A tag cannot hold `+`, so Helm writes `_` for it.
@@ -202,7 +226,16 @@ impl<'a> Registry<'a> {
             return Err(Error::new("the registry asks for the login to be sent without TLS"));
         }
         let mut query = realm.clone();
-        query.query_pairs_mut().append_pair("scope", &format!("repository:{}:pull", self.repository));
+        // A registry may know the repository by another name than the address has.
+        let own = format!("repository:{}:pull", self.repository);
+        let asked = challenge.get("scope").into_iter().flat_map(|scopes| scopes.split_whitespace());
+        let scopes = BTreeSet::from_iter(asked.chain([own.as_str()]));
+        match saved {
+            Some(Saved::IdentityToken(_)) => {
+                _ = query.query_pairs_mut().append_pair("scope", &Vec::from_iter(scopes).join(" "))
+            }
+            _ => _ = query.query_pairs_mut().extend_pairs(scopes.iter().map(|scope| ("scope", scope))),
+        }
         query.query_pairs_mut().extend_pairs(challenge.get("service").map(|service| ("service", service)));
         let request = match &saved {
             Some(Saved::IdentityToken(token)) => {

@@ -7,6 +7,7 @@ use reqwest::{StatusCode, Url, header};
 use super::cache::Cache;
 use super::http::{Http, Login, Request, parse_url, same_host, without_secrets};
 use super::index::{self, Entry};
+use super::oci::Registry;
 use super::{ChartRef, Reporter, Tls, choose, helm_file, read_config};
 use crate::error::Context;
 use crate::fields::Fields;
@@ -61,11 +62,22 @@ impl<'a> Repository<'a> {
     }
 
     /// The archive of the best version of a chart.
-    pub fn pull(&self, name: &str, wanted: &str) -> Result<Vec<u8>> {
+    pub fn pull(&self, name: &str, reference: &ChartRef, progress: Reporter<'_>) -> Result<Vec<u8>> {
         let entries = self.entries(name)?;
         let offered: Vec<_> = entries.iter().map(|entry| &entry.version).collect();
-        let Entry { version, url, digest } = &entries[choose(&offered, wanted).context(self.describe(name))?];
+        let Entry { version, url, digest } =
+            &entries[choose(&offered, reference.constraint()).context(self.describe(name))?];
         let archive = match url {
+            Some(url) if url.starts_with("oci://") => {
+                // The login was given for the repository, and the index may name any host.
+                let is_home = Url::parse(url)
+                    .is_ok_and(|it| it.host_str() == self.base.host_str() && it.port() == self.base.port());
+                let username = reference.username.clone().filter(|_| is_home || self.pass_credentials);
+                let is_tagged = url.rsplit('/').next().is_some_and(|name| name.contains(':'));
+                let version = (!is_tagged).then(|| version.original.clone());
+                Registry::new(url, &ChartRef { username, version, ..reference.clone() }, progress)
+                    .and_then(|mut it| it.pull())
+            }
             Some(url) => self.resolve(url).and_then(|url| self.download(url.as_str(), digest.as_deref())),
             None => Err(Error::new("the index gives no URL for it")),
         };
@@ -79,7 +91,9 @@ impl<'a> Repository<'a> {
     pub fn download(&self, url: &str, digest: Option<&str>) -> Result<Vec<u8>> {
         let (url, login_in_url) = parse_url(url)?;
         let login = self.login.as_ref().filter(|_| self.pass_credentials || same_host(&self.base, &url));
-        let request = Request { login: login.or(login_in_url.as_ref()), ..Request::get(url, limits::CHART_BYTES) };
+        let mut request = Request { login: login.or(login_in_url.as_ref()), ..Request::get(url, limits::CHART_BYTES) };
+        // GitHub describes a release's asset unless it is asked for the content.
+        request.headers.push((header::ACCEPT, "application/gzip,application/octet-stream"));
         let download = || self.http.send(&request)?.body();
         digest.map_or_else(download, |digest| self.cache.verified(digest, download))
     }

@@ -223,7 +223,7 @@ fn check_installable(chart: &Chart, dialect: Dialect) -> Result<()> {
     if !missing.is_empty() {
         let error =
             Error::new(format!("{name} depends on charts that are not in its charts/ folder: {}", missing.join(", ")));
-        return Err(error.with_hint("run `helm dependency build` in the chart's folder"));
+        return Err(error.with_hint("pass --dependency-update, or run `helm dependency build` in the chart's folder"));
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Compares with the real Helm 3 and Helm 4 wherever they can be asked.
 
+mod dependencies;
 mod errors;
 mod loading;
 mod manifests;

@@ -45,6 +45,7 @@ fn registry(storage: &Server) -> Server {
             ("tags", _) => reply(200, "", r#"{"tags": ["1.1.0_build", "2.0.0", "3.0.0-rc.1"]}"#),
             ("blobs", digest) => reply(307, &format!("Location: {storage}/{digest}\r\n"), ""),
             (_, "0.0.1") => reply(200, "", r#"{"layers": [{"mediaType": "image", "digest": ""}]}"#),
+            (_, "0.0.2") => reply(200, "", json!({"manifests": [{"digest": digest_of("2.0.0")}]}).to_string()),
             (_, name) => match VERSIONS.into_iter().find(|v| v.replace('+', "_") == name || digest_of(v) == name) {
                 Some(version) => reply(200, "", manifest(version)),
                 None => reply(404, "", ""),
@@ -57,6 +58,24 @@ fn storage() -> Server {
     Server::start(|request| {
         reply(200, "", VERSIONS.map(packaged).into_iter().find(|blob| request.path.ends_with(&sha256(blob))).unwrap())
     })
+}
+
+#[test]
+fn through_an_image_index_and_from_a_repositorys_index() {
+    let (storage, fixture) = (storage(), Fixture::new(&[]));
+    let web = format!("oci://{}/team/web", registry(&storage).address);
+    let index = json!({"apiVersion": "v1", "entries": {"web": [{"name": "web", "version": "1.0.0", "urls": [format!("{web}:1.0.0")]}]}});
+    let repository = Server::start(move |_| reply(200, "", index.to_string()));
+    let host = web.split('/').nth(2).unwrap();
+    let logins = fixture
+        .write("logins.json", json!({"auths": {host: {"auth": BASE64_STANDARD.encode("user:hunter2")}}}).to_string());
+    let at = |chart: &str| ChartRef {
+        plain_http: true,
+        registry_config: Some(logins.clone().into()),
+        ..reference(&fixture, chart)
+    };
+    assert_eq!(fetched(&at(&format!("{web}:0.0.2"))), "2.0.0");
+    assert_eq!(fetched(&ChartRef { repo: Some(repository.url()), ..at("web") }), "1.0.0");
 }
 
 #[test]

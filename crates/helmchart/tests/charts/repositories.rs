@@ -31,7 +31,7 @@ fn serve(request: &Seen, index: &str) -> Vec<u8> {
     }
 }
 
-fn open(request: &Seen) -> Vec<u8> {
+pub fn open(request: &Seen) -> Vec<u8> {
     serve(request, &yaml::to_string(&index("")))
 }
 

@@ -103,13 +103,8 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     let deleted: HashSet<_> = deleted.chain(state.donor.iter().flat_map(|donor| donor.carried.clone())).collect();
     let (release, [before, after]) = (state.release(), goal.events());
     let goes_back = goal.operation == Operation::Rollback;
-    // A plan that names an API which is not there is blocked; its hooks could not even be addressed.
-    let has_hooks = !survey.findings.iter().any(|finding| finding.code == Code::RemovedApi);
     let add_hooks =
-        |plan: &mut Plan, event| match hooks::add(plan, &goal.record, &release.namespace, event, &survey.discovery) {
-            Err(error) if has_hooks => Err(error),
-            _ => Ok(()),
-        };
+        |plan: &mut Plan, event| hooks::add(plan, &goal.record, &release.namespace, event, &survey.discovery);
     let a_hook_needs =
         |crd: Crd| survey.hooks.iter().any(|hook| crd.defines(&hook.target.resource.group, &hook.target.resource.kind));
     let is_early = |item: &&Item| item.id().is_crd() && (item.in_folder || a_hook_needs(Crd(&item.apply.object)));
@@ -196,7 +191,9 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
             survey.items.iter().filter(|item| gains_claims(item)).map(|item| item.apply.target.clone()),
         ));
     }
-    plan.wait_for(awaited);
+    plan.wait_for(
+        awaited.into_iter().filter(|it| facts.options.wait_for_jobs || !it.id().is("batch", "Job")).collect(),
+    );
     let waited = plan.steps().count();
     add_hooks(plan, after)?;
     crds::try_webhooks(plan, facts);

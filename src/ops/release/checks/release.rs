@@ -174,7 +174,9 @@ pub fn drift(Facts { survey, .. }: Facts) -> Vec<Finding> {
         // Only a write by somebody else can be an edit, but one that removes a field leaves no entry.
         let editors: Vec<_> = managed::entries(live)
             .iter()
-            .filter(|entry| entry["manager"] != managed::HELM && entry["subresource"] != "status")
+            .filter(|entry| {
+                entry["manager"] != managed::HELM && !managed::is_helms(entry) && entry["subresource"] != "status"
+            })
             .collect();
         let present = intent(live);
         let mut overwritten = diff(&present, &intent(&item.planned));

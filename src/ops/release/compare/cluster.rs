@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::cluster::Discovery;
 use crate::crd::Crd;
 use crate::helm::{Release, manifest};
+use crate::object::normalise::settle_empty_keys;
 use crate::object::removals::{KNOWN_UP_TO, not_yet_removed, removal};
 use crate::object::{Fields, KubeVersion, ObjectId, set};
 
@@ -65,7 +66,10 @@ pub fn serve(discovery: &mut Discovery, objects: &[Value], are_live: bool) {
 pub fn populate(own: Vec<Value>, others: Vec<Value>, release: &Release, discovery: &Discovery) -> Vec<Value> {
     let place = |object| manifest::place(object, &release.namespace, discovery).ok().map(|placed| placed.object);
     let mut own: Vec<_> = own.into_iter().filter_map(place).collect();
-    own.iter_mut().for_each(|object| release.stamp(object));
+    for object in &mut own {
+        settle_empty_keys(object, None, &Value::Null, Default::default());
+        release.stamp(object);
+    }
     let claims: Vec<_> = own.iter().flat_map(claims_of).collect();
     let mut all: Vec<_> = others.into_iter().filter_map(place).chain(claims).chain(own).collect();
     let crds: Vec<_> = all.iter().filter(|it| ObjectId::of(it).is_crd()).cloned().collect();

@@ -17,6 +17,7 @@ use crate::cluster::{Discovery, Fate, Resource, Target, View};
 use crate::crd::Crd;
 use crate::graph::{Graph, Webhooks};
 use crate::helm::manifest::{self, Placed, placed_objects};
+use crate::object::ready::is_workload;
 use crate::object::{ObjectId, intent};
 use crate::plan::{Apply, CrdChoice, Finding};
 use crate::{Error, Result};
@@ -126,7 +127,8 @@ impl Survey {
         // A plan expects the objects as they are now. Where an earlier plan changes one, this one is made again at its turn.
         let present = &view.present();
         let folder = survey.read_crds(present, state, goal, options, rendered.iter().chain(&hooks)).await?;
-        survey.hooks = survey.place(view, hooks, state);
+        let runs_pods = rendered.iter().chain(&hooks).any(is_workload);
+        survey.hooks = survey.place(view, hooks, state, runs_pods);
         let wanted = survey.wanted(view, state, folder, rendered);
         survey.read(present, &state.discovery, survey.to_read(state, goal, &wanted)).await?;
         let is_pruned_first = |id: &ObjectId| view.earlier(id) == Some((Fate::Deleted, &state.release().to_string()));
@@ -180,7 +182,7 @@ impl Survey {
     /// The new revision's workloads that are there already.
     pub fn workloads(&self) -> impl Iterator<Item = (&Target, &Value)> {
         let live = self.items.iter().filter_map(|item| Some((&item.apply.current, self.live.get(&item.id())?)));
-        live.filter(|(_, live)| crate::object::ready::is_workload(live))
+        live.filter(|(_, live)| is_workload(live))
     }
 
     /// The release's live objects.

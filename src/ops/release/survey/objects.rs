@@ -9,8 +9,9 @@ use crate::base::text::some_of;
 use crate::cluster::{Fate, Resource, Target, View};
 use crate::helm::manifest::{self, Placed};
 use crate::helm::{is_kept, owner};
+use crate::object::normalise::settle_empty_keys;
 use crate::object::preview::preview;
-use crate::object::{Fields, ObjectId, split_api_version};
+use crate::object::{Fields, ObjectId, is_built_in, split_api_version};
 use crate::ops::release::{ChangeOptions, Goal, ReleaseState};
 use crate::plan::{Apply, Code, Finding, Operation, Severity};
 use crate::{Error, Result};
@@ -34,7 +35,7 @@ impl Survey {
     ) -> Wanted {
         let (release, mut wanted) = (state.release(), Wanted::new());
         for (in_folder, objects) in [(true, folder), (false, rendered)] {
-            for mut placed in self.place(view, objects, state) {
+            for mut placed in self.place(view, objects, state, false) {
                 // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
                 let was_marked = |live| state.holds(live) && owner(live).is_some();
                 if !in_folder || self.live.get(&placed.target.id()).is_some_and(was_marked) {
@@ -100,7 +101,14 @@ impl Survey {
         }
     }
 
-    pub(super) fn place(&mut self, view: &View, objects: Vec<Value>, state: &ReleaseState) -> Vec<Placed> {
+    /// With `may_come`, a custom kind that is not served may be brought by a pod that runs first.
+    pub(super) fn place(
+        &mut self,
+        view: &View,
+        objects: Vec<Value>,
+        state: &ReleaseState,
+        may_come: bool,
+    ) -> Vec<Placed> {
         let namespace = &state.release().namespace;
         let (mut placed, mut unserved) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for object in objects {
@@ -119,6 +127,15 @@ impl Survey {
                     "the cluster does not serve {kind} in {api_version} yet; {release} is expected to bring it"
                 );
                 self.findings.push(Finding::new(Code::RemovedApi, message, "").at(Severity::Note).about(ids));
+                continue;
+            }
+            if may_come && !is_built_in(split_api_version(&api_version).0) {
+                let message = format!(
+                    "the cluster does not serve {kind} in {api_version} yet, which a hook needs: {}",
+                    some_of(&ids, 3)
+                );
+                let hint = "the run fails unless an earlier hook, or the release's own pods, bring it";
+                self.findings.push(Finding::new(Code::RemovedApi, message, hint).at(Severity::Warning).about(ids));
                 continue;
             }
             let hint = match self.discovery.nearest(&api_version, &kind) {
@@ -167,6 +184,10 @@ impl Survey {
         }
 
         apply.recreate &= live.is_some();
+        let (last, dialect) = (apply.previous.last().cloned().unwrap_or_default(), goal.record.dialect());
+        for manifest in apply.previous.iter_mut().chain([&mut apply.object]) {
+            settle_empty_keys(manifest, live.as_ref(), &last, dialect);
+        }
         let planned =
             live.as_ref().map_or_else(|| apply.object.clone(), |live| preview(live, &apply.previous, &apply.object));
         let manifest_is_same =

@@ -15,7 +15,7 @@ pub use key::{has_key, split_renaming};
 use serde_json::Value;
 pub use sources::{Loaded, Origins};
 
-use super::{ReleaseState, UpgradeRequest};
+use super::{ReleaseState, UpgradeRequest, ValueRule};
 use crate::base::error::blocking;
 use crate::base::text::some_of;
 use crate::cluster::View;
@@ -58,11 +58,14 @@ pub(super) async fn resolve(
         Some(base) => true_defaults(view, state, base).await,
         None => Some(Values::new()),
     };
-    let base = state.base().filter(|_| !request.reset_values);
+    let rule = request.options.value_rule;
+    let resets = request.reset_values || (rule == ValueRule::UnlessGiven && !given.values.is_empty());
+    let base = state.base().filter(|_| !resets);
     let (stored, note) = (base.map(Record::config).unwrap_or_default(), sources::Note::of(base));
     let mut lasting = stored.clone();
     let mut remarks = edit(&mut lasting, request, old_defaults.as_ref())?;
-    for (source, gone) in note.withdraw(&mut lasting, &given) {
+    let withdrawn = if rule == ValueRule::Carry { note.withdraw(&mut lasting, &given) } else { Vec::new() };
+    for (source, gone) in withdrawn {
         let verb = if gone.len() == 1 { "has" } else { "have" };
         remarks.push(format!(
             "{} {verb} left {source}, and the release with it",
@@ -71,7 +74,19 @@ pub(super) async fn resolve(
     }
     let mut config = lasting.clone();
     merge(&mut config, given.values.clone());
+    // Under Helm's rules a null over a value of the release takes that away, and leaves the chart's default.
+    for (key, _) in leaves(&given.values).into_iter().filter(|(_, value)| rule != ValueRule::Carry && value.is_null()) {
+        if get(&lasting, &key).is_some() {
+            remove_leaf(&mut config, &key);
+        }
+    }
     Ok(Resolved { note: note.after(&given, &stored, &config), config, given, lasting, old_defaults, remarks })
+}
+
+/// The map that held it stays, even if it is empty.
+fn remove_leaf(values: &mut Values, key: &[String]) {
+    let Some((last, way)) = key.split_last() else { return };
+    way.iter().try_fold(values, |map, name| map.get_mut(name)?.as_object_mut()).map(|map| map.remove(last));
 }
 
 impl Resolved {

@@ -163,12 +163,11 @@ impl Hearing<'_> {
 
     fn verdicts(&mut self, doubts: &[&Key]) -> BTreeMap<Key, Option<Fate>> {
         let unread = if self.new.output.is_some() { self.new.reading.unread(self.config) } else { Vec::new() };
+        let unread: std::collections::HashSet<&[String]> = unread.iter().map(|start| &start[..]).collect();
+        let refused: std::collections::HashSet<&[String]> = self.refused.iter().map(|start| &start[..]).collect();
         let is_out_of_reach = |key: &Key| {
-            unread.iter().any(|start| key.starts_with(start))
-                || self
-                    .refused
-                    .iter()
-                    .any(|start| key.starts_with(start) && start.len() > self.new.reading.declared(key))
+            let is_refused = |start: &[String]| refused.contains(start) && start.len() > self.new.reading.declared(key);
+            (0..=key.len()).any(|end| unread.contains(&key[..end]) || is_refused(&key[..end]))
         };
         let mut fates = BTreeMap::new();
         let mut signs: Vec<_> = doubts
