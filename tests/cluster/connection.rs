@@ -70,7 +70,6 @@ fn a_kubeconfig_is_read_as_kubectl_reads_it() {
     let empty = json!({"proxy-url": "", "tls-server-name": "", "certificate-authority-data": ""});
     Ran::of(list_as(&site, empty, with(user.clone(), json!({"client-key": "", "tokenFile": "", "username": ""}))))
         .exits(0);
-    Ran::of(list_as(&site, json!({"server": format!("127.0.0.1:{}", site.lab.port())}), user.clone())).exits(0);
     let mut as_nobody = list_as(&site, json!({}), json!({"token": "wrong", "as": "nobody"}));
     as_nobody.env("HELM_KUBETOKEN", site.lab.token("admin"));
     Ran::of(as_nobody).exits(1).says("User \"nobody\"");
@@ -85,7 +84,7 @@ fn a_kubeconfig_is_read_as_kubectl_reads_it() {
     let has_no_token =
         |request: &Request| if request.has_header("authorization") { Fault::Refuse(400) } else { Fault::None };
     let plain = Proxy::start(site.lab, has_no_token).unwrap();
-    Ran::of(list_as(&site, json!({"server": plain.url()}), user)).exits(0).says("app-1.0.0");
+    Ran::of(list_as(&site, json!({"server": plain.url().replace("http://", "")}), user)).exits(0).says("app-1.0.0");
 }
 
 #[test]

@@ -74,7 +74,7 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
         [state.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
     state.base().inspect(|base| base.teach(&mut plan.secrets));
     preview.values = diff(&before, &after);
-    preview.record_changes |= before != after;
+    preview.record_changes |= before != after || state.passes.iter().any(|pass| pass.from == *state.release());
     preview.remarks.splice(0..0, goal.remarks.iter().cloned());
     for item in survey.crd_items().filter(|item| storage_move(item, facts).is_some()) {
         preview.record_changes = true;

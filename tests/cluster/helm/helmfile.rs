@@ -24,7 +24,7 @@ fn helmfile_diffs_applies_syncs_and_destroys_through_it() {
             {"name": "operator", "chart": operator},
             {"name": "db", "chart": "./database"},
         ]);
-        site.write("helmfile.yaml", &json!({"releases": releases}).to_string());
+        site.write("helmfile.yaml", &format!("releases: {releases}"));
         let mut helmfile = Command::new(&program);
         helmfile.env_clear().envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
         helmfile.env("HELMFILE_UPGRADE_NOTICE_DISABLED", "true").current_dir(&site.dir);

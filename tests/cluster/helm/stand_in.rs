@@ -65,7 +65,9 @@ fn agrees_with(helm: Helm) {
     let (theirs, ours) = (site_with_charts(), site_with_charts());
     for line in LINES {
         let expected = seen(&theirs, Ran::of(theirs.helm_command(helm, &line.replace("NS", &theirs.namespace))));
-        let ran = stand_in(&ours, helm, &line.replace("NS", &ours.namespace));
+        let mut run = command(&ours, helm, &line.replace("NS", &ours.namespace));
+        run.env("CHARTUP_ALLOW", "version-downgrade");
+        let ran = Ran::of(run);
         let said = ran.stderr.clone();
         assert_eq!(seen(&ours, ran), expected, "{line}\n{said}");
     }

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::base::text::{flag, shorten, some_of};
 use crate::cluster::{ApiError, ApiResult, Backend, CONCURRENCY, ErrorKind, Patch, Resource, Target, Writer};
 use crate::graph::Served;
+use crate::helm::manifest::Placed;
 use crate::object::merge::merge_patch;
 use crate::object::normalise::drop_nulls;
 use crate::object::webhook::Webhook;
@@ -58,7 +59,11 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
         (position, item, try_strictly(&writer, item).await, writer.warnings())
     };
     let tries: Vec<_> = items.map(try_one).collect();
-    let hooks = survey.hooks.iter().filter(|hook| is_answerable(&hook.target));
+    let is_served = |resource: &Resource| {
+        let by_hook = |hook: &Placed| hook.target.id() == ObjectId::crd(&resource.qualified());
+        !survey.hooks.iter().any(by_hook) || state.discovery.find(&resource.api_version(), &resource.kind).is_some()
+    };
+    let hooks = survey.hooks.iter().filter(|hook| is_answerable(&hook.target) && is_served(&hook.target.resource));
     let hook_tries: Vec<_> = hooks
         .map(|hook| async move {
             let writer = view.dry_run();
