@@ -25,6 +25,7 @@ mod base;
 mod cli;
 mod cluster;
 mod crd;
+mod gitops;
 mod graph;
 mod helm;
 mod object;

@@ -5,14 +5,14 @@ use std::time::Duration;
 use super::session::{AllowArgs, number_in};
 use super::words::boolean;
 use crate::Result;
-use crate::base::text::{duration, duration_or_zero};
+use crate::base::text::duration_or_zero;
 use crate::object::ObjectRef;
 use crate::ops::release::ChangeOptions;
 
 #[derive(clap::Args)]
 pub struct ChangeArgs {
-    /// How long to wait for each hook, and for the release to be ready [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    /// How long to wait for each hook, and for the release to be ready; 0 is a day [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
     pub timeout: Option<Duration>,
     /// How long a new pod must stay ready, without a restart [default: 10s]
     #[arg(long, value_name = "DURATION", env = "CHARTUP_SETTLE", value_parser = duration_or_zero)]
@@ -61,6 +61,11 @@ pub struct ChangeArgs {
     /// As in Helm 4, which applies the release this way from here on
     #[arg(long, value_name = "HOW", hide = true, value_parser = ["auto", "true", "false"])]
     server_side: Option<String>,
+}
+
+/// Helm gives a hook all the time that it needs for 0.
+fn timeout(text: &str) -> Result<Duration, String> {
+    duration_or_zero(text).map(|limit| if limit.is_zero() { Duration::from_secs(24 * 3600) } else { limit })
 }
 
 fn waits(how: &str) -> Result<bool, String> {

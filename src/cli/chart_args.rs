@@ -75,6 +75,13 @@ impl SourceArgs {
             repo: given.repo.or(own.repo.clone().filter(|_| is_its_chart)),
             version: given.version.or(own.version.clone()),
             plain_http: given.plain_http || own.plain_http,
+            pass_credentials: given.pass_credentials || own.pass_credentials,
+            password: if given.username.is_none() && own.username.is_some() {
+                own.password.clone()
+            } else {
+                given.password
+            },
+            username: given.username.or(own.username.clone()),
             dependency_update: given.dependency_update || own.dependency_update,
             ..given
         }

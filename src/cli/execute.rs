@@ -37,25 +37,49 @@ pub struct ExecuteArgs {
     on_failure: OnFailure,
 }
 
-/// A saved plan has settled every flag of an upgrade, except waivers and those of Helm's that ask for the default.
-pub fn refuse_what_a_plan_settles(matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-    const OPEN: [&str; 9] = [
-        "hide_notes",
-        "hide_secret",
-        "disable_openapi_validation",
-        "allow",
-        "take_ownership",
-        "wait_for_jobs",
-        "cleanup_on_fail",
-        "force_conflicts",
-        "reset_then_reuse_values",
-    ];
-    let Some(given) = matches.subcommand_matches("execute").filter(|given| given.contains_id("plan")) else {
-        return Ok(());
+/// What a saved plan leaves open: waivers, and those of Helm's flags that ask for the default.
+const BESIDE_A_PLAN: [&str; 9] = [
+    "allow",
+    "take_ownership",
+    "wait_for_jobs",
+    "cleanup_on_fail",
+    "force_conflicts",
+    "reset_then_reuse_values",
+    "hide_notes",
+    "hide_secret",
+    "disable_openapi_validation",
+];
+/// What a controller's objects leave open: waivers, checks, and the way to a repository.
+const BESIDE_GITOPS: [&str; 13] = [
+    "allow",
+    "only",
+    "health_gate",
+    "crd_group",
+    "helm_compat",
+    "ca_file",
+    "cert_file",
+    "key_file",
+    "insecure_skip_tls_verify",
+    "plain_http",
+    "repository_config",
+    "registry_config",
+    "repository_cache",
+];
+
+/// Refuses the flags of an upgrade that `--plan` or `--gitops` has settled.
+pub fn refuse_what_is_settled(matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+    let (given, open, why) = match matches.subcommand() {
+        Some(("execute", given)) if given.contains_id("plan") => {
+            (given, &BESIDE_A_PLAN[..], "--plan, which runs exactly what was saved; give it to `chartup plan`")
+        }
+        Some(("plan", given)) if given.contains_id("gitops") => {
+            (given, &BESIDE_GITOPS[..], "--gitops, which plans what the controller would do; put it into the input")
+        }
+        _ => return Ok(()),
     };
     let is_settled = |id: &str| match id {
         "wait" | "atomic" => given.get_one(id) == Some(&false),
-        _ => !OPEN.contains(&id),
+        _ => !open.contains(&id),
     };
     let flags = <UpgradeArgs as clap::Args>::augment_args(clap::Command::new(""));
     let mut flags = flags
@@ -63,20 +87,22 @@ pub fn refuse_what_a_plan_settles(matches: &clap::ArgMatches) -> Result<(), clap
         .filter(|flag| given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine));
     let Some(flag) = flags.find(|flag| is_settled(flag.get_id().as_str())) else { return Ok(()) };
     let name = flag.get_long().map_or_else(|| format!("a {}", flag.get_id()), |long| format!("--{long}"));
-    let message =
-        format!("{name} cannot be used with --plan, which runs exactly what was saved; give it to `chartup plan`\n");
-    Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message))
+    Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{name} cannot be used with {why}\n")))
 }
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   chartup plan web ./charts/web -n shop
   chartup plan web ./charts/web -n shop -o markdown --out web.plan
-  chartup plan --only cert-manager --step minor")]
+  chartup plan --only cert-manager --step minor
+  kustomize build apps/production | chartup plan --gitops - -o markdown")]
 pub struct PlanArgs {
     /// Save the plan for `chartup execute --plan`; the file holds the release's Secrets
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Plan the HelmReleases and Applications in built YAML, as Flux or Argo CD would apply them; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "out")]
+    gitops: Vec<PathBuf>,
     /// Exit with 10 if there are changes
     #[arg(long)]
     exit_code: bool,
@@ -148,11 +174,15 @@ async fn upgrade(args: &ExecuteArgs, session: &Session) -> Result<Report> {
 }
 
 pub async fn plan(args: PlanArgs, session: &Session) -> Result<Report> {
-    if let Some(report) = args.upgrade.misuse() {
+    if let Some(report) = args.upgrade.misuse().filter(|_| args.gitops.is_empty()) {
         return report;
     }
+    let planned = match &args.gitops[..] {
+        [] => args.upgrade.plan(session, true).await?.1,
+        files => Planned::Stack(args.upgrade.plan_gitops(files, session).await?),
+    };
     let (detail, out) = (if args.no_diff { Detail::Short } else { Detail::Diff }, args.out.as_deref());
-    let (mut report, has_changes, saved) = match args.upgrade.plan(session, true).await?.1 {
+    let (mut report, has_changes, saved) = match planned {
         Planned::One(plan) => (Report::of_plan(&plan, detail), plan.has_changes(), out.map(|path| plan.save(path))),
         Planned::Stack(all) => (
             Report::of_stack(&all, detail),

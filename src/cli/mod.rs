@@ -139,7 +139,7 @@ fn run() -> ExitCode {
         return helm::main(words);
     }
     let parsed = words::parse(Cli::command().bin_name("chartup"), line.into_iter().skip(1)).and_then(|matches| {
-        execute::refuse_what_a_plan_settles(&matches)?;
+        execute::refuse_what_is_settled(&matches)?;
         Cli::from_arg_matches(&matches)
     });
     match parsed {

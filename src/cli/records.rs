@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::session::Session;
 use crate::Result;
 use crate::cluster::{CONCURRENCY, Cluster};
+use crate::gitops::{Managers, flux};
 use crate::helm::{Release, Revision, Status};
-use crate::object::Fields;
+use crate::object::{Fields, ObjectId};
 use crate::plan::Finding;
 use crate::report::{Report, Text};
 
@@ -67,6 +68,8 @@ async fn rows(cluster: &Cluster, revisions: Vec<(&Release, &Revision)>) -> (Vec<
                 "app_version": record.app_version(), "description": record.description(), "labels": record.labels,
             });
             json_patch::merge(&mut row, &details);
+            row["objects_namespace"] = release.as_in(&record).home().into();
+            row["managed_by"] = json!(record.manifest().contains(flux::NAME_LABEL).then_some(flux::KIND));
             (row, None)
         })
     };
@@ -90,11 +93,25 @@ fn table(rows: &[Value], columns: &[&str]) -> Text {
 pub async fn list(args: ListArgs, session: &Session) -> Result<Report> {
     let cluster = session.cluster().await?;
     let namespace = if args.all_namespaces { String::new() } else { session.namespace(&cluster)? };
-    let histories = session.driver()?.histories(&cluster.view(), &namespace).await?;
+    let (view, driver) = (cluster.view(), session.driver()?);
+    let managers = async { Some(Managers::read(&view, &view.discover().await.ok()?).await) };
+    let (histories, managers) = futures::join!(driver.histories(&view, &namespace), managers);
+    let histories = histories?;
     let newest = histories.iter().filter_map(|history| Some((&history.release, history.newest()?)));
-    let (rows, findings) =
+    let (mut rows, findings) =
         rows(&cluster, newest.filter(|(_, newest)| args.all || newest.status != Status::Uninstalled).collect()).await;
-    let text = table(&rows, &["name", "namespace", "revision", "updated", "status", "chart", "app_version"]);
+    for row in &mut rows {
+        let release = Release::at(row.text("/namespace"), row.text("/name"), driver);
+        match managers.as_ref().map(|all| (all.of(&release), &all.helm_releases)) {
+            Some((Some(manager), _)) => row["managed_by"] = ObjectId::of(manager).to_string().into(),
+            Some((None, Ok(_))) => row["managed_by"] = Value::Null,
+            // Flux's labels are all that there is to go by.
+            _ => {}
+        }
+    }
+    let mut columns = vec!["name", "namespace", "revision", "updated", "status", "chart", "app_version"];
+    columns.extend(rows.iter().any(|row| row["managed_by"].is_string()).then_some("managed_by"));
+    let text = table(&rows, &columns);
     Ok(Report::new(text, json!({"releases": rows})).with_findings(&findings))
 }
 

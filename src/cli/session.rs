@@ -156,7 +156,18 @@ pub struct AllowArgs {
 }
 
 fn waivers(list: &str) -> Result<Waivers, String> {
-    list.split(',').map(str::trim).filter(|it| !it.is_empty()).map(str::parse::<Waiver>).collect()
+    list.split(',')
+        .map(str::trim)
+        .filter(|it| !it.is_empty())
+        .map(str::parse::<Waiver>)
+        .collect::<Result<_, _>>()
+        .map_err(|why| {
+            if variable("CHARTUP_ALLOW").as_deref() == Some(list) {
+                format!("CHARTUP_ALLOW has it, and {why}")
+            } else {
+                why
+            }
+        })
 }
 
 impl AllowArgs {

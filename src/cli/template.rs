@@ -76,8 +76,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
                 (Some(name), Some(chart)) => (name.as_str(), chart.as_str()),
                 (only, _) => ("release-name", only.as_deref().unwrap_or_default()),
             };
-            let release =
-                Release { namespace: session.offline_namespace(), name: name.into(), driver: Default::default() };
+            let release = Release::at(&session.offline_namespace(), name, Default::default());
             vec![Member::new(UpgradeRequest::new(release, chart))]
         }
     };

@@ -1,15 +1,19 @@
 //! Which releases `execute` and `plan` are about: the one that is named, or those of `chartup.yaml`.
 
+use std::path::PathBuf;
+
 use super::release_args::ReleaseArgs;
 use super::session::Session;
 use super::stack_args::{Chosen, ConfigArgs, for_every_release};
 use crate::Result;
+use crate::base::error::blocking;
 use crate::cluster::Cluster;
 use crate::ops::plan_upgrade;
 use crate::ops::release::{UpgradeRequest, ValueRule};
 use crate::plan::Plan;
 use crate::report::{Exit, Report};
 use crate::stack::config::{Config, Files};
+use crate::stack::gitops::{self, GitOps};
 use crate::stack::{Member, StackPlan, StepSize, plan_stack};
 
 pub enum Planned {
@@ -91,6 +95,16 @@ impl UpgradeArgs {
             Planned::Stack(stack)
         };
         Ok((cluster, planned))
+    }
+
+    pub async fn plan_gitops(&self, files: &[PathBuf], session: &Session) -> Result<StackPlan> {
+        let files = files.to_vec();
+        let (objects, cluster) = (blocking(move || gitops::read(&files)).await?, session.cluster().await?);
+        let adjust = |request: &mut UpgradeRequest| self.flags.apply(request, None, session, true);
+        let asked =
+            GitOps { objects, namespace: session.namespace(&cluster)?, only: &self.stack.files.only, adjust: &adjust };
+        session.progress.busy("Planning");
+        gitops::plan_gitops(&cluster.view(), &asked).await
     }
 
     /// Those that the command is about, each with its options, and the stack that they are from.

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use clap::{Arg, Command};
 
 /// Scripts pass these with an unset variable for a value, which Helm takes as no flag.
-const MAY_BE_EMPTY: [&str; 13] = [
+const MAY_BE_EMPTY: [&str; 15] = [
+    "dry-run",
+    "post-renderer-args",
     "ca-file",
     "cert-file",
     "content-cache",
@@ -69,7 +71,9 @@ impl<'a> Flag<'a> {
 pub fn positions(command: &Command, words: &[OsString]) -> Vec<usize> {
     let (mut found, mut words) = (Vec::new(), words.iter().map(|word| word.to_string_lossy()).enumerate());
     while let Some((at, word)) = words.next() {
-        if Flag::find(&[command], &word).is_some_and(|flag| flag.takes_next_word()) {
+        // As Helm does, take one that is unknown for a subcommand's, with a value.
+        let may_take = !word.contains('=') && (word.starts_with("--") || (word.starts_with('-') && word.len() == 2));
+        if Flag::find(&[command], &word).map_or(may_take, |flag| flag.takes_next_word()) {
             words.next();
         }
         found.extend((!word.starts_with('-')).then_some(at));

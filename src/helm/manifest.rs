@@ -141,7 +141,7 @@ pub fn rank(target: &Target) -> (u8, &'static str) {
 pub fn placed_objects(record: &Record, release: &Release, discovery: &Discovery) -> Result<Vec<Placed>> {
     let objects = parse(record.manifest(), &format!("the manifest of revision {}", record.revision()))?;
     let mut placed: Vec<_> =
-        objects.into_iter().filter_map(|object| place(object, &release.namespace, discovery).ok()).collect();
+        objects.into_iter().filter_map(|object| place(object, release.home(), discovery).ok()).collect();
     placed.iter_mut().for_each(|placed| release.stamp(&mut placed.object));
     Ok(placed)
 }

@@ -24,9 +24,38 @@ pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// Names a release.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Release {
+    /// Its records'.
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) driver: Driver,
+    pub(crate) home: Home,
+}
+
+/// The namespace of a release's objects, where that is not its records', as under Flux. It is learnt from a record, and so
+/// does not tell one release from another.
+#[derive(Debug, Clone, Default, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Home(Option<String>);
+
+impl PartialEq for Home {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Ord for Home {
+    fn cmp(&self, _: &Self) -> std::cmp::Ordering {
+        std::cmp::Ordering::Equal
+    }
+}
+
+impl PartialOrd for Home {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl std::hash::Hash for Home {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 impl Release {
@@ -39,14 +68,33 @@ impl Release {
                 "a name has at most 53 lower-case letters, digits, '-' and '.'; it comes before the chart, as in Helm",
             ));
         }
-        Ok(Self { namespace: namespace.into(), name: name.into(), driver })
+        Ok(Self::at(namespace, name, driver))
+    }
+
+    /// For names that the cluster has accepted, or that are only shown.
+    pub(crate) fn at(namespace: &str, name: &str, driver: Driver) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), driver, home: Home::default() }
+    }
+
+    /// The namespace of its objects.
+    pub(crate) fn home(&self) -> &str {
+        self.home.0.as_deref().unwrap_or(&self.namespace)
+    }
+
+    pub(crate) fn with_home(&self, home: &str) -> Self {
+        Self { home: Home(Some(home.to_owned()).filter(|it| !it.is_empty() && *it != self.namespace)), ..self.clone() }
+    }
+
+    /// As one of its records has it.
+    pub(crate) fn as_in(&self, record: &Record) -> Self {
+        self.with_home(record.body.text("/namespace"))
     }
 
     /// Marks an object as this release's.
     pub(crate) fn stamp(&self, object: &mut Value) {
         set(object, &["metadata", "labels", MANAGED_BY], "Helm");
         set(object, &["metadata", "annotations", OWNER_NAME], self.name.as_str());
-        set(object, &["metadata", "annotations", OWNER_NAMESPACE], self.namespace.as_str());
+        set(object, &["metadata", "annotations", OWNER_NAMESPACE], self.home());
     }
 
     /// The merge patch that makes an object this release's.
@@ -57,7 +105,7 @@ impl Release {
     }
 
     pub(crate) fn owns(&self, object: &Value) -> bool {
-        object.annotation(OWNER_NAME) == self.name && object.annotation(OWNER_NAMESPACE) == self.namespace
+        object.annotation(OWNER_NAME) == self.name && object.annotation(OWNER_NAMESPACE) == self.home()
     }
 
     /// The other release that an object says it belongs to.

@@ -75,7 +75,7 @@ impl Record {
         base: Option<&Record>,
     ) -> Self {
         let mut body = json!({
-            "name": release.name, "namespace": release.namespace, "chart": rendered.stored_chart,
+            "name": release.name, "namespace": release.home(), "chart": rendered.stored_chart,
             "manifest": rendered.manifest, "info": {},
         });
         if !config.is_empty() {

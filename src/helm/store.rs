@@ -72,8 +72,7 @@ impl Driver {
         let listing = Listing::of(&self.resource()).within(namespace).labelled("owner=helm").metadata_only();
         let mut releases = std::collections::BTreeMap::<_, Vec<_>>::new();
         for holder in view.list(&listing).await.map_err(|cause| Error::from(cause).context("cannot list releases"))? {
-            let release =
-                Release { namespace: holder.namespace().into(), name: holder.label("name").into(), driver: self };
+            let release = Release::at(holder.namespace(), holder.label("name"), self);
             releases.entry(release).or_default().extend(revision_of(&holder));
         }
         Ok(releases.into_iter().map(|(release, revisions)| History::new(release, revisions)).collect())
@@ -87,7 +86,7 @@ impl Driver {
     fn stamp_of(self, holder: &Value) -> Option<Stamp> {
         let note = |name| Some(holder.annotation(name).to_owned()).filter(|text| !text.is_empty());
         Some(Stamp {
-            release: Release { namespace: holder.namespace().into(), name: holder.label("name").into(), driver: self },
+            release: Release::at(holder.namespace(), holder.label("name"), self),
             revision: revision_of(holder)?,
             created: holder.text("/metadata/creationTimestamp").into(),
             user: note(USER_ANNOTATION),
@@ -112,6 +111,15 @@ impl Release {
 
     pub(crate) async fn history(&self, view: &View) -> Result<History> {
         Ok(History::new(self.clone(), self.stamps(view).await?.into_iter().map(|stamp| stamp.revision).collect()))
+    }
+
+    /// The history, whose release knows where its objects are, and the records of [`History::present`].
+    pub(crate) async fn present(&self, view: &View) -> Result<(History, Vec<Record>)> {
+        let mut history = self.history(view).await?;
+        let reads = history.present().iter().map(|revision| self.record(view, revision.number));
+        let present = futures::future::try_join_all(reads).await?;
+        history.release = present.last().map_or(history.release, |record| self.as_in(record));
+        Ok((history, present))
     }
 
     /// One for each revision.

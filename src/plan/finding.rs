@@ -79,6 +79,7 @@ pub enum Code {
     DoNotEvict,
     Downtime,
     ReleaseUnlisted,
+    ManagedElsewhere,
 }
 
 impl Code {
@@ -87,7 +88,7 @@ impl Code {
         match self {
             CrdSchemaChange | NotChecked | FieldKept | ReleaseUnlisted => Severity::Note,
             JobRunning | Downtime => Severity::Warning,
-            DoNotEvict => Severity::Blocker,
+            DoNotEvict | ManagedElsewhere => Severity::Blocker,
             ValueUnused | ValuePinned | ValueTypeChanged | CrdKept | CrdShared | Drift | VersionSkip | Unhealthy
             | NotRestored | ObjectKept | StillRendered | CrDefaulted | CrdSkipped | StillInUse | DataVersionChange
             | NotVerified | ValueRemoved | ValueCarried | ServerWarning | ValueSwitchedOff => Severity::Warning,

@@ -25,7 +25,7 @@ keys!(large struct Plan {
     expectations: "expectations", guarded: "guarded" or default, gated: "gated", backup_crds: "backup_crds",
     backup_objects: "backup_objects", stages: "stages", settings: "settings", rules: "rules", selection: "selection",
     findings: "findings", preview: "preview", reserved: "reserved" or default, backup_reach: "backup_reach",
-    stack: "stack";; secrets
+    stack: "stack";; secrets backup_releases
 });
 keys!(words Operation {
     Install: "install", Upgrade: "upgrade", Rollback: "rollback", Backup: "backup", Restore: "restore",
@@ -50,7 +50,7 @@ keys!(struct ResourceNames { group: "group", version: "version", kind: "kind", p
 keys!(struct Target { namespace: "namespace", name: "name"; resource });
 keys!(struct ObjectId { kind: "kind", group: "group", namespace: "namespace", name: "name" });
 keys!(struct ObjectRef { kind: "kind", namespace: "namespace", name: "name" });
-keys!(struct Release { namespace: "namespace", name: "name", driver: "driver" });
+keys!(struct Release { namespace: "namespace", name: "name", driver: "driver", home: "objects_namespace" });
 keys!(struct Revision { number: "number", status: "status", uid: "uid", run: "run" });
 keys!(struct Record { body: "body", labels: "labels" });
 keys!(struct PlannedRelease {

@@ -65,6 +65,8 @@ pub struct Plan {
     /// CRDs to back up with all their objects. What the steps touch is backed up in any case.
     pub(crate) backup_crds: Vec<String>,
     pub(crate) backup_objects: Vec<Target>,
+    /// Those that the backup is of, though they have no record.
+    pub(crate) backup_releases: Vec<Release>,
     pub(crate) backup_reach: Option<Reach>,
     pub(crate) stages: Vec<Stage>,
     pub(crate) settings: Settings,
@@ -130,6 +132,7 @@ impl Plan {
             gated: None,
             backup_crds: Vec::new(),
             backup_objects: Vec::new(),
+            backup_releases: Vec::new(),
             backup_reach: None,
             stages: Vec::new(),
             rules: None,
@@ -179,7 +182,7 @@ impl Plan {
 
     /// That of its release, or nothing.
     pub(crate) fn namespace(&self) -> &str {
-        self.releases.first().map_or("", |planned| &planned.release.namespace)
+        self.releases.first().map_or("", |planned| planned.release.home())
     }
 
     /// Adds those that it does not have yet.

@@ -61,7 +61,9 @@ fn table(stack: &StackPlan) -> Text {
     };
     let refused =
         stack.refused.iter().map(|(release, _)| [&release.to_string(), "-", "error", ""].map(String::from).into());
-    let rows: Vec<_> = stack.releases.iter().map(row).chain(refused).collect();
+    let unchecked =
+        stack.unchecked.iter().map(|release| [&release.to_string(), "-", "not checked", ""].map(String::from).into());
+    let rows: Vec<_> = stack.releases.iter().map(row).chain(refused).chain(unchecked).collect();
     if rows.is_empty() { Text::default() } else { Text::table(&["RELEASE", "VERSIONS", "ACTION", "AFTER"], rows) }
 }
 
@@ -70,10 +72,15 @@ fn verdict(stack: &StackPlan) -> Text {
     let all_steps = || stack.releases.iter().flat_map(|planned| &planned.steps);
     let steps = all_steps().filter(|step| step.plan.has_changes()).count();
     let mut tally = match stack.releases.iter().filter(|planned| planned.has_changes()).count() {
-        0 if !stack.refused.is_empty() => "Stack: no changes in what could be planned".into(),
+        0 if !stack.refused.is_empty() || !stack.unchecked.is_empty() => {
+            "Stack: no changes in what could be planned".into()
+        }
         0 => "Stack: no changes".into(),
         changing => format!("Stack: {} in {}", count(steps, "step"), count(changing, "release")),
     };
+    if !stack.unchecked.is_empty() {
+        tally += &format!("; {} not checked", count(stack.unchecked.len(), "release"));
+    }
     match all_steps().filter(|step| step.later.is_some()).count() {
         0 => tally.push('.'),
         later => tally += &format!("; {later} planned only later, when a blocker can still come up."),
@@ -108,6 +115,10 @@ fn release_json(planned: &ReleasePlan) -> Value {
 fn refused_json((release, error): &(Release, crate::Error)) -> Value {
     let error = Report::failure(Exit::Error, error).json["error"].take();
     json!({"name": release.name, "namespace": release.namespace, "action": "error", "error": error, "after": [], "steps": []})
+}
+
+fn unchecked_json(release: &Release) -> Value {
+    json!({"name": release.name, "namespace": release.namespace, "action": "not-checked", "after": [], "steps": []})
 }
 
 fn of_release<'a>(planned: &'a ReleasePlan, found: impl Iterator<Item = &'a Finding>) -> impl Iterator<Item = Value> {
@@ -163,8 +174,13 @@ impl Report {
         if stack.releases.iter().flat_map(|it| &it.steps).any(is_shown) {
             text.append(verdict(stack));
         }
-        let releases: Vec<_> =
-            stack.releases.iter().map(release_json).chain(stack.refused.iter().map(refused_json)).collect();
+        let releases: Vec<_> = stack
+            .releases
+            .iter()
+            .map(release_json)
+            .chain(stack.refused.iter().map(refused_json))
+            .chain(stack.unchecked.iter().map(unchecked_json))
+            .collect();
         let mut json = json!({"cluster": cluster_json(&identity), "releases": releases, "has_changes": stack.has_changes(), "findings": found});
         let exit = match stack.error() {
             Some(error) => {

@@ -88,6 +88,7 @@ pub async fn back_up(
 ) -> Result<(Backup, Vec<Gap>)> {
     let (mut crds, mut objects, mut seen) = (Vec::new(), Vec::new(), ById::default());
     let mut releases: Vec<_> = plan.releases.iter().map(|planned| planned.release.to_string()).collect();
+    releases.extend(plan.backup_releases.iter().map(ToString::to_string));
     for target in saved(plan) {
         let id = target.id();
         let small = squeezed.get(&id);

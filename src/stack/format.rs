@@ -29,7 +29,7 @@ impl StackPlan {
     }
 }
 
-keys!(struct StackPlan { releases: "courses", context: "context", findings: "findings" or default;; remarks refused });
+keys!(struct StackPlan { releases: "courses", context: "context", findings: "findings" or default;; remarks refused unchecked });
 keys!(struct Pass { id: "id", from: "from", to: "to", manifest: "manifest" });
 keys!(struct ReleasePlan {
     release: "release", from: "from", after: "after", requires: "requires", waivers: "allow", steps: "legs",
@@ -130,7 +130,7 @@ impl From<StoredUpgrade> for Upgrade {
             loaded: Some(Loaded { values: it.values, origins: it.origins }),
             // The step has these.
             entries: Vec::new(),
-            release: Release { namespace: String::new(), name: String::new(), driver: Default::default() },
+            release: Release::at("", "", Default::default()),
             chart: Default::default(),
             overrides: Default::default(),
             on_event: Arc::new(drop),

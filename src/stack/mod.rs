@@ -2,6 +2,7 @@
 
 pub mod config;
 mod format;
+pub mod gitops;
 pub mod inventory;
 mod last_run;
 mod layer;
@@ -37,7 +38,9 @@ pub struct StackPlan {
     pub refused: Vec<(Release, Error)>,
     /// The one that its files are bound to.
     pub context: Option<String>,
-    /// Of no release in it. None is a blocker.
+    /// Those of a controller's that chartup cannot reproduce. Each has a finding.
+    pub unchecked: Vec<Release>,
+    /// Of no release in it.
     pub findings: Vec<Finding>,
     pub remarks: Vec<String>,
 }
@@ -122,11 +125,15 @@ impl StackPlan {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.releases.iter().flat_map(|planned| &planned.steps).flat_map(|step| step.plan.findings())
+        self.releases
+            .iter()
+            .flat_map(|planned| &planned.steps)
+            .flat_map(|step| step.plan.findings())
+            .chain(&self.findings)
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.releases.iter().any(ReleasePlan::is_blocked)
+        self.findings().any(Finding::blocks)
     }
 
     pub fn has_changes(&self) -> bool {

@@ -19,7 +19,7 @@ fn objects<'a>(records: impl IntoIterator<Item = &'a Record>, prepared: &Prepare
 /// pass, and the finding about its owner stands.
 pub(super) async fn find(view: &View, planned: &[(&Prepared, &ReleasePlan, &[Record])]) -> Vec<Pass> {
     let mut passes = Vec::new();
-    for (taker, plan, records) in planned {
+    for (taker, plan, records) in planned.iter().filter(|(taker, ..)| taker.state.controller.is_none()) {
         let findings = plan.steps.iter().flat_map(|step| step.plan.findings());
         let refusals = findings.filter(|it| matches!(it.code, Code::ForeignOwner | Code::NotRestored));
         let named: HashSet<_> = refusals.flat_map(|finding| &finding.objects).collect();

@@ -161,14 +161,14 @@ impl<'a> Standing<'a> {
     /// What it rendered before the run.
     fn former_objects(&self) -> Vec<Target> {
         let placed =
-            |record| placed_objects(record, self.member.release(), &self.release.discovery).unwrap_or_default();
+            |record| placed_objects(record, self.release.release(), &self.release.discovery).unwrap_or_default();
         self.target.iter().flatten().flat_map(placed).map(|it| it.target).collect()
     }
 
     async fn held_by_others(&self, view: &View, all: &[Self]) -> Result<Vec<Owed>> {
         let (former, to) = (self.former_objects(), self.member.release());
         let live = view.get_many_as_stored(&Vec::from_iter(&former), &self.release.discovery).await?;
-        let holder = |live| all.iter().map(|it| it.member.release()).find(|other| *other != to && other.owns(live));
+        let holder = |live| all.iter().map(|it| it.release.release()).find(|other| *other != to && other.owns(live));
         Ok(live
             .iter()
             .filter_map(|(id, live)| Some(Owed { id: id.clone(), by: holder(live)?.clone(), to: to.clone() }))
@@ -188,7 +188,7 @@ impl<'a> Standing<'a> {
             // Its uninstall would delete all that its manifest lists.
             (State::New, _, Some(base)) if !gives.is_empty() => {
                 let stays = |object: &serde_json::Value| {
-                    !manifest::place(object.clone(), &release.namespace, &self.release.discovery)
+                    !manifest::place(object.clone(), self.release.release().home(), &self.release.discovery)
                         .is_ok_and(|it| gives.contains(&it.target.id()))
                 };
                 (

@@ -88,7 +88,7 @@ async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool
         .filter(|root| !root.namespace().is_empty() || !is_built_in(root.group()))
         .map(|root| root.namespace())
         .collect();
-    namespaces.extend(run.releases.first().filter(|_| namespaces.is_empty()).map(|release| &*release.namespace));
+    namespaces.extend(run.releases.first().filter(|_| namespaces.is_empty()).map(|release| release.home()));
     if namespaces.contains("") {
         namespaces = BTreeSet::from([""]);
     }

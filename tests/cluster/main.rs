@@ -13,6 +13,7 @@ mod faults;
 mod findings;
 mod flaky;
 mod generated;
+mod gitops;
 mod graph;
 mod harm;
 mod helm;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
@@ -100,6 +102,25 @@ impl<'a> Site<'a> {
             version,
             &[("crds/crd.yaml", &yaml(std::slice::from_ref(crd))), ("templates/all.yaml", &yaml(objects))],
         );
+    }
+
+    /// Packs these charts, serves them on loopback, and gives the URL.
+    pub fn repository(&self, charts: &str) -> String {
+        self.helm(Helm::V4, &format!("package -d repo {charts}"));
+        self.helm(Helm::V4, "repo index repo");
+        let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.dir.join("repo"));
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let head: Vec<_> =
+                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let body = std::fs::read(folder.join(&head[0].split(' ').nth(1).unwrap()[1..])).unwrap();
+                write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len())
+                    .unwrap();
+                stream.write_all(&body).unwrap();
+            }
+        });
+        url
     }
 
     fn words(&self, mut command: Command, line: &str) -> Command {

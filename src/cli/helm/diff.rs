@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::upgrade::{Upgrade, plan};
 use super::{blocked, in_helms_words};
-use crate::Result;
 use crate::cli::session::Session;
 use crate::plan::{Action, Change, Code, Operation, Plan, Severity};
 use crate::report::{Detail, Exit, Format, Report, Text, plan_text};
 use crate::runner::Event;
+use crate::{Error, Result};
 
 /// What a release that is upgraded earlier may clear.
 const OF_ORDER: [Code; 4] = [Code::RemovedApi, Code::Rejected, Code::PodRejected, Code::CrInvalid];
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     disable_validation: bool,
     /// Show no fields of this kind's objects, and no values
-    #[arg(long, value_name = "KIND")]
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
     suppress: Vec<String>,
     /// The same as --suppress Secret
     #[arg(short = 'q', long)]
@@ -59,17 +59,21 @@ struct TextArgs {
     find_renames: Option<f32>,
     #[arg(long, hide = true, aliases = ["normalize-manifests", "strip-trailing-cr", "include-crds", "include-tests"])]
     three_way_merge: bool,
-    #[arg(long, hide = true, value_parser = ["server", "none", "false"], require_equals = true)]
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "client")]
     dry_run: Option<String>,
+    #[arg(long, hide = true)]
+    show_secrets_decoded: bool,
 }
 
 /// Two of the global flags are others here.
 pub fn with_its_own_flags(command: Command) -> Command {
     let format = clap::builder::PossibleValuesParser::new(["diff", "simple", "dyff", "json"]);
     let format = format.map(|name| if name == "json" { Format::Json } else { Format::Text });
-    command.mut_arg("output", |arg| arg.value_parser(format).default_value("diff")).mut_arg("color", |arg| {
-        arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("always")
-    })
+    command
+        .mut_arg("output", |arg| arg.value_parser(format).env("HELM_DIFF_OUTPUT").default_value("diff"))
+        .mut_arg("color", |arg| {
+            arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("always")
+        })
 }
 
 pub async fn run(args: Args, session: &Session) -> Result<Report> {
@@ -81,6 +85,14 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 }
 
 async fn diff(args: &Args, session: &Session) -> Result<Report> {
+    if args.of_text.dry_run.as_deref().is_some_and(|how| !["server", "none", "false"].contains(&how)) {
+        return Err(
+            Error::new("this --dry-run asks for a diff with no cluster").with_hint("`chartup compare` does that")
+        );
+    }
+    if args.of_text.show_secrets_decoded {
+        return Err(Error::new("a plan shows a Secret's data as it is stored").with_hint("pass --show-secrets"));
+    }
     let (cluster, mut request) = args.upgrade.request(session, true).await?;
     request.install |= args.allow_unreleased;
     // The plugin has no flag for it, so the upgrade that follows decides.
@@ -121,7 +133,7 @@ impl Args {
         if !kinds.is_empty() {
             plan.preview.values.clear();
             plan.preview.changes.edit(|change| {
-                if kinds.contains(&&*change.id.kind) {
+                if kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&change.id.kind)) {
                     (change.fields, change.schema) = Default::default();
                 }
             });

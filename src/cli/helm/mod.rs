@@ -117,9 +117,12 @@ fn blocked(findings: &[Finding]) -> Option<Error> {
     if first.code == crate::plan::Code::ReleaseLocked {
         return Some(Error::new("another operation (install/upgrade/rollback) is in progress").with_hint(&first.hint));
     }
-    let codes = std::collections::BTreeSet::from_iter(blockers.iter().map(|it| it.code.to_string()));
-    let hint =
-        format!("where a blocker names --allow, CHARTUP_ALLOW={} does the same", Vec::from_iter(codes).join(","));
+    let narrow = |it: &&Finding| match it.objects.len() {
+        1..=4 => it.objects.iter().map(|object| format!("{}={object}", it.code)).collect(),
+        _ => vec![it.code.to_string()],
+    };
+    let waivers = Vec::from_iter(std::collections::BTreeSet::from_iter(blockers.iter().flat_map(narrow))).join(",");
+    let hint = format!("where a blocker names --allow, CHARTUP_ALLOW={waivers} does the same");
     Some(Error::new(&first.message).with_hint(hint))
 }
 

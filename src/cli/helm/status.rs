@@ -52,6 +52,11 @@ pub fn without_secrets(mut record: Record, secrets: &Secrets) -> Record {
     hide(&mut record.body["manifest"]);
     let hooks = record.body.get_mut("hooks").and_then(Value::as_array_mut);
     hooks.into_iter().flatten().for_each(|hook| hide(&mut hook["manifest"]));
+    record
+        .body
+        .pointer_mut("/info/notes")
+        .into_iter()
+        .for_each(|notes| *notes = secrets.hide_text(notes.text("")).into());
     record.body.get_mut("config").into_iter().for_each(|values| secrets.hide_values(values));
     record
 }

@@ -66,7 +66,9 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
 
 async fn upgrade(args: &Args, session: &Session) -> Result<Report> {
     let (is_dry_run, flags) = (args.write.is_dry_run(), &args.upgrade.flags);
-    let (cluster, request) = session.interruptible(args.upgrade.request(session, is_dry_run)).await?;
+    let (cluster, mut request) = session.interruptible(args.upgrade.request(session, is_dry_run)).await?;
+    // Helm's dry run does not look for the namespace, and a pull request's job relies on that.
+    request.create_namespace |= is_dry_run;
     session.progress.busy("Planning");
     let plan = session.interruptible(plan(&cluster, &request)).await?;
     let report = carry_out(&cluster, &plan, is_dry_run, session).await?;

@@ -58,6 +58,14 @@ pub async fn plan_adoption(view: &View, request: &AdoptRequest) -> Result<Plan> 
         }
     };
     let (receiver, donor) = futures::try_join!(ReleaseState::read(view, to), donor)?;
+    if let Some(split) = donor.iter().chain([&receiver]).map(ReleaseState::release).find(|it| it.home() != it.namespace)
+    {
+        let message = format!(
+            "release {split} has its objects in {}, as Flux does it, and cannot give or take any",
+            split.home()
+        );
+        return Err(Error::new(message).with_hint("move its records into that namespace first"));
+    }
     let unmet = unmet(view, &receiver.discovery, &request.require).await?;
     let mut plan = match donor {
         Some(donor) if request.all => whole::plan(view, request, donor, receiver).await?,

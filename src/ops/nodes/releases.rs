@@ -50,6 +50,7 @@ async fn examine(view: &View, history: &History, destination: &Destination, disc
     let mut uses = BTreeMap::<_, BTreeSet<_>>::new();
     for revision in history.present() {
         let holder = release.record_target(revision.number);
+        let mut home = release.clone();
         let read = release.record(view, revision.number).await.and_then(|record| {
             if Some(revision) == history.base() {
                 let unmet = requirement(
@@ -60,12 +61,13 @@ async fn examine(view: &View, history: &History, destination: &Destination, disc
                 );
                 findings.extend(unmet.map(|finding| finding.about([&holder])));
             }
+            home = release.as_in(&record);
             objects(&record)
         });
         for object in read.as_deref().unwrap_or_default() {
             let mut id = ObjectId::of(object);
             if id.namespace.is_empty() && is_namespaced(object, discovery) {
-                id.namespace = release.namespace.clone();
+                id.namespace = home.home().into();
             }
             uses.entry((object.api_version().to_owned(), object.kind().to_owned())).or_default().insert(id);
         }

@@ -51,6 +51,9 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     let same_hooks = |base: &Record| !facts.options.hooks || hooks_of(base) == hooks_of(&goal.record);
     preview.record_changes |= !matches!(&state.present[..], [base] if same_record(base) && same_hooks(base))
         || survey.items.iter().any(|item| !item.in_folder && !item.manifest_is_same);
+    if changes.is_empty() && matches!(&state.present[..], [base] if same_record(base) && !same_hooks(base)) {
+        preview.remarks.push("the chart's hooks differ from the last revision's".into());
+    }
     let has_crds = survey.policy.policy != CrdPolicy::None || !survey.crds.is_empty();
     preview.crd_policy = Some(survey.policy.clone()).filter(|_| has_crds && goal.operation != Operation::Rollback);
     preview.notes = goal.record.notes().into();

@@ -22,7 +22,6 @@ mod values;
 use std::sync::Arc;
 
 pub use checks::{health_of_need, version_step};
-use futures::future::try_join_all;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
 pub use patches::patches;
@@ -57,7 +56,10 @@ pub async fn plan_from(view: &View, request: &UpgradeRequest, state: &ReleaseSta
 
 /// Renders the chart into the revision that is wanted.
 pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, chart: Arc<Chart>) -> Result<Goal> {
-    let base = state.base();
+    let (base, request) = (
+        state.base(),
+        &UpgradeRequest { release: request.release.with_home(state.release().home()), ..request.clone() },
+    );
     let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
     let values = values::resolve(view, request, state, dialect).await?;
     let chart = match base.filter(|_| request.options.value_rule == ValueRule::Reuse && !request.reset_values) {
@@ -75,7 +77,18 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
             return Err(values::explain(error, &values, &renderer, state).await);
         }
     };
-    let kept = generated::keep(view, state, &mut rendering).await?;
+    let kept = match &state.controller {
+        None => generated::keep(view, state, &mut rendering).await?,
+        Some(controller) => {
+            let lost = generated::drawn_anew(view, state, &rendering).await?;
+            controller.post_render(&mut rendering.rendered)?;
+            rendering.crds.retain(|crd| {
+                !rendering.rendered.crds.is_empty()
+                    && (controller.argo().is_some() || crate::object::ObjectId::of(crd).is_crd())
+            });
+            lost
+        }
+    };
     findings.extend(kept.findings);
 
     let (operation, status, story) = match base {
@@ -101,6 +114,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         remarks: values.remarks.clone(),
         values: Some(values),
         redrawn: kept.redrawn,
+        drawn_anew: kept.drawn_anew,
         renderer: Some(rendering.renderer),
         ..Goal::new(operation, record, rendering.crds)
     })
@@ -120,15 +134,13 @@ pub async fn fetch(request: &UpgradeRequest) -> Result<Arc<Chart>> {
 
 impl ReleaseState {
     pub async fn read(view: &View, release: &Release) -> Result<Self> {
-        let records = async {
-            let history: History = release.history(view).await?;
-            let present =
-                try_join_all(history.present().iter().map(|revision| release.record(view, revision.number))).await?;
-            Ok((history, present))
-        };
         let discovery = async { Result::<Discovery>::Ok(view.discover().await?) };
         let (discovery, identity, (history, present)): (_, Identity, _) =
-            futures::try_join!(discovery, view.identity(), records)?;
-        Ok(Self { identity, discovery, history, present, donor: None, passes: Vec::new(), chart: None })
+            futures::try_join!(discovery, view.identity(), release.present(view))?;
+        Ok(Self::new(identity, discovery, history, present))
+    }
+
+    pub fn new(identity: Identity, discovery: Discovery, history: History, present: Vec<Record>) -> Self {
+        Self { identity, discovery, history, present, donor: None, passes: Vec::new(), chart: None, controller: None }
     }
 }

@@ -43,7 +43,7 @@ pub async fn patches(
     others.extend(renderer.with(|it| it.is_upgrade = !it.is_upgrade).await.map(|it| it.manifest));
     let objects = |text: &str| -> Result<BTreeMap<ObjectId, Value>> {
         let place =
-            |it| manifest::place(it, &state.origin().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
+            |it| manifest::place(it, state.origin().home(), &state.discovery).map_or_else(|it| it, |it| it.object);
         Ok(manifest::parse(text, "")?.into_iter().map(place).map(|it| (ObjectId::of(&it), it)).collect())
     };
     let (first, others) = (objects(&first)?, others.iter().map(|text| objects(text)).collect::<Result<Vec<_>>>()?);

@@ -19,6 +19,7 @@ use crate::{Error, Result};
 
 const OLD_KUBERNETES: &str = "v1.24.0";
 
+#[derive(Clone)]
 pub(super) struct Rendering {
     pub rendered: Rendered,
     /// From `crds/` of the chart and its enabled subcharts.
@@ -39,6 +40,8 @@ pub struct Renderer {
     pub draws: Vec<Draw>,
     /// Whether it sees the cluster. Otherwise it sees an old one that has nothing.
     pub sees_cluster: bool,
+    /// Argo CD renders with no `lookup`.
+    looks_up: bool,
     pub request: UpgradeRequest,
     view: View,
     runtime: tokio::runtime::Handle,
@@ -60,12 +63,14 @@ impl Renderer {
     ) -> Self {
         let mut discovery = state.discovery.clone();
         view.announce(&mut discovery);
+        let is_helm = state.argo().is_none();
         Self {
             chart,
             config,
             dialect,
-            revision: state.history.next_number(),
-            is_upgrade: state.base().is_some(),
+            revision: if is_helm { state.history.next_number() } else { 1 },
+            is_upgrade: is_helm && state.base().is_some(),
+            looks_up: is_helm,
             draws: Vec::new(),
             sees_cluster: true,
             request,
@@ -85,7 +90,7 @@ impl Renderer {
     pub(super) fn on_bench<T: Send>(&self, work: impl FnOnce(Request<'_>, Answers) -> T + Send) -> Result<T> {
         let (release, capabilities) = (&self.request.release, self.capabilities());
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let request = Request::new(&release.name, &release.namespace, &self.config, self.dialect, &capabilities);
+        let request = Request::new(&release.name, release.home(), &self.config, self.dialect, &capabilities);
         Ok(Bench::on_own_thread(|| work(Request { draws: &self.draws, ..request }, answers))?)
     }
 
@@ -163,13 +168,13 @@ impl Renderer {
         let request = Request {
             revision: self.revision,
             is_upgrade: self.is_upgrade,
-            lookup: if self.sees_cluster { Some(&lookup) } else { None },
+            lookup: if self.sees_cluster && self.looks_up { Some(&lookup) } else { None },
             draws: &self.draws,
             post_renderer: self.request.post_renderer.as_ref(),
             check_kube_version: false,
             skip_schema_validation: self.request.skip_schema_validation,
             subchart_notes: self.request.options.subchart_notes,
-            ..Request::new(&release.name, &release.namespace, config, self.dialect, &capabilities)
+            ..Request::new(&release.name, release.home(), config, self.dialect, &capabilities)
         };
         let rendered = helmchart::render::render(&self.chart, &request)?;
         self.draws.clone_from(&rendered.draws);
@@ -192,7 +197,7 @@ impl Renderer {
             return Ok(items.map(|items| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})));
         }
         let (found, release) = (self.view.get(&resource.target(namespace, name)).await?, &self.request.release);
-        let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.namespace) else {
+        let Some(origin) = self.origin.as_ref().filter(|_| found.is_none() && namespace == release.home()) else {
             return Ok(found);
         };
         // A chart that looks for its own password must find it where the release still is.

@@ -63,8 +63,7 @@ pub async fn only_restarts(
 
 /// Those of the manifest and of the hooks, tests aside.
 fn objects(record: &Record, state: &ReleaseState) -> Result<BTreeMap<ObjectId, Value>> {
-    let place =
-        |it| manifest::place(it, &state.release().namespace, &state.discovery).map_or_else(|it| it, |it| it.object);
+    let place = |it| manifest::place(it, state.release().home(), &state.discovery).map_or_else(|it| it, |it| it.object);
     // A hook's name may be made up too, so one that runs is known by its place.
     let id = |at: usize, object: &Value| {
         let (id, is_hook) = (ObjectId::of(object), object["metadata"]["annotations"].get("helm.sh/hook").is_some());

@@ -253,7 +253,7 @@ async fn without_given_away(
         live => live?,
     };
     let trimmed = manifest::rewrite(target.manifest(), |_, object| {
-        let id = manifest::place(object.clone(), &release.namespace, discovery).map(|placed| placed.target.id());
+        let id = manifest::place(object.clone(), release.home(), discovery).map(|placed| placed.target.id());
         let Some((rival, id)) = id.ok().and_then(|id| Some((state.rival(live.get(&id)?)?, id))) else {
             return Some(object);
         };

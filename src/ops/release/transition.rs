@@ -1,6 +1,6 @@
 //! From the revision that is there to the one that is wanted: survey, check, build.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use helmchart::Chart;
@@ -10,12 +10,15 @@ use super::render::Renderer;
 use super::survey::Survey;
 use super::values::{self, Resolved, Verdicts};
 use super::{ChangeOptions, build, checks};
+use crate::base::text::some_of;
 use crate::cluster::{Discovery, Identity, Resource, View};
 use crate::crd::Crd;
-use crate::helm::manifest::Placed;
+use crate::gitops::Controller;
+use crate::gitops::argo::Argo;
+use crate::helm::manifest::{self, Placed};
 use crate::helm::{History, Record, Release, owner};
 use crate::object::ObjectId;
-use crate::plan::{Code, Finding, Operation, Plan, Stage, Waivers};
+use crate::plan::{Code, Finding, Operation, Plan, Severity, Stage, Waivers};
 use crate::steps::rights;
 use crate::{Error, Result};
 
@@ -32,6 +35,8 @@ pub struct ReleaseState {
     pub passes: Vec<Pass>,
     /// The base revision's chart with its subcharts, which no record has.
     pub chart: Option<Arc<Chart>>,
+    /// The one whose upgrade is planned, in place of chartup's own.
+    pub controller: Option<Controller>,
 }
 
 /// An object that one release of a stack stops rendering and another starts to. The first leaves it, and the second takes it.
@@ -84,6 +89,22 @@ impl ReleaseState {
         self.donor.iter().filter(|donor| donor.moves).find_map(|donor| donor.release.as_ref()).unwrap_or(self.release())
     }
 
+    pub fn argo(&self) -> Option<&Argo> {
+        self.controller.as_ref()?.argo()
+    }
+
+    /// A present record's objects, as they were applied.
+    pub fn placed(&self, record: &Record) -> Result<Vec<Placed>> {
+        if self.argo().is_none() {
+            return manifest::placed_objects(record, self.origin(), &self.discovery);
+        }
+        let objects = manifest::parse(record.manifest(), "what Argo CD has applied")?;
+        Ok(objects
+            .into_iter()
+            .filter_map(|it| manifest::place(it, self.release().home(), &self.discovery).ok())
+            .collect())
+    }
+
     pub fn is_moving(&self) -> bool {
         self.origin() != self.release()
     }
@@ -115,6 +136,7 @@ impl ReleaseState {
     /// Whether an object is the release's, or is given to it.
     pub fn holds(&self, live: &Value) -> bool {
         self.release().owns(live)
+            || self.argo().is_some_and(|argo| argo.owns(live))
             || self.donor.as_ref().is_some_and(|donor| donor.gives(live))
             || self.arrival(&ObjectId::of(live)).is_some_and(|pass| pass.from.owns(live))
     }
@@ -156,6 +178,8 @@ pub struct Goal {
     pub remarks: Vec<String>,
     /// The Secrets that get new generated values in place of their live ones.
     pub redrawn: BTreeSet<ObjectId>,
+    /// By Secret, the generated keys that a controller does not keep.
+    pub drawn_anew: BTreeMap<ObjectId, Vec<String>>,
     /// What has rendered it, unless it is a stored revision.
     pub renderer: Option<Renderer>,
     /// Where its values are from, in the same case.
@@ -194,6 +218,7 @@ impl Goal {
             findings,
             remarks,
             redrawn: BTreeSet::new(),
+            drawn_anew: BTreeMap::new(),
             renderer: None,
             values: None,
         }
@@ -221,11 +246,11 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn namespace(self) -> &'a str {
-        &self.state.release().namespace
+        self.state.release().home()
     }
 
     pub fn waivers(self) -> Waivers {
-        self.options.waivers().within(&self.state.release().namespace)
+        self.options.waivers().within(self.state.release().home())
     }
 }
 
@@ -311,7 +336,11 @@ impl<'a> Transition<'a> {
         for crd in survey.crds.iter().filter_map(|name| survey.live.get(&ObjectId::crd(name))).map(Crd) {
             needs.add(&["list"], &crd.resource(crd.storage()).target("", ""));
         }
-        if !self.view.is_offline() {
+        if self.state.controller.is_some() {
+            let unread = some_of(survey.unreadable.iter().map(|(resource, _)| resource.qualified()), 8);
+            let finding = Finding::not_checked(format!("the live {unread}"), "these credentials cannot read them");
+            plan.findings.extend((!unread.is_empty()).then(|| finding.at(Severity::Warning)));
+        } else if !self.view.is_offline() {
             plan.findings.extend(rights::check(self.view, &needs, self.options.for_review).await);
         }
         plan.waive(&self.options.waivers());

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use serde_json::Value;
 
 use super::subcharts::{self, Verdict};
 use crate::base::text::some_of;
 use crate::cluster::{Discovery, Target, View};
 use crate::crd::{names_in_groups, policy};
+use crate::gitops::{Managers, argo, flux};
 use crate::graph::{Gap, Reach};
 use crate::helm::Release;
 use crate::helm::manifest::{self, crd_names};
@@ -78,7 +80,19 @@ async fn included(view: &View, discovery: &Discovery, subject: &Subject) -> Resu
 }
 
 async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan: &mut Plan) -> Result<()> {
-    let (history, mut groups, mut newest) = (release.existing_history(view).await?, Vec::new(), None);
+    let (mut history, mut groups, mut newest) = (release.history(view).await?, Vec::new(), None);
+    if history.newest().is_none() {
+        let managers = Managers::read(view, discovery).await;
+        match managers.named(&release.namespace, &release.name).or(managers.of(release)) {
+            Some(manager) if manager.kind() == argo::KIND => {
+                return add_application(view, discovery, release, manager, plan).await;
+            }
+            Some(manager) => history = flux::release(manager).existing_history(view).await?,
+            None => return Err(release.not_found(view, "").await),
+        }
+        plan.backup_releases.push(release.clone());
+    }
+    let release = &history.release;
     plan.findings.extend(
         crate::plan::busy(&history)
             .map(|it| it.at(Severity::Warning).with_hint("the backup may show the release half changed")),
@@ -95,7 +109,7 @@ async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan
             .into_iter()
             .chain(left)
         {
-            match manifest::place(object, &release.namespace, discovery) {
+            match manifest::place(object, release.as_in(&record).home(), discovery) {
                 Ok(placed) => plan.backup_objects.push(placed.target),
                 Err(object) if discovery.unavailable.contains(object.api_version()) => {
                     let (id, why) =
@@ -146,6 +160,28 @@ async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan
         }
         Err(_) => {}
     }
+    Ok(())
+}
+
+/// Argo CD keeps no record, and lists the objects itself.
+async fn add_application(
+    view: &View,
+    discovery: &Discovery,
+    release: &Release,
+    application: &Value,
+    plan: &mut Plan,
+) -> Result<()> {
+    let (id, targets) = (ObjectId::of(application), argo::targets(application, discovery));
+    if !argo::is_local(application) || targets.is_empty() {
+        return Err(
+            Error::new(format!("{id} lists no objects in this cluster")).with_hint("--group and --include name them")
+        );
+    }
+    let charts = argo::sources(application).iter().filter_map(|source| policy::known(source.text("/chart")));
+    let groups: Vec<_> = charts.flat_map(|known| known.groups).map(|group| (*group).to_owned()).collect();
+    plan.backup_crds.extend(names_in_groups(view, Some(&groups)).await?);
+    plan.backup_objects.extend(targets);
+    plan.backup_releases.push(release.clone());
     Ok(())
 }
 

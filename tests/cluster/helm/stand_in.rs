@@ -16,7 +16,7 @@ const SETTINGS: &str =
 const LINES: [&str; 16] = [
     "upgrade rel v1.0.0",
     "upgrade --install=true rel v1.0.0 --set a=5 --labels team=",
-    "upgrade rel v1.1.0",
+    "--timeout 0 upgrade rel v1.1.0",
     "upgrade rel v1.0.0 -f b.yaml --timeout 1m --timeout 1.5m --hide-notes",
     "upgrade rel v1.1.0 --reuse-values --set c=1",
     "--namespace NS upgrade rel v1.1.0 --reset-then-reuse-values --set b=null,d=x",
@@ -120,9 +120,11 @@ fn a_diff_tells_changes_from_blockers_and_a_variable_waives_those() {
     site.helm(Helm::V3, "install rel v1.0.0");
     assert_eq!(diff("v1.0.0", "").exits(0).stdout, "");
     diff("v1.1.0", "").exits(1).says("CHARTUP_ALLOW=data-deleted");
+    stand_in(&site, Helm::V3, "--timeout 5m upgrade rel v1.1.0").exits(1).says("data-deleted");
+    stand_in(&site, Helm::V3, "upgrade -i other v1.0.0 -n absent --dry-run").exits(0);
     diff("v1.1.0 --no-such-flag", "").exits(1);
     diff("v1.1.0", "drift, data-deleted").exits(2).says("before → after");
-    diff("v1.1.0 --suppress ConfigMap", "data-deleted").exits(2).omits("before → after");
+    diff("v1.1.0 --suppress Secret,configmap", "data-deleted").exits(2).omits("before → after");
     assert_eq!(diff("v1.1.0 --output json", "data-deleted").exits(2).json().as_array().unwrap().len(), 3);
     site.assert_untouched();
 }

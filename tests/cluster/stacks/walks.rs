@@ -1,8 +1,5 @@
 //! One minor version at a time, from a repository on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-
 use serde_json::json;
 use xtask::lab::Helm;
 
@@ -19,24 +16,8 @@ fn repository(site: &Site) -> String {
         let record = format!("apiVersion: v1\nkind: ConfigMap\n{metadata}\ndata: {{seen: '{{{{ .Values.{key} }}}}'}}");
         chart(site, "app", version, &[("values.yaml", &values), ("templates/record.yaml", &record)]);
     }
-    site.helm(
-        Helm::V4,
-        "package -d repo app/1.0.0 app/1.0.9 app/1.1.0 app/1.1.4 app/1.2.0 app/1.2.1-rc.1 app/1.3.2 app/2.0.0",
-    );
-    site.helm(Helm::V4, "repo index repo");
     site.helm(Helm::V4, "install app app/1.0.0 --set old=mine");
-    let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), site.dir.join("repo"));
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let body = std::fs::read(folder.join(&head[0].split(' ').nth(1).unwrap()[1..])).unwrap();
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
-            stream.write_all(&body).unwrap();
-        }
-    });
-    url
+    site.repository("app/1.0.0 app/1.0.9 app/1.1.0 app/1.1.4 app/1.2.0 app/1.2.1-rc.1 app/1.3.2 app/2.0.0")
 }
 
 #[test]

@@ -110,6 +110,18 @@ impl Chart {
         Chart { values: Some(File { name: "values.yaml".into(), data, modified: None }), ..self.clone() }
     }
 
+    /// Under another version, as Flux makes it.
+    pub fn with_version(&self, version: &str) -> Chart {
+        let mut chart = self.clone();
+        chart.metadata.version = version.into();
+        chart
+    }
+
+    /// The content of values.yaml, or of a file in `.Files`.
+    pub fn file(&self, path: &str) -> Option<&[u8]> {
+        self.values.iter().chain(self.files.iter()).find(|file| file.name == path).map(|file| file.data.as_slice())
+    }
+
     /// The path and the content of each file that templates see in `.Files`.
     pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.files.iter().map(|file| (file.name.as_str(), file.data.as_slice()))

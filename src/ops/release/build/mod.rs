@@ -52,7 +52,7 @@ pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Res
     plan.gated =
         (options.health_gate == HealthGate::Strict).then(|| survey.workloads().map(|(it, _)| it.clone()).collect());
 
-    let namespace = Resource::namespaces().target("", &release.namespace);
+    let namespace = Resource::namespaces().target("", release.home());
     if goal.create_namespace && !survey.live.contains_key(&namespace.id()) && !survey.is_unreadable(&namespace) {
         let mut metadata = state.donor.as_ref().map(|donor| donor.namespace.clone()).unwrap_or_default();
         json_patch::merge(&mut metadata, &json!({"name": namespace.name, "labels": {"name": namespace.name}}));
@@ -103,8 +103,7 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     let deleted: HashSet<_> = deleted.chain(state.donor.iter().flat_map(|donor| donor.carried.clone())).collect();
     let (release, [before, after]) = (state.release(), goal.events());
     let goes_back = goal.operation == Operation::Rollback;
-    let add_hooks =
-        |plan: &mut Plan, event| hooks::add(plan, &goal.record, &release.namespace, event, &survey.discovery);
+    let add_hooks = |plan: &mut Plan, event| hooks::add(plan, &goal.record, release.home(), event, &survey.discovery);
     let a_hook_needs =
         |crd: Crd| survey.hooks.iter().any(|hook| crd.defines(&hook.target.resource.group, &hook.target.resource.kind));
     let is_early = |item: &&Item| item.id().is_crd() && (item.in_folder || a_hook_needs(Crd(&item.apply.object)));

@@ -55,7 +55,9 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     let kept: Vec<_> = survey
         .dropped_crds
         .iter()
-        .filter(|name| !may_drop(facts, name) && !survey.shared_crds.contains_key(*name))
+        .filter(|name| {
+            !survey.is_pruned(&ObjectId::crd(name)) && !may_drop(facts, name) && !survey.shared_crds.contains_key(*name)
+        })
         .collect();
     if !kept.is_empty() {
         let message = format!(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::base::text::some_of;
+use crate::base::text::{count, some_of};
 use crate::cluster::{Listing, Resource, View};
 use crate::crd::Crd;
 use crate::graph::{self, Descendants, Doomed};
@@ -38,6 +38,9 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
                     .or_waive("deletes it", facts.namespace()),
             );
         }
+    }
+    for crd in pruned.clone().filter(|live| ObjectId::of(live).is_crd()) {
+        findings.push(pruned_crd(view, Crd(crd)).await);
     }
     let shrinking = survey
         .items
@@ -114,6 +117,25 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     }
     findings.extend(unchecked);
     findings
+}
+
+/// Only a controller prunes one.
+async fn pruned_crd(view: &View, crd: Crd<'_>) -> Finding {
+    let tally = |number: &mut usize, _| {
+        *number += 1;
+        Ok(())
+    };
+    let held: Result<usize> = crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(0), tally).await;
+    let message = match &held {
+        Ok(0) => format!("CRD {} would be pruned; it holds no objects", crd.name()),
+        Ok(number) => format!("CRD {} would be pruned, and its {} with it", crd.name(), count(*number, "object")),
+        Err(error) => {
+            format!("CRD {} would be pruned with all its objects, which cannot be listed: {error}", crd.name())
+        }
+    };
+    let hint = "to keep it, annotate it with helm.sh/resource-policy=keep before the merge";
+    let finding = Finding::new(Code::DataDeleted, message, hint).about([ObjectId::crd(crd.name())]);
+    if matches!(held, Ok(0)) { finding.at(Severity::Warning) } else { finding.or_waive("deletes them", "") }
 }
 
 fn is_replaced(hook: &Value) -> bool {

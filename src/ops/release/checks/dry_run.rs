@@ -37,11 +37,7 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
     let Facts { view, survey, state, .. } = facts;
     let obstacles = survey.items.iter().filter_map(|item| obstacle(item, state.is_moving()));
     if view.is_offline() {
-        let refusals = survey.items.iter().filter(|item| !item.apply.recreate).filter_map(|item| {
-            let fields = some_of(immutable::changed(item.live.as_ref()?, &item.planned), 3);
-            (!fields.is_empty())
-                .then(|| unchangeable(&item.id(), &format!("{fields} is immutable"), facts).about([item.id()]))
-        });
+        let refusals = survey.items.iter().filter_map(|item| known_refusal(item, facts));
         return Ok(DryRun { results: Vec::new(), findings: refusals.chain(obstacles).collect() });
     }
     // Objects of a CRD that changes are judged on the client: the server knows only the old schema.
@@ -104,7 +100,10 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
         match result {
             Ok(Some(result)) if item.live.is_some() && !item.apply.recreate => dry_run.results.push((position, result)),
             Ok(_) => {}
-            Err(error) => errors.push((&item.apply.target, error)),
+            Err(error) => {
+                dry_run.findings.extend(known_refusal(item, facts).filter(|_| error.is_denied()));
+                errors.push((&item.apply.target, error));
+            }
         }
     }
     errors.extend(hooks_tried.into_iter().filter_map(|(target, result, _)| Some((target, result.err()?))));
@@ -134,6 +133,12 @@ pub async fn dry_run(facts: Facts<'_>) -> Result<DryRun> {
     }
     dry_run.findings.extend(obstacles);
     Ok(dry_run)
+}
+
+/// What can be told without the server.
+fn known_refusal(item: &Item, facts: Facts) -> Option<Finding> {
+    let fields = some_of(immutable::changed(item.live.as_ref().filter(|_| !item.apply.recreate)?, &item.planned), 3);
+    (!fields.is_empty()).then(|| unchangeable(&item.id(), &format!("{fields} is immutable"), facts).about([item.id()]))
 }
 
 /// Also gives the fields that the server does not know. Helm 3 drops these in silence, so they are no blocker.
@@ -182,7 +187,7 @@ async fn try_item(dry_run: &Writer, item: &Item) -> ApiResult<Option<Value>> {
 fn coming(Facts { survey, goal, state, .. }: Facts) -> HashMap<String, Vec<ObjectId>> {
     let created = survey.items.iter().filter(|item| item.live.is_none()).map(Item::id);
     let hooks = survey.hooks.iter().map(|hook| hook.target.id());
-    let namespace = goal.create_namespace.then(|| Resource::namespaces().target("", &state.release().namespace).id());
+    let namespace = goal.create_namespace.then(|| Resource::namespaces().target("", state.release().home()).id());
     let mut coming = HashMap::<_, Vec<_>>::new();
     namespace
         .into_iter()
@@ -225,8 +230,11 @@ fn judge(
             || survey.hooks.iter().any(|hook| hook.target == *target)
     };
     if error.is_denied() {
-        // The check of permissions names these, all at once.
-        Judgement::Fine
+        match state.controller {
+            Some(_) => Judgement::Unknown("that takes a dry run, which needs the right to write them".into()),
+            // The check of permissions names these, all at once.
+            None => Judgement::Fine,
+        }
     } else if let Some(other) = named.find(|other| **other != id) {
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
     } else if let Some(release) = view.mender_of(error) {

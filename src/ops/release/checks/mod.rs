@@ -1,5 +1,6 @@
 //! The checks of a plan. Each is a function of the [`Facts`] alone, and so runs as well with no cluster behind their view.
 
+mod controllers;
 mod crds;
 mod data;
 mod deletion;
@@ -31,6 +32,7 @@ use crate::plan::Finding;
 pub(super) async fn all(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let checks = [
         ready(Ok(release::record(facts))).boxed(),
+        controllers::check(facts).map(Ok).boxed(),
         crds::check(facts).map(Ok).boxed(),
         data::check(facts).boxed(),
         storage::check(facts).boxed(),

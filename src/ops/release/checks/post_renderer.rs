@@ -10,7 +10,8 @@ use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding};
 
 pub async fn check(Facts { view, state, goal, survey, .. }: Facts<'_>) -> Vec<Finding> {
-    let is_without = goal.renderer.as_ref().is_some_and(|renderer| renderer.request.post_renderer.is_none());
+    let is_without = state.controller.is_none()
+        && goal.renderer.as_ref().is_some_and(|renderer| renderer.request.post_renderer.is_none());
     let changes = !survey.pruned.is_empty()
         || survey.items.iter().any(|item| !item.manifest_is_same && !item.apply.previous.is_empty());
     let Some(base) = state.base().filter(|base| is_without && changes && base.was_post_rendered() != Some(false))

@@ -101,7 +101,7 @@ pub async fn health(Facts { view, survey, options, goal, .. }: Facts<'_>) -> Vec
 /// What is failing in a release that another one needs, and its workloads.
 pub async fn health_of_need(view: &View, need: &Release, severity: Severity) -> Result<(Vec<Finding>, Vec<Target>)> {
     let state = ReleaseState::read(view, need).await?;
-    let placed = state.base().map(|base| placed_objects(base, need, &state.discovery)).transpose()?;
+    let placed = state.base().map(|base| placed_objects(base, state.release(), &state.discovery)).transpose()?;
     let workloads = placed.into_iter().flatten().filter(|it| is_workload(&it.object));
     let targets: Vec<_> = workloads.map(|it| it.target).collect();
     let live = view.get_many(&targets).await?;

@@ -2,16 +2,41 @@
 
 use crate::base::text::some_of;
 use crate::graph::Graph;
-use crate::object::Fields;
 use crate::object::workload::{keeps_old_pods, pod_template};
-use crate::ops::release::generated::generated_words;
+use crate::object::{Fields, ObjectId};
+use crate::ops::release::generated::{generated_words, is_certificate};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Operation, Severity};
 use serde_json::Value;
 
 pub fn check(facts: Facts) -> Vec<Finding> {
-    [not_restarted(facts), rolled_back(facts)].concat()
+    [not_restarted(facts), rolled_back(facts), drawn_anew(facts)].concat()
+}
+
+/// A certificate is meant to be replaced along with what trusts it. A password is not.
+fn drawn_anew(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
+    let Some(controller) = &state.controller else { return Vec::new() };
+    let new = survey.items.iter().map(|item| &item.planned).chain(survey.hooks.iter().map(|hook| &hook.object));
+    let finding = |new: &Value| {
+        let id = ObjectId::of(new);
+        let (keys, live) = (goal.drawn_anew.get(&id)?, survey.live.get(&id)?);
+        let keys: Vec<_> =
+            keys.iter().filter(|key| live["data"][key].is_string() && live["data"][key] != new["data"][key]).collect();
+        let is_password = keys.iter().any(|key| is_certificate(live["data"][key].text("")).is_none());
+        let message = format!("{} would draw {} of {id} anew", controller.name(), some_of(&keys, 3));
+        let finding =
+            Finding::new(Code::SecretRegenerated, message, "give the chart the present value, or an existing Secret")
+                .about([id]);
+        (!keys.is_empty()).then(|| {
+            if is_password {
+                finding.or_waive("lets it", state.release().home())
+            } else {
+                finding.at(Severity::Warning)
+            }
+        })
+    };
+    new.filter_map(finding).collect()
 }
 
 /// Only the user knows which of the two the data goes by: Helm may have replaced the password by mistake.

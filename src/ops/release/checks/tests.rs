@@ -33,6 +33,7 @@ async fn plan_of(case: Case<'_>) -> Plan {
         present: vec![record(1, Deployed, case.old)],
         donor: None,
         passes: Vec::new(),
+        controller: None,
         chart: None,
     };
     let wanted: Record = record(2, PendingUpgrade, case.new);

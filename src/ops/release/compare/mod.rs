@@ -124,6 +124,7 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         present: Vec::new(),
         donor: None,
         passes: Vec::new(),
+        controller: None,
         chart: Some(chart.clone()),
     };
     cluster::serve(&mut state.discovery, &given, true);

@@ -48,7 +48,7 @@ fn blocker(id: &ObjectId, message: String, state: &ReleaseState) -> Finding {
     );
     Finding::new(Code::SecretRegenerated, message, hint)
         .about([id])
-        .or_waive("gives up only this", &state.release().namespace)
+        .or_waive("gives up only this", state.release().home())
 }
 
 /// `fresh` are the fields that get a generated value for which no live one was found.

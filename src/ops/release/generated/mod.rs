@@ -18,6 +18,7 @@ use helmchart::render::{Draw, DrawKind};
 use objects::{Objects, is_pod_metadata};
 pub(super) use predecessors::generated_words;
 use serde_json::Value;
+pub(super) use text::is_certificate;
 
 use super::ReleaseState;
 use super::render::{Renderer, Rendering};
@@ -25,6 +26,7 @@ use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::graph::{pod_references, reads_key};
+use crate::helm::manifest;
 use crate::object::leaves::Path;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding};
@@ -34,6 +36,8 @@ pub struct Kept {
     pub findings: Vec<Finding>,
     /// The Secrets that get new generated values in place of their live ones.
     pub redrawn: BTreeSet<ObjectId>,
+    /// Under a controller, which keeps nothing: the keys of each Secret that would have been kept.
+    pub drawn_anew: BTreeMap<ObjectId, Vec<String>>,
 }
 
 /// A field of a rendered object, by the object's position.
@@ -75,7 +79,37 @@ pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rend
     let fresh = replayed.fresh.into_iter().filter(|field| !mended.contains(field)).chain(unknown);
     let mut redrawn = holders(&objects, &Vec::from_iter(fresh.chain(meant.into_iter().map(|(field, _)| field))));
     redrawn.retain(|id| id.is("", "Secret") && objects.source(id).is_some());
-    Ok(Kept { findings: note(&kept, state).into_iter().chain(dropped.findings).collect(), redrawn })
+    Ok(Kept { findings: note(&kept, state).into_iter().chain(dropped.findings).collect(), redrawn, ..Kept::default() })
+}
+
+/// What [`keep`] would save, for a controller that does not.
+pub(super) async fn drawn_anew(view: &View, state: &ReleaseState, rendering: &Rendering) -> Result<Kept> {
+    let mut saved = rendering.clone();
+    let mut findings = keep(view, state, &mut saved).await?.findings;
+    findings.retain(|finding| finding.code != Code::FieldKept);
+    let secrets = |rendering: &Rendering| -> Result<BTreeMap<_, _>> {
+        let objects = manifest::parse(
+            &manifest::with_hooks(&rendering.rendered.manifest, &rendering.rendered.hooks),
+            "the rendered chart",
+        )?;
+        let placed =
+            objects.into_iter().filter_map(|it| manifest::place(it, state.release().home(), &state.discovery).ok());
+        Ok(placed.filter(|it| it.target.id().is("", "Secret")).map(|it| (it.target.id(), it.object)).collect())
+    };
+    let saved = secrets(&saved)?;
+    let differing = |(id, new): (ObjectId, Value)| {
+        let keys = saved
+            .get(&id)?
+            .entries("/data")
+            .filter(|(key, value)| new["data"][key] != **value)
+            .map(|(key, _)| key.clone());
+        Some((id, keys.collect()))
+    };
+    Ok(Kept {
+        findings,
+        drawn_anew: secrets(rendering)?.into_iter().filter_map(differing).collect(),
+        ..Kept::default()
+    })
 }
 
 /// The fields that some draws reach, each with its text under other results.

@@ -40,12 +40,12 @@ pub fn is_pod_metadata(path: &Path) -> bool {
 }
 
 pub fn flag_name(id: &ObjectId, state: &ReleaseState) -> String {
-    if id.namespace == state.release().namespace { format!("{}/{}", id.kind, id.name) } else { id.to_string() }
+    if id.namespace == state.release().home() { format!("{}/{}", id.kind, id.name) } else { id.to_string() }
 }
 
 fn placed(mut object: Value, release: &Release, state: &ReleaseState) -> Value {
     normalise(&mut object);
-    manifest::place(object, &release.namespace, &state.discovery).map_or_else(|object| object, |placed| placed.object)
+    manifest::place(object, release.home(), &state.discovery).map_or_else(|object| object, |placed| placed.object)
 }
 
 /// Parsing is the slow part, so where only Secrets and their readers matter, the other documents are passed over.
@@ -83,7 +83,7 @@ impl Objects {
         let position = |meant: &ObjectRef| {
             let is_meant = |object: &Value| {
                 target(object, &ObjectId::of(object), state)
-                    .is_some_and(|it| state.discovery.is_meant(&it, meant, &state.release().namespace))
+                    .is_some_and(|it| state.discovery.is_meant(&it, meant, state.release().home()))
             };
             let unknown = || {
                 Error::new(format!("--regenerate {meant}: the chart renders no such object"))

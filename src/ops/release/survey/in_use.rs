@@ -47,6 +47,13 @@ impl Survey {
             }
             for (id, users) in users {
                 leaving.remove(&id);
+                if let Some(controller) = &state.controller {
+                    let finding =
+                        Finding::still_in_use(&id, &users, &format!("would be pruned by {}", controller.name()));
+                    let finding = finding.with_hint("to keep it, annotate it with helm.sh/resource-policy=keep");
+                    self.findings.push(finding.at(Severity::Blocker).or_waive("lets it go", state.release().home()));
+                    continue;
+                }
                 // It would have no pods behind it.
                 if state.is_moving() && id.kind == "Service" {
                     let hint = "point those at its new place, or take them along with --include";

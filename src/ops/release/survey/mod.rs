@@ -1,6 +1,7 @@
 //! Sets each object of the old and the new manifests beside its live state.
 
 mod claims;
+mod controller;
 mod crds;
 mod filled;
 mod in_use;
@@ -16,7 +17,7 @@ use super::{ChangeOptions, Goal, ReleaseState};
 use crate::cluster::{Discovery, Fate, Resource, Target, View};
 use crate::crd::Crd;
 use crate::graph::{Graph, Webhooks};
-use crate::helm::manifest::{self, Placed, placed_objects};
+use crate::helm::manifest::{self, Placed};
 use crate::object::ready::is_workload;
 use crate::object::{ObjectId, intent};
 use crate::plan::{Apply, CrdChoice, Finding};
@@ -102,7 +103,7 @@ impl Survey {
                 hooks.extend(manifest::parse(&hook.manifest, &hook.path)?);
             }
         }
-        let earlier = state.present.iter().map(|record| placed_objects(record, state.origin(), &state.discovery));
+        let earlier = state.present.iter().map(|record| state.placed(record));
         let (items, pruned, live, unreadable, crds, dropped_crds, findings) = Default::default();
         let mut survey = Self {
             earlier: earlier.collect::<Result<_>>()?,
@@ -129,14 +130,19 @@ impl Survey {
         let folder = survey.read_crds(present, state, goal, options, rendered.iter().chain(&hooks)).await?;
         let runs_pods = rendered.iter().chain(&hooks).any(is_workload);
         survey.hooks = survey.place(view, hooks, state, runs_pods);
-        let wanted = survey.wanted(view, state, folder, rendered);
+        let mut wanted = survey.wanted(view, state, folder, rendered);
         survey.read(present, &state.discovery, survey.to_read(state, goal, &wanted)).await?;
         let is_pruned_first = |id: &ObjectId| view.earlier(id) == Some((Fate::Deleted, &state.release().to_string()));
         survey.live.retain(|id, _| !(wanted.contains_key(id) && is_pruned_first(id)));
-        survey.find_pruned(view, state, |id| wanted.contains_key(id));
+        match &state.controller {
+            None => survey.find_pruned(view, state, |id| wanted.contains_key(id)),
+            Some(controller) => survey.follow(controller, &mut wanted),
+        }
         survey.add_all(view, wanted, state, goal, options);
-        survey.check_recreations(options, &state.release().namespace)?;
-        survey.keep_filled(view, goal).await?;
+        survey.check_recreations(options, state.release().home())?;
+        if state.controller.is_none() {
+            survey.keep_filled(view, goal).await?;
+        }
         survey.keep_needed(view, state).await?;
         survey.find_shared_crds(present, state, goal).await;
         survey.read_set_claims(present, state).await?;

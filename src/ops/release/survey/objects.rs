@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Item, Pruned, Survey, crds};
 use crate::base::text::some_of;
 use crate::cluster::{Fate, Resource, Target, View};
+use crate::gitops::argo;
 use crate::helm::manifest::{self, Placed};
 use crate::helm::{is_kept, owner};
 use crate::object::normalise::settle_empty_keys;
@@ -17,7 +18,7 @@ use crate::plan::{Apply, Code, Finding, Operation, Severity};
 use crate::{Error, Result};
 
 /// The new revision's objects, each with whether it is from `crds/`.
-type Wanted = BTreeMap<ObjectId, (bool, Placed)>;
+pub(super) type Wanted = BTreeMap<ObjectId, (bool, Placed)>;
 
 /// Where an object can be read now, if its kind is served at all.
 fn readable(state: &ReleaseState, target: &Target) -> Option<Target> {
@@ -38,7 +39,8 @@ impl Survey {
             for mut placed in self.place(view, objects, state, false) {
                 // A CRD that moves from the templates to crds/ stays the release's, so that it can move back.
                 let was_marked = |live| state.holds(live) && owner(live).is_some();
-                if !in_folder || self.live.get(&placed.target.id()).is_some_and(was_marked) {
+                if state.argo().is_none() && (!in_folder || self.live.get(&placed.target.id()).is_some_and(was_marked))
+                {
                     release.stamp(&mut placed.object);
                 }
                 wanted.insert(placed.target.id(), (in_folder, placed));
@@ -51,7 +53,7 @@ impl Survey {
     pub(super) fn to_read(&self, state: &ReleaseState, goal: &Goal, wanted: &Wanted) -> Vec<Target> {
         let old = self.earlier.iter().flatten().filter(|placed| !wanted.contains_key(&placed.target.id()));
         let all = wanted.values().map(|(_, placed)| placed).chain(old).chain(&self.hooks).map(|placed| &placed.target);
-        let namespace = goal.create_namespace.then(|| Resource::namespaces().target("", &state.release().namespace));
+        let namespace = goal.create_namespace.then(|| Resource::namespaces().target("", state.release().home()));
         all.filter(|target| !target.id().is_crd())
             .filter_map(|target| readable(state, target))
             .chain(namespace)
@@ -77,10 +79,11 @@ impl Survey {
                 manifests.entry(placed.target.id()).or_insert_with(|| vec![placed.object.clone()]);
             }
         }
-        let (old_folder, namespace) = (crds::in_old_folder(state, goal), &state.release().namespace);
+        let (old_folder, namespace) = (crds::in_old_folder(state, goal), state.release().home());
         let old_hooks: Vec<_> = state.present.iter().flat_map(|record| record.hooks().unwrap_or_default()).collect();
         for (id, (in_folder, Placed { target, object })) in wanted {
-            let recreate = options.recreate.iter().any(|meant| self.discovery.is_meant(&target, meant, namespace));
+            let recreate = options.recreate.iter().any(|meant| self.discovery.is_meant(&target, meant, namespace))
+                || state.argo().is_some_and(|argo| argo.recreates(&object));
             let mut previous = manifests.remove(&id).unwrap_or_default();
             let was_rendered = !previous.is_empty();
             previous.extend(state.arrival(&id).filter(|_| !was_rendered).and_then(|pass| pass.manifest.clone()));
@@ -109,7 +112,7 @@ impl Survey {
         state: &ReleaseState,
         may_come: bool,
     ) -> Vec<Placed> {
-        let namespace = &state.release().namespace;
+        let namespace = state.release().home();
         let (mut placed, mut unserved) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for object in objects {
             match self.discovery.find(object.api_version(), object.kind()) {
@@ -171,6 +174,12 @@ impl Survey {
                             .about([id]),
                     );
                     return;
+                }
+                Some(_) if argo::tracker(live).is_some() => {
+                    let name = argo::tracker(live).unwrap_or_default();
+                    let message = format!("{id} exists, and belongs to Argo CD's Application {name}");
+                    let hint = "change it in Git, where `chartup plan --gitops` checks that";
+                    self.findings.push(Finding::new(Code::ForeignOwner, message, hint).about([&id]));
                 }
                 Some((whose, from)) => {
                     let (to, kind, name) = (state.release(), &id.kind, &id.name);

@@ -191,7 +191,7 @@ fn reverse(
 fn add_hooks(plan: &mut Plan, revised: &[Revised], event: &str, discovery: &Discovery) {
     for Revised { planned, good, .. } in revised.iter().filter(|it| it.planned.action == RecordAction::Add) {
         if let Some(Err(error)) =
-            good.as_ref().map(|good| hooks::add(plan, good, &planned.release.namespace, event, discovery))
+            good.as_ref().map(|good| hooks::add(plan, good, planned.release.home(), event, discovery))
         {
             plan.findings.push(Finding::new(Code::NotRestored, format!("not all {event} hooks were run: {error}"), ""));
         }

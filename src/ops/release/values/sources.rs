@@ -34,6 +34,11 @@ pub struct Origins {
 }
 
 impl Loaded {
+    /// From elsewhere than files. `secret` are the keys that must not be shown.
+    pub fn given(values: Values, secret: Vec<Key>) -> Self {
+        Self { values, origins: Origins { encrypted: secret, ..Origins::default() } }
+    }
+
     pub fn of(request: &UpgradeRequest, dialect: Dialect) -> Result<Self> {
         if let Some(loaded) = &request.loaded {
             return Ok(loaded.clone());
