@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::session::Session;
 use crate::Result;
+use crate::base::text::count;
 use crate::cluster::{CONCURRENCY, Cluster};
-use crate::gitops::{Managers, flux};
+use crate::gitops::{Managers, argo, flux};
 use crate::helm::{Release, Revision, Status};
 use crate::object::{Fields, ObjectId};
 use crate::plan::Finding;
@@ -111,7 +112,17 @@ pub async fn list(args: ListArgs, session: &Session) -> Result<Report> {
     }
     let mut columns = vec!["name", "namespace", "revision", "updated", "status", "chart", "app_version"];
     columns.extend(rows.iter().any(|row| row["managed_by"].is_string()).then_some("managed_by"));
-    let text = table(&rows, &columns);
+    let mut text = table(&rows, &columns);
+    let applications =
+        managers.iter().flat_map(|all| all.applications.iter().flatten()).filter(|it| argo::is_local(it));
+    let applications =
+        applications.filter(|it| namespace.is_empty() || it["spec"]["destination"]["namespace"] == *namespace).count();
+    if applications > 0 {
+        text.line(format!(
+            "Argo CD has {} here, and keeps no record of what it installs.",
+            count(applications, "Application")
+        ));
+    }
     Ok(Report::new(text, json!({"releases": rows})).with_findings(&findings))
 }
 

@@ -58,10 +58,6 @@ pub fn has_option(application: &Value, option: &str) -> bool {
     application.items("/spec/syncPolicy/syncOptions").iter().any(|it| it == option)
 }
 
-fn is_marked(object: &Value, option: &str) -> bool {
-    object.annotation(OPTIONS).split(',').any(|it| it.trim() == option)
-}
-
 /// The name of the Application that an object's annotation names. A copy of another object's annotation names none.
 pub fn tracker(object: &Value) -> Option<&str> {
     let (instance, about) = object.annotation(TRACKING).split_once(':')?;
@@ -129,8 +125,12 @@ impl Argo {
         tracker(live).map_or_else(|| self.tracks_by_label && instances(live).any(|it| it == name), |it| it == name)
     }
 
+    pub(super) fn is_on(&self, object: &Value, option: &str) -> bool {
+        object.annotation(OPTIONS).split(',').any(|it| it.trim() == option) || has_option(&self.application, option)
+    }
+
     pub(super) fn spares(&self, live: &Value) -> Option<&'static str> {
-        let is_held = |option| is_marked(live, option) || has_option(&self.application, option);
+        let is_held = |option| self.is_on(live, option);
         match () {
             () if !self.owns(live) => Some("the Application does not track it"),
             () if is_held("Prune=false") => Some("it is marked Prune=false"),
@@ -144,8 +144,7 @@ impl Argo {
 
     /// Whether each sync deletes the object and makes it again.
     pub fn recreates(&self, object: &Value) -> bool {
-        let is_on = |option| is_marked(object, option) || has_option(&self.application, option);
-        is_on("Replace=true") && is_on("Force=true") && !ObjectId::of(object).is_crd()
+        self.is_on(object, "Replace=true") && self.is_on(object, "Force=true") && !ObjectId::of(object).is_crd()
     }
 
     /// Gives a manifest what a sync leaves as it is: the tracking, and the differences that are to be ignored.

@@ -21,6 +21,8 @@ pub struct Flux {
     pub helm_release: Value,
     /// The release gets another name, place or chart, so all of the present one goes first.
     pub uninstalls: bool,
+    /// It sends each object whole, in place of a patch.
+    pub replaces: bool,
 }
 
 /// The release that a HelmRelease makes.
@@ -50,19 +52,27 @@ pub fn origin(object: &Value) -> Option<ObjectId> {
     (!name.is_empty()).then(|| ObjectId { group: GROUP.into(), kind: KIND.into(), namespace, name })
 }
 
+fn is_server_side(helm_release: &Value, installed: Option<&Record>) -> bool {
+    let choice = helm_release.at("/spec/upgrade/serverSideApply");
+    match installed {
+        None => *helm_release.at("/spec/install/serverSideApply") != false,
+        Some(record) => choice == "enabled" || (choice != "disabled" && record.body["apply_method"] == "ssa"),
+    }
+}
+
+pub fn replaces(helm_release: &Value, installed: Option<&Record>) -> bool {
+    helm_release.flag("/spec/upgrade/force") && installed.is_some() && !is_server_side(helm_release, installed)
+}
+
 /// `installed` is the revision that is upgraded.
 pub fn crd_policy(helm_release: &Value, installed: Option<&Record>) -> CrdPolicy {
     let action = &helm_release["spec"][if installed.is_some() { "upgrade" } else { "install" }];
-    let is_server_side = match (&action["serverSideApply"], installed) {
-        (choice, None) => *choice != false,
-        (choice, Some(record)) => choice == "enabled" || (choice != "disabled" && record.body["apply_method"] == "ssa"),
-    };
     match action.text("/crds") {
         "Skip" => CrdPolicy::None,
         "" if action.flag("/skipCRDs") => CrdPolicy::None,
         "CreateReplace" => CrdPolicy::Apply,
         // Its `Create` is an apply then, which does not mind that the CRD exists.
-        _ if is_server_side => CrdPolicy::Apply,
+        _ if is_server_side(helm_release, installed) => CrdPolicy::Apply,
         _ => CrdPolicy::Create,
     }
 }

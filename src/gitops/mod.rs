@@ -44,6 +44,14 @@ impl Controller {
         }
     }
 
+    /// Whether it sends the object whole, so that what others have set goes.
+    pub fn replaces(&self, object: &Value) -> bool {
+        match self {
+            Self::Flux(flux) => flux.replaces,
+            Self::Argo(argo) => argo.is_on(object, "Replace=true") && !argo.recreates(object),
+        }
+    }
+
     pub fn takes_ownership(&self) -> bool {
         match self {
             Self::Flux(flux) => flux.takes_ownership(),

@@ -236,6 +236,13 @@ impl Record {
         }
     }
 
+    /// Makes these keys of its values count as secret.
+    pub fn hide_keys<'a>(&mut self, keys: impl IntoIterator<Item = &'a Vec<String>>) {
+        let (sources, mut encrypted) = self.value_notes();
+        keys.into_iter().for_each(|key| helmchart::values::put(&mut encrypted, key, true.into()));
+        self.set_value_notes(sources, encrypted);
+    }
+
     /// Learns which of the user's values are secret.
     pub fn teach(&self, secrets: &mut Secrets) {
         let config = self.config();

@@ -16,12 +16,21 @@ use crate::crd::policy::CrdPolicy;
 use crate::gitops::Controller;
 use crate::gitops::argo::{self, Argo};
 use crate::helm::{Record, Release, Revision, Status, manifest};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, take};
 use crate::ops::release::{Loaded, ReleaseState, UpgradeRequest, fetch, goal};
 use crate::plan::{Finding, Severity};
 use crate::{Error, Result};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A change to one of these changes no sync.
+const HARMLESS: [&[&str]; 5] = [
+    &["project"],
+    &["info"],
+    &["revisionHistoryLimit"],
+    &["syncPolicy", "retry"],
+    &["syncPolicy", "automated", "selfHeal"],
+];
 
 /// One of an Application's sources.
 #[derive(Clone, Copy)]
@@ -38,10 +47,21 @@ fn contents(application: &Value) -> Vec<Source<'_>> {
 }
 
 pub fn is_changed(given: &Value, live: &Value) -> bool {
-    let prunes = |it: &Value| argo::syncs_itself(it) && it.flag("/spec/syncPolicy/automated/prune");
-    argo::sources(given) != argo::sources(live)
-        || given["spec"]["destination"] != live["spec"]["destination"]
-        || (prunes(given) && !prunes(live))
+    let telling = |application: &Value| {
+        let mut spec = application["spec"].clone();
+        for path in HARMLESS {
+            take(&mut spec, path);
+        }
+        // Argo CD drops what is empty when it writes the Application.
+        let is_set = |(_, it): &(Vec<String>, &Value)| {
+            ![json!(null), json!(false), json!(""), json!([]), json!({})].contains(it)
+        };
+        let fields = spec
+            .as_object()
+            .map(|spec| values::leaves(spec).into_iter().filter(is_set).map(|(key, it)| (key, it.clone())));
+        (argo::syncs_itself(application), fields.map(Vec::from_iter))
+    };
+    argo::sources(given) != argo::sources(live) || telling(given) != telling(live)
 }
 
 pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>) -> Result<Resolution> {
@@ -51,7 +71,11 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
     let (all, mut findings) = (contents(given), Vec::new());
     let charts: Vec<_> = all.iter().filter_map(|source| Some((*source, source.chart().transpose()?))).collect();
     let Some((source, chart)) = charts.into_iter().min_by_key(|(_, chart)| chart.is_err()) else {
-        return Ok(Resolution::NotHelm);
+        let was_chart = |live: &Value| contents(live).iter().any(|it| !matches!(it.chart(), Ok(None)));
+        return match live.is_some_and(|live| is_changed(given, live) && was_chart(live)) {
+            true => Err(Error::new("its source is no longer a Helm chart")),
+            false => Ok(Resolution::NotHelm),
+        };
     };
     let (chart, release) = (chart?, argo::release(given, source.spec));
     Release::new(&release.namespace, &release.name, release.driver)?;
@@ -59,9 +83,31 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
     if live.is_some_and(|live| !is_changed(given, live)) && !reads_git {
         return Ok(Resolution::Unchanged { release, version: source.spec.text("/targetRevision").into(), findings });
     }
+    let former = live.map(argo::sources).unwrap_or_default();
+    let is_moved = |it: &Value| {
+        let is_in_git = Source { application: given, spec: it }.is_in_git();
+        let revisions = former.iter().filter(|old| old["repoURL"] == it["repoURL"]).map(|old| &old["targetRevision"]);
+        is_in_git
+            && Some(Vec::from_iter(revisions))
+                .is_some_and(|all| !all.is_empty() && !all.contains(&&it["targetRevision"]))
+    };
+    if argo::sources(given).iter().any(is_moved) {
+        return Err(Error::new(
+            "it moves to another revision of a Git repository, and the checkout stands for only one",
+        ));
+    }
     let unknown = |what: &str, why: &str| Finding::not_checked(what, why).at(Severity::Warning);
-    if all.len() > 1 {
-        findings.push(unknown("the Application's other sources", "only its first chart is planned"));
+    let had = live.map(contents).unwrap_or_default();
+    if all.len() > 1 || had.len() > 1 {
+        let finding =
+            unknown("the Application's other sources", "only its first chart is planned").about([ObjectId::of(given)]);
+        let others = |all: &[Source]| {
+            Vec::from_iter(all.iter().map(|it| it.spec.clone()).filter(|it| !is_same_chart(it, source.spec)))
+        };
+        findings.push(match live.is_some() && others(&all) != others(&had) {
+            true => finding.with_hint("the input changes them").at(Severity::Blocker).or_waive("lets them pass", ""),
+            false => finding,
+        });
     }
     let elsewhere =
         release.namespace != given.text("/spec/destination/namespace") && source.spec["helm"]["namespace"].is_string();
@@ -99,6 +145,10 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
         )),
     }
     Ok(planner.upgrade(request, state, (*chart).clone(), findings))
+}
+
+fn is_same_chart(a: &Value, b: &Value) -> bool {
+    (&a["chart"], &a["path"], &a["helm"]["releaseName"]) == (&b["chart"], &b["path"], &b["helm"]["releaseName"])
 }
 
 impl Source<'_> {

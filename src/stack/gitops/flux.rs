@@ -16,12 +16,26 @@ use crate::gitops::flux::{self, Flux};
 use crate::helm::{Record, Release, Status};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::{Loaded, ReleaseState, ValueRule, comparable, fetch};
-use crate::plan::{Finding, Severity};
+use crate::plan::{Code, Finding, Severity};
 use crate::{Error, Result};
 
 const SOURCES: &str = "source.toolkit.fluxcd.io";
 /// What makes Flux upgrade, beside the chart and the values.
 const TRIGGERS: [&str; 3] = ["postRenderers", "commonMetadata", "suspend"];
+
+/// Taking one of these out changes no object.
+const HARMLESS: [&str; 10] = [
+    "interval",
+    "timeout",
+    "dependsOn",
+    "driftDetection",
+    "maxHistory",
+    "test",
+    "install",
+    "upgrade",
+    "rollback",
+    "uninstall",
+];
 
 /// All that a HelmRelease comes to.
 struct Spec {
@@ -60,10 +74,12 @@ pub async fn is_changed(lookup: Lookup<'_>, given: &Value, live: &Value) -> bool
             return true;
         }
     }
-    !is_same(given, live)
-        || ["values", "valuesFrom", "postRenderers"]
-            .iter()
-            .any(|key| !is_within(&live["spec"][key], &given["spec"][key]))
+    let has_lost = |(key, old): (&String, &Value)| match key.as_str() {
+        // The server gives this one defaults.
+        "chart" => given["spec"][key].is_null(),
+        _ => !HARMLESS.contains(&key.as_str()) && !is_within(old, &given["spec"][key]),
+    };
+    given.is_terminating() || !is_same(given, live) || live.entries("/spec").any(has_lost)
 }
 
 pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>) -> Result<Resolution> {
@@ -76,7 +92,11 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
     let old = async { Some((live?, Spec::of(lookup.without_input(), live?).await.ok()?)) };
     let (new, old, records) =
         futures::join!(Spec::of(lookup, given), old, former.as_ref().unwrap_or(&wanted).present(lookup.view));
-    let (mut new, (history, present)) = (new?, records?);
+    let (mut new, (history, mut present)) = (new?, records?);
+    for record in &mut present {
+        let secret = from_secrets(record, live, old.as_ref().map(|(_, old)| old));
+        record.hide_keys(secret.iter().chain(&new.secret));
+    }
     let installed = present.first().filter(|_| history.is_installed());
     unsubstituted(given, &new.values, live, installed)?;
 
@@ -89,6 +109,7 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
         let has_values =
             comparable(new.values.clone()) == comparable(if preserves { old.values.clone() } else { record.config() });
         former.is_none()
+            && !given.is_terminating()
             && present.len() == 1
             && record.status() == Status::Deployed
             && has_values
@@ -119,13 +140,23 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
     }
     let is_other_chart = installed.is_some_and(|record| record.chart_name() != chart.name())
         && given["spec"]["upgrade"]["chartNameChangeStrategy"] != "InPlaceUpdate";
-    let uninstalls = installed.is_some() && (former.is_some() || is_other_chart);
-    if uninstalls {
+    let uninstalls = installed.is_some() && (former.is_some() || is_other_chart || given.is_terminating());
+    if given.is_terminating() {
+        let message = format!("{} has left its Kustomization, so Flux would uninstall {wanted}", ObjectId::of(given));
+        new.findings.push(
+            Finding::new(Code::ReleaseUnlisted, message, "a suspended HelmRelease leaves its release behind")
+                .at(Severity::Warning),
+        );
+    } else if uninstalls {
         let why = format!(
             "Flux uninstalls {} first, since its name, a namespace or its chart's name changes",
             history.release
         );
         new.findings.push(Finding::not_checked(format!("the install of {wanted}"), why).at(Severity::Warning));
+    }
+    if let Some(account) = given["spec"]["serviceAccountName"].as_str() {
+        let what = format!("whether ServiceAccount {account}, which Flux acts as, is there and may do this");
+        new.findings.push(Finding::not_checked(what, "the dry run is made with these credentials"));
     }
     let action = &given["spec"][if installed.is_some() { "upgrade" } else { "install" }];
     request.loaded = Some(Loaded::given(new.values, new.secret));
@@ -135,9 +166,23 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
     let options = &mut request.options;
     options.value_rule = if preserves { ValueRule::Reuse } else { ValueRule::UnlessGiven };
     (options.crd_policy, options.hooks) = (flux::crd_policy(given, installed), !action.flag("/disableHooks"));
-    let controller = Controller::Flux(Flux { helm_release: given.clone(), uninstalls });
+    let controller =
+        Controller::Flux(Flux { helm_release: given.clone(), uninstalls, replaces: flux::replaces(given, installed) });
     let state = ReleaseState { history, present, ..planner.state(&wanted, controller) };
     Ok(planner.upgrade(request, state, chart, new.findings))
+}
+
+/// The keys of a record's values that a Secret may have given. It may have changed since.
+fn from_secrets(record: &Record, live: Option<&Value>, old: Option<&Spec>) -> Vec<Key> {
+    let Some(live) = live.filter(|it| it.items("/spec/valuesFrom").iter().any(|from| from["kind"] == "Secret")) else {
+        return Vec::new();
+    };
+    let (config, inline) = (record.config(), live["spec"]["values"].as_object().cloned().unwrap_or_default());
+    let is_plain = |key: &Key| {
+        values::get(&inline, key).is_some()
+            || old.is_some_and(|old| values::get(&old.values, key).is_some() && !old.secret.contains(key))
+    };
+    values::leaves(&config).into_iter().map(|(key, _)| key).filter(|key| !is_plain(key)).collect()
 }
 
 fn admits(chart: &ChartRef, record: &Record) -> bool {
@@ -281,9 +326,15 @@ async fn chart(lookup: Lookup<'_>, helm_release: &Value) -> Result<(ChartRef, Va
     };
     match &*source.kind {
         "GitRepository" => {
-            let pinned = ["/ref/commit", "/ref/semver", "/ref/tag"].into_iter().find_map(given);
-            chart.chart =
-                input::in_checkout(url, pinned.unwrap_or_default(), template.text("/chart"))?.to_string_lossy().into();
+            let is_moved = lookup.live(&source).await?.is_some_and(|live| live["spec"]["ref"] != spec["ref"]);
+            if is_moved
+                || spec.entries("/ref").any(|(key, it)| key != "branch" && !it.text("").starts_with("refs/heads/"))
+            {
+                return Err(Error::new(format!(
+                    "{source} does not stay on one branch, and the checkout stands only for that"
+                )));
+            }
+            chart.chart = input::in_checkout(url, "", template.text("/chart"))?.to_string_lossy().into();
             chart.dependency_update = true;
             return Ok((chart, template));
         }

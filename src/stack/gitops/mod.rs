@@ -25,6 +25,7 @@ use crate::ops::release::{ReleaseState, UpgradeRequest};
 use crate::plan::{Code, Finding, OnFailure, Operation, Plan, Settings, Severity};
 use crate::{Error, Result};
 
+const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 const RESOLVED_AT_ONCE: usize = 16;
 
 pub struct GitOps<'a> {
@@ -85,7 +86,7 @@ pub async fn plan_gitops(view: &View, asked: &GitOps<'_>) -> Result<StackPlan> {
         let listed = live.iter().find(|it| ObjectId::of(it) == id).map(|it| Ok(Some((*it).clone())));
         planner.resolve(subject, if let Some(found) = listed { found } else { lookup.live(&id).await }).await
     };
-    let results: Vec<_> = stream::iter(&subjects).map(|it| resolve(it)).buffered(RESOLVED_AT_ONCE).collect().await;
+    let results: Vec<_> = stream::iter(&subjects).map(&resolve).buffered(RESOLVED_AT_ONCE).collect().await;
 
     let (mut rest, mut upgrades, mut others) = (StackPlan::default(), Vec::new(), Vec::new());
     for (subject, result) in subjects.iter().zip(results) {
@@ -162,14 +163,28 @@ fn subjects(asked: &GitOps, lookup: Lookup, live: &[&Value]) -> Result<(Vec<Valu
     }
     let given: BTreeSet<_> = all.iter().map(ObjectId::of).collect();
     let (inside, outside): (Vec<&&Value>, Vec<_>) = live.iter().partition(|it| given.contains(&ObjectId::of(it)));
+    // `flux build` marks all that it gives, which is the whole of its Kustomization.
+    let whole: BTreeSet<_> =
+        asked.objects.iter().filter_map(parent).filter(|(namespace, _)| !namespace.is_empty()).collect();
+    let is_pruned = |it: &Value| {
+        let is_spared = it.flag("/spec/suspend") || [it.label(PRUNE), it.annotation(PRUNE)].contains(&"disabled");
+        is_helm_release(it) && !is_spared && parent(it).is_some_and(|it| whole.contains(&it))
+    };
+    let (deleted, outside): (Vec<&&Value>, Vec<&&Value>) = outside.into_iter().partition(|it| is_pruned(it));
     let parents: BTreeSet<_> = inside.iter().filter_map(|it| parent(it)).collect();
-    let gone: Vec<_> = outside
-        .iter()
-        .filter(|it| parent(it).is_some_and(|it| parents.contains(&it)))
-        .map(|it| ObjectId::of(it))
-        .collect();
+    let newcomers = Vec::from_iter(given.iter().filter(|id| inside.iter().all(|it| ObjectId::of(it) != **id)));
+    let may_be_gone = |it: &Value| {
+        parent(it).is_some_and(|it| parents.contains(&it))
+            || newcomers.iter().any(|id| id.name == it.name() && id.kind == it.kind())
+    };
+    let gone: Vec<_> = outside.iter().filter(|it| may_be_gone(it)).map(|it| ObjectId::of(it)).collect();
+    for mut subject in deleted.into_iter().map(|it| (*it).clone()) {
+        set(&mut subject, &["metadata", "deletionTimestamp"], jiff::Timestamp::now().to_string());
+        all.push(subject);
+    }
     if !gone.is_empty() && asked.only.is_empty() {
-        let why = "the input lacks them, though their parent is the same; if they are deleted, so are their objects";
+        let why =
+            "the input lacks them, though it has a sibling or a namesake; if they are deleted, so are their objects";
         findings.push(Finding::not_checked(some_of(&gone, 10), why).at(Severity::Warning).about(gone));
     }
     let reads_input =
@@ -256,6 +271,10 @@ fn as_its_own(step: &mut VersionStep, controller: &Controller) {
             }
             Code::CrdStoredVersion => {
                 finding.hint = "`chartup migrate --storage` rewrites them; do that before the merge".into()
+            }
+            Code::DataDeleted if finding.message.contains("would be recreated") => {
+                let waiver = finding.hint.split_once("; ").unwrap_or_default().1;
+                finding.hint = format!("let it be neither a hook nor replaced by force; {waiver}")
             }
             Code::CrdSkipped => finding.hint.clear(),
             _ if is_argo => {

@@ -55,6 +55,13 @@ fn a_sync_is_planned_with_its_own_pruning_and_no_lookup_and_can_be_backed_up() {
         synced(&site, &[kept, settings, secret("YUJjRGVGZ0hpSmtMbU5vUHFSc1R1VndY")], json!({"source": source}));
 
     assert_eq!(plan(&site, std::slice::from_ref(&application), "", 0)["releases"][0]["action"], "skip");
+    for (options, code) in
+        [(json!(["Replace=true"]), "immutable-field"), (json!(["Replace=true", "Force=true"]), "data-deleted")]
+    {
+        site.until("the volume", || site.get("PersistentVolumeClaim/data")["spec"]["volumeName"].is_string());
+        let replacing = with(application.clone(), json!({"spec": {"syncPolicy": {"syncOptions": options}}}));
+        assert!(finding(&plan(&site, &[replacing], "", 3), code).contains("PersistentVolumeClaim"));
+    }
     let helm =
         json!({"values": "a: ignored", "valuesObject": {"a": "lower"}, "parameters": [{"name": "a", "value": "x,y"}]});
     let bumped = with(application, json!({"spec": {"source": {"targetRevision": "1.1.0", "helm": helm}}}));
@@ -92,6 +99,11 @@ fn values_in_git_are_read_from_a_checkout_of_that_repository_or_else_named() {
     }
     site.write("shop.yaml", "a: 1");
     plan(&site, &application, "", 0);
+    let (mut moved, mut more) = (application[0].clone(), application[0].clone());
+    moved["spec"]["sources"][1]["targetRevision"] = "app-2.0.0".into();
+    assert!(finding(&plan(&site, &[moved], "", 3), "not-checked").contains("another revision"));
+    more["spec"]["sources"].as_array_mut().unwrap().push(json!({"repoURL": "http://127.0.0.1:1", "chart": "db"}));
+    plan(&site, &[more], "", 3);
     site.write("shop.yaml", "a: 2");
     assert_eq!(changed(&site, &plan(&site, &application, "", 10)), ["ConfigMap/settings data.a"]);
 }

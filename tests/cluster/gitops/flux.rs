@@ -87,6 +87,11 @@ fn what_flux_would_prune_or_draw_anew_stops_the_merge() {
     let renamed = plan(&site, &[with(release.clone(), json!({"spec": {"releaseName": "other"}}))], "", 3);
     assert!(renamed.to_string().contains("Flux uninstalls") && renamed.to_string().contains("PersistentVolumeClaim"));
 
+    let built = json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": site.namespace}}});
+    apply(&site, &[with(release.clone(), built.clone())]);
+    let without_it = plan(&site, &[with(config_map("rest", json!({})), built)], "", 3);
+    assert!(finding(&without_it, "release-unlisted").contains("would uninstall"));
+
     let from_git = json!({"spec": {"chart": {"spec": {"sourceRef": {"kind": "Bucket"}}}}});
     for (change, why) in [(from_git, "Bucket"), (json!({"spec": {"values": {"host": "${domain}"}}}), "${domain}")] {
         let unknown = [with(release.clone(), change)];
@@ -126,7 +131,7 @@ fn values_come_in_order_from_the_input_before_the_cluster_and_a_reader_can_plan(
         10,
     );
     assert_eq!(changed(&site, &only_values), ["ConfigMap/settings data.a", "ConfigMap/settings data.c"]);
-    assert!(!only_values.to_string().contains("second-secret"));
+    assert!(!only_values.to_string().contains("-secret"));
 
     site.kubectl("create role reader --verb get,list --resource *.*,secrets,configmaps");
     site.kubectl("create rolebinding reader --role reader --user user-1");

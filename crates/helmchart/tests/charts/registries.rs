@@ -45,7 +45,11 @@ fn registry(storage: &Server) -> Server {
             ("tags", _) => reply(200, "", r#"{"tags": ["1.1.0_build", "2.0.0", "3.0.0-rc.1"]}"#),
             ("blobs", digest) => reply(307, &format!("Location: {storage}/{digest}\r\n"), ""),
             (_, "0.0.1") => reply(200, "", r#"{"layers": [{"mediaType": "image", "digest": ""}]}"#),
-            (_, "0.0.2") => reply(200, "", json!({"manifests": [{"digest": digest_of("2.0.0")}]}).to_string()),
+            (_, "0.0.2") => reply(
+                200,
+                "",
+                json!({"manifests": [{"mediaType": "manifest", "digest": digest_of("2.0.0")}]}).to_string(),
+            ),
             (_, name) => match VERSIONS.into_iter().find(|v| v.replace('+', "_") == name || digest_of(v) == name) {
                 Some(version) => reply(200, "", manifest(version)),
                 None => reply(404, "", ""),

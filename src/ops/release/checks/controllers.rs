@@ -1,15 +1,20 @@
-//! Whether Flux or Argo CD would undo the run.
+//! Whether Flux or Argo CD would undo the run, or fail at its own.
 
 use serde_json::Value;
 
-use crate::gitops::{Manager, argo, flux};
+use crate::base::text::some_of;
+use crate::gitops::{Controller, Manager, argo, flux};
 use crate::helm::Release;
 use crate::object::{Fields, ObjectId};
+use crate::ops::release::Survey;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Severity};
 
 pub async fn check(Facts { view, state, survey, .. }: Facts<'_>) -> Vec<Finding> {
-    if view.is_offline() || state.controller.is_some() {
+    if let Some(controller) = &state.controller {
+        return replacements(controller, survey);
+    }
+    if view.is_offline() {
         return Vec::new();
     }
     // Argo CD's objects have none of Helm's marks.
@@ -27,6 +32,26 @@ pub async fn check(Facts { view, state, survey, .. }: Facts<'_>) -> Vec<Finding>
         let managers = Manager::all_of(&view.present(), &state.discovery, release, &objects).await;
         findings.extend(managers.iter().map(|manager| finding(release, manager)));
     }
+    findings
+}
+
+/// The server has filled in a claim's volume and a Job's selector, and neither can go.
+fn replacements(controller: &Controller, survey: &Survey) -> Vec<Finding> {
+    let replaced = survey.items.iter().filter(|item| !item.id().is_crd() && controller.replaces(&item.apply.object));
+    let (mut findings, mut others) = (Vec::new(), Vec::new());
+    for (item, live) in replaced.filter_map(|item| Some((item, item.live.as_ref()?))) {
+        let (id, loses) =
+            (item.id(), |field: &str| !live["spec"][field].is_null() && item.apply.object["spec"][field].is_null());
+        if (id.is("", "PersistentVolumeClaim") && loses("volumeName")) || (id.is("batch", "Job") && loses("selector")) {
+            let message = format!("{} would replace {id} whole, which the server refuses", controller.name());
+            findings.push(Finding::new(Code::ImmutableField, message, "switch replacing off").about([id]));
+        } else {
+            others.push(id);
+        }
+    }
+    let what = format!("what others have set in {}", some_of(&others, 3));
+    let unknown = Finding::not_checked(what, format!("{} replaces them whole, so that would go", controller.name()));
+    findings.extend((!others.is_empty()).then(|| unknown.at(Severity::Warning).about(others)));
     findings
 }
 
