@@ -138,10 +138,11 @@ fn run() -> ExitCode {
     if let Some(words) = helm::words_for_helm(&line) {
         return helm::main(words);
     }
-    let parsed = words::parse(Cli::command().bin_name("chartup"), line.into_iter().skip(1)).and_then(|matches| {
-        execute::refuse_what_is_settled(&matches)?;
-        Cli::from_arg_matches(&matches)
-    });
+    let parsed = words::parse(reference::by_job(Cli::command()).bin_name("chartup"), line.into_iter().skip(1))
+        .and_then(|matches| {
+            execute::refuse_what_is_settled(&matches)?;
+            Cli::from_arg_matches(&matches)
+        });
     match parsed {
         Ok(Cli { command, global }) => {
             let format = global.output;

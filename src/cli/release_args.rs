@@ -28,7 +28,7 @@ pub struct ReleaseArgs {
     /// Rewrite stored custom resources in the new storage version, so that a CRD can drop an old one
     #[arg(long)]
     migrate_storage: bool,
-    /// Let the chart draw this Secret's generated passwords, keys and certificates anew
+    /// Let the chart generate new passwords, keys and certificates for this Secret
     #[arg(long, value_name = "KIND/NAME")]
     regenerate: Vec<ObjectRef>,
     /// Adopt objects that exist and are not this release's; the same as --allow foreign-owner

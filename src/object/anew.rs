@@ -84,7 +84,7 @@ pub fn less_particular(service: &Value) -> Vec<Value> {
     all
 }
 
-/// Gives a saved Service the address of the live one, which cannot change, and the node ports if that has been made anew.
+/// Gives a saved Service the address of the live one, which cannot change, and the node ports if that has been recreated.
 pub fn keep_addresses(saved: &mut Value, live: &Value) {
     let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
     if !is_service(live) || saved.uid() == live.uid() || is_headless(saved) != is_headless(live) {

@@ -24,11 +24,25 @@ impl Text {
     }
 
     pub fn table(headings: &[impl AsRef<str>], rows: Vec<Vec<String>>) -> Self {
+        Self::table_within(headings, rows, width())
+    }
+
+    /// One that would not fit becomes a block for each row.
+    fn table_within(headings: &[impl AsRef<str>], rows: Vec<Vec<String>>, room: usize) -> Self {
         let headings: Vec<_> = headings.iter().map(|heading| heading.as_ref().to_owned()).collect();
         let all = || std::iter::once(&headings).chain(&rows);
         let widths: Vec<_> =
             (0..headings.len()).map(|column| all().map(|row| row[column].chars().count()).max().unwrap_or(0)).collect();
         let mut text = Self::default();
+        if widths.iter().map(|width| width + 2).sum::<usize>() > room.saturating_add(2) {
+            let indent = headings.iter().map(String::len).max().unwrap_or(0) + 2;
+            for row in &rows {
+                text.gap();
+                let cells = headings.iter().zip(row).filter(|(_, cell)| !cell.is_empty());
+                cells.for_each(|(heading, cell)| text.labelled(BOLD, &format!("{heading:indent$}"), indent, cell));
+            }
+            return text;
+        }
         for (number, row) in all().enumerate() {
             let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
             text.styled(if number == 0 { BOLD } else { PLAIN }, cells.join("  ").trim_end());
@@ -123,13 +137,21 @@ pub fn clean(text: &str) -> String {
 }
 
 /// Logs are searched by line, so only a terminal gets its lines wrapped.
-fn width() -> usize {
+pub fn width() -> usize {
     terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| usize::from(width.0).max(40))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_that_is_too_wide_becomes_blocks() {
+        let rows = || vec![vec!["web".into(), "deployed".into()], vec!["db".into(), String::new()]];
+        let within = |room| Text::table_within(&["NAME", "STATUS"], rows(), room).render(false);
+        assert_eq!(within(14), "NAME  STATUS\nweb   deployed\ndb\n");
+        assert_eq!(within(13), "NAME    web\nSTATUS  deployed\n\nNAME    db\n");
+    }
 
     #[test]
     fn escape_sequences_are_shown_and_not_obeyed() {

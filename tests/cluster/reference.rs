@@ -27,12 +27,9 @@ fn describe(command: &[&str], page: &mut String) {
         [&["chartup"], command].concat().join(" "),
         shown.join("\n\n")
     ));
-    let listed = text.split("Commands:\n").nth(1).unwrap_or_default().lines().take_while(|line| !line.is_empty());
-    for name in listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
+    let listed = text.split_once("\nUsage: ").unwrap().1.split("ptions:\n").next().unwrap();
+    let name = regex::Regex::new(r"(?m)^  ([a-z]+)  ").unwrap();
+    for name in name.captures_iter(listed).map(|it| it.get(1).unwrap().as_str()).filter(|name| *name != "help") {
         describe(&[command, &[name]].concat(), page);
     }
 }

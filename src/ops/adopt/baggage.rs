@@ -107,7 +107,7 @@ pub fn kin(id: &ObjectId, child: &Value, is_carried: impl Fn(&str) -> bool) -> K
         // The check of deletions stops at these.
         _ if id.holds_data() || id.is_crd() => Kin::Collected,
         _ if of_carried && has_custom_owner(child) => Kin::Remade,
-        // Their owners are made anew, and so are they.
+        // Their owners are recreated, and so are they.
         _ if owned_by(&["Pod", "ReplicaSet", "Job"]) || has_custom_owner(child) => Kin::Collected,
         (group, _) if !is_built_in(group) => Kin::GoesAlong,
         (_, "Pod" | "ReplicaSet" | "Job" | "ControllerRevision" | "EndpointSlice" | "Lease") => Kin::Collected,
@@ -152,7 +152,7 @@ impl Baggage {
                 _ if piece.from == piece.to => (false, false),
                 Tie::Rendered => (there.is_none() && (piece.is_custom() || is_data(&piece.live)), piece.is_custom()),
                 Tie::Hook(true) if piece.is_claim() => {
-                    let message = format!("{id} is a hook, and would be made anew without its data");
+                    let message = format!("{id} is a hook, and would be recreated without its data");
                     let finding = Finding::new(Code::DataDetached, message, "--no-hooks takes it along").about([&id]);
                     self.findings.push(finding.or_waive("leaves it behind", ""));
                     (false, false)
@@ -222,7 +222,7 @@ impl Baggage {
         ids.sort();
         if let Some((has_no_pods, _)) = ids.first() {
             let message =
-                format!("it is left to the operator to make these anew: {}", some_of(ids.iter().map(|it| &it.1), 5));
+                format!("it is left to the operator to recreate these: {}", some_of(ids.iter().map(|it| &it.1), 5));
             let finding = Finding::new(
                 Code::NotVerified,
                 message,

@@ -30,7 +30,7 @@ pub fn stale_names(secret: &Value, relocation: &Relocation) -> Option<Vec<String
 
 pub fn finding(secret: &ObjectId, names: &[String], is_copied: bool) -> Finding {
     let (fate, hint) = match is_copied {
-        true => ("and moves as it is", "have it issued anew, unless its issuer notices that by itself"),
+        true => ("and moves as it is", "have it issued again, unless its issuer notices that by itself"),
         false => ("so it is left to the chart's hooks to make another", "--include takes it along all the same"),
     };
     let message = format!("the certificate in {secret} is for {}, {fate}", some_of(names, 2));

@@ -90,7 +90,7 @@ pub async fn goal(
                 "where else than in `namespace` fields and its Services' names the chart names its namespace",
                 why,
             );
-            let findings = vec![finding.with_hint("with --chart it is rendered anew").at(Severity::Warning)];
+            let findings = vec![finding.with_hint("with --chart it is rendered again").at(Severity::Warning)];
             Goal { findings, ..Goal::new(Operation::Upgrade, record, Vec::new()) }
         }
     };

@@ -32,7 +32,7 @@ pub async fn only_restarts(
         || !plan.preview.values.is_empty()
         || !plan.preview.changes.iter().all(|change| is_in_place(&change))
         || !request.options.recreate.is_empty()
-        // A certificate that is drawn anew has to be.
+        // A certificate that is regenerated has to be.
         || plan.preview.changes.iter().any(|change| change.id.is("", "Secret"))
         || plan.steps().any(|step| matches!(step, Step::MoveStorage { .. }))
     {

@@ -32,7 +32,7 @@ pub enum Loss {
 pub enum Cause {
     /// The live CRD has no place for them.
     Pruned,
-    /// The object has been made anew without them.
+    /// The object has been recreated without them.
     Recreated,
     /// The CRD has changed twice, so it may have lacked them for a while. Or somebody has removed them.
     Unclear,
@@ -205,7 +205,7 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
     for ((crd, cause, is_custom), (ids, paths)) in fields {
         let (why, hint, severity) = match cause {
             Cause::Pruned => (format!("{crd} no longer has a place for that"), make_room(id, &crd), Severity::Blocker),
-            Cause::Recreated => ("it was deleted, and made anew".into(), back.clone(), Severity::Blocker),
+            Cause::Recreated => ("it was deleted and recreated".into(), back.clone(), Severity::Blocker),
             Cause::Unclear => (
                 format!("somebody has removed it, or {crd} has lacked it for a while"),
                 back.clone(),

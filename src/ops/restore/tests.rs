@@ -154,7 +154,7 @@ fn a_field_is_lost_only_if_a_crd_or_a_recreation_may_have_taken_it() {
         ("removed by a person", &bare, crd(both, 2), None),
         ("pruned", &bare, crd(&["size"], 2), Some(Cause::Pruned)),
         ("either", &bare, crd(both, 3), Some(Cause::Unclear)),
-        ("made anew", &renewed, crd(both, 1), Some(Cause::Recreated)),
+        ("recreated", &renewed, crd(both, 1), Some(Cause::Recreated)),
     ] {
         let found = lost(&[&crd(both, 1), &saved], &[&now, live], &[]).pop().map(|(_, loss)| loss);
         assert_eq!(found, expected.map(|cause| Loss::Fields { paths: vec!["spec.note".into()], cause }), "{name}");

@@ -141,7 +141,7 @@ pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings
                 let Some(item) = place.map(|at| &mut survey.items[at]) else { continue };
                 if item.role == Role::Related {
                     let hint = "a backup holds no volume's contents: the disk must still be there, in reach, and used by no other cluster";
-                    warn(format!("{address} is made anew, with the policy Retain, for the disk that it had"), hint);
+                    warn(format!("{address} is recreated, with the policy Retain, for the disk that it had"), hint);
                 }
                 // Under `Delete`, this cluster could destroy a disk that another still has.
                 item.edit(|volume| set(volume, &["spec", "persistentVolumeReclaimPolicy"], "Retain"));
@@ -163,9 +163,8 @@ pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings
             }
             Binding::Never(why) if is_there => {
                 let message = format!("{target} stays without its data: its volume {name} {why}");
-                let finding =
-                    Finding::new(Code::DataDetached, message, "make it anew, from the storage's own snapshot")
-                        .about([&target]);
+                let finding = Finding::new(Code::DataDetached, message, "recreate it from the storage's own snapshot")
+                    .about([&target]);
                 survey.findings.push(if only_lost {
                     finding.or_waive("restores the rest", "")
                 } else {

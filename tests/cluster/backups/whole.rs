@@ -74,7 +74,7 @@ fn the_drill_a_release_comes_back_whole_in_its_own_cluster_and_in_an_empty_one()
     elsewhere.request("POST", "/api/v1/namespaces/default/services", &taken);
     let restore = format!("restore {}", made["backup"].as_str().unwrap());
     elsewhere.chartup(&restore).exits(1).says("--other-cluster");
-    elsewhere.chartup(&format!("{restore} --other-cluster")).exits(0).says("address-lost").says("is made anew");
+    elsewhere.chartup(&format!("{restore} --other-cluster")).exits(0).says("address-lost").says("is recreated");
     assert_eq!(state(&elsewhere), before);
     elsewhere.helm(Helm::V3, &format!("upgrade rel {} --wait", site.dir.join("v1.0.0").display()));
 }

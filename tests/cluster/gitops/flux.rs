@@ -83,7 +83,9 @@ fn what_flux_would_prune_or_draw_anew_stops_the_merge() {
             .contains("would be pruned, and its 1 object")
     );
     let other_values = with(release.clone(), json!({"spec": {"values": {"a": 1}}}));
-    assert!(finding(&plan(&site, &[other_values], "", 3), "secret-regenerated").contains("Flux would draw password"));
+    assert!(
+        finding(&plan(&site, &[other_values], "", 3), "secret-regenerated").contains("Flux would regenerate password")
+    );
     let renamed = plan(&site, &[with(release.clone(), json!({"spec": {"releaseName": "other"}}))], "", 3);
     assert!(renamed.to_string().contains("Flux uninstalls") && renamed.to_string().contains("PersistentVolumeClaim"));
 

@@ -24,7 +24,7 @@ fn drawn_anew(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
         let keys: Vec<_> =
             keys.iter().filter(|key| live["data"][key].is_string() && live["data"][key] != new["data"][key]).collect();
         let is_password = keys.iter().any(|key| is_certificate(live["data"][key].text("")).is_none());
-        let message = format!("{} would draw {} of {id} anew", controller.name(), some_of(&keys, 3));
+        let message = format!("{} would regenerate {} of {id}", controller.name(), some_of(&keys, 3));
         let finding =
             Finding::new(Code::SecretRegenerated, message, "give the chart the present value, or an existing Secret")
                 .about([id]);

@@ -200,7 +200,7 @@ async fn keep_checksums(
 fn note(kept: &BTreeSet<ObjectId>, state: &ReleaseState) -> Option<Finding> {
     let mut ids = Vec::from_iter(kept);
     ids.sort_by_key(|id| id.kind != "Secret");
-    let hint = format!("--regenerate {} has the chart draw its values anew", objects::flag_name(ids.first()?, state));
+    let hint = format!("--regenerate {} has the chart generate new values", objects::flag_name(ids.first()?, state));
     let message = format!("what the chart generates keeps its live value in {}", some_of(&ids, 3));
     Some(Finding::new(Code::FieldKept, message, hint).about(ids))
 }

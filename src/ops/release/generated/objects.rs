@@ -94,7 +94,7 @@ impl Objects {
         references.iter().map(position).collect()
     }
 
-    /// A Job or a Pod is made anew for each run, and so may have values of its own.
+    /// A Job or a Pod is recreated for each run, and so may have values of its own.
     pub fn texts(&self) -> impl Iterator<Item = (Field, &str)> {
         let lasting = self.all.iter().enumerate().filter(|(_, object)| !ObjectId::of(object).runs_once());
         lasting.flat_map(|(at, object)| {
