@@ -135,7 +135,7 @@ fn a_run_outlasts_a_plugin_that_fails_once() {
     let user = plugin("if [ -e backups ] && ! [ -e twice ]; then : > twice; exit 1; fi; /bin/cat good");
     config["users"].as_array_mut().unwrap().iter_mut().for_each(|entry| entry["user"] = user.clone());
     site.write("config", &config.to_string());
-    site.chartup("execute rel v1.1.0 --kubeconfig config").exits(0);
+    site.chartup("execute rel v1.1.0 --kubeconfig config --settle 3s").exits(0);
     assert!(site.dir.join("twice").exists());
 }
 

@@ -144,11 +144,11 @@ fn a_restore_keeps_finalizers_and_reconnects_a_surviving_child() {
     let site = Site::new();
     site.create(crd(json!({})));
     let owner = site.create(with(widget("owner", json!({})), json!({"metadata": {"finalizers": ["example.io/hold"]}})));
-    // Its finalizer keeps the child there, with the old uid, after the collector has come for it.
-    site.create(owned_by(
-        with(config_map("child", json!({})), json!({"metadata": {"finalizers": ["example.io/hold"]}})),
-        &owner,
-    ));
+    // The collector leaves an object alone while it does not know the kind of one of its owners.
+    let mut child = owned_by(config_map("child", json!({})), &owner);
+    let unknown = json!({"apiVersion": "unknown.test/v1", "kind": "Unknown", "name": "other", "uid": "other"});
+    child["metadata"]["ownerReferences"].as_array_mut().unwrap().push(unknown);
+    site.create(child);
     let id = back_up(&site);
     site.patch("Widget/owner", json!({"metadata": {"finalizers": null}}));
     site.delete("Widget/owner");
