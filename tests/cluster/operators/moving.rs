@@ -114,11 +114,19 @@ fn faults_in_the_undo_of_an_operators_move() {
     sweep::<OperatorMove>(Part::WayBack, 1);
 }
 
+/// The garbage collector may forestall a deletion, in the survey or in the case, so a case that has not come up is tried again.
 fn refuse_for_good(part: Part, writes: &[(&str, &str)]) {
-    let survey = Survey::of::<OperatorMove>(part);
+    let mut survey = Survey::of::<OperatorMove>(part);
     for (method, path) in writes {
-        let write = survey.writes.iter().find(|(it, _)| it.starts_with(method) && it.ends_with(path)).unwrap().clone();
-        assert!(survey.try_case::<OperatorMove>(&Case { write, mishap: Mishap::RefuseForGood }, Helm::V4, false));
+        let has_come_up = (0..4).any(|attempt| {
+            if attempt > 0 {
+                survey = Survey::of::<OperatorMove>(part);
+            }
+            let write = survey.writes.iter().find(|(it, _)| it.starts_with(method) && it.ends_with(path)).cloned();
+            let case = write.map(|write| Case { write, mishap: Mishap::RefuseForGood });
+            case.is_some_and(|case| survey.try_case::<OperatorMove>(&case, Helm::V4, false))
+        });
+        assert!(has_come_up, "{method} {path}");
     }
 }
 
