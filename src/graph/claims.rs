@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::cluster::{ApiResult, Listing, Resource, View};
-use crate::object::workload::claim_ordinal;
+use crate::object::workload::{claim_ordinal, deletes_claims_when_scaled};
 use crate::object::{Fields, ObjectId};
 
 /// A live StatefulSet, with the ordinal from which its claims may go at any time.
@@ -16,10 +16,9 @@ pub struct Set<'a> {
 
 impl<'a> Set<'a> {
     pub fn new(live: &'a Value, manifests: &[&Value]) -> Self {
-        let scales_away = |set: &&Value| set.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
         // Beyond the replicas that the chart asks for, they are an autoscaler's.
         let replicas = manifests.iter().filter_map(|set| set.at("/spec/replicas").as_i64()).max().unwrap_or(1);
-        let transient_from = match manifests.iter().chain([&live]).any(scales_away) {
+        let transient_from = match manifests.iter().chain([&live]).any(|set| deletes_claims_when_scaled(set)) {
             true => live.int("/spec/ordinals/start").saturating_add(replicas),
             false => i64::MAX,
         };

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::object::Fields;
 use crate::object::workload::pod_template;
+use crate::object::{Fields, pod};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mount {
@@ -39,8 +39,7 @@ fn clean(path: &str) -> String {
 }
 
 fn containers(workload: &Value) -> impl Iterator<Item = &Value> {
-    let pod = pod_template(workload).unwrap_or(&Value::Null);
-    pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"))
+    pod::containers(pod_template(workload).unwrap_or(&Value::Null))
 }
 
 pub fn mounts(workload: &Value) -> Vec<Mount> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::edges::needs;
 use crate::cluster::{ApiResult, Discovery, Listing, Resource, View};
-use crate::object::{CRD_GROUP, CRD_KIND, Fields, ObjectId};
+use crate::object::{CRD_GROUP, CRD_KIND, Fields, ObjectId, pod};
 
 /// Each kind that can need an object, with the kinds that it can need.
 const USERS: [(&str, &str, &[&str]); 13] = [
@@ -81,7 +81,7 @@ fn speaks_for_itself(object: &Value) -> bool {
     let is_made =
         object.owners().iter().any(|owner| matches!(owner.group(), "apps" | "batch") && owner["controller"] == true);
     let has_ended = match object.kind() {
-        "Pod" => matches!(object.text("/status/phase"), "Succeeded" | "Failed"),
+        "Pod" => pod::has_ended(object),
         "Job" => object.holds("Complete") || object.holds("Failed"),
         "ReplicaSet" => object["spec"]["replicas"] == 0,
         _ => false,

@@ -8,6 +8,7 @@ pub mod leaves;
 pub mod managed;
 pub mod merge;
 pub mod normalise;
+pub mod pod;
 pub mod preview;
 pub mod quantity;
 pub mod ready;

@@ -3,6 +3,8 @@
 use Readiness::{Failed, Ready, Waiting};
 use serde_json::Value;
 
+use super::pod::{container_statuses, has_ended};
+use super::workload::replicas;
 use super::{Fields, is_built_in};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -82,14 +84,10 @@ pub fn completion(hook: &Value) -> Readiness {
     match (hook.group(), hook.kind()) {
         ("batch", "Job") if !hook.holds("Complete") && job(hook) == Ready => Waiting("suspended".into()),
         ("batch", "Job") => job(hook),
-        ("", "Pod") if !matches!(hook.text("/status/phase"), "Succeeded" | "Failed") => Waiting("running".into()),
+        ("", "Pod") if !has_ended(hook) => Waiting("running".into()),
         ("", "Pod") => pod(hook),
         _ => Ready,
     }
-}
-
-fn replicas(object: &Value) -> i64 {
-    object.at("/spec/replicas").as_i64().unwrap_or(1)
 }
 
 fn counts(object: &Value, wanted: i64, fields: &[(&str, &str)]) -> Readiness {
@@ -236,8 +234,7 @@ impl std::fmt::Display for Trouble {
 }
 
 pub fn troubles(pod: &Value) -> impl Iterator<Item = Trouble> {
-    let containers = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
-    containers.filter_map(|container| {
+    container_statuses(pod).filter_map(|container| {
         let (state, exit_code) = (&container["state"], container.int("/state/terminated/exitCode"));
         let (reason, message) = match state.text("/waiting/reason") {
             "" if exit_code != 0 => (state.text("/terminated/reason"), format!("exit code {exit_code}")),

@@ -44,6 +44,12 @@ fn holds(expression: &Value, value: Option<&str>) -> bool {
     }
 }
 
+/// A map of labels as a `labelSelector` parameter.
+pub fn as_query(labels: &Value) -> String {
+    let terms: Vec<_> = labels.entries("").map(|(key, value)| format!("{key}={}", value.text(""))).collect();
+    terms.join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -4,15 +4,26 @@ use serde_json::Value;
 
 use super::Fields;
 
+pub fn replicas(workload: &Value) -> i64 {
+    workload.at("/spec/replicas").as_i64().unwrap_or(1)
+}
+
+pub fn deletes_claims_when_deleted(set: &Value) -> bool {
+    set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+}
+
+pub fn deletes_claims_when_scaled(set: &Value) -> bool {
+    set.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete"
+}
+
 /// Whether a StatefulSet that goes from one state to the other deletes the claims of the replicas that it loses.
 pub fn scales_claims_away(from: &Value, to: &Value) -> bool {
     let ordinals = |set: &Value| {
         let start = set.int("/spec/ordinals/start");
-        start..start.saturating_add(set.at("/spec/replicas").as_i64().unwrap_or(1))
+        start..start.saturating_add(replicas(set))
     };
     let (had, keeps) = (ordinals(from), ordinals(to));
-    let deletes = to.text("/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
-    deletes
+    deletes_claims_when_scaled(to)
         && !to.items("/spec/volumeClaimTemplates").is_empty()
         && !had.is_empty()
         && (keeps.start > had.start || keeps.end < had.end)
@@ -54,7 +65,7 @@ pub fn keeps_old_pods(workload: &Value) -> bool {
 
 /// Why a change of its template starts no pod, if it is meant to have some at all times.
 pub fn starts_no_pod(workload: &Value) -> Option<&'static str> {
-    let replicas = workload.at("/spec/replicas").as_i64().unwrap_or(1);
+    let replicas = replicas(workload);
     if workload.group() != "apps" {
         None
     } else if replicas == 0 {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::base::text::shorten;
 use crate::cluster::{Cluster, Listing, Request, Resource};
 use crate::object::Fields;
+use crate::object::pod::why_unschedulable;
 use crate::object::ready::troubles;
 
 const LIMIT: Duration = Duration::from_secs(5);
@@ -37,8 +38,7 @@ async fn gather(cluster: &Cluster, object: &Value, mut pod: Option<Value>, lines
     if let Some(pod) = &pod {
         lines.push(format!("pod {} is {}", pod.name(), pod.text("/status/phase")));
         lines.extend(troubles(pod).map(|trouble| format!("  {trouble}")));
-        let unscheduled = pod.condition("PodScheduled").filter(|condition| condition["status"] == "False");
-        lines.extend(unscheduled.map(|condition| format!("  not scheduled: {}", condition.text("/message"))));
+        lines.extend(why_unschedulable(pod).map(|why| format!("  not scheduled: {why}")));
     }
     let listing = Listing::of(&Resource::core("Event"))
         .within(subject.namespace())

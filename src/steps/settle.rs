@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use crate::object::pod::container_statuses;
 use crate::object::ready::Readiness;
 use crate::object::{Fields, ObjectId};
 
@@ -32,7 +33,7 @@ impl Settling {
 
     /// Looks at a pod once more. It has failed if a container ends within `period` of its turning ready.
     pub fn judge(&mut self, pod: &Value, period: Duration, now: Timestamp) -> Readiness {
-        let restarts = containers(pod).map(|it| it.int("/restartCount")).sum();
+        let restarts = container_statuses(pod).map(|it| it.int("/restartCount")).sum();
         let earlier = self.seen.get(pod.uid()).copied();
         let age = |since: Timestamp| Duration::try_from(now.duration_since(since)).unwrap_or_default();
         let has_ended = pod.items("/status/containerStatuses").iter().any(|it| it["state"]["running"].is_null());
@@ -66,20 +67,16 @@ impl Settling {
     }
 }
 
-fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"))
-}
-
 /// At the latest, by its own account, which counts whole seconds.
 fn turned_ready(pod: &Value) -> Option<Timestamp> {
-    let starts = containers(pod).map(|it| it.text("/state/running/startedAt"));
+    let starts = container_statuses(pod).map(|it| it.text("/state/running/startedAt"));
     let others = [pod.text("/metadata/creationTimestamp"), pod.condition("Ready")?.text("/lastTransitionTime")];
     let newest = starts.chain(others).filter_map(|text| text.parse::<Timestamp>().ok()).max()?;
     newest.checked_add(SignedDuration::from_secs(1)).ok()
 }
 
 fn ending(pod: &Value) -> String {
-    let ends = containers(pod).filter_map(|it| {
+    let ends = container_statuses(pod).filter_map(|it| {
         let is_done = it.int("/restartCount") == 0 && !pod.items("/status/containerStatuses").contains(it);
         let end = [it.at("/state/terminated"), it.at("/lastState/terminated")].into_iter().find(|end| end.is_object());
         Some((it.text("/name"), end.filter(|_| !is_done)?))

@@ -6,6 +6,8 @@ use crate::base::text::{count, some_of};
 use crate::cluster::{Discovery, Listing, Resource, Target, View};
 use crate::graph::{self, CallingWebhooks};
 use crate::helm::owner;
+use crate::object::pod::has_ended;
+use crate::object::selector::as_query;
 use crate::object::workload::scales_claims_away;
 use crate::object::{Fields, ObjectId, ObjectRef, set};
 use crate::plan::Change;
@@ -165,9 +167,9 @@ pub fn patch(plan: &mut Plan, target: &Target, live: &Value, patch: Value, actio
 }
 
 pub fn await_stopped(target: &Target, workload: &Value) -> Option<Step> {
-    let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
+    let selector = as_query(workload.at("/spec/selector/matchLabels"));
     (target.resource.group == "apps" || target.id().runs_once())
-        .then(|| Step::AwaitStopped { target: target.clone(), selector: labels.collect::<Vec<_>>().join(",") })
+        .then(|| Step::AwaitStopped { target: target.clone(), selector })
 }
 
 pub async fn until_stopped(run: &Run, target: &Target, selector: &str) -> Result<()> {
@@ -176,10 +178,8 @@ pub async fn until_stopped(run: &Run, target: &Target, selector: &str) -> Result
         "ReplicaSet" => owner.text("/name").rsplit_once('-').is_some_and(|(name, _)| name == target.name),
         kind => kind == target.resource.kind && owner["name"] == *target.name,
     };
-    let is_running = |pod: &Value| {
-        (pod.owners().iter().any(is_its) || ObjectId::of(pod) == target.id())
-            && !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
-    };
+    let is_running =
+        |pod: &Value| (pod.owners().iter().any(is_its) || ObjectId::of(pod) == target.id()) && !has_ended(pod);
     let listing = Listing::of(&Resource::pods()).within(&target.namespace).labelled(selector);
     let none_left = || async {
         let pods = run.view.list_where(&listing, is_running).await?;

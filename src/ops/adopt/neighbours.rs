@@ -12,6 +12,7 @@ use crate::cluster::{Discovery, Listing, Resource, View};
 use crate::crd::Crd;
 use crate::graph::{self, scale_target};
 use crate::object::leaves::leaves_where;
+use crate::object::pod::containers;
 use crate::object::selector::selects;
 use crate::object::workload::pod_template;
 use crate::object::{Fields, ObjectId, is_built_in};
@@ -51,8 +52,7 @@ impl Hosts {
             let texts = ["data", "spec"].into_iter().flat_map(|key| leaves_where(&object[key], Value::is_string));
             return texts.into_iter().any(|(_, text)| calls(text.text("")));
         };
-        let mut containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
-        containers.any(|container| {
+        containers(pod).any(|container| {
             let mut words = container.items("/command").iter().chain(container.items("/args"));
             words.any(|word| calls(word.text("")))
                 || container

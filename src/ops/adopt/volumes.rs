@@ -10,7 +10,7 @@ use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, Target, View};
 use crate::helm::Release;
 use crate::helm::manifest::Placed;
-use crate::object::workload::claim_ordinal;
+use crate::object::workload::{claim_ordinal, deletes_claims_when_deleted};
 use crate::object::{Fields, ObjectId, set, take};
 use crate::ops::release::Survey;
 use crate::plan::{Code, Finding, Rebind, Step};
@@ -105,10 +105,8 @@ pub fn copy_unbound(Piece { to, live, patch, .. }: &Piece) -> Step {
 /// A StatefulSet that is recreated under its own name is deleted with its pods, by the move or by its undoing, and no
 /// rebinding holds its volumes.
 pub fn collected_in_place(survey: &Survey) -> Vec<Finding> {
-    let owns_claims = |set: &Value| {
-        set.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
-            && !set.items("/spec/volumeClaimTemplates").is_empty()
-    };
+    let owns_claims =
+        |set: &Value| deletes_claims_when_deleted(set) && !set.items("/spec/volumeClaimTemplates").is_empty();
     let remade = survey.items.iter().filter(|item| item.apply.recreate);
     let endangered = remade.filter(|item| item.live.iter().chain([&item.planned]).any(owns_claims));
     let finding = |id: ObjectId| {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use super::{Fleet, pod, replicas, share};
+use super::{Fleet, pod, share};
 use crate::base::text::count;
 use crate::object::Fields;
-use crate::object::ready::troubles;
 use crate::object::selector::selects;
+use crate::object::workload::replicas;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Hold {
@@ -165,11 +165,10 @@ impl<'a> Tally<'a> {
             return None;
         }
         let why = format!("it needs {} healthy, and has {}", count(self.required as usize, "pod"), self.healthy);
-        let failing: Vec<_> = (self.members.iter().filter(|pod| !pod.holds("Ready")))
-            .filter_map(|pod| Some((pod, troubles(pod).find(|it| it.is_crash_loop() || it.is_image_pull())?)))
-            .collect();
+        let unready = self.members.iter().filter(|pod| !pod.holds("Ready"));
+        let failing: Vec<_> = unready.filter_map(|pod| pod::why_stuck(pod)).collect();
         Some(match failing.first().filter(|_| self.expected - failing.len() as i64 <= self.required) {
-            Some((pod, trouble)) => (Hold::Stuck, format!("{why}; pod {} is in {}", pod.name(), trouble.reason)),
+            Some(stuck) => (Hold::Stuck, format!("{why}; {stuck}")),
             None => (Hold::Brief, why),
         })
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Fleet, leave_together, pod, replicas};
+use super::{Fleet, leave_together, pod};
 use crate::object::selector::selects;
+use crate::object::workload::replicas;
 use crate::object::{Fields, ObjectId};
 use crate::plan::Code;
 use crate::plan::node::DrainPolicy;
@@ -34,8 +35,8 @@ impl Fleet {
             pods.sort_by_key(|pod| pod.name());
             // An operator may make no pod until all have gone.
             let is_replaced = workload.is_some_and(|workload| !self.is_tied_to_its_peers(pods[0], workload));
-            let may_lack_room =
-                policy.waivers.permits(Code::NoRoom, &owner) && all.iter().any(|it| is_unschedulable(it));
+            let may_lack_room = policy.waivers.permits(Code::NoRoom, &owner)
+                && all.iter().any(|it| pod::why_unschedulable(it).is_some());
             let keeps_one = is_replaced && !may_lack_room && !policy.waivers.permits(Code::Downtime, &owner);
             Some(Colocated { owner, pods, keeps_one })
         };
@@ -48,8 +49,4 @@ impl Fleet {
         terms.iter().any(|term| selects(&term["labelSelector"], pod))
             || (workload.kind() == "Deployment" && self.has_exclusive_volume(pod))
     }
-}
-
-fn is_unschedulable(pod: &Value) -> bool {
-    pod.condition("PodScheduled").is_some_and(|condition| condition["status"] == "False")
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Fleet, pod, replicas};
+use super::{Fleet, pod};
 use crate::object::ready::is_node_down;
+use crate::object::workload::replicas;
 use crate::object::{Fields, ObjectId};
 
 impl Fleet {

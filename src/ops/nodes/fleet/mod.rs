@@ -226,7 +226,3 @@ fn share(amount: &Value, total: i64, round: fn(f64) -> f64) -> Option<i64> {
     let percent = || amount.as_str()?.strip_suffix('%')?.parse::<f64>().ok();
     amount.as_i64().or_else(|| Some(round(percent()? * total as f64 / 100.0) as i64))
 }
-
-pub fn replicas(workload: &Value) -> i64 {
-    workload.at("/spec/replicas").as_i64().unwrap_or(1)
-}

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use crate::object::Fields;
+pub use crate::object::pod::{containers, has_ended, why_unschedulable};
+use crate::object::ready::troubles;
 
 /// The annotations and labels by which autoscalers and deschedulers are told to leave a pod running.
 const MARKS: [(&str, &str); 6] = [
@@ -50,10 +52,6 @@ pub fn do_not_evict_mark(pod: &Value) -> Option<String> {
     })
 }
 
-pub fn has_ended(pod: &Value) -> bool {
-    matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
-}
-
 pub fn is_alive(pod: &Value) -> bool {
     !has_ended(pod) && !pod.is_terminating()
 }
@@ -73,6 +71,8 @@ pub fn has_scratch_data(pod: &Value) -> bool {
     is_alive(pod) && pod.items("/spec/volumes").iter().any(is_on_disk)
 }
 
-pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"))
+/// What keeps it from becoming ready until somebody steps in.
+pub fn why_stuck(pod: &Value) -> Option<String> {
+    let trouble = troubles(pod).find(|it| it.is_crash_loop() || it.is_image_pull())?;
+    Some(format!("pod {} is in {}", pod.name(), trouble.reason))
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::budget::{Guard, Hold, covers};
-use super::{Fleet, pod, replicas, share};
+use super::{Fleet, pod, share};
 use crate::base::text::count;
-use crate::object::ready::troubles;
 use crate::object::selector::selects;
+use crate::object::workload::replicas;
 use crate::object::{Fields, ObjectId};
 use crate::plan::Code;
 use crate::plan::node::DrainPolicy;
@@ -69,8 +69,8 @@ impl Fleet {
             |it: &&Value| it.condition("Progressing").is_some_and(|it| it["reason"] == "ProgressDeadlineExceeded");
         let overdue = self.workloads.values().filter(is_overdue);
         let failing = self.pods.iter().filter(|pod| pod::is_alive(pod) && !pod.holds("Ready")).filter_map(|pod| {
-            let trouble = troubles(pod).find(|it| it.is_crash_loop() || it.is_image_pull())?;
-            self.workload(pod).map(|_| (self.owner(pod), format!("pod {} is in {}", pod.name(), trouble.reason)))
+            let why = pod::why_stuck(pod)?;
+            self.workload(pod).map(|_| (self.owner(pod), why))
         });
         overdue.map(|it| (ObjectId::of(it), "its last rollout is past its deadline".into())).chain(failing).collect()
     }

@@ -16,10 +16,11 @@ use spread::Spread;
 
 use crate::Result;
 use crate::base::text::{count, some_of};
+use crate::object::workload::replicas;
 use crate::object::{Fields, ObjectId};
 use crate::ops::nodes::fleet::roll::Way;
 use crate::ops::nodes::fleet::topology::is_cordoned;
-use crate::ops::nodes::fleet::{Fleet, pod, replicas};
+use crate::ops::nodes::fleet::{Fleet, pod};
 use crate::ops::nodes::obstacles::Obstacles;
 use crate::plan::{Code, Finding, Severity};
 

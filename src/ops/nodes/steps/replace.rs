@@ -10,9 +10,9 @@ use super::evict::is_worth_waiting;
 use super::roll::{HINT, unhealthy};
 use crate::cluster::{Absent, ApiResult, Listing, Patch, Resource};
 use crate::object::managed::CHARTUP;
+use crate::object::workload::replicas;
 use crate::object::{Fields, ObjectId};
 use crate::ops::nodes::fleet::pod::is_healthy;
-use crate::ops::nodes::fleet::replicas;
 use crate::runner::Run;
 use crate::{Error, Result};
 

@@ -161,8 +161,8 @@ fn lingering(roll: &Roll, pods: &[Value]) -> Vec<String> {
 }
 
 pub fn unhealthy(pod: &Value) -> Option<String> {
-    let unscheduled = pod.condition("PodScheduled").filter(|condition| condition["status"] == "False");
-    let why = (unscheduled.map(|condition| condition.text("/message").to_owned()))
+    let why = pod::why_unschedulable(pod)
+        .map(str::to_owned)
         .or_else(|| troubles(pod).next().map(|trouble| trouble.to_string()));
     let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
     (pod::is_alive(pod) && !pod::is_healthy(pod)).then(|| format!("{} is not ready{why}", ObjectId::of(pod)))

@@ -10,7 +10,7 @@ use crate::base::text::some_of;
 use crate::cluster::{ApiError, CONCURRENCY, ErrorKind, Resource};
 use crate::object::normalise::drop_nulls;
 use crate::object::quantity::amount;
-use crate::object::workload::{pod_template, pod_template_path, wants_pods};
+use crate::object::workload::{pod_template, pod_template_path, replicas, wants_pods};
 use crate::object::{Fields, ObjectId, take};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
@@ -152,7 +152,7 @@ fn fits_in_place(workload: &Value, live: Option<&Value>, error: &ApiError) -> bo
     let Some(live) = live.filter(|live| error.kind == ErrorKind::QuotaExceeded && wants_pods(live)) else {
         return false;
     };
-    let replicas = workload.at("/spec/replicas").as_i64().unwrap_or(1);
+    let replicas = replicas(workload);
     let may_be_unavailable = match workload.at("/spec/strategy/rollingUpdate/maxUnavailable") {
         Value::Number(count) => count.as_i64() > Some(0),
         share => share

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{ApiResult, Listing, Resource};
 use crate::graph::Graph;
-use crate::object::selector::has_labels;
+use crate::object::selector::{as_query, has_labels};
 use crate::object::workload::{pod_template, wants_pods};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::hints::{Renamed, flag_that};
@@ -232,8 +232,8 @@ async fn finds_other_pods(
             after.get(id).is_some_and(stays)
         })
     };
-    let terms: Vec<_> = selector.entries("").map(|(key, value)| format!("{key}={}", value.text(""))).collect();
-    let listing = Listing::of(&Resource::pods()).within(service.namespace()).labelled(&terms.join(",")).metadata_only();
+    let listing =
+        Listing::of(&Resource::pods()).within(service.namespace()).labelled(&as_query(selector)).metadata_only();
     facts
         .view
         .list_where(&listing, |pod| !pod.is_terminating() && keeps_matching(pod))

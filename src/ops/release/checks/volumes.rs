@@ -12,7 +12,7 @@ use crate::graph::mounts::{Detached, Instead, Mount, detached, mounts};
 use crate::helm::is_kept;
 use crate::object::claim::SIZE;
 use crate::object::quantity::same_amount;
-use crate::object::workload::{claim_ordinal, pod_template, split_image};
+use crate::object::workload::{claim_ordinal, deletes_claims_when_deleted, pod_template, split_image};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::hints::{Renamed, flag_that};
 use crate::ops::release::transition::Facts;
@@ -57,8 +57,7 @@ async fn read_claim(Facts { view, survey, .. }: Facts<'_>, id: &ObjectId) -> Rea
 
 /// A claim that cannot be read may hold data. One that the user lets go needs no second waiver.
 async fn has_data_to_keep(facts: Facts<'_>, workload: &Value, claim: &ObjectId) -> bool {
-    let goes_with_it = workload.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
-        && facts.survey.is_pruned(&ObjectId::of(workload));
+    let goes_with_it = deletes_claims_when_deleted(workload) && facts.survey.is_pruned(&ObjectId::of(workload));
     let is_given_up =
         (goes_with_it || facts.survey.is_pruned(claim)) && facts.waivers().permits(Code::DataDeleted, claim);
     !is_given_up
@@ -178,7 +177,7 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
 
 async fn left_unused(facts: Facts<'_>, old: &Value, after: &Graph<'_>) -> Option<Finding> {
     let (id, mut unused) = (ObjectId::of(old), Vec::new());
-    let deletes_them = old.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
+    let deletes_them = deletes_claims_when_deleted(old);
     for claim in BTreeSet::from_iter(mounts(old).into_iter().filter_map(|mount| Some(claim_id(old, &mount.claim?)))) {
         if !deletes_them
             && !facts.survey.is_pruned(&claim)

@@ -9,6 +9,7 @@ use crate::crd::Crd;
 use crate::helm::{Release, manifest};
 use crate::object::normalise::settle_empty_keys;
 use crate::object::removals::{KNOWN_UP_TO, not_yet_removed, removal};
+use crate::object::workload::replicas;
 use crate::object::{Fields, KubeVersion, ObjectId, set};
 
 /// What Kubernetes serves with no feature gate, from which minor version on. A `*` marks the kinds without a namespace.
@@ -89,7 +90,7 @@ pub fn populate(own: Vec<Value>, others: Vec<Value>, release: &Release, discover
 
 fn claims_of(set: &Value) -> Vec<Value> {
     let start = set.int("/spec/ordinals/start");
-    let ordinals = start..start.saturating_add(set.at("/spec/replicas").as_i64().unwrap_or(1).clamp(1, 100));
+    let ordinals = start..start.saturating_add(replicas(set).clamp(1, 100));
     let claim = |template: &Value, ordinal| {
         let metadata =
             json!({"name": format!("{}-{}-{ordinal}", template.name(), set.name()), "namespace": set.namespace()});
@@ -102,7 +103,7 @@ fn claims_of(set: &Value) -> Vec<Value> {
 fn status_of(object: &Value) -> Option<Value> {
     Some(match (object.group(), object.kind()) {
         ("", "PersistentVolumeClaim") => json!({"phase": "Bound"}),
-        ("apps", "StatefulSet") => json!({"replicas": object.at("/spec/replicas").as_i64().unwrap_or(1)}),
+        ("apps", "StatefulSet") => json!({"replicas": replicas(object)}),
         ("", "Service") if object.text("/spec/type") == "LoadBalancer" => {
             let asked = object
                 .entries("/metadata/annotations")

@@ -11,7 +11,7 @@ use crate::base::text::some_of;
 use crate::cluster::{Listing, Propagation, Resource, Target};
 use crate::crd::Crd;
 use crate::object::ready::{is_current_pod, troubles};
-use crate::object::selector::selects;
+use crate::object::selector::{as_query, selects};
 use crate::object::workload::keeps_old_pods;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, ReleaseStep};
@@ -57,9 +57,8 @@ async fn guard(run: &Run, definition: &Value, except: &[ObjectId]) -> Result<()>
 /// A pod that has settled may still have begun to crash while the hooks ran.
 async fn still_running(run: &Run, target: &Target) -> Result<()> {
     let Some(workload) = run.view.get(target).await? else { return Ok(()) };
-    let labels = workload.entries("/spec/selector/matchLabels").map(|(key, value)| format!("{key}={}", value.text("")));
-    let listing =
-        Listing::of(&Resource::pods()).within(&target.namespace).labelled(&labels.collect::<Vec<_>>().join(","));
+    let selector = as_query(workload.at("/spec/selector/matchLabels"));
+    let listing = Listing::of(&Resource::pods()).within(&target.namespace).labelled(&selector);
     let is_its = |pod: &Value| {
         let is_owner = |owner: &Value| {
             owner["uid"] == workload.uid()
