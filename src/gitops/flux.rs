@@ -48,8 +48,8 @@ pub fn is_local(helm_release: &Value) -> bool {
 
 /// The HelmRelease that an object's labels name.
 pub fn origin(object: &Value) -> Option<ObjectId> {
-    let (namespace, name) = (object.label(NAMESPACE_LABEL).into(), object.label(NAME_LABEL).to_owned());
-    (!name.is_empty()).then(|| ObjectId { group: GROUP.into(), kind: KIND.into(), namespace, name })
+    let name = object.label(NAME_LABEL);
+    (!name.is_empty()).then(|| ObjectId::new(GROUP, KIND, object.label(NAMESPACE_LABEL), name))
 }
 
 fn is_server_side(helm_release: &Value, installed: Option<&Record>) -> bool {

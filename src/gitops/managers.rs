@@ -76,12 +76,7 @@ async fn of_argo(view: &View, discovery: &Discovery, objects: &[&Value]) -> Vec<
     let names: BTreeSet<_> =
         objects.iter().flat_map(|object| argo::instances(object)).chain(tracking.clone()).collect();
     let look = async |name: &str| {
-        let id = ObjectId {
-            group: argo::GROUP.into(),
-            kind: argo::KIND.into(),
-            namespace: String::new(),
-            name: name.into(),
-        };
+        let id = ObjectId::new(argo::GROUP, argo::KIND, "", name);
         let has_them = |it: &Value| {
             argo::is_local(it)
                 && (tracking.contains(name) || objects.iter().any(|object| argo::lists(it, &ObjectId::of(object))))

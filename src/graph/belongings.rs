@@ -6,11 +6,11 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::edges::{core, names, uses};
+use super::edges::{names, uses};
 use super::{Set, claims_of, makes_claims};
 use crate::base::text::some_of;
 use crate::cluster::{ApiError, CONCURRENCY, Listing, Resource, View};
-use crate::object::{Fields, ObjectId, is_built_in};
+use crate::object::{Fields, ObjectId, common_namespace, is_built_in};
 use crate::{Error, Result};
 
 /// Beyond this many namespaces, one list of all is quicker than a list of each.
@@ -62,7 +62,7 @@ impl Belongings {
     pub fn of_object(&mut self, object: &Value) {
         self.had.insert(ObjectId::of(object));
         self.home.extend(Some(object.namespace().to_owned()).filter(|it| !it.is_empty()));
-        self.wanted.insert(core("Namespace", "", object.namespace()));
+        self.wanted.insert(ObjectId::core("Namespace", "", object.namespace()));
         self.follow(object);
         if !is_built_in(object.group()) {
             self.owning_uids.insert(object.uid().into());
@@ -81,7 +81,9 @@ impl Belongings {
     fn of_custom(&mut self, object: &Value) {
         if !self.searched.contains(object.namespace()) {
             self.searched.insert(object.namespace().into());
-            self.wanted.extend((self.reach == Some(Reach::Whole)).then(|| core("Namespace", "", object.namespace())));
+            self.wanted.extend(
+                (self.reach == Some(Reach::Whole)).then(|| ObjectId::core("Namespace", "", object.namespace())),
+            );
         }
         if self.reach == Some(Reach::Whole) {
             self.named.extend(names(object));
@@ -89,11 +91,7 @@ impl Belongings {
     }
 
     fn follow(&mut self, object: &Value) {
-        // Every namespace is given these two.
-        let is_given = |id: &ObjectId| {
-            matches!((&*id.kind, &*id.name), ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt"))
-        };
-        self.wanted.extend(uses(object).into_iter().filter(|id| !is_given(id)));
+        self.wanted.extend(uses(object).into_iter().filter(|id| !id.is_in_every_namespace()));
         // A run's plan guards these claims, and so has them already.
         self.sets.extend((self.reach == Some(Reach::Whole) && makes_claims(object)).then(|| object.clone()));
     }
@@ -133,7 +131,7 @@ impl Belongings {
             }
             let mut found = |resource: &Resource, object: Value| {
                 self.follow(&object);
-                self.wanted.insert(core("Namespace", "", object.namespace()));
+                self.wanted.insert(ObjectId::core("Namespace", "", object.namespace()));
                 keep(resource, object)
             };
             gaps.extend(fetch(view, kinds, &mut found).await?);
@@ -214,9 +212,8 @@ async fn fetch(
     found: &mut impl FnMut(&Resource, Value) -> Result<()>,
 ) -> Result<Vec<Gap>> {
     for (resource, ids) in kinds.iter_mut().filter(|(_, ids)| ids.len() > FEW_OBJECTS) {
-        let only =
-            ids.first().map(|id| id.namespace.clone()).filter(|first| ids.iter().all(|id| id.namespace == *first));
-        let (listing, mut failure) = (Listing::of(resource).within(&only.unwrap_or_default()), None);
+        let namespace = common_namespace(ids.iter().map(|id| &*id.namespace)).unwrap_or_default();
+        let (listing, mut failure) = (Listing::of(resource).within(namespace), None);
         let visit = |(): &mut (), object: Value| {
             if failure.is_none() && ids.remove(&ObjectId::of(&object)) {
                 failure = found(resource, object).err();

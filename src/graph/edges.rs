@@ -120,14 +120,10 @@ pub fn can_be_needed(id: &ObjectId) -> bool {
     id.group.is_empty() && matches!(&*id.kind, "Secret" | "ConfigMap" | "ServiceAccount" | "Service")
 }
 
-pub(super) fn core(kind: &str, namespace: &str, name: &str) -> ObjectId {
-    ObjectId { kind: kind.into(), group: String::new(), namespace: namespace.into(), name: name.into() }
-}
-
 /// What an object reads, names, or is served by.
 pub(super) fn needs(object: &Value) -> BTreeSet<ObjectId> {
-    let local = |kind, name: &Value| core(kind, object.namespace(), name.text(""));
-    let service = |reference: &Value| core("Service", reference.text("/namespace"), reference.text("/name"));
+    let local = |kind, name: &Value| ObjectId::core(kind, object.namespace(), name.text(""));
+    let service = |reference: &Value| ObjectId::core("Service", reference.text("/namespace"), reference.text("/name"));
     let pulls = |holder: &Value| {
         Vec::from_iter(holder.items("/imagePullSecrets").iter().map(|it| local("Secret", &it["name"])))
     };
@@ -181,7 +177,7 @@ pub fn uses(object: &Value) -> BTreeSet<ObjectId> {
     }
     let mut all: BTreeSet<_> = references(object).into_iter().map(|(id, _)| id).chain(needs(object)).collect();
     if crate::object::claim::is_claim(object) {
-        all.insert(core("PersistentVolume", "", object.text("/spec/volumeName")));
+        all.insert(ObjectId::core("PersistentVolume", "", object.text("/spec/volumeName")));
     }
     all.retain(|id| id.kind != "Service" && !id.name.is_empty());
     all
@@ -207,7 +203,7 @@ pub fn names(resource: &Value) -> Vec<ObjectId> {
                 let namespace = [item, holder].into_iter().find_map(|it| it["namespace"].as_str());
                 let name = item.as_str().or(item["name"].as_str()).filter(|name| (1..=253).contains(&name.len()));
                 found.extend(name.map(|name| {
-                    core(kind, namespace.filter(|it| is_namespace(it)).unwrap_or(resource.namespace()), name)
+                    ObjectId::core(kind, namespace.filter(|it| is_namespace(it)).unwrap_or(resource.namespace()), name)
                 }));
             }
         }
@@ -235,7 +231,9 @@ fn references(workload: &Value) -> Vec<(ObjectId, &Value)> {
     let (mut open, mut found) = (Vec::from_iter(pod_template(workload).map(|pod| &pod["spec"])), Vec::new());
     while let Some(value) = open.pop() {
         for (key, field, kind) in REFERENCES {
-            found.extend(value[key][field].as_str().map(|name| (core(kind, workload.namespace(), name), &value[key])));
+            found.extend(
+                value[key][field].as_str().map(|name| (ObjectId::core(kind, workload.namespace(), name), &value[key])),
+            );
         }
         open.extend(value.entries("").map(|(_, child)| child).chain(value.items("")));
     }
@@ -262,5 +260,5 @@ pub fn scale_target(object: &Value) -> Option<ObjectId> {
     let reference = object["spec"].get("scaleTargetRef")?;
     let group = reference["apiVersion"].as_str().map_or("apps", |version| split_api_version(version).0);
     let kind = reference["kind"].as_str().unwrap_or("Deployment");
-    Some(ObjectId { group: group.into(), ..core(kind, object.namespace(), reference.text("/name")) })
+    Some(ObjectId::new(group, kind, object.namespace(), reference.text("/name")))
 }

@@ -9,6 +9,7 @@ use crate::Error;
 use crate::base::error::Read;
 use crate::cluster::Absent;
 use crate::cluster::{ApiResult, Discovery, Listing, Resource, Target, View};
+use crate::object::claim::is_ephemeral;
 use crate::object::{Fields, ObjectId};
 
 /// Objects that are to be deleted, by uid.
@@ -70,11 +71,7 @@ pub async fn doomed_claims<'a>(
     discovery: &Discovery,
     doomed: &'a Doomed<'_>,
 ) -> ApiResult<Descendants<'a>> {
-    // An ephemeral volume is meant to go with its pod, after which it is named.
-    let is_ephemeral = |claim: &Value, owner: &Value| {
-        owner.kind() == "Pod" && owner["controller"] == true && claim.name().starts_with(owner.text("/name"))
-    };
-    let is_lasting = |claim: &Value| claim.owners().iter().any(|owner| !is_ephemeral(claim, owner));
+    let is_lasting = |claim: &Value| claim.owners().iter().any(|owner| !is_ephemeral(claim.name(), owner));
     doomed_among(view, discovery, doomed, Listing::of(&Resource::claims()).metadata_only(), is_lasting).await
 }
 

@@ -1,6 +1,6 @@
-//! What cannot be taken back from a claim.
+//! PersistentVolumeClaims, and the volumes that are bound to them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::quantity::amount;
 use super::{Fields, ObjectId, set};
@@ -32,4 +32,18 @@ pub fn keep_binding(wanted: &mut Value, live: &Value, dropped_from: &Value) {
             set(wanted, &["spec", key], live["spec"][key].clone());
         }
     }
+}
+
+/// Whether this owner reference makes a claim an ephemeral volume, which is named after its pod and meant to go with it.
+pub fn is_ephemeral(name: &str, owner: &Value) -> bool {
+    owner.kind() == "Pod" && owner["controller"] == true && name.starts_with(owner.text("/name"))
+}
+
+/// The `claimRef` that reserves a volume for a claim.
+pub fn claim_ref(claim: &ObjectId) -> Value {
+    json!({"apiVersion": "v1", "kind": claim.kind, "namespace": claim.namespace, "name": claim.name})
+}
+
+pub fn is_reserved_for(volume: &Value, claim: &ObjectId) -> bool {
+    volume.text("/spec/claimRef/namespace") == claim.namespace && volume.text("/spec/claimRef/name") == claim.name
 }

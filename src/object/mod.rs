@@ -15,6 +15,7 @@ pub mod ready;
 pub mod removals;
 pub mod secrets;
 pub mod selector;
+pub mod service;
 mod version;
 pub mod webhook;
 pub mod workload;
@@ -39,17 +40,20 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), group: group.into(), namespace: namespace.into(), name: name.into() }
+    }
+
     pub fn of(object: &Value) -> Self {
-        Self {
-            kind: object.kind().to_owned(),
-            group: object.group().to_owned(),
-            namespace: object.namespace().to_owned(),
-            name: object.name().to_owned(),
-        }
+        Self::new(object.group(), object.kind(), object.namespace(), object.name())
+    }
+
+    pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
+        Self::new("", kind, namespace, name)
     }
 
     pub fn crd(name: &str) -> Self {
-        Self { kind: CRD_KIND.into(), group: CRD_GROUP.into(), namespace: String::new(), name: name.into() }
+        Self::new(CRD_GROUP, CRD_KIND, "", name)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -67,6 +71,11 @@ impl ObjectId {
     /// Whether deleting it destroys something that no backup holds.
     pub fn holds_data(&self) -> bool {
         self.group.is_empty() && matches!(&*self.kind, "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+    }
+
+    /// Kubernetes gives these two to every namespace.
+    pub fn is_in_every_namespace(&self) -> bool {
+        matches!((&*self.kind, &*self.name), ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt"))
     }
 
     /// Whether creating it again would run it again.
@@ -198,6 +207,20 @@ pub fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
 pub fn take(object: &mut Value, path: &[&str]) -> Option<Value> {
     let (last, parents) = path.split_last()?;
     parents.iter().try_fold(object, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
+}
+
+/// With no owners, the field goes too.
+pub fn set_owners(object: &mut Value, owners: Vec<Value>) {
+    if owners.is_empty() {
+        take(object, &["metadata", "ownerReferences"]);
+    } else {
+        set(object, &["metadata", "ownerReferences"], owners);
+    }
+}
+
+/// The narrowest scope of a list that covers these namespaces: the only one, or else all, which is the empty name.
+pub fn common_namespace<'a>(namespaces: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    namespaces.into_iter().reduce(|common, next| if common == next { common } else { "" })
 }
 
 /// The object without the metadata that the server sets.

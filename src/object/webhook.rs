@@ -28,8 +28,7 @@ impl<'a> Webhook<'a> {
     /// `None` if it has a URL.
     pub fn service(self) -> Option<ObjectId> {
         let service = self.0.get("clientConfig")?.get("service")?;
-        let (namespace, name) = (service.text("/namespace").into(), service.text("/name").into());
-        Some(ObjectId { kind: "Service".into(), group: String::new(), namespace, name })
+        Some(ObjectId::core("Service", service.text("/namespace"), service.text("/name")))
     }
 
     /// Two configurations may each have a webhook of one name.

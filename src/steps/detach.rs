@@ -10,7 +10,7 @@ use crate::base::text::{count, some_of};
 use crate::cluster::{Resource, Target};
 use crate::graph::{self, Doomed};
 use crate::object::managed::{self, CHARTUP};
-use crate::object::{Fields, ObjectId, is_built_in, set, take};
+use crate::object::{Fields, ObjectId, is_built_in, set_owners};
 use crate::plan::{Code, Finding, Severity};
 use crate::runner::Run;
 
@@ -59,10 +59,7 @@ async fn claims(run: &Run, doomed: &Doomed<'_>, except: &[Target]) -> Result<()>
 async fn release(run: &Run, target: &Target, is_doomed: impl Fn(&Value) -> bool, owner: &str) -> Result<()> {
     let change = |live: &mut Value| {
         let staying = Vec::from_iter(live.owners().iter().filter(|owner| !is_doomed(owner)).cloned());
-        take(live, &["metadata", "ownerReferences"]);
-        if !staying.is_empty() {
-            set(live, &["metadata", "ownerReferences"], staying);
-        }
+        set_owners(live, staying);
     };
     edit(run, &run.writer().as_manager(CHARTUP), (target, ""), None, change).await?;
     let message = format!("{target} stays without its owner {owner}");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::undo::Past;
-use crate::object::{Fields, ObjectId, set, take};
+use crate::object::{Fields, ObjectId, set_owners};
 use crate::plan::{Operation, RestoreStep, Step};
 
 pub struct Orphan {
@@ -25,10 +25,7 @@ pub fn find(past: &Past) -> BTreeMap<ObjectId, Orphan> {
         let (id, mut object) = (target.id(), past.before.get(&target.id())?.clone());
         let (owners, others): (Vec<_>, Vec<_>) =
             object.owners().iter().cloned().partition(|owner| gone.contains(owner.text("/uid")));
-        take(&mut object, &["metadata", "ownerReferences"]);
-        if !others.is_empty() {
-            set(&mut object, &["metadata", "ownerReferences"], others);
-        }
+        set_owners(&mut object, others);
         (!owners.is_empty())
             .then_some((id, Orphan { object, adoption: Step::Restore(RestoreStep::GiveOwners { target, owners }) }))
     };

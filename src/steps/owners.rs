@@ -1,6 +1,6 @@
 //! Keeps owner references true. The garbage collector deletes a child within moments of its owner's uid going stale.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::edit;
 use crate::cluster::{CONCURRENCY, Target};
 use crate::object::managed::CHARTUP;
-use crate::object::{Fields, ObjectId, set, take};
+use crate::object::{Fields, ObjectId, common_namespace, set, set_owners};
 use crate::plan::{Code, Finding};
 use crate::runner::Run;
 use crate::{Result, graph};
@@ -32,10 +32,7 @@ pub async fn resolve(run: &Run, object: &mut Value) -> Result<()> {
             }
         }
     }
-    take(object, &["metadata", "ownerReferences"]);
-    if !references.is_empty() {
-        set(object, &["metadata", "ownerReferences"], references);
-    }
+    set_owners(object, references);
     Ok(())
 }
 
@@ -60,12 +57,9 @@ pub async fn reparent(run: &Run, owners: &[(Target, String)]) -> Result<()> {
     let renewed: Vec<_> = renewed.filter(|(_, old, new)| old != new).collect();
     let new_uids: HashMap<_, _> =
         renewed.iter().map(|(target, old, new)| (*old, (target.namespace.as_str(), *new))).collect();
-    let namespaces: BTreeSet<_> = renewed.iter().map(|(target, ..)| target.namespace.as_str()).collect();
     // A child lives in its owner's namespace, unless the owner has none.
-    let namespace = match Vec::from_iter(namespaces)[..] {
-        [] => return Ok(()),
-        [only] => only,
-        _ => "",
+    let Some(namespace) = common_namespace(renewed.iter().map(|(target, ..)| target.namespace.as_str())) else {
+        return Ok(());
     };
     let new_uid = |child: &Value, reference: &Value| {
         let (owners_namespace, uid) = new_uids.get(reference.text("/uid"))?;

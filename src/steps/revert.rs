@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::{crd, delete, detach, displaced, edit, owners};
 use crate::cluster::{ApiResult, ErrorKind, Target, Writer};
 use crate::crd::Crd;
-use crate::object::anew::{as_new, less_particular, node_ports};
+use crate::object::anew::as_new;
 use crate::object::managed::{self, CHARTUP, HELM};
 use crate::object::merge::{Winner, three_way};
+use crate::object::service::{address_fallbacks, node_ports};
 use crate::object::{Fields, claim, intent, is_built_in, set, take};
 use crate::plan::{Code, Finding, Reversed, Revert, Severity};
 use crate::runner::Run;
@@ -73,7 +74,7 @@ fn is_only_ours(live: &Value) -> bool {
 /// A Service keeps as much of its address and node ports as this cluster has free.
 pub async fn create_at_any_address(writer: &Writer, target: &Target, object: &Value) -> ApiResult<Value> {
     let mut result = writer.create(target, object).await;
-    for freer in less_particular(object) {
+    for freer in address_fallbacks(object) {
         if !result.as_ref().is_err_and(|error| matches!(error.kind, ErrorKind::Allocated | ErrorKind::Invalid)) {
             break;
         }

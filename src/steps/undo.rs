@@ -9,7 +9,7 @@ use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::helm::is_kept;
 use crate::object::ready::{Readiness, is_workload, readiness};
-use crate::object::{ADMISSION_GROUP, Fields, ObjectId, is_built_in, set, take};
+use crate::object::{ADMISSION_GROUP, Fields, ObjectId, is_built_in, set_owners};
 use crate::plan::{
     Action, AdoptStep, Change, Effect, Finding, Operation, Plan, Rebind, ReleaseStep, Reversed, Revert, Step, Verb,
 };
@@ -99,10 +99,7 @@ impl Touched<'_> {
     fn last_state(&self, before: &Value) -> Value {
         let is_withdrawn = matches!(self.steps.last(), Some(Step::Adopt(AdoptStep::Withdraw { .. })));
         let mut state = self.after.filter(|_| is_withdrawn).unwrap_or(before).clone();
-        take(&mut state, &["metadata", "ownerReferences"]);
-        if !before.owners().is_empty() {
-            set(&mut state, &["metadata", "ownerReferences"], before.owners());
-        }
+        set_owners(&mut state, before.owners().to_vec());
         state
     }
 

@@ -11,7 +11,8 @@ use crate::base::text::{flag, some_of};
 use crate::cluster::Target;
 use crate::helm::{is_kept, owner};
 use crate::object::ready::is_workload;
-use crate::object::{Fields, ObjectId, is_built_in};
+use crate::object::service::load_balancer_addresses;
+use crate::object::{Fields, ObjectId, claim, is_built_in};
 use crate::plan::{Code, Finding, Severity};
 
 /// What an object has to do with the release.
@@ -92,12 +93,7 @@ pub fn kin(id: &ObjectId, child: &Value, is_carried: impl Fn(&str) -> bool) -> K
     let owned_by =
         |kinds: &[&str]| child.owners().iter().any(|it| is_built_in(it.group()) && kinds.contains(&it.kind()));
     let of_carried = child.owners().iter().any(|owner| is_carried(owner.text("/uid")));
-    let is_ephemeral = || {
-        child
-            .owners()
-            .iter()
-            .any(|it| it.kind() == "Pod" && it["controller"] == true && id.name.starts_with(it.text("/name")))
-    };
+    let is_ephemeral = || child.owners().iter().any(|owner| claim::is_ephemeral(&id.name, owner));
     match (&*id.group, &*id.kind) {
         ("", "PersistentVolumeClaim") if is_ephemeral() => Kin::Collected,
         ("", "PersistentVolumeClaim") => Kin::GoesAlong,
@@ -209,8 +205,7 @@ impl Baggage {
     fn judge_remade(&mut self) {
         let included = self.pieces.iter().filter(|it| it.tie == Tie::Included).map(|it| &it.live);
         for service in self.remade.iter().map(|(_, live)| live).chain(included) {
-            let ingress = service.items("/status/loadBalancer/ingress").iter().filter(|_| service.kind() == "Service");
-            let addresses = some_of(ingress.filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str())), 3);
+            let addresses = some_of(load_balancer_addresses(service).filter(|_| service.kind() == "Service"), 3);
             if !addresses.is_empty() {
                 let message =
                     format!("{} gives up {addresses}, and its successor would get another", ObjectId::of(service));

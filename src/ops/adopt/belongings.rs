@@ -15,7 +15,7 @@ use crate::helm::manifest::Placed;
 use crate::helm::owner;
 use crate::object::merge::merge_patch;
 use crate::object::workload::{claim_ordinal, pod_template};
-use crate::object::{Fields, ObjectId, intent, is_built_in};
+use crate::object::{Fields, ObjectId, common_namespace, intent, is_built_in};
 use crate::plan::{Code, Finding, Severity};
 use crate::{Error, Result};
 
@@ -184,10 +184,9 @@ impl Search<'_> {
                     .with_hint("name it as KIND/NAME; * and ? are wildcards in the name"));
             }
             let known: HashSet<_> = self.baggage.pieces.iter().map(|it| it.live.uid().to_owned()).collect();
-            let is_given = |it: &Value| {
-                matches!((it.kind(), it.name()), ("ConfigMap", "kube-root-ca.crt") | ("ServiceAccount", "default"))
-            };
-            for live in found.into_iter().filter(|it| !known.contains(it.uid()) && !is_given(it)) {
+            for live in
+                found.into_iter().filter(|it| !known.contains(it.uid()) && !ObjectId::of(it).is_in_every_namespace())
+            {
                 let target = resource.target_of(&live);
                 if self.moved(&target, live.name()) != target {
                     self.add(target.clone(), &target.name, live, Tie::Included);
@@ -231,8 +230,7 @@ impl Search<'_> {
     async fn descendants(&mut self, claims: &BTreeSet<ObjectId>) -> Result<()> {
         let pieces = &self.baggage.pieces;
         let scoped = pieces.iter().filter(|it| it.from.resource.namespaced || it.is_custom());
-        let namespaces: BTreeSet<_> = scoped.map(|it| &*it.from.namespace).collect();
-        let Some(namespace) = namespaces.first().map(|first| if namespaces.len() == 1 { *first } else { "" }) else {
+        let Some(namespace) = common_namespace(scoped.map(|it| &*it.from.namespace)) else {
             return Ok(());
         };
         let can_be_needed = |it: &Value| is_data(it) || it.kind() == "PersistentVolumeClaim";
@@ -376,9 +374,8 @@ impl Search<'_> {
                 let source = names
                     .into_iter()
                     .find_map(|name| present.get(&ObjectId { namespace: from.namespace.clone(), name, ..id.clone() }));
-                let is_given =
-                    matches!((&*id.kind, &*id.name), ("ConfigMap", "kube-root-ca.crt") | ("ServiceAccount", "default"));
-                let source = source.filter(|it| !is_given && it.id() != id && !claims.contains(&it.id()));
+                let source =
+                    source.filter(|it| !id.is_in_every_namespace() && it.id() != id && !claims.contains(&it.id()));
                 sources
                     .extend(source.map(|target| (target, id.name, if is_needed { Tie::Needed } else { Tie::Named })));
             }

@@ -14,6 +14,7 @@ use crate::graph::{self, scale_target};
 use crate::object::leaves::leaves_where;
 use crate::object::pod::containers;
 use crate::object::selector::selects;
+use crate::object::service::load_balancer_addresses;
 use crate::object::workload::pod_template;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::Survey;
@@ -273,8 +274,7 @@ impl Neighbours<'_> {
 }
 
 fn addresses(object: &Value) -> BTreeSet<&str> {
-    let points = object.items("/status/loadBalancer/ingress").iter();
-    points.filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str())).collect()
+    load_balancer_addresses(object).collect()
 }
 
 /// Those that a StorageClass hands to its driver.

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::{CONCURRENCY, Propagation, Resource, Target, View};
 use crate::graph;
+use crate::object::claim::{claim_ref, is_reserved_for};
 use crate::object::managed::CHARTUP;
-use crate::object::{Fields, is_built_in, set, take};
+use crate::object::{Fields, common_namespace, is_built_in, set, take};
 use crate::plan::{AdoptStep, Rebind};
 use crate::runner::Run;
 use crate::steps::{delete, displaced, edit, revert};
@@ -73,8 +74,8 @@ async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
     for (_, live) in &all {
         displaced::keep(run, live, None)?;
     }
-    if let Some((first, _)) = all.iter().find(|(target, _)| is_custom(target)) {
-        let namespace = if all.iter().all(|(it, _)| it.namespace == first.namespace) { &*first.namespace } else { "" };
+    if all.iter().any(|(target, _)| is_custom(target)) {
+        let namespace = common_namespace(all.iter().map(|(target, _)| &*target.namespace)).unwrap_or_default();
         let is_resource = |it: &Value| !is_built_in(it.group()) && has_custom_owner(it);
         let mut owned =
             graph::children(&run.view, &*run.discovery(|_| false).await?, namespace, is_resource).await.found;
@@ -126,11 +127,8 @@ async fn rebind(run: &Run, Rebind { volume, policy, from: (from, _), to: (to, cl
             set(live, &["spec", "persistentVolumeReclaimPolicy"], policy.as_str())
         })
     };
-    let names = |live: &Value, claim: &Target| {
-        live.text("/spec/claimRef/namespace") == claim.namespace && live.text("/spec/claimRef/name") == claim.name
-    };
     let live = set_policy("Retain").await?.ok_or_else(|| Error::new("the volume has gone"))?;
-    if !names(&live, from) && !names(&live, to) {
+    if !is_reserved_for(&live, &from.id()) && !is_reserved_for(&live, &to.id()) {
         return Err(Error::new(format!("it is bound to another claim now, {}", live.text("/spec/claimRef/name"))));
     }
     if let Some(old) = run.view.get(from).await?.filter(|old| old.text("/spec/volumeName") == volume.name) {
@@ -146,9 +144,11 @@ async fn rebind(run: &Run, Rebind { volume, policy, from: (from, _), to: (to, cl
             .with_hint("the data is safe: the volume stays at `Retain`"));
     }
     let reserve = |live: &mut Value| {
-        if !present.as_ref().is_some_and(|claim| names(live, to) && live["spec"]["claimRef"]["uid"] == claim.uid()) {
-            live["spec"]["claimRef"] =
-                json!({"apiVersion": "v1", "kind": to.resource.kind, "namespace": to.namespace, "name": to.name});
+        if !present
+            .as_ref()
+            .is_some_and(|claim| is_reserved_for(live, &to.id()) && live["spec"]["claimRef"]["uid"] == claim.uid())
+        {
+            live["spec"]["claimRef"] = claim_ref(&to.id());
         }
     };
     edit(run, &writer, (volume, ""), None, reserve).await?;

@@ -1,6 +1,6 @@
 //! The way back from an adoption.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::baggage::{Kin, kin};
 use crate::cluster::View;
 use crate::graph::{self, Set};
 use crate::object::leaves::Path;
-use crate::object::{Fields, ObjectId, is_built_in, managed};
+use crate::object::{Fields, ObjectId, common_namespace, is_built_in, managed};
 use crate::ops::release;
 use crate::ops::release::undo::NewObjects;
 use crate::plan::{AdoptStep, Code, Finding, Plan, RecordAction, Step};
@@ -88,9 +88,7 @@ fn is_edited(live: &Value, left: &Value) -> bool {
 /// What a move would take along with these.
 async fn data_of(view: &View, roots: &[&Value]) -> Result<Vec<ObjectId>> {
     let scoped = roots.iter().filter(|it| !it.namespace().is_empty() || !is_built_in(it.group()));
-    let namespaces: BTreeSet<_> = scoped.map(|it| it.namespace()).collect();
-    let Some(first) = namespaces.first() else { return Ok(Vec::new()) };
-    let namespace = if namespaces.len() == 1 { first } else { "" };
+    let Some(namespace) = common_namespace(scoped.map(|it| it.namespace())) else { return Ok(Vec::new()) };
     let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await.found;
     let family = graph::collected(roots.iter().map(|it| it.uid().to_owned()), &mut owned, |_, _| false);
     let sets =

@@ -12,9 +12,9 @@ use crate::cluster::{Target, View};
 use crate::crd::Crd;
 use crate::graph::{self, Graph, generations};
 use crate::helm::manifest::rank;
-use crate::object::anew::keep_addresses;
 use crate::object::diff::FieldChange;
-use crate::object::{Fields, ObjectId, claim, take};
+use crate::object::service::keep_addresses;
+use crate::object::{Fields, ObjectId, claim, common_namespace, take};
 use crate::plan::{Action, Change, Phase, Plan, RestoreStep, Reversed, Revert, Rollout, Step, busy};
 use crate::store::Role;
 
@@ -34,11 +34,11 @@ impl Surroundings {
         let webhooks =
             graph::webhooks_calling(view, &services).await.unwrap_or_default().into_iter().map(|it| it.live).collect();
         let owners = if has_work { Vec::new() } else { renewed(survey) };
-        let Some((first, _)) = owners.first() else { return Self { webhooks, orphans: Vec::new() } };
+        let Some(namespace) = common_namespace(owners.iter().map(|(target, _)| &*target.namespace)) else {
+            return Self { webhooks, orphans: Vec::new() };
+        };
         let uids: HashSet<_> = owners.iter().map(|(_, uid)| uid.as_str()).collect();
         let is_orphan = |child: &Value| child.owners().iter().any(|owner| uids.contains(owner.text("/uid")));
-        let namespace =
-            if owners.iter().all(|(target, _)| target.namespace == first.namespace) { &first.namespace } else { "" };
         let children = graph::children(view, &survey.discovery, namespace, is_orphan).await;
         Self { webhooks, orphans: children.found.iter().map(|(target, _)| target.id()).collect() }
     }

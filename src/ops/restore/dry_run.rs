@@ -15,7 +15,7 @@ use crate::object::anew::as_new;
 use crate::object::merge::merge_patch;
 use crate::object::quantity::amount;
 use crate::object::secrets::Secrets;
-use crate::object::{Fields, ObjectId, claim, intent, take};
+use crate::object::{Fields, ObjectId, claim, common_namespace, intent, take};
 use crate::plan::{Code, Finding, Severity};
 use crate::steps::revert::create_at_any_address;
 
@@ -139,10 +139,8 @@ fn judge(item: &Item, error: &ApiError) -> Option<Finding> {
 async fn over_quota(view: &View, survey: &Survey) -> Vec<Finding> {
     let coming: Vec<_> =
         survey.items.iter().filter(|it| it.fate == Fate::Create && !it.target.namespace.is_empty()).collect();
-    let namespaces: BTreeSet<_> = coming.iter().map(|it| &it.target.namespace).collect();
-    let only = namespaces.first().filter(|_| namespaces.len() == 1).map_or("", |it| it);
-    let listing = Listing::of(&Resource::core("ResourceQuota")).within(only);
-    let quotas = if namespaces.is_empty() { Vec::new() } else { view.list(&listing).await.unwrap_or_default() };
+    let Some(namespace) = common_namespace(coming.iter().map(|it| &*it.target.namespace)) else { return Vec::new() };
+    let quotas = view.list(&Listing::of(&Resource::core("ResourceQuota")).within(namespace)).await.unwrap_or_default();
     let mut findings = Vec::new();
     for quota in quotas.iter().filter(|it| it["spec"]["scopes"].is_null() && it["spec"]["scopeSelector"].is_null()) {
         for (key, hard) in quota.entries("/status/hard") {

@@ -9,10 +9,10 @@ use crate::base::text::{count, some_of};
 use crate::cluster::{CONCURRENCY, Resource, Target};
 use crate::crd::Crd;
 use crate::graph::owners_first;
-use crate::object::anew::keep_addresses;
 use crate::object::managed::CHARTUP;
 use crate::object::merge::{Winner, three_way};
 use crate::object::secrets::Secrets;
+use crate::object::service::keep_addresses;
 use crate::object::{Fields, claim, set, take};
 use crate::plan::{Code, Finding, RestoreStep, Reversed, Revert};
 use crate::runner::Run;
@@ -81,20 +81,17 @@ async fn give_owners(run: &Run, target: &Target, references: &[Value]) -> Result
 }
 
 async fn reserve(run: &Run, volume: &Target, claim: &Target, released_by: &str) -> Result<()> {
-    let is_for_it = |live: &Value| {
-        live.text("/spec/claimRef/namespace") == claim.namespace && live.text("/spec/claimRef/name") == claim.name
-    };
     // A claim that has been bound before takes only a volume that names its uid.
     let present =
         run.view.get(claim).await?.filter(|it| it["spec"]["volumeName"] == *volume.name && !it.is_terminating());
     let free = |live: &mut Value| {
         if live.text("/spec/claimRef/uid") == released_by {
-            live["spec"]["claimRef"] = json!({"apiVersion": "v1", "kind": claim.resource.kind, "namespace": claim.namespace, "name": claim.name});
+            live["spec"]["claimRef"] = claim::claim_ref(&claim.id());
             present.iter().for_each(|it| live["spec"]["claimRef"]["uid"] = it.uid().into());
         }
     };
     match edit(run, &run.writer().as_manager(CHARTUP), (volume, ""), None, free).await? {
-        Some(live) if is_for_it(&live) => {
+        Some(live) if claim::is_reserved_for(&live, &claim.id()) => {
             // Its controller looks at a lost claim only now and then, and the wait that follows would take it for failed.
             let is_found = || async {
                 Ok(run.view.get(claim).await?.is_none_or(|it| it["status"]["phase"] != "Lost").then_some(()))

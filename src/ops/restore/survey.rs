@@ -11,7 +11,7 @@ use crate::cluster::{ApiError, CONCURRENCY, Discovery, Identity, Listing, Resour
 use crate::crd::Crd;
 use crate::graph::{self, Graph, can_be_needed};
 use crate::helm::{Driver, History, Release, manifest};
-use crate::object::{Fields, ObjectId};
+use crate::object::{Fields, ObjectId, common_namespace};
 use crate::plan::{Finding, Operation, Severity};
 use crate::store::{Index, Role};
 use crate::{Error, Result};
@@ -88,8 +88,7 @@ impl Survey {
     }
 
     pub fn owner(&self, item: &Item, reference: &Value) -> Option<usize> {
-        let (kind, group, name) = (reference.kind().into(), reference.group().into(), reference.text("/name").into());
-        let id = ObjectId { kind, group, namespace: item.target.namespace.clone(), name };
+        let id = ObjectId::new(reference.group(), reference.kind(), &item.target.namespace, reference.text("/name"));
         self.place(&id).or_else(|| self.place(&ObjectId { namespace: String::new(), ..id }))
     }
 
@@ -194,8 +193,8 @@ impl Survey {
 
     /// Tells whether the server has listed them.
     async fn list(&mut self, view: &View, resource: &Resource, places: &[usize]) -> Result<bool> {
-        let namespaces: BTreeSet<_> = places.iter().map(|at| self.items[*at].target.namespace.clone()).collect();
-        let namespace = namespaces.first().filter(|_| namespaces.len() == 1).map_or("", |only| only);
+        let namespaces = places.iter().map(|at| &*self.items[*at].target.namespace);
+        let namespace = &common_namespace(namespaces).unwrap_or_default().to_owned();
         let crd = self.crd_of(resource).and_then(Item::live);
         let mut meet =
             |live: Value| self.places.get(&ObjectId::of(&live)).into_iter().for_each(|at| self.items[*at].meet(&live));

@@ -9,7 +9,7 @@ use helmchart::{Chart, Dialect, Values};
 use regex::Regex;
 use serde_json::Value;
 
-use super::input::{self, Lookup, data, id, is_encrypted, is_within};
+use super::input::{self, Lookup, data, is_encrypted, is_within};
 use super::{Planner, Resolution};
 use crate::gitops::Controller;
 use crate::gitops::flux::{self, Flux};
@@ -50,11 +50,11 @@ struct Spec {
 
 fn reference(from: &Value, namespace: &str) -> ObjectId {
     let named = Some(from.text("/namespace")).filter(|it| !it.is_empty());
-    id(SOURCES, from.text("/kind"), named.unwrap_or(namespace), from.text("/name"))
+    ObjectId::new(SOURCES, from.text("/kind"), named.unwrap_or(namespace), from.text("/name"))
 }
 
 fn holder(from: &Value, helm_release: &Value) -> ObjectId {
-    id("", from.text("/kind"), helm_release.namespace(), from.text("/name"))
+    ObjectId::core(from.text("/kind"), helm_release.namespace(), from.text("/name"))
 }
 
 /// The objects that it names.
@@ -360,7 +360,7 @@ async fn chart(lookup: Lookup<'_>, helm_release: &Value) -> Result<(ChartRef, Va
 
 /// A pull request could name any host, so a login of the cluster's goes only where the cluster sends it.
 async fn login(lookup: Lookup<'_>, source: &ObjectId, spec: &Value) -> Option<(String, String)> {
-    let secret = id("", "Secret", &source.namespace, spec["secretRef"]["name"].as_str()?);
+    let secret = ObjectId::core("Secret", &source.namespace, spec["secretRef"]["name"].as_str()?);
     let host = |spec: &Value| spec.text("/url").split('/').take(3).map(String::from).collect::<Vec<_>>();
     if lookup.given(&secret).is_none_or(is_encrypted) {
         let live = lookup.live(source).await.ok()??;

@@ -40,10 +40,6 @@ pub struct Lookup<'a> {
     pub input: &'a [Value],
 }
 
-pub fn id(group: &str, kind: &str, namespace: &str, name: &str) -> ObjectId {
-    ObjectId { group: group.into(), kind: kind.into(), namespace: namespace.into(), name: name.into() }
-}
-
 impl<'a> Lookup<'a> {
     pub fn without_input(self) -> Self {
         Self { input: &[], ..self }

@@ -9,8 +9,8 @@ mod wording;
 use futures::{StreamExt, stream};
 use helmchart::Chart;
 use helmchart::source::ChartRef;
+use input::Lookup;
 pub use input::read;
-use input::{Lookup, id};
 use serde_json::Value;
 use subjects::{is_helm_release, release_of, subjects};
 use wording::as_its_own;
@@ -123,7 +123,7 @@ fn in_order(mut all: Vec<(&Value, Prepared)>) -> Vec<Prepared> {
     let ids: Vec<_> = all.iter().map(|(subject, _)| ObjectId::of(subject)).collect();
     let awaited = |(subject, _): &(&Value, Prepared)| {
         let named = |it: &Value| {
-            id(
+            ObjectId::new(
                 subject.group(),
                 subject.kind(),
                 it["namespace"].as_str().unwrap_or(subject.namespace()),

@@ -167,12 +167,7 @@ impl Fleet {
     /// A pod that nothing owns stands for itself, and so does a mirror pod.
     pub fn owner(&self, pod: &Value) -> ObjectId {
         match self.owner_reference(pod).filter(|owner| owner.kind() != "Node") {
-            Some(owner) => ObjectId {
-                kind: owner.kind().into(),
-                group: owner.group().into(),
-                namespace: pod.namespace().into(),
-                name: owner.text("/name").into(),
-            },
+            Some(owner) => ObjectId::new(owner.group(), owner.kind(), pod.namespace(), owner.text("/name")),
             None => ObjectId::of(pod),
         }
     }

@@ -9,6 +9,7 @@ use crate::base::text::some_of;
 use crate::cluster::{ApiResult, Listing, Resource};
 use crate::graph::Graph;
 use crate::object::selector::{as_query, has_labels};
+use crate::object::service::load_balancer_addresses;
 use crate::object::workload::{pod_template, wants_pods};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::hints::{Renamed, flag_that};
@@ -33,13 +34,9 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
 
 /// What clients outside the cluster reach it by.
 fn addresses(service: &Value) -> Vec<String> {
-    let ingress = service
-        .items("/status/loadBalancer/ingress")
-        .iter()
-        .filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str()));
     let ports = service.items("/spec/ports").iter().filter_map(|port| port["nodePort"].as_i64());
     match service.text("/spec/type") {
-        "LoadBalancer" => ingress.map(Into::into).collect(),
+        "LoadBalancer" => load_balancer_addresses(service).map(Into::into).collect(),
         "NodePort" => ports.map(|port| format!("node port {port}")).collect(),
         _ => Vec::new(),
     }
