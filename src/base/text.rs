@@ -1,6 +1,8 @@
-//! Small pieces of wording that messages share.
+//! Small functions over text: wording for messages, globs, durations and encodings.
 
 use std::fmt::Display;
+
+use base64::prelude::*;
 
 use crate::Result;
 
@@ -71,4 +73,14 @@ pub fn flag(name: &str, value: &str) -> String {
     let is_plain = value.chars().all(|c| c.is_alphanumeric() || "=,.:_-/@+%".contains(c));
     let word = if is_plain { value.into() } else { shlex::try_quote(value).unwrap_or_default() };
     format!("--{name}{}{word}", if value.starts_with('-') { '=' } else { ' ' })
+}
+
+/// `None` unless it decodes to UTF-8.
+pub fn from_base64(encoded: &str) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
+}
+
+/// Whether it looks like an MD5 or a longer checksum, in hexadecimal.
+pub fn is_digest(text: &str) -> bool {
+    text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

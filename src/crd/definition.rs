@@ -228,6 +228,14 @@ impl<'a> Crd<'a> {
         Error::from(error).for_want_of(self.converts_by_webhook().then_some(Unanswered { name: None, service }))
     }
 
+    pub async fn count_objects(self, view: &View) -> Result<usize> {
+        let add = |count: &mut usize, _| {
+            *count += 1;
+            Ok(())
+        };
+        self.fold(view, self.storage(), Listing::metadata_only, |_| Ok(0), add).await
+    }
+
     /// The metadata of all of its objects.
     pub async fn list_metadata(self, view: &View) -> Result<Vec<Value>> {
         let push = |objects: &mut Vec<Value>, object| {

@@ -31,14 +31,11 @@ impl<'a> Graph<'a> {
 
     /// All that has pods, but for Jobs, which are not there to stay.
     pub fn workloads(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
-        self.0
-            .iter()
-            .map(|(id, object)| (id, *object))
-            .filter(|(id, object)| id.kind != "Job" && pod_template(object).is_some())
+        self.objects().filter(|(id, object)| id.kind != "Job" && pod_template(object).is_some())
     }
 
     pub fn services(&self) -> impl Iterator<Item = (&ObjectId, &'a Value)> {
-        self.0.iter().map(|(id, object)| (id, *object)).filter(|(id, _)| id.is("", "Service"))
+        self.objects().filter(|(id, _)| id.is("", "Service"))
     }
 
     /// The workloads whose pods a Service selects.
@@ -79,7 +76,7 @@ impl<'a> Graph<'a> {
                 graph.services().filter(|(_, service)| graph.selected_by(service).contains(&ObjectId::of(workload)));
             services.map(|(id, _)| id.clone()).collect()
         };
-        let paths = |workload| -> BTreeSet<_> {
+        let paths = |workload: &Value| -> BTreeSet<_> {
             mounts(workload).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()
         };
         let image =
@@ -99,8 +96,7 @@ impl<'a> Graph<'a> {
                 // The parts of one product often share an image.
                 old_image == new_image && old_role[2] == new_role[2] && !is_image_shared,
                 old_role == new_role && !old_role.concat().is_empty(),
-                !paths(gone)
-                    .is_disjoint(&mounts(new).into_iter().filter(|it| it.claim.is_some()).map(|it| it.path).collect()),
+                !paths(gone).is_disjoint(&paths(new)),
                 !serving(self, gone).is_disjoint(&serving(after, new)),
             ];
             // A job on a schedule often has the image and the labels of the server that it works for.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::*;
 use helmchart::render::{Hook, Rendered};
 use helmchart::{Dialect, Values};
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use crate::object::secrets::Secrets;
 use crate::object::{Fields, set, take};
 use helmchart::values::{get, leaves};
 
+use crate::base::text::from_base64;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -278,7 +278,7 @@ impl Record {
             let name = file.text("/name");
             let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| name.to_lowercase().ends_with(ending));
             (name.starts_with("crds/") && is_manifest).then_some(())?;
-            Some((name, String::from_utf8(BASE64_STANDARD.decode(file.text("/data")).ok()?).ok()?))
+            Some((name, from_base64(file.text("/data"))?))
         })
     }
 

@@ -184,8 +184,7 @@ impl Finding {
     /// Whoever has rights in one namespace can never read what has none, so only the lack of the others is a blocker.
     pub(crate) fn unread(gap: &crate::graph::Gap) -> Self {
         let message = format!("{} cannot be read for the backup: {}", gap.what, gap.why);
-        let finding = Self::new(Code::BackupIncomplete, message, "get the right to read that")
-            .about(gap.ids.iter().take(Self::MOST_NAMED));
+        let finding = Self::new(Code::BackupIncomplete, message, "get the right to read that").about_many(&gap.ids);
         if gap.is_namespaced { finding.or_waive("goes on without", "") } else { finding.at(Severity::Warning) }
     }
 
@@ -212,6 +211,11 @@ impl Finding {
     pub(crate) fn about<T: ToString>(mut self, objects: impl IntoIterator<Item = T>) -> Self {
         self.objects.extend(objects.into_iter().map(|object| object.to_string()));
         self
+    }
+
+    /// For a list that may be very long: only the first [`Self::MOST_NAMED`] are named.
+    pub(crate) fn about_many<T: ToString>(self, objects: impl IntoIterator<Item = T>) -> Self {
+        self.about(objects.into_iter().take(Self::MOST_NAMED))
     }
 
     /// Ends the hint with the waiver for just its objects, and what that does. `namespace` needs no naming there.

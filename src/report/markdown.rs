@@ -50,12 +50,8 @@ impl Page {
             folded(&plan.findings).into_iter().partition(|it| it.severity == Severity::Blocker);
         self.findings(Rank::Blockers, &blockers);
         let mut overview = Text::default();
-        for part in [summary::changes(plan), summary::chart(plan), summary::circumstances(plan)]
-            .into_iter()
-            .filter(|it| !it.is_empty())
-        {
-            overview.gap();
-            overview.append(part);
+        for part in [summary::changes(plan), summary::chart(plan), summary::circumstances(plan)] {
+            overview.section(part);
         }
         self.text(Rank::Summary, &overview);
         self.findings(Rank::Findings, &others);

@@ -16,13 +16,13 @@ use crate::plan::{Code, Finding, Severity};
 pub fn check(check: &Check) -> Report {
     let Check { target, layout, has_read_nodes, .. } = check;
     let mut text = Text::heading(format!("Check the cluster for {target}"));
-    section(&mut text, pools(layout, target));
+    text.section(pools(layout, target));
     text.gap();
-    row(&mut text, "Server", &if *has_read_nodes { server(layout) } else { layout.describe_server() });
+    text.row("Server", &if *has_read_nodes { server(layout) } else { layout.describe_server() });
     let path = check.path();
-    row(&mut text, "Path", &if path.is_empty() { "no step is left".into() } else { path.join(" → ") });
-    row(&mut text, "Helm", &format!("{} read", count(check.releases, "release")));
-    section(&mut text, findings(&check.findings));
+    text.row("Path", &if path.is_empty() { "no step is left".into() } else { path.join(" → ") });
+    text.row("Helm", &format!("{} read", count(check.releases, "release")));
+    text.section(findings(&check.findings));
     text.gap();
 
     let number = |wanted: fn(&Finding) -> bool| check.findings.iter().filter(|finding| wanted(finding)).count();
@@ -57,7 +57,7 @@ pub fn check(check: &Check) -> Report {
 pub fn strategy(NodeUpgrade { plan, layout, batches }: &NodeUpgrade, target: &KubeVersion) -> Report {
     let mut text = Text::heading(&plan.title);
     text.append(cluster(&plan.cluster));
-    section(&mut text, pools(layout, target));
+    text.section(pools(layout, target));
     let mut rows = Vec::new();
     for group in batches.chunk_by(|a, b| a.version == b.version && a.pool == b.pool) {
         let (first, order) = (&group[0], some_of(group.iter().map(|batch| batch.nodes.join(" + ")), 50));
@@ -69,18 +69,18 @@ pub fn strategy(NodeUpgrade { plan, layout, batches }: &NodeUpgrade, target: &Ku
         ]);
     }
     if !rows.is_empty() {
-        section(&mut text, Text::table(&["TO", "POOL", "DRAIN", "NODES, IN ORDER"], rows));
+        text.section(Text::table(&["TO", "POOL", "DRAIN", "NODES, IN ORDER"], rows));
     }
     text.gap();
-    row(&mut text, "Server", &server(layout));
+    text.row("Server", &server(layout));
     let rolled: Vec<_> =
         plan.preview.changes.iter().filter(|change| change.restarts).map(|change| change.id.clone()).collect();
     if !rolled.is_empty() {
-        row(&mut text, "Roll", &some_of(rolled, 12));
+        text.row("Roll", &some_of(rolled, 12));
     }
-    plan.preview.remarks.iter().for_each(|remark| row(&mut text, "Also", remark));
-    plan.preview.irreversible.iter().filter(|_| !batches.is_empty()).for_each(|what| row(&mut text, "Undo", what));
-    section(&mut text, findings(&plan.findings));
+    plan.preview.remarks.iter().for_each(|remark| text.row("Also", remark));
+    plan.preview.irreversible.iter().filter(|_| !batches.is_empty()).for_each(|what| text.row("Undo", what));
+    text.section(findings(&plan.findings));
     text.gap();
 
     let nodes: BTreeSet<_> = batches.iter().flat_map(|batch| &batch.nodes).collect();
@@ -117,17 +117,6 @@ pub fn with_states(mut report: Report) -> Report {
         report.complaint.labelled(BOLD, "Next: ", 6, "mend the cause, then run the same command again");
     }
     report
-}
-
-fn section(text: &mut Text, part: Text) {
-    if !part.is_empty() {
-        text.gap();
-        text.append(part);
-    }
-}
-
-fn row(text: &mut Text, label: &str, content: &str) {
-    text.labelled(BOLD, &format!("{label:8}"), 8, content);
 }
 
 fn server(layout: &Layout) -> String {

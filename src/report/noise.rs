@@ -1,5 +1,6 @@
 //! The changes that come with nearly every version of a chart, and that a reviewer only needs counted.
 
+use crate::base::text::is_digest;
 use crate::object::diff::FieldChange;
 use crate::plan::{Action, Change};
 
@@ -19,7 +20,6 @@ impl Noise {
         ];
         let texts: Vec<_> =
             [&field.before, &field.after].into_iter().flatten().map(|it| it.as_str()).collect::<Option<_>>()?;
-        let is_digest = |text: &&str| text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
         let is_dashboard = |text: &&str| {
             text.trim_start().starts_with('{') && text.contains("\"schemaVersion\"") && text.contains("\"panels\"")
         };
@@ -28,7 +28,7 @@ impl Noise {
             () if LABELS.iter().any(|it| field.path.ends_with(it)) && !field.path.contains("volumeClaimTemplates") => {
                 Some(Self::VersionLabel)
             }
-            () if field.path.contains("template.metadata.annotations") && texts.iter().all(is_digest) => {
+            () if field.path.contains("template.metadata.annotations") && texts.iter().all(|text| is_digest(text)) => {
                 Some(Self::Checksum)
             }
             () if change.id.is("", "ConfigMap") && texts.iter().all(is_dashboard) => Some(Self::Dashboard),

@@ -61,10 +61,7 @@ pub(super) fn text_with(plan: &Plan, detail: Detail, cluster: Text) -> Text {
     if detail == Detail::Diff {
         parts.extend([summary::upgrade_notes(plan), diff::all(plan)]);
     }
-    for part in parts.into_iter().filter(|part| !part.is_empty()) {
-        text.gap();
-        text.append(part);
-    }
+    parts.into_iter().for_each(|part| text.section(part));
     // On a terminal, the start has scrolled away by now.
     if text.len() > SCREEN {
         text.gap();

@@ -154,7 +154,7 @@ impl Report {
         text.gap();
         text.append(table(stack));
         text.gap();
-        stack.remarks.iter().for_each(|remark| text.labelled(BOLD, "Also    ", 8, remark));
+        stack.remarks.iter().for_each(|remark| text.row("Also", remark));
         markdown.text(Rank::Heading, &text);
         let mut complaint = Text::default();
         stack.refused.iter().for_each(|(_, error)| complaint.append(Self::failure(Exit::Error, error).complaint));

@@ -158,9 +158,8 @@ pub(super) fn upgrade_notes(plan: &Plan) -> Text {
 /// All else that the run does, and whether it can be undone.
 pub(super) fn circumstances(plan: &Plan) -> Text {
     let (mut text, preview) = (Text::default(), &plan.preview);
-    let mut row = |label: &str, content: &str| text.labelled(BOLD, &format!("{label:8}"), 8, content);
     if let Some(choice) = &preview.crd_policy {
-        row("CRDs", &format!("policy {}: {}", choice.policy, choice.reason));
+        text.row("CRDs", &format!("policy {}: {}", choice.policy, choice.reason));
     }
     let mut events = Vec::<(&str, Vec<ObjectId>)>::new();
     for hook in plan.steps().filter_map(|step| if let Step::Hook(hook) = step { Some(hook) } else { None }) {
@@ -172,19 +171,19 @@ pub(super) fn circumstances(plan: &Plan) -> Text {
     for (event, mut ids) in events {
         ids.sort_by_key(|id| !id.runs_once());
         let shown = ids.iter().filter(|id| id.runs_once()).count().clamp(1, 4);
-        row("Hooks", &format!("{event}: {}", some_of(ids.iter().map(|id| name(id, plan.namespace())), shown)));
+        text.row("Hooks", &format!("{event}: {}", some_of(ids.iter().map(|id| name(id, plan.namespace())), shown)));
     }
-    preview.remarks.iter().for_each(|remark| row("Also", remark));
+    preview.remarks.iter().for_each(|remark| text.row("Also", remark));
     if plan.cluster.server.is_empty() {
         let mut fates = BTreeMap::<_, usize>::new();
         preview.keys.iter().for_each(|it| *fates.entry(it.fate).or_default() += 1);
         if !fates.is_empty() {
-            row("Keys", &some_of(fates.iter().map(|(fate, number)| format!("{number} {fate}")), 9));
+            text.row("Keys", &some_of(fates.iter().map(|(fate, number)| format!("{number} {fate}")), 9));
         }
         return text;
     }
     if !plan.backup_crds.is_empty() {
-        row(
+        text.row(
             "Backup",
             &format!("{}, with all of their objects", count(plan.backup_crds.len(), "CRD"))
                 .replace("1 CRD, with all of their", "1 CRD, with all of its"),
@@ -193,10 +192,10 @@ pub(super) fn circumstances(plan: &Plan) -> Text {
     let exceptions = preview.irreversible.join("; ");
     match plan.settings.on_failure {
         OnFailure::GoOn if exceptions.is_empty() => {}
-        OnFailure::GoOn => row("Undo", &exceptions),
-        OnFailure::Stop => row("Undo", "a failure is not rolled back by itself"),
-        _ if exceptions.is_empty() => row("Undo", "a failure is rolled back in full"),
-        _ => row("Undo", &format!("a failure is rolled back, except for {exceptions}")),
+        OnFailure::GoOn => text.row("Undo", &exceptions),
+        OnFailure::Stop => text.row("Undo", "a failure is not rolled back by itself"),
+        _ if exceptions.is_empty() => text.row("Undo", "a failure is rolled back in full"),
+        _ => text.row("Undo", &format!("a failure is rolled back, except for {exceptions}")),
     }
     text
 }

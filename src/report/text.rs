@@ -83,6 +83,19 @@ impl Text {
         }
     }
 
+    /// Appends a part after a gap, unless it is empty.
+    pub fn section(&mut self, part: Self) {
+        if !part.is_empty() {
+            self.gap();
+            self.append(part);
+        }
+    }
+
+    /// A line of an overview, with its label in a column of its own.
+    pub fn row(&mut self, label: &str, content: &str) {
+        self.labelled(BOLD, &format!("{label:8}"), 8, content);
+    }
+
     /// With `label` at the start of each line.
     pub fn behind(mut self, label: &str) -> Self {
         self.0.iter_mut().for_each(|line| line.insert(0, (CYAN, label.into())));

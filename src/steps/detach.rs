@@ -141,7 +141,7 @@ async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool
             some_of(&ids, 3)
         );
         let finding = Finding::new(Code::DataDeleted, message, format!("a copy is in {}", path.display()));
-        run.report(finding.at(Severity::Note).about(ids.iter().take(Finding::MOST_NAMED)));
+        run.report(finding.at(Severity::Note).about_many(&ids));
     }
     Ok(())
 }

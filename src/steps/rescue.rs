@@ -22,11 +22,7 @@ pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
             let message =
                 format!("{} had fields that the old {name} lacks: {}", count(ids.len(), "object"), some_of(&ids, 3));
             let hint = format!("they are saved whole in {}", file.display());
-            run.report(
-                Finding::new(Code::CrFieldLost, message, hint)
-                    .at(Severity::Warning)
-                    .about(ids.iter().take(Finding::MOST_NAMED)),
-            );
+            run.report(Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about_many(&ids));
         }
         Err(error) => run.report(Finding::not_checked(format!("whether the old {name} hides newer fields"), error)),
     }

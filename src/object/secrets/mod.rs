@@ -8,6 +8,7 @@ use known::Known;
 use serde_json::Value;
 
 use super::{Fields, ObjectId};
+use crate::base::text::from_base64;
 
 /// Stands where a secret value would.
 pub const HIDDEN: &str = "(hidden)";
@@ -62,6 +63,12 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    pub fn of(object: &Value) -> Self {
+        let mut secrets = Self::default();
+        secrets.learn_object(object);
+        secrets
+    }
+
     /// Learns all of a Secret, and of other kinds what lies under a sensitive key. Their names are never hidden.
     pub fn learn_object(&mut self, object: &Value) {
         self.known.spare(&format!("{}.{}", object.name(), object.namespace()));
@@ -72,9 +79,7 @@ impl Secrets {
             }
             return;
         }
-        let decoded = object.entries("/data").filter_map(|(key, value)| {
-            Some((key, String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()?))
-        });
+        let decoded = object.entries("/data").filter_map(|(key, value)| Some((key, from_base64(value.as_str()?)?)));
         let plain = object.entries("/stringData").map(|(key, value)| (key, value.text("").to_owned()));
         for (key, text) in decoded.chain(plain) {
             // Servers quote a refused patch, and with it even the shortest value in its encoded form.

@@ -224,7 +224,7 @@ impl Baggage {
                 "see that it watches the new namespace, and that they come up",
             );
             let severity = if *has_no_pods { Severity::Note } else { Severity::Warning };
-            self.findings.push(finding.at(severity).about(ids.iter().map(|it| &it.1).take(Finding::MOST_NAMED)));
+            self.findings.push(finding.at(severity).about_many(ids.iter().map(|it| &it.1)));
         }
     }
 

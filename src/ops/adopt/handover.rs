@@ -122,7 +122,7 @@ pub(super) async fn keeping_crds(view: &View, receiver: &ReleaseState, record: R
 async fn rivals(view: &View, facts: &Facts<'_>, survey: &Survey) -> Result<Vec<Finding>> {
     let images = |workload: &Value| -> BTreeSet<String> {
         let containers = workload.items("/spec/template/spec/containers").iter().filter(|_| workload.group() == "apps");
-        let names = containers.filter_map(|it| split_image(it.text("/image")).0.rsplit('/').next());
+        let names = containers.map(|it| split_image(it.text("/image")).0);
         // Many operators have this one beside them.
         names.filter(|name| *name != "kube-rbac-proxy").map(Into::into).collect()
     };

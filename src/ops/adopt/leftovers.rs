@@ -40,7 +40,7 @@ pub fn judge(release: &Release, pieces: &[Piece], others: &[(Target, Value)], re
         let message = format!("these stay behind, and the release may have made them: {}", some_of(&ids, 5));
         let hint =
             format!("if it needs one, take it along, as with {}", flag("include", &format!("Secret/{}", first.name)));
-        Finding::new(Code::ObjectKept, message, hint).at(Severity::Warning).about(ids.iter().take(Finding::MOST_NAMED))
+        Finding::new(Code::ObjectKept, message, hint).at(Severity::Warning).about_many(&ids)
     }));
     findings
 }

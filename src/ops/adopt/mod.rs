@@ -91,7 +91,7 @@ async fn unmet(view: &View, discovery: &Discovery, requirements: &[(String, Stri
             let message = format!("{} not {condition}: {}", count(lacking.len(), &resource.kind), some_of(&lacking, 3));
             findings.push(
                 Finding::new(Code::RequirementUnmet, message, "wait until all are, and run it again")
-                    .about(lacking.iter().take(Finding::MOST_NAMED)),
+                    .about_many(&lacking),
             );
         }
     }

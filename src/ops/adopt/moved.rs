@@ -44,10 +44,7 @@ pub fn pairs(state: &ReleaseState, old: &str, new: &str) -> Result<Vec<(Placed, 
 
 /// The same for its hooks, tests apart.
 pub fn hooks(state: &ReleaseState, old: &Record, new: &Record) -> Result<Vec<(Placed, Placed)>> {
-    let text = |record: &Record| {
-        let hooks = record.hooks()?.into_iter().filter(|hook| !manifest::is_test(hook));
-        Ok::<_, Error>(manifest::with_hooks("", &Vec::from_iter(hooks)))
-    };
+    let text = |record: &Record| record.hooks().map(|hooks| manifest::with_hooks("", &hooks));
     pairs(state, &text(old)?, &text(new)?)
 }
 

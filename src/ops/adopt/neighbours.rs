@@ -265,11 +265,7 @@ impl Neighbours<'_> {
             count(ids.len(), "object"),
             some_of(&ids, 3)
         );
-        Some(
-            Finding::new(Code::ObjectKept, message, hint)
-                .at(Severity::Warning)
-                .about(ids.iter().take(Finding::MOST_NAMED)),
-        )
+        Some(Finding::new(Code::ObjectKept, message, hint).at(Severity::Warning).about_many(&ids))
     }
 }
 

@@ -16,10 +16,7 @@ use crate::plan::{Code, Finding, Severity};
 pub fn all(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Vec<Finding> {
     let mut findings = schema(survey, moves);
     let mut report = |ids: Vec<ObjectId>, code, message: &str, hint: &str| {
-        let finding = || {
-            Finding::new(code, format!("{message}: {}", some_of(&ids, 3)), hint)
-                .about(ids.iter().take(Finding::MOST_NAMED))
-        };
+        let finding = || Finding::new(code, format!("{message}: {}", some_of(&ids, 3)), hint).about_many(&ids);
         findings.extend((!ids.is_empty()).then(finding));
     };
     let those =

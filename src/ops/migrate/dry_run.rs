@@ -49,10 +49,7 @@ pub async fn check(view: &View, plan: &Plan, controllers: &Controllers, request:
         false => "mend the rules, or what refuses it",
     };
     let message = format!("the server would refuse {names}: {}", shorten(&first.message, 600));
-    Some(
-        Finding::new(Code::Rejected, message, hint)
-            .about(refused.iter().take(Finding::MOST_NAMED).map(|(target, _)| target)),
-    )
+    Some(Finding::new(Code::Rejected, message, hint).about_many(refused.iter().map(|(target, _)| target)))
 }
 
 async fn refusal(view: &View, step: &Step, request: &MigrateRequest) -> Option<(Target, ApiError)> {

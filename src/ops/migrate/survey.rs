@@ -66,7 +66,7 @@ impl Survey {
         let all = list(view, &extent.old_listing(), |old| extent.names(old)).await;
         let mut olds = all.map_err(|cause| unlistable(&request.from, cause))?;
         check_names(request, &olds, &present)?;
-        let is_all = request.delete_old && count(view, Crd(&old_crd)).await.is_ok_and(|all| all == olds.len());
+        let is_all = request.delete_old && Crd(&old_crd).count_objects(view).await.is_ok_and(|all| all == olds.len());
         let (mut leaving, mut uids) = (Vec::new(), HashSet::new());
         olds.retain(|old| {
             let old = old.unpack();
@@ -102,14 +102,6 @@ async fn list(view: &View, listing: &Listing, is_wanted: impl Fn(&Value) -> bool
         Ok::<_, ApiError>(())
     };
     view.fold(listing, || Ok(Vec::new()), keep).await
-}
-
-async fn count(view: &View, crd: Crd<'_>) -> Result<usize> {
-    let add = |count: &mut usize, _| {
-        *count += 1;
-        Ok(())
-    };
-    crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(0), add).await
 }
 
 async fn was_migrated(view: &View, request: &MigrateRequest, present: &[Squeezed]) -> bool {

@@ -60,8 +60,7 @@ pub async fn rehearse(view: &View, survey: &Survey) -> Result<Vec<Finding>> {
         refusals.entry(key).or_insert((finding, Vec::new())).1.push(item.id());
     }
     let named = |(finding, ids): (Finding, Vec<ObjectId>)| {
-        Finding { message: finding.message.replacen("{}", &some_of(&ids, 3), 1), ..finding }
-            .about(ids.iter().take(Finding::MOST_NAMED))
+        Finding { message: finding.message.replacen("{}", &some_of(&ids, 3), 1), ..finding }.about_many(&ids)
     };
     let mut findings: Vec<_> = refusals.into_values().map(named).collect();
     if findings.iter().all(|it| it.severity != Severity::Blocker) {
@@ -110,8 +109,7 @@ async fn attempt(view: &View, item: &Item) -> ApiResult<()> {
 
 /// Its message has `{}` for the objects.
 fn judge(item: &Item, error: &ApiError) -> Option<Finding> {
-    let mut secrets = Secrets::default();
-    secrets.learn_object(&item.saved());
+    let secrets = Secrets::of(&item.saved());
     let cause = secrets.hide_text(&error.cause());
     Some(match error.kind {
         // The checks of rights and of namespaces name these, and the run waits for what is being deleted.
@@ -160,10 +158,7 @@ async fn over_quota(view: &View, survey: &Survey) -> Vec<Finding> {
                     hard.text(""),
                     used.text("")
                 );
-                findings.push(
-                    Finding::new(Code::Rejected, message, "raise the quota first")
-                        .about(ids.iter().take(Finding::MOST_NAMED)),
-                );
+                findings.push(Finding::new(Code::Rejected, message, "raise the quota first").about_many(&ids));
             }
         }
     }

@@ -54,14 +54,12 @@ fn take_lost(survey: &mut Survey) {
         let message =
             format!("somebody may have removed on purpose what {} get back: {paths}", some_of(doubtful.keys(), 3));
         let finding = Finding::new(Code::Drift, message, "--kind and --name choose what comes back");
-        survey.findings.push(finding.about(doubtful.keys().take(Finding::MOST_NAMED)));
+        survey.findings.push(finding.about_many(doubtful.keys()));
     }
     for (crd, ids) in without_room {
         let message = format!("{crd} has no place for the lost fields of {}", some_of(&ids, 3));
         let hint = format!("{}; --allow cr-field-lost restores the rest", make_room(&survey.id, &crd));
-        survey
-            .findings
-            .push(Finding::new(Code::CrFieldLost, message, hint).about(ids.iter().take(Finding::MOST_NAMED)));
+        survey.findings.push(Finding::new(Code::CrFieldLost, message, hint).about_many(&ids));
     }
 }
 
@@ -338,7 +336,7 @@ fn refuse_the_impossible(survey: &mut Survey) {
         let message = format!("still being deleted: {}", some_of(&ids, 5));
         let hint = if stops { "wait until that has gone" } else { "the restore waits for that, up to --timeout" };
         let finding = Finding::new(Code::Rejected, message, format!("{hint}; its finalizers tell what holds it"));
-        let finding = finding.about(ids.iter().take(Finding::MOST_NAMED));
+        let finding = finding.about_many(&ids);
         findings.push(if stops { finding.or_waive("waits for it", "") } else { finding.at(Severity::Warning) });
     }
     for (why, role, ids) in unknown.into_values() {
@@ -351,7 +349,7 @@ fn refuse_the_impossible(survey: &mut Survey) {
         let finding = if role == Role::Crd {
             finding.at(Severity::Warning)
         } else {
-            finding.about(ids.iter().take(Finding::MOST_NAMED)).or_waive("leaves that out", "")
+            finding.about_many(&ids).or_waive("leaves that out", "")
         };
         findings.push(finding);
     }
@@ -364,7 +362,7 @@ fn refuse_the_impossible(survey: &mut Survey) {
             some_of(&ids, 3)
         );
         let finding = Finding::new(Code::RemovedApi, message, "install what defines that kind first");
-        findings.push(finding.about(ids.iter().take(Finding::MOST_NAMED)).or_waive("leaves them out", ""));
+        findings.push(finding.about_many(&ids).or_waive("leaves them out", ""));
         left_out.extend(ids.iter().filter_map(|id| survey.place(id)));
     }
     left_out.into_iter().for_each(|at| survey.items[at].fate = Fate::Leave);

@@ -109,11 +109,7 @@ fn hidden_fields(backup: &Backup, survey: &Survey) -> Result<Vec<Finding>> {
                 "the storage version lacks them; they are in {}",
                 backup.folder.path().join(&entry.path).display()
             );
-            findings.push(
-                Finding::new(Code::CrFieldLost, message, hint)
-                    .at(Severity::Warning)
-                    .about(ids.iter().take(Finding::MOST_NAMED)),
-            );
+            findings.push(Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about_many(&ids));
         }
     }
     Ok(findings)
@@ -155,7 +151,7 @@ fn releases_left_behind(survey: &Survey) -> Vec<Finding> {
             some_of(&ids, 3)
         );
         let hint = "its next upgrade brings them up to date; `chartup rollback` takes a release back as a whole";
-        Finding::new(Code::Drift, message, hint).about(ids.iter().take(Finding::MOST_NAMED))
+        Finding::new(Code::Drift, message, hint).about_many(&ids)
     };
     behind.into_iter().map(finding).collect()
 }

@@ -250,8 +250,7 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
         // What has no namespace is beyond many a user's rights, and is seldom lost on its own.
         let severity =
             if resource.namespaced || role == Role::CustomResources { Severity::Blocker } else { Severity::Warning };
-        findings
-            .push(Finding::not_checked(some_of(&ids, 3), why).at(severity).about(ids.iter().take(Finding::MOST_NAMED)));
+        findings.push(Finding::not_checked(some_of(&ids, 3), why).at(severity).about_many(&ids));
     }
     let gaps =
         survey.gaps.iter().map(|(what, why)| Finding::not_checked(format!("{what}, which the backup lacks"), why));

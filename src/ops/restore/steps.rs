@@ -28,8 +28,7 @@ pub async fn perform(run: &Run, step: &RestoreStep) -> Result<()> {
             let saved = object.unpack();
             // The run has not learnt the secrets of an object that it keeps packed.
             bring_back(run, target, &saved).await.map_err(|error| {
-                let mut secrets = Secrets::default();
-                secrets.learn_object(&saved);
+                let secrets = Secrets::of(&saved);
                 if run.options.show_secrets { error } else { error.map_text(|text| secrets.hide_text(text)) }
             })
         }

@@ -168,7 +168,7 @@ impl Survey {
             let what = format!("whether the fields of {} are as they were", crate::base::text::some_of(&ids, 3));
             let finding =
                 Finding::not_checked(what, format!("the backup has them in {version}, which is no longer served"));
-            self.findings.push(finding.at(Severity::Warning).about(ids.iter().take(Finding::MOST_NAMED)));
+            self.findings.push(finding.at(Severity::Warning).about_many(&ids));
         }
     }
 

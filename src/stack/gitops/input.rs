@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use base64::prelude::*;
 use serde_json::Value;
 
 use crate::base::document;
+use crate::base::text::from_base64;
 use crate::cluster::{Discovery, View};
 use crate::object::{Fields, ObjectId};
 use crate::{Error, Result};
@@ -84,7 +84,7 @@ pub fn is_encrypted(object: &Value) -> bool {
 
 /// A key of a ConfigMap or a Secret.
 pub fn data(holder: &Value, key: &str) -> Option<String> {
-    let decoded = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).ok()?).ok();
+    let decoded = |text: &str| from_base64(&text.replace(['\n', '\r'], ""));
     match (holder["stringData"][key].as_str(), holder["data"][key].as_str()) {
         (None, Some(text)) if holder.kind() == "Secret" => decoded(text),
         (plain, other) => plain.or(other).map(Into::into),

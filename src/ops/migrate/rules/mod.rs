@@ -128,8 +128,7 @@ impl Rules {
         let mut size = Size::starting_at(child);
         let changed = edits.try_for_each(|(_, edit)| edit.apply(child, &scope, &FIXED, &mut size));
         changed.and_then(|()| size.check()).map_err(|error| {
-            let mut secrets = Secrets::default();
-            secrets.learn_object(child);
+            let secrets = Secrets::of(child);
             error.map_text(|text| secrets.hide_text(text))
         })
     }

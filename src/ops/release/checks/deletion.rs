@@ -121,11 +121,7 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
 
 /// Only a controller prunes one.
 async fn pruned_crd(view: &View, crd: Crd<'_>) -> Finding {
-    let tally = |number: &mut usize, _| {
-        *number += 1;
-        Ok(())
-    };
-    let held: Result<usize> = crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(0), tally).await;
+    let held = crd.count_objects(view).await;
     let message = match &held {
         Ok(0) => format!("CRD {} would be pruned; it holds no objects", crd.name()),
         Ok(number) => format!("CRD {} would be pruned, and its {} with it", crd.name(), count(*number, "object")),

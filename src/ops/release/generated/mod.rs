@@ -23,7 +23,7 @@ pub(super) use text::is_certificate;
 use super::ReleaseState;
 use super::render::{Renderer, Rendering};
 use crate::Result;
-use crate::base::text::some_of;
+use crate::base::text::{is_digest, some_of};
 use crate::cluster::View;
 use crate::graph::{pod_references, reads_key};
 use crate::helm::manifest;
@@ -176,7 +176,6 @@ async fn keep_checksums(
     mut fields: Vec<Field>,
     kept: &BTreeSet<ObjectId>,
 ) -> Result<()> {
-    let is_digest = |text: &str| text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     fields.retain(|field| is_pod_metadata(&field.1) && objects.text(field).is_some_and(is_digest));
     objects.read_sources(view, state, fields.iter().map(|(at, _)| *at)).await?;
     for field in fields {

@@ -1,10 +1,10 @@
 //! What a new workload, or a Secret's new key, takes the place of.
 
-use base64::prelude::*;
 use serde_json::Value;
 
 use super::objects::Objects;
 use super::text;
+use crate::base::text::from_base64;
 use crate::graph::{Graph, pod_references};
 use crate::helm::Record;
 use crate::object::workload::pod_template;
@@ -63,9 +63,7 @@ impl OldKey<'_> {
 /// values nor its templates, and look random, unless their own template is known to draw.
 pub fn generated_words(value: &str, template: Option<&str>, base: &Record) -> Vec<String> {
     let files = base.chart().items("/templates").iter().chain(base.chart().items("/files"));
-    let files = files.filter_map(|it| {
-        Some((it.text("/name"), String::from_utf8(BASE64_STANDARD.decode(it.text("/data")).ok()?).ok()?))
-    });
+    let files = files.filter_map(|it| Some((it.text("/name"), from_base64(it.text("/data"))?)));
     let (names, mut given): (Vec<_>, Vec<_>) = files.unzip();
     let draws = |text: &String| ["rand", "uuidv4", "genPrivateKey", "genCA"].iter().any(|name| text.contains(name));
     let own = template

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use base64::prelude::*;
 use regex::Regex;
 
+use crate::base::text::from_base64;
+
 /// A shorter one turns up by chance.
 const SHORTEST: usize = 4;
 
@@ -14,7 +16,7 @@ static PEM: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"-----BEGIN ([A-Z ]+)-----([^-]+)-----END [A-Z ]+-----").expect("it is valid"));
 
 fn decoded(text: &str) -> Option<String> {
-    String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok().filter(|text| !text.is_empty())
+    from_base64(text).filter(|text| !text.is_empty())
 }
 
 /// A text, and what it is the base64 of, and what that is of.

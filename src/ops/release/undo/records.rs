@@ -29,9 +29,7 @@ impl<'a> Revised<'a> {
         }
         Ok(all)
     }
-}
 
-impl Revised<'_> {
     /// The number of the revision that undoing adds. Undoing a failure may be taken up again, after it has added it.
     fn next(&self, past: &Past) -> u32 {
         if past.failure.is_some() { self.planned.revision + 1 } else { self.history.next_number() }

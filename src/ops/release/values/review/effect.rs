@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use base64::prelude::*;
 use helmchart::render::Output;
 use serde_json::Value;
 
+use crate::base::text::{from_base64, is_digest};
 use crate::object::{Fields, is_built_in};
 
 /// A single value in a rendered object, or one line of it.
@@ -77,10 +77,9 @@ fn flatten(value: &Value, at: &mut Line, lines: &mut Lines) {
         Value::Array(items) => items.iter().for_each(|item| descend(&format!("[{}]", item.text("/name")), item)),
         Value::String(text) => {
             let is_encoded = at.kind == "Secret" && at.path.starts_with(".data.");
-            let decoded = is_encoded.then(|| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()).flatten();
+            let decoded = is_encoded.then(|| from_base64(text)).flatten();
             let text = decoded.as_ref().unwrap_or(text);
-            let is_checksum =
-                at.path.contains(".annotations.") && text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+            let is_checksum = at.path.contains(".annotations.") && is_digest(text);
             let parts = text.trim_end().split('\n').filter(|_| !is_checksum);
             lines.extend(parts.map(|part| Line { text: part.trim().into(), ..at.clone() }));
         }
