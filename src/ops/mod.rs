@@ -3,6 +3,7 @@
 //! `adopt` builds on `release`, and `recover` on those whose runs can be undone later. No other operation imports another.
 
 pub mod adopt;
+pub mod backup;
 pub mod migrate;
 pub mod nodes;
 pub mod recover;

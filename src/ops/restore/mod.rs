@@ -1,6 +1,5 @@
-//! Plans that make backups, what has been lost since one, and plans that bring back what one holds.
+//! What has been lost since a backup, and plans that bring back what one holds.
 
-mod backup;
 mod build;
 mod dry_run;
 mod fates;
@@ -10,7 +9,6 @@ mod lost;
 mod relocate;
 mod selection;
 pub mod steps;
-mod subcharts;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -18,7 +16,6 @@ mod volumes;
 
 use std::time::Duration;
 
-pub use backup::{Subject, plan_backup};
 pub use selection::Selection;
 use survey::Survey;
 

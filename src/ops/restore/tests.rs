@@ -1,11 +1,10 @@
-//! The decisions of backups and restores, in tables.
+//! The decisions of restores, in tables.
 
 use serde_json::{Value, json};
 
 use super::item::{Choice, Item};
 use super::lost::{Cause, Loss, losses, refilled};
 use super::relocate::relocate;
-use super::subcharts::{Chart, Signs, Verdict, verdict};
 use super::survey::{LiveRelease, Survey};
 use super::volumes::{Binding, Volume, binding};
 use crate::base::error::Read;
@@ -40,34 +39,6 @@ fn a_claim_gets_its_volume_only_if_nobody_else_has_had_it() {
     ] {
         let found = binding(&claim("data"), "", &Volume { saved: saved.cloned(), live, holder }, is_other_cluster);
         assert_eq!(Some(found).filter(|it| !matches!(it, Binding::Never(_))), expected, "{name}");
-    }
-}
-
-#[test]
-fn a_crd_is_the_releases_by_its_roles_by_its_age_or_in_doubt() {
-    let (none, plain) = (Signs::default(), Chart { has_subcharts: false, knows_its_crds: false });
-    let (umbrella, after) =
-        (Chart { has_subcharts: true, ..plain }, |seconds| Signs { followed: Some(seconds), ..none });
-    for (name, chart, is_by_helm, own, other, expected) in [
-        ("installed just after it", umbrella, true, after(30), none, Verdict::Its),
-        ("another came sooner", umbrella, true, after(30), after(2), Verdict::Not),
-        ("another ships it", umbrella, true, after(1), Signs { ships: true, ..none }, Verdict::Not),
-        ("left by an earlier install", umbrella, true, Signs { renders: true, ..none }, none, Verdict::Its),
-        ("nobody's", umbrella, true, none, none, Verdict::Perhaps),
-        ("applied by hand", umbrella, false, none, none, Verdict::Not),
-        ("its operator's", plain, false, Signs { controls: true, ..none }, none, Verdict::Its),
-        ("only used", plain, true, Signs { renders: true, ..none }, none, Verdict::Not),
-        ("of a subchart that is not declared", plain, true, after(1), none, Verdict::Perhaps),
-        (
-            "not in a record that names them all",
-            Chart { knows_its_crds: true, ..umbrella },
-            true,
-            after(1),
-            none,
-            Verdict::Not,
-        ),
-    ] {
-        assert_eq!(verdict(chart, is_by_helm, own, &[other]), expected, "{name}");
     }
 }
 

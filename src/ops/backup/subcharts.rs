@@ -145,3 +145,36 @@ pub async fn find(
     };
     Ok(crds.iter().enumerate().map(judge).filter(|(_, verdict)| *verdict != Verdict::Not).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crd_is_the_releases_by_its_roles_by_its_age_or_in_doubt() {
+        let (none, plain) = (Signs::default(), Chart { has_subcharts: false, knows_its_crds: false });
+        let (umbrella, after) =
+            (Chart { has_subcharts: true, ..plain }, |seconds| Signs { followed: Some(seconds), ..none });
+        for (name, chart, is_by_helm, own, other, expected) in [
+            ("installed just after it", umbrella, true, after(30), none, Verdict::Its),
+            ("another came sooner", umbrella, true, after(30), after(2), Verdict::Not),
+            ("another ships it", umbrella, true, after(1), Signs { ships: true, ..none }, Verdict::Not),
+            ("left by an earlier install", umbrella, true, Signs { renders: true, ..none }, none, Verdict::Its),
+            ("nobody's", umbrella, true, none, none, Verdict::Perhaps),
+            ("applied by hand", umbrella, false, none, none, Verdict::Not),
+            ("its operator's", plain, false, Signs { controls: true, ..none }, none, Verdict::Its),
+            ("only used", plain, true, Signs { renders: true, ..none }, none, Verdict::Not),
+            ("of a subchart that is not declared", plain, true, after(1), none, Verdict::Perhaps),
+            (
+                "not in a record that names them all",
+                Chart { knows_its_crds: true, ..umbrella },
+                true,
+                after(1),
+                none,
+                Verdict::Not,
+            ),
+        ] {
+            assert_eq!(verdict(chart, is_by_helm, own, &[other]), expected, "{name}");
+        }
+    }
+}

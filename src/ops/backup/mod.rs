@@ -1,11 +1,13 @@
 //! Plans a backup: a plan with no step, which the runner backs up for like any other.
 
+mod subcharts;
+
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use serde_json::Value;
+use subcharts::Verdict;
 
-use super::subcharts::{self, Verdict};
 use crate::base::text::some_of;
 use crate::cluster::{Discovery, Target, View};
 use crate::crd::{names_in_groups, policy};
