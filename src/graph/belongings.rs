@@ -6,7 +6,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::edges::{names, uses};
+use super::references::{names, uses};
 use super::{Set, claims_of, makes_claims};
 use crate::base::text::some_of;
 use crate::cluster::{ApiError, CONCURRENCY, Listing, Resource, View};

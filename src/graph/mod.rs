@@ -10,14 +10,16 @@ pub mod mounts;
 mod neighbours;
 mod order;
 mod owners;
+mod references;
 mod releases;
 mod serves;
 
 pub use belongings::{Belongings, Gap, Reach};
 pub use claims::{Set, claims_of, makes_claims};
-pub use edges::{Graph, can_be_needed, names, pod_references, reads_key, scale_target, uses};
+pub use edges::Graph;
 pub use neighbours::dependents;
 pub use order::{collected, generations, owners_first};
 pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
+pub use references::{can_be_needed, names, pod_references, reads_key, scale_target, uses};
 pub use releases::{Interest, interests};
 pub use serves::{CallingWebhooks, Served, Webhooks, services_selecting, webhooks_calling};

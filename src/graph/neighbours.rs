@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::edges::needs;
+use super::references::needs;
 use crate::cluster::{ApiResult, Discovery, Listing, Resource, View};
 use crate::object::{CRD_GROUP, CRD_KIND, Fields, ObjectId, pod};
 

@@ -5,6 +5,7 @@ mod dry_run;
 mod fates;
 mod item;
 mod limits;
+mod loss_report;
 mod lost;
 mod relocate;
 mod selection;
@@ -55,7 +56,7 @@ async fn survey(view: &View, backup: &Backup, request: &RestoreRequest) -> Resul
 /// What the cluster has lost of a backup's objects. A blocker is a loss.
 pub async fn lost_since(view: &View, backup: &Backup, request: &RestoreRequest) -> Result<Vec<Finding>> {
     let survey = survey(view, backup, request).await?;
-    let mut findings = lost::findings(&survey);
+    let mut findings = loss_report::findings(&survey);
     findings.sort_by_key(|finding| finding.severity);
     Ok(findings)
 }

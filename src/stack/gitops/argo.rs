@@ -8,7 +8,7 @@ use helmchart::values::{self, Layer, Overrides};
 use helmchart::{Chart, Dialect, Values};
 use serde_json::{Value, json};
 
-use super::input::in_checkout;
+use super::checkout::in_checkout;
 use super::{Planner, Resolution};
 use crate::base::document;
 use crate::base::text::some_of;

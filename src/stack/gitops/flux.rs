@@ -9,7 +9,8 @@ use helmchart::{Chart, Dialect, Values};
 use regex::Regex;
 use serde_json::Value;
 
-use super::input::{self, Lookup, data, is_encrypted, is_within};
+use super::checkout::in_checkout;
+use super::input::{Lookup, data, is_encrypted, is_within};
 use super::{Planner, Resolution};
 use crate::gitops::Controller;
 use crate::gitops::flux::{self, Flux};
@@ -334,7 +335,7 @@ async fn chart(lookup: Lookup<'_>, helm_release: &Value) -> Result<(ChartRef, Va
                     "{source} does not stay on one branch, and the checkout stands only for that"
                 )));
             }
-            chart.chart = input::in_checkout(url, "", template.text("/chart"))?.to_string_lossy().into();
+            chart.chart = in_checkout(url, "", template.text("/chart"))?.to_string_lossy().into();
             chart.dependency_update = true;
             return Ok((chart, template));
         }

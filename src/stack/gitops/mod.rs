@@ -1,6 +1,7 @@
 //! HelmReleases and Applications as one more input to the planner. Their plans are only for reading.
 
 mod argo;
+mod checkout;
 mod flux;
 mod input;
 mod subjects;
