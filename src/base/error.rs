@@ -52,7 +52,7 @@ impl Error {
         Self { message: change(&self.message), hint: self.hint.as_deref().map(change), ..self }
     }
 
-    pub(crate) fn for_want_of(self, webhook: Option<Unanswered>) -> Self {
+    pub(crate) fn with_unanswered(self, webhook: Option<Unanswered>) -> Self {
         Self { unanswered: webhook.map(Box::new), ..self }
     }
 

@@ -287,7 +287,7 @@ impl From<ApiError> for Error {
             }
             _ => return Error::new(error.message),
         };
-        Error::new(error.message).with_hint(hint).for_want_of(unanswered)
+        Error::new(error.message).with_hint(hint).with_unanswered(unanswered)
     }
 }
 

@@ -41,7 +41,7 @@ impl SchemaChange {
     }
 
     /// An object that has just this field.
-    pub fn specimen(&self) -> Value {
+    pub fn example(&self) -> Value {
         self.path
             .iter()
             .rev()
@@ -285,6 +285,6 @@ mod tests {
             ("v1 spec.c[].d added", false),
         ];
         assert_eq!(summary, expected.map(|(text, breaking)| (text.to_owned(), breaking)));
-        assert_eq!(changes[3].specimen(), json!({"spec": {"c": [{"d": {}}]}}));
+        assert_eq!(changes[3].example(), json!({"spec": {"c": [{"d": {}}]}}));
     }
 }

@@ -137,12 +137,12 @@ impl<'a> Judge<'a> {
         let verdict = new.check(object);
         if verdict.unchecked.iter().any(|rule| !impact.unchecked.contains(rule)) {
             // The server has already let the object pass a rule that does not change.
-            let standing = old
+            let unchanged_rules = old
                 .as_ref()
                 .filter(|_| !object.uid().is_empty())
                 .map(|old| old.check(object).unchecked)
                 .unwrap_or_default();
-            impact.unchecked.extend(verdict.unchecked.into_iter().filter(|rule| !standing.contains(rule)));
+            impact.unchecked.extend(verdict.unchecked.into_iter().filter(|rule| !unchanged_rules.contains(rule)));
         }
         verdict.violations
     }
@@ -212,7 +212,7 @@ impl Impact {
         let mut stored_only = live.clone();
         stored_only["spec"]["versions"] = Value::from_iter(Crd(live).version(Crd(live).storage()).cloned());
         let impact = Judge::new(Some(Crd(live)), Crd(&stored_only)).survey(view, Some).await?;
-        // What the server would refuse is for the rehearsal to find.
+        // What the server would refuse is for `RewriteCheck` to find.
         Ok(Self { invalid: Affected::default(), unchecked: BTreeSet::new(), ..impact })
     }
 

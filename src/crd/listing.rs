@@ -91,7 +91,7 @@ impl Crd<'_> {
     /// Ties an error to its conversion webhook, which the server does not always name.
     pub fn unconverted(self, error: ApiError) -> Error {
         let service = self.converter().map(|id| (id.namespace, id.name));
-        Error::from(error).for_want_of(self.converts_by_webhook().then_some(Unanswered { name: None, service }))
+        Error::from(error).with_unanswered(self.converts_by_webhook().then_some(Unanswered { name: None, service }))
     }
 
     pub async fn count_objects(self, view: &View) -> Result<usize> {

@@ -48,21 +48,21 @@ impl<'a> Crd<'a> {
     }
 
     /// Whether objects may be stored in another version than `wanted` stores them in.
-    pub fn has_stragglers(self, wanted: Crd) -> bool {
+    pub fn stores_other_versions(self, wanted: Crd) -> bool {
         self.stored().any(|version| version != wanted.storage())
     }
 }
 
 /// What would stop the rewriting of a CRD's objects.
 #[derive(Debug, Default)]
-pub struct Rehearsal {
+pub struct RewriteCheck {
     /// By the schema, or by a webhook or a policy that answers.
     pub refused: Affected,
     /// A webhook does not answer, or the objects cannot be listed or written in any version.
     pub obstacle: Option<Error>,
 }
 
-impl Rehearsal {
+impl RewriteCheck {
     /// `under` is the CRD that will be in force. `is_judged` leaves out the objects that the run replaces first, and `counts`
     /// the refusals that will not be repeated.
     pub async fn of(

@@ -3,23 +3,23 @@
 //! A [`Graph`] is pure, over any set of objects, live or planned. The functions that take a view extend it outwards from what
 //! a plan touches, and say what they could not read.
 
-mod belongings;
 mod claims;
+mod dependents;
 mod edges;
 pub mod mounts;
-mod neighbours;
 mod order;
 mod owners;
 mod references;
+mod related;
 mod releases;
 mod serves;
 
-pub use belongings::{Belongings, Gap, Reach};
 pub use claims::{Set, claims_of, makes_claims};
+pub use dependents::dependents;
 pub use edges::Graph;
-pub use neighbours::dependents;
 pub use order::{collected, generations, owners_first};
 pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
 pub use references::{can_be_needed, names, pod_references, reads_key, scale_target, uses};
+pub use related::{Gap, Reach, RelatedObjects};
 pub use releases::{Interest, interests};
 pub use serves::{CallingWebhooks, Served, Webhooks, services_selecting, webhooks_calling};

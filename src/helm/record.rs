@@ -118,7 +118,7 @@ impl Record {
     }
 
     /// A copy to be stored as another revision.
-    pub fn reissued(mut self, revision: u32, status: Status, description: &str) -> Self {
+    pub fn into_revision(mut self, revision: u32, status: Status, description: &str) -> Self {
         self.reset_hooks(self.dialect());
         self.body["version"] = revision.into();
         self.set_status(status, Some(description));
@@ -244,7 +244,7 @@ impl Record {
     }
 
     /// Learns which of the user's values are secret.
-    pub fn teach(&self, secrets: &mut Secrets) {
+    pub fn add_secrets_to(&self, secrets: &mut Secrets) {
         let config = self.config();
         for (key, _) in leaves(&self.value_notes().1) {
             get(&config, &key).into_iter().for_each(|value| secrets.learn_contents(value));
@@ -258,7 +258,7 @@ impl Record {
         for text in hooks.iter().map(|hook| hook.manifest.as_str()).chain([self.manifest()]) {
             super::manifest::parse(text, "").unwrap_or_default().iter().for_each(|object| secrets.learn_object(object));
         }
-        self.teach(&mut secrets);
+        self.add_secrets_to(&mut secrets);
         secrets.hide_values(values);
         Ok(())
     }
@@ -378,7 +378,8 @@ mod tests {
             ("Initial install underway", false),
             ("Upgrade \"web\" failed: why", false),
         ] {
-            let record = Record { body: json!({}), labels: BTreeMap::new() }.reissued(2, Status::Superseded, story);
+            let record =
+                Record { body: json!({}), labels: BTreeMap::new() }.into_revision(2, Status::Superseded, story);
             assert_eq!(record.was_good(), expected, "{story}");
         }
     }

@@ -1,6 +1,5 @@
 //! Kubernetes objects as JSON, and pure functions over them.
 
-pub mod anew;
 pub mod claim;
 pub mod diff;
 pub mod immutable;
@@ -12,6 +11,7 @@ pub mod pod;
 pub mod preview;
 pub mod quantity;
 pub mod ready;
+pub mod recreate;
 pub mod removals;
 pub mod secrets;
 pub mod selector;

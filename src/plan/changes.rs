@@ -6,14 +6,14 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Change;
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 
 const BATCH: usize = 1024;
 
-/// Each full batch is kept squeezed.
+/// Each full batch is kept compressed.
 #[derive(Debug, Clone, Default)]
 pub struct Changes {
-    batches: Vec<Squeezed<Vec<Change>>>,
+    batches: Vec<Compressed<Vec<Change>>>,
     rest: Vec<Change>,
 }
 
@@ -21,12 +21,12 @@ impl Changes {
     pub fn push(&mut self, change: Change) {
         self.rest.push(change);
         if self.rest.len() == BATCH {
-            self.batches.push(Squeezed::new(&std::mem::take(&mut self.rest)));
+            self.batches.push(Compressed::new(&std::mem::take(&mut self.rest)));
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Cow<'_, Change>> {
-        self.batches.iter().flat_map(Squeezed::unpack).map(Cow::Owned).chain(self.rest.iter().map(Cow::Borrowed))
+        self.batches.iter().flat_map(Compressed::unpack).map(Cow::Owned).chain(self.rest.iter().map(Cow::Borrowed))
     }
 
     /// Leaves the list empty.

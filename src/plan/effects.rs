@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::migration::MigrationStep;
 use super::node::{NodeStep, ledger_target};
 use super::{AdoptStep, ReleaseStep, RestoreStep, Step};
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::cluster::{Resource, Target};
 use crate::crd::Crd;
 use crate::object::{Fields, ObjectId};
@@ -39,7 +39,7 @@ pub struct Effect {
 
 /// How the runner treats a step.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Conduct {
+pub enum Category {
     #[default]
     Plain,
     /// It runs the user's code, after which nothing that was read before can be relied on.
@@ -50,8 +50,8 @@ pub enum Conduct {
     FollowUp,
     /// Data depends on it: if it fails, no later stage may run, even when undoing.
     GuardsData,
-    /// As `GuardsData`, and it vouches only for now, so that a run which is taken up again repeats it.
-    Vouches,
+    /// As `GuardsData`, but its result can go stale, so a resumed run repeats it.
+    GuardsDataForNow,
 }
 
 #[derive(Debug, Default)]
@@ -64,8 +64,8 @@ pub struct Effects<'a> {
     /// The objects that it carries.
     pub objects: Vec<&'a Value>,
     /// One more, where there may be very many such steps.
-    pub squeezed: Option<&'a Squeezed>,
-    pub conduct: Conduct,
+    pub compressed: Option<&'a Compressed>,
+    pub category: Category,
 }
 
 impl<'a> Effects<'a> {
@@ -77,7 +77,7 @@ impl<'a> Effects<'a> {
         targets
             .iter()
             .fold(Self::default(), |effects, target| effects.sure(&[Verb::Watch], target))
-            .conduct(Conduct::Wait)
+            .category(Category::Wait)
     }
 
     fn with(mut self, verbs: &[Verb], target: &Target, is_sure: bool) -> Self {
@@ -107,8 +107,8 @@ impl<'a> Effects<'a> {
         self
     }
 
-    fn conduct(self, conduct: Conduct) -> Self {
-        Self { conduct, ..self }
+    fn category(self, category: Category) -> Self {
+        Self { category, ..self }
     }
 
     /// The writes to objects that are known by name.
@@ -159,7 +159,7 @@ impl Step {
                     false => &[Apply],
                 };
                 let own =
-                    Effects::on(&hook.target, verbs).sparing_claims().carrying([&hook.object]).conduct(Conduct::Hook);
+                    Effects::on(&hook.target, verbs).sparing_claims().carrying([&hook.object]).category(Category::Hook);
                 hook.delete_on_failure.iter().fold(own, |effects, other| effects.perhaps(&[Delete], other))
             }
             Self::Delete { target, .. } => Effects::on(target, &[Delete]),
@@ -173,17 +173,17 @@ impl Step {
                 .carrying([&revert.before])
                 .carrying(&revert.after),
             Self::Patch { target, .. } if target.id().holds_data() => {
-                Effects::on(target, &[Patch]).conduct(Conduct::GuardsData)
+                Effects::on(target, &[Patch]).category(Category::GuardsData)
             }
             Self::Patch { target, .. } => Effects::on(target, &[Patch]),
             Self::MoveStorage { definition } => Effects::on(&Target::crd(definition.name()), &[Patch, PatchStatus])
                 .sure(&[Patch], &objects_of(definition)),
             Self::DropCrd { name } => Effects::on(&Target::crd(name), &[Delete]),
             Self::Reparent { .. } => none.open_ended(),
-            Self::Detach { .. } => none.open_ended().conduct(Conduct::GuardsData),
+            Self::Detach { .. } => none.open_ended().category(Category::GuardsData),
             Self::Wait { targets } => Effects::waiting_for(targets),
             Self::AwaitStopped { .. } => none,
-            Self::Rescue { .. } => none.conduct(Conduct::GuardsData),
+            Self::Rescue { .. } => none.category(Category::GuardsData),
             Self::Release(step) => step.effects(),
             Self::Adopt(step) => step.effects(),
             Self::Restore(step) => step.effects(),
@@ -221,13 +221,13 @@ impl Step {
 impl ReleaseStep {
     fn effects(&self) -> Effects<'_> {
         match self {
-            Self::Unstick { .. } => Effects::default().perhaps(&[Verb::Delete], &any(&Resource::pods())),
+            Self::ReplaceStuckPods { .. } => Effects::default().perhaps(&[Verb::Delete], &any(&Resource::pods())),
             Self::Guard { .. } => Effects::default(),
             Self::AwaitWebhooks { workloads, .. } => Effects::waiting_for(workloads),
             Self::TryWebhooks { .. } | Self::TryAdmission { .. } | Self::StillRunning { .. } => {
                 Effects::waiting_for(&[])
             }
-            Self::KeepConverter { .. } => Effects::default().conduct(Conduct::Vouches),
+            Self::KeepConverter { .. } => Effects::default().category(Category::GuardsDataForNow),
         }
     }
 }
@@ -239,12 +239,12 @@ impl AdoptStep {
                 .sure(&[Verb::Patch], &rebind.volume)
                 .sure(&[Verb::Create], &rebind.to.0)
                 .perhaps(&[Verb::Patch], &rebind.to.0)
-                .conduct(Conduct::GuardsData),
+                .category(Category::GuardsData),
             Self::Withdraw { target, .. } => Effects::on(target, &[Verb::Patch, Verb::Delete]),
             Self::Carry { to, .. } => Effects::on(to, &[Verb::Create]).perhaps(&[Verb::Patch, Verb::PatchStatus], to),
             Self::DropCopies { targets } => {
                 let each = targets.iter().fold(Effects::default(), |all, it| all.sure(&[Verb::Delete], it));
-                each.open_ended().conduct(Conduct::GuardsData)
+                each.open_ended().category(Category::GuardsData)
             }
         }
     }
@@ -252,16 +252,16 @@ impl AdoptStep {
 
 impl RestoreStep {
     fn effects(&self) -> Effects<'_> {
-        let follow_up = Effects::default().conduct(Conduct::FollowUp);
+        let follow_up = Effects::default().category(Category::FollowUp);
         match self {
             Self::Refill { pruned_by, .. } => {
                 follow_up.perhaps(&[Verb::Patch, Verb::PatchStatus], &objects_of(pruned_by))
             }
-            Self::Revive { .. } => follow_up.open_ended(),
+            Self::RestoreMissing { .. } => follow_up.open_ended(),
             Self::BringBack { target, holds_data, .. } => Effects::on(target, &[Verb::Create])
                 .perhaps(&[Verb::Patch, Verb::PatchStatus], target)
-                .conduct(if *holds_data { Conduct::GuardsData } else { Conduct::Plain }),
-            Self::GiveOwners { target, .. } => Effects::on(target, &[Verb::Patch]).conduct(Conduct::FollowUp),
+                .category(if *holds_data { Category::GuardsData } else { Category::Plain }),
+            Self::GiveOwners { target, .. } => Effects::on(target, &[Verb::Patch]).category(Category::FollowUp),
             Self::ReserveVolume { volume, .. } => Effects::on(volume, &[Verb::Patch]),
         }
     }
@@ -274,21 +274,21 @@ impl MigrationStep {
         let effects = match self {
             Self::Copy { pair, object, status_apart } => {
                 let verbs: &[_] = if *status_apart { &[Create, Patch, PatchStatus] } else { &[Create, Patch] };
-                Effects { squeezed: Some(object), ..Effects::on(&pair.new, verbs) }
+                Effects { compressed: Some(object), ..Effects::on(&pair.new, verbs) }
             }
             Self::Finish { target, .. } => Effects::on(target, &[PatchStatus]),
-            Self::Spawn { target, object, .. } | Self::Reinstate { target, object } => Effects {
-                squeezed: Some(object),
+            Self::CreateChild { target, object, .. } | Self::Reinstate { target, object } => Effects {
+                compressed: Some(object),
                 ..Effects::on(target, &[Create]).perhaps(&[Patch, PatchStatus], target)
             },
             Self::Repoint { target, .. } => Effects::on(target, &[Patch]),
             Self::Retire(pair) => Effects::on(&pair.old, &[Patch, Delete]),
             Self::Discard { target, .. } => Effects::on(target, &[Patch, Delete]),
-            Self::Sweep { .. } => return none.open_ended().conduct(Conduct::Vouches),
+            Self::Sweep { .. } => return none.open_ended().category(Category::GuardsDataForNow),
             Self::GiveBack { .. } => none.open_ended(),
             Self::Verify { .. } | Self::AwaitCollected { .. } => none,
         };
-        effects.conduct(Conduct::GuardsData)
+        effects.category(Category::GuardsData)
     }
 }
 

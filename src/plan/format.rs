@@ -35,7 +35,7 @@ keys!(words Operation {
 keys!(words Reach { Near: "near", Whole: "whole" });
 keys!(large struct Stage { phase: "phase", title: "title", steps: "steps" });
 keys!(words Phase { Prepare: "prepare", Lock: "lock", Work: "work", Commit: "commit" });
-keys!(words OnFailure { Undo: "undo", UndoUntilCommit: "undo-until-commit", Tidy: "uncordon", Stop: "stop", GoOn: "go-on" });
+keys!(words OnFailure { Undo: "undo", UndoUntilCommit: "undo-until-commit", Uncordon: "uncordon", Stop: "stop", GoOn: "go-on" });
 keys!(struct Lock { lease: "lease", subject: "subject", recovery: "recovery", has_record: "has_record", fences: "fences" });
 keys!(enum Expectation by "is" {
     Absent "absent" { target: "target" }
@@ -101,7 +101,7 @@ keys!(words Reversed { Apply: "apply", Recreation: "recreation", Patch: "patch",
 
 // Upgrades, adoptions and restores.
 keys!(enum ReleaseStep by "do" {
-    Unstick "unstick" { target: "target" }
+    ReplaceStuckPods "unstick" { target: "target" }
     Guard "guard" { definition: "definition", except: "except" }
     AwaitWebhooks "await-webhooks" { workloads: "workloads", services: "services", uncertified: "uncertified" }
     TryWebhooks "try-webhooks" { crd: "crd", services: "services" }
@@ -118,7 +118,7 @@ keys!(enum AdoptStep by "do" {
 keys!(struct Rebind { volume: "volume", policy: "policy", from: "from", to: "to" });
 keys!(enum RestoreStep by "do" {
     Refill "refill" { backup: "backup", pruned_by: "pruned_by" }
-    Revive "revive" { backup: "backup" }
+    RestoreMissing "revive" { backup: "backup" }
     BringBack "bring-back" { target: "target", object: "object", holds_data: "holds_data" }
     GiveOwners "give-owners" { target: "target", owners: "owners" }
     ReserveVolume "reserve-volume" { volume: "volume", claim: "claim", released_by: "released_by" }
@@ -128,7 +128,7 @@ keys!(enum RestoreStep by "do" {
 keys!(enum MigrationStep by "migrate" {
     Copy "copy" { pair: "pair", object: "object", status_apart: "status_apart" }
     Finish "finish" { target: "target", status: "status" }
-    Spawn "spawn" { target: "target", object: "object", owner: "owner" }
+    CreateChild "spawn" { target: "target", object: "object", owner: "owner" }
     Repoint "repoint" { target: "target", owners: "owners", patch: "patch", before: "before" }
     Verify "verify" { extent: "extent", pairs: "pairs" }
     Sweep "sweep" { extent: "extent", pairs: "pairs", ruled: "ruled", needs_all_kinds: "needs_all_kinds" }

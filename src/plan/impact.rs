@@ -4,7 +4,7 @@ use super::{Code, Finding};
 use crate::base::text::some_of;
 use crate::crd::Crd;
 use crate::crd::impact::{Affected, Impact};
-use crate::crd::storage::Rehearsal;
+use crate::crd::storage::RewriteCheck;
 use crate::object::ObjectId;
 
 /// `whose` goes ahead of the objects' names.
@@ -60,7 +60,7 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
 }
 
 /// Blockers for a move of stored objects that could not be finished.
-pub fn findings_of_rehearsal(crd: Crd, Rehearsal { refused, obstacle }: &Rehearsal) -> Vec<Finding> {
+pub fn findings_of_rewrite(crd: Crd, RewriteCheck { refused, obstacle }: &RewriteCheck) -> Vec<Finding> {
     let cannot = format!("the objects of {} cannot be rewritten as {}", crd.name(), crd.storage());
     let mut findings = Vec::new();
     if refused.total > 0 {

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{Plan, Step};
+use crate::base::compressed::Compressed;
 use crate::base::shared::Shared;
-use crate::base::squeezed::Squeezed;
 use crate::base::text::matches_glob;
 use crate::cluster::{Listing, Resource, Target};
 use crate::object::Fields;
@@ -15,14 +15,14 @@ use crate::object::Fields;
 #[derive(Debug, Clone)]
 pub enum MigrationStep {
     /// Makes `object`, the copy of the old object as it was planned. If that has changed, it is converted again.
-    Copy { pair: Shared<Pair>, object: Squeezed, status_apart: bool },
+    Copy { pair: Shared<Pair>, object: Compressed, status_apart: bool },
     /// Writes the status of a copy that has none of its own.
     Finish { target: Target, status: Value },
     /// Makes an object under a new owner, unless one of its name exists.
-    Spawn { target: Target, object: Squeezed, owner: Box<OwnerChange> },
+    CreateChild { target: Target, object: Compressed, owner: Box<OwnerChange> },
     /// Gives a child its new owners and `patch`, in one write. With `before` it goes back: it takes `patch` off
     /// again, and stays with an owner whose predecessor has gone.
-    Repoint { target: Target, owners: Squeezed<Vec<OwnerChange>>, patch: Squeezed, before: Option<Squeezed> },
+    Repoint { target: Target, owners: Compressed<Vec<OwnerChange>>, patch: Compressed, before: Option<Compressed> },
     /// Fails unless every old object is in its copy.
     Verify { extent: Box<Extent>, pairs: Vec<Shared<Pair>> },
     /// Fails unless the old objects have no child left. Children that have turned up since the plan are re-parented,
@@ -31,7 +31,7 @@ pub enum MigrationStep {
     /// Deletes an old object that is in its copy, without its finalizers or its children.
     Retire(Shared<Pair>),
     /// Brings back an old object that was deleted.
-    Reinstate { target: Target, object: Squeezed },
+    Reinstate { target: Target, object: Compressed },
     /// Points whatever still belongs to the copies that `run` made at the old objects.
     GiveBack { extent: Box<Extent>, run: String },
     /// Deletes what `run` made. A copy stays if `source` has gone, and anything stays that has been edited since it
@@ -189,7 +189,7 @@ impl std::fmt::Display for MigrationStep {
         match self {
             Self::Copy { pair, .. } => write!(f, "copy {} to {}", pair.old, pair.new.resource.group),
             Self::Finish { target, .. } => write!(f, "write the status of {target}"),
-            Self::Spawn { target, .. } | Self::Reinstate { target, .. } => write!(f, "create {target}"),
+            Self::CreateChild { target, .. } | Self::Reinstate { target, .. } => write!(f, "create {target}"),
             Self::Repoint { target, .. } => write!(f, "re-parent {target}"),
             Self::Verify { .. } | Self::Sweep { .. } => f.write_str("complete the migration"),
             Self::Retire(pair) => write!(f, "delete {} of {}", pair.old, pair.old.resource.group),

@@ -22,7 +22,7 @@ mod waivers;
 mod webhooks;
 
 pub use changes::Changes;
-pub use effects::{Conduct, Effect, Verb};
+pub use effects::{Category, Effect, Verb};
 pub use expectation::Expectation;
 pub use finding::{Code, Finding, Severity};
 pub use lock::{Lock, busy};
@@ -210,9 +210,9 @@ impl Plan {
         for step in self.steps() {
             let effects = step.effects();
             effects.objects.into_iter().for_each(|object| secrets.learn_object(object));
-            effects.squeezed.into_iter().for_each(|object| secrets.learn_object(&object.unpack()));
+            effects.compressed.into_iter().for_each(|object| secrets.learn_object(&object.unpack()));
             if let Step::CreateRecord { record, .. } = step {
-                record.teach(&mut secrets);
+                record.add_secrets_to(&mut secrets);
             }
         }
         secrets
@@ -248,12 +248,12 @@ impl Plan {
     }
 
     /// The StatefulSets among the targets may be stuck on a pod of the revision that is given up.
-    pub(crate) fn unstick(&mut self, targets: &[Target]) {
+    pub(crate) fn replace_stuck_pods(&mut self, targets: &[Target]) {
         let sets = targets.iter().filter(|target| target.id().is("apps", "StatefulSet"));
         self.stage(
             Phase::Work,
             "Replace stuck pods",
-            sets.map(|target| Step::Release(ReleaseStep::Unstick { target: target.clone() })),
+            sets.map(|target| Step::Release(ReleaseStep::ReplaceStuckPods { target: target.clone() })),
         );
     }
 

@@ -102,5 +102,5 @@ pub fn history(revisions: &[(Status, Option<&str>)]) -> History {
 pub fn record(revision: u32, status: Status, objects: &[&Value]) -> Record {
     let manifest: String = objects.iter().map(|object| format!("---\n{}\n", intent(object))).collect();
     let body = json!({"chart": {"metadata": {"name": "web", "version": "1.0.0"}}, "manifest": manifest, "info": {}});
-    Record { body, labels: Default::default() }.reissued(revision, status, "")
+    Record { body, labels: Default::default() }.into_revision(revision, status, "")
 }

@@ -26,7 +26,7 @@ pub enum OnFailure {
     /// As `Undo`, until the commit begins: that starts controllers, and undoing under them would be the greater risk.
     UndoUntilCommit,
     /// Take back what can be, for work that cannot be undone: the cordons of a run over nodes.
-    Tidy,
+    Uncordon,
     Stop,
     /// Do all that can be done: for work that only brings things back.
     GoOn,

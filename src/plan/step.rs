@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::migration::MigrationStep;
 use super::node::NodeStep;
+use crate::base::compressed::Compressed;
 use crate::base::files::sha256;
-use crate::base::squeezed::Squeezed;
 use crate::cluster::Target;
 use crate::crd::Crd;
 use crate::helm::{Record, Release, Status};
@@ -102,7 +102,7 @@ pub enum Step {
 pub enum ReleaseStep {
     /// Deletes the pods that a StatefulSet's controller would wait on for ever: the broken ones of another revision, and
     /// those that lack one of its claims.
-    Unstick { target: Target },
+    ReplaceStuckPods { target: Target },
     /// Fails if `definition` would now prune data that the plan did not name, of other objects than `except`.
     Guard { definition: Value, except: Vec<ObjectId> },
     /// Waits until only the present pods of `workloads` are behind the webhooks' Services, and until the `uncertified`
@@ -144,10 +144,10 @@ pub enum RestoreStep {
     /// Gives custom resources back the fields that `pruned_by` has cost them.
     Refill { backup: String, pruned_by: Value },
     /// Brings back the custom resources that have gone.
-    Revive { backup: String },
+    RestoreMissing { backup: String },
     /// Makes an object as a backup holds it, in place of one that has been made since the plan was. With `holds_data`,
     /// what comes later would start empty without it.
-    BringBack { target: Target, object: Squeezed, holds_data: bool },
+    BringBack { target: Target, object: Compressed, holds_data: bool },
     /// Gives an object these owners, as they are now.
     GiveOwners { target: Target, owners: Vec<Value> },
     /// Keeps a volume for a claim that is about to be made, unless another than the one with the uid `released_by` has had it.
@@ -333,7 +333,7 @@ impl Step {
 
     /// The earlier backup that it reads.
     pub fn backup(&self) -> Option<&str> {
-        let Self::Restore(RestoreStep::Refill { backup, .. } | RestoreStep::Revive { backup }) = self else {
+        let Self::Restore(RestoreStep::Refill { backup, .. } | RestoreStep::RestoreMissing { backup }) = self else {
             return None;
         };
         Some(backup)
@@ -381,11 +381,11 @@ impl std::fmt::Display for Step {
             Self::Restore(RestoreStep::Refill { pruned_by, .. }) => {
                 write!(f, "put back the pruned fields of {}", pruned_by.name())
             }
-            Self::Restore(RestoreStep::Revive { .. }) => f.write_str("bring back vanished custom resources"),
+            Self::Restore(RestoreStep::RestoreMissing { .. }) => f.write_str("bring back vanished custom resources"),
             Self::Restore(RestoreStep::GiveOwners { target, .. }) => write!(f, "give {target} its owners"),
             Self::Restore(RestoreStep::ReserveVolume { volume, claim, .. }) => write!(f, "keep {volume} for {claim}"),
             Self::Reparent { .. } => f.write_str("point children at their restored owners"),
-            Self::Release(ReleaseStep::Unstick { target }) => write!(f, "replace the broken pods of {target}"),
+            Self::Release(ReleaseStep::ReplaceStuckPods { target }) => write!(f, "replace the broken pods of {target}"),
             Self::Patch { target, .. } => write!(f, "patch {target}"),
             Self::Migrate(step) => step.fmt(f),
             Self::Adopt(AdoptStep::Rebind(rebind)) => write!(f, "bind {} to {}", rebind.volume, rebind.to.0),

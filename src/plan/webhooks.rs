@@ -64,7 +64,7 @@ impl<'a> Rollout<'a> {
             return;
         }
         if self.may_be_stuck {
-            plan.unstick(&workloads);
+            plan.replace_stuck_pods(&workloads);
         }
         let target = |id: &ObjectId| {
             Some(Resource::webhook_configurations().into_iter().find(|it| it.kind == id.kind)?.target("", &id.name))

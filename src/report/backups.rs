@@ -10,18 +10,18 @@ use crate::Result;
 use crate::base::error::Read;
 use crate::object::ObjectId;
 use crate::plan::{Code, Finding, Severity};
-use crate::store::{Backup, Ending, Folder, Role, Standing, Store, side_by_side};
+use crate::store::{Backup, Ending, Folder, Role, RunStatus, Store, side_by_side};
 
 /// How the backup's run ended.
 fn state(backup: &Backup) -> &'static str {
-    match backup.standing() {
-        Ok(Standing::Ended(end)) => match end.ending {
+    match backup.run_status() {
+        Ok(RunStatus::Ended(end)) => match end.ending {
             Ending::Done => "done",
             Ending::Undone => "rolled-back",
             Ending::Failed | Ending::Overtaken => "failed",
         },
-        Ok(Standing::NotRun) => "not-run",
-        Ok(Standing::Open) | Err(_) => "unfinished",
+        Ok(RunStatus::NotRun) => "not-run",
+        Ok(RunStatus::Open) | Err(_) => "unfinished",
     }
 }
 

@@ -265,7 +265,7 @@ fn undone(plan: &Plan) -> String {
     {
         Some((release, Some(good))) => format!("{release} is as it was at revision {good}"),
         Some((release, None)) if plan.operation == Operation::Install => format!("{release} is not installed"),
-        _ if plan.settings.on_failure == OnFailure::Tidy => {
+        _ if plan.settings.on_failure == OnFailure::Uncordon => {
             "the run's cordons are lifted; pods that have moved stay where they are".into()
         }
         _ => "all is as it was before".into(),

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outages::Outages;
 use super::{ById, Event, Objects, Operations, RunOptions};
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::cluster::{Cluster, Discovery, Fence, Target, View, Warnings, Writer};
 use crate::helm::{HookRun, Release, owner};
 use crate::object::secrets::Secrets;
@@ -39,7 +39,7 @@ pub struct Run {
     /// The objects as they were before the run.
     pub before: Objects,
     /// Those of them that only a migration's own steps need, which `before` lacks.
-    pub squeezed: ById<Squeezed>,
+    pub compressed: ById<Compressed>,
     /// Another process began it, so `before` may be old.
     pub is_taken_over: bool,
     pub(super) superseded: Superseded,
@@ -89,7 +89,7 @@ impl Run {
 
     /// An object as it was before the run, wherever it is kept.
     pub fn former(&self, id: &crate::object::ObjectId) -> Option<Value> {
-        self.before.get(id).cloned().or_else(|| self.squeezed.get(id).map(Squeezed::unpack))
+        self.before.get(id).cloned().or_else(|| self.compressed.get(id).map(Compressed::unpack))
     }
 
     /// The third release that has taken an object since the run began.

@@ -95,7 +95,7 @@ impl Run {
                 let remains = vec![format!("the work is done, but not all of its end: {}", some_of(commit, 4))];
                 self.incomplete(plan, error, remains, "recover")
             }
-            OnFailure::Undo | OnFailure::UndoUntilCommit | OnFailure::Tidy => self.undo(plan, error).await,
+            OnFailure::Undo | OnFailure::UndoUntilCommit | OnFailure::Uncordon => self.undo(plan, error).await,
             OnFailure::Stop => {
                 let marks = plan.releases.iter().map(|planned| plan.mark_failed(planned, &error.to_string()));
                 let marked = self.tidy(plan, marks).await;
@@ -145,7 +145,7 @@ impl Run {
     }
 
     async fn undo(&mut self, plan: &Plan, error: Error) -> Outcome {
-        let (reason, only_tidies) = (error.to_string(), plan.settings.on_failure == OnFailure::Tidy);
+        let (reason, only_tidies) = (error.to_string(), plan.settings.on_failure == OnFailure::Uncordon);
         let _ = self.journal.commit(JournalEntry::Undoing { reason: reason.clone() }).await;
         if self.journal.is_taken() {
             return self.incomplete(plan, error, self.changes(plan), "recover");

@@ -13,7 +13,7 @@ use crate::graph::{Graph, pod_references};
 use crate::object::ready::is_workload;
 use crate::object::webhook::{Exemption, Webhook};
 use crate::object::{Fields, ObjectId, is_built_in};
-use crate::plan::{Code, Conduct, Finding, Phase, Stage, Step, Verb};
+use crate::plan::{Category, Code, Finding, Phase, Stage, Step, Verb};
 use crate::{Error, Result};
 
 /// How long a webhook may take to come up.
@@ -133,7 +133,7 @@ impl Run {
     /// Exemptions last for one stage. After a wait, a webhook that is still down gets its time anew.
     pub(super) async fn end_stage(&self, stage: &Stage) -> Result<()> {
         let mut outages = self.outages.lock().await;
-        outages.0.retain(|_, _| stage.steps.iter().all(|step| step.effects().conduct != Conduct::Wait));
+        outages.0.retain(|_, _| stage.steps.iter().all(|step| step.effects().category != Category::Wait));
         outages.0.values_mut().for_each(|outage| (outage.is_settled, outage.is_aside) = (false, false));
         self.put_webhooks_back().await
     }
@@ -152,7 +152,7 @@ impl Operator<'_> {
     fn exempt<'s>(&self, Place { stages, goes_back }: Place<'s>) -> Vec<&'s Step> {
         let own = stages.iter().take(1).flat_map(|stage| &stage.steps);
         let own = own.filter(|step| !step.effects().all.is_empty() || step.effects().is_open_ended);
-        let own: Vec<_> = own.filter(|step| step.effects().conduct != Conduct::Wait).collect();
+        let own: Vec<_> = own.filter(|step| step.effects().category != Category::Wait).collect();
         if goes_back {
             return own;
         }

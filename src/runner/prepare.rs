@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::ById;
 use crate::Result;
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::cluster::{Target, View};
 use crate::graph::{Gap, Reach};
 use crate::helm::History;
@@ -32,8 +32,8 @@ fn saved(plan: &Plan) -> Vec<Target> {
     targets
 }
 
-/// Tells the objects that only a migration's own steps need. They may be very many, and so are kept squeezed.
-fn squeezes(plan: &Plan) -> impl Fn(&ObjectId) -> bool + use<> {
+/// Tells the objects that only a migration's own steps need. They may be very many, and so are kept compressed.
+fn is_compressed(plan: &Plan) -> impl Fn(&ObjectId) -> bool + use<> {
     let is_migration = |step: &&Step| matches!(step, Step::Migrate(_));
     let whole = plan.steps().any(|step| is_migration(&step)).then(|| {
         let others = plan.steps().filter(|step| !is_migration(step)).flat_map(Step::written);
@@ -46,26 +46,26 @@ fn squeezes(plan: &Plan) -> impl Fn(&ObjectId) -> bool + use<> {
 }
 
 /// Reads all that the plan touches or relies on. A plan may be minutes old, or days.
-pub async fn observe(view: &View, plan: &Plan) -> Result<(Objects, ById<Squeezed>)> {
-    let (saved, squeezes) = (saved(plan), squeezes(plan));
+pub async fn observe(view: &View, plan: &Plan) -> Result<(Objects, ById<Compressed>)> {
+    let (saved, is_compressed) = (saved(plan), is_compressed(plan));
     let all = saved.iter().chain(plan.expectations.iter().map(Expectation::target));
-    let (many, few): (Vec<_>, Vec<_>) = all.partition(|target| squeezes(&target.id()));
-    Ok(futures::try_join!(view.get_many(few), ById::read(view, many, Squeezed::new))?)
+    let (many, few): (Vec<_>, Vec<_>) = all.partition(|target| is_compressed(&target.id()));
+    Ok(futures::try_join!(view.get_many(few), ById::read(view, many, Compressed::new))?)
 }
 
 /// The same, from the backup of that plan's run.
-pub fn state_before(backup: &Backup, plan: &Plan) -> Result<(Objects, ById<Squeezed>)> {
-    let (mut whole, mut squeezed, squeezes) = (Objects::new(), ById::default(), squeezes(plan));
+pub fn state_before(backup: &Backup, plan: &Plan) -> Result<(Objects, ById<Compressed>)> {
+    let (mut whole, mut compressed, is_compressed) = (Objects::new(), ById::default(), is_compressed(plan));
     for entry in [Role::Crd, Role::Objects, Role::Records].into_iter().flat_map(|role| backup.index.entries(role)) {
         for object in backup.objects(entry)? {
             let object = object?;
             match ObjectId::of(&object) {
-                id if squeezes(&id) => squeezed.insert(&id, Squeezed::new(&object)),
+                id if is_compressed(&id) => compressed.insert(&id, Compressed::new(&object)),
                 id => _ = whole.insert(id, object),
             }
         }
     }
-    Ok((whole, squeezed))
+    Ok((whole, compressed))
 }
 
 /// What would stop a plan that was made some time ago, if it ran now.
@@ -83,7 +83,7 @@ pub async fn preflight(view: &View, plan: &Plan) -> Result<Vec<Finding>> {
 pub async fn back_up(
     view: &View,
     plan: &Plan,
-    (state, squeezed): (&Objects, &ById<Squeezed>),
+    (state, compressed): (&Objects, &ById<Compressed>),
     folder: &Folder,
 ) -> Result<(Backup, Vec<Gap>)> {
     let (mut crds, mut objects, mut seen) = (Vec::new(), Vec::new(), ById::default());
@@ -91,8 +91,8 @@ pub async fn back_up(
     releases.extend(plan.backup_releases.iter().map(ToString::to_string));
     for target in saved(plan) {
         let id = target.id();
-        let small = squeezed.get(&id);
-        let live = state.get(&id).cloned().or_else(|| small.map(Squeezed::unpack));
+        let small = compressed.get(&id);
+        let live = state.get(&id).cloned().or_else(|| small.map(Compressed::unpack));
         let Some(live) = live.filter(|_| seen.get(&id).is_none()) else { continue };
         seen.insert(&id, ());
         let mut role = Role::Objects;
@@ -102,7 +102,7 @@ pub async fn back_up(
         }
         match small {
             _ if id.is_crd() => crds.push(live),
-            Some(small) => objects.push((role, target, Saved::Squeezed(small.clone()))),
+            Some(small) => objects.push((role, target, Saved::Compressed(small.clone()))),
             None => objects.push((role, target, Saved::Whole(live))),
         }
     }

@@ -13,7 +13,7 @@ use super::{Event, Run};
 use crate::base::text::some_of;
 use crate::cluster::CONCURRENCY;
 use crate::object::Fields;
-use crate::plan::{Code, Conduct, Finding, Operation, Phase, Plan, Position, Stage, Step};
+use crate::plan::{Category, Code, Finding, Operation, Phase, Plan, Position, Stage, Step};
 use crate::store::JournalEntry;
 use crate::{Error, Result};
 
@@ -23,8 +23,8 @@ pub struct Failure {
     pub error: Error,
 }
 
-fn conduct(plan: &Plan, at: Position) -> Conduct {
-    plan.stages[at.0].steps[at.1].effects().conduct
+fn category(plan: &Plan, at: Position) -> Category {
+    plan.stages[at.0].steps[at.1].effects().category
 }
 
 /// Tells the steps that count on some that have failed: those that follow up, and later ones on the same object.
@@ -34,14 +34,14 @@ fn sequels<'a>(plan: &'a Plan, failed: &[Position]) -> impl Fn(Position) -> bool
     let stages: HashMap<_, _> = failed.iter().filter_map(|at| Some((object(*at)?, at.0))).collect();
     move |at| {
         first.is_some_and(|first| first < at.0)
-            && (conduct(plan, at) == Conduct::FollowUp
+            && (category(plan, at) == Category::FollowUp
                 || object(at).and_then(|id| stages.get(&id)).is_some_and(|stage| *stage < at.0))
     }
 }
 
 impl Failure {
     fn endangers_data(&self, plan: &Plan) -> bool {
-        matches!(conduct(plan, self.at), Conduct::GuardsData | Conduct::Vouches)
+        matches!(category(plan, self.at), Category::GuardsData | Category::GuardsDataForNow)
     }
 }
 
@@ -68,11 +68,11 @@ impl Run {
         unfinished.retain(|at| mode == Mode::Persistent && is_open(*at));
         let was_in_vain = sequels(plan, &unfinished);
         let is_left = |at: Position| {
-            is_open(at) || was_in_vain(at) || (conduct(plan, at) == Conduct::Vouches && has_open_sequel(at))
+            is_open(at) || was_in_vain(at) || (category(plan, at) == Category::GuardsDataForNow && has_open_sequel(at))
         };
         let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
-        let is_wait = |at: &Position| conduct(plan, *at) == Conduct::Wait;
+        let is_wait = |at: &Position| category(plan, *at) == Category::Wait;
         let last_wait =
             plan.positioned_steps().map(|(at, _)| at).filter(|_| !failures.is_empty()).filter(is_wait).last();
         let only_waits = failures.iter().all(|failure| is_wait(&failure.at))
@@ -85,7 +85,7 @@ impl Run {
             return failures;
         }
         let failed: HashSet<_> = failures.iter().map(|failure| failure.at).collect();
-        let follows_up = |at: Position| matches!(conduct(plan, at), Conduct::FollowUp | Conduct::Wait);
+        let follows_up = |at: Position| matches!(category(plan, at), Category::FollowUp | Category::Wait);
         let was_in_vain = sequels(plan, &Vec::from_iter(failed.iter().copied()));
         let again = |at: Position| {
             failed.contains(&at) || (plan.stages[at.0].phase == phase && (follows_up(at) || was_in_vain(at)))
@@ -123,7 +123,7 @@ impl Run {
             if let Err(error) = self.end_stage(stage).await {
                 failures.push(Failure { at: first, error: self.hide(error) });
             }
-            is_fresh &= !stage.steps.iter().any(|step| step.effects().conduct == Conduct::Hook);
+            is_fresh &= !stage.steps.iter().any(|step| step.effects().category == Category::Hook);
             if mode != Mode::Strict && failures.iter().any(|failure| failure.endangers_data(plan)) {
                 failures.push(Failure {
                     at: first,
@@ -209,9 +209,9 @@ impl Run {
         let place = Place { stages: &plan.stages[at.0..], goes_back };
         let object =
             self.past_webhooks(place, |again| self.perform(plan, step, repeated || again)).await.map_err(|error| {
-                match conduct(plan, at) {
-                    Conduct::Wait => error,
-                    Conduct::Hook => error.context(step),
+                match category(plan, at) {
+                    Category::Wait => error,
+                    Category::Hook => error.context(step),
                     _ => error.context(format!("cannot {step}")),
                 }
             })?;

@@ -9,7 +9,7 @@ use super::stages::Mode;
 use super::{
     ById, Event, Objects, Operations, Outcome, Recovery, Run, RunOptions, Verdict, data_guard, exemptions, prepare,
 };
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::cluster::{Cluster, View};
 use crate::graph::Reach;
 use crate::plan::{Code, Finding, Phase, Plan};
@@ -80,7 +80,7 @@ async fn start<'a>(
     operations: &'static dyn Operations,
 ) -> Result<(Run, Cow<'a, Plan>), Box<Outcome>> {
     let view = &cluster.view();
-    let (identity, user, (mut state, squeezed)) =
+    let (identity, user, (mut state, compressed)) =
         futures::try_join!(view.identity(), user(view, plan).map(Ok), prepare::observe(view, plan))
             .map_err(Outcome::error)?;
     let outdated = plan.elsewhere(&identity).map_or_else(|| plan.outdated(&state), |it| vec![it]);
@@ -106,7 +106,7 @@ async fn start<'a>(
         if options.holds {
             folder.hold()?;
         }
-        let (backup, gaps) = prepare::back_up(view, plan, (&state, &squeezed), &folder).await?;
+        let (backup, gaps) = prepare::back_up(view, plan, (&state, &compressed), &folder).await?;
         // The journal comes first, so that a plan without one is known to be damage.
         let journal = Journal::open(&backup)
             .await?
@@ -123,7 +123,8 @@ async fn start<'a>(
     let detail = written.as_ref().map(|(backup, ..)| backup.index.contents()).unwrap_or_default();
     options.emit(Event::Ended { ok: written.is_ok(), detail });
     let (backup, journal, gaps) = written.inspect_err(|_| drop(folder.delete()))?;
-    let run = Run { user, ..Run::new(cluster, plan, options, operations, (store, backup, journal), (state, squeezed)) };
+    let run =
+        Run { user, ..Run::new(cluster, plan, options, operations, (store, backup, journal), (state, compressed)) };
     let mut lacks: Vec<_> =
         run.backup.index.lacking.iter().map(|it| Finding::backup_incomplete(&it.crd, &it.reason)).collect();
     // A run is not held up for what it will not touch. Its index tells of that.
@@ -163,7 +164,7 @@ impl Run {
         options: &RunOptions,
         operations: &'static dyn Operations,
         (store, backup, journal): (Store, Backup, Journal),
-        (before, squeezed): (Objects, ById<Squeezed>),
+        (before, compressed): (Objects, ById<Compressed>),
     ) -> Self {
         let mut secrets = Default::default();
         if !options.show_secrets {
@@ -172,7 +173,7 @@ impl Run {
                 .values()
                 .filter(|object| object["type"] != "helm.sh/release.v1")
                 .for_each(|object| secrets.learn_object(object));
-            squeezed.values().for_each(|object| secrets.learn_object(&object.unpack()));
+            compressed.values().for_each(|object| secrets.learn_object(&object.unpack()));
         }
 
         Self {
@@ -200,7 +201,7 @@ impl Run {
             waivers: plan.waivers(),
             options: options.clone(),
             before,
-            squeezed,
+            compressed,
             is_taken_over: false,
             since: cluster.now(),
             interrupt: options.interrupt.clone(),

@@ -186,9 +186,9 @@ mod tests {
             (OnFailure::GoOn, 1, &[][..], Irreversible),
             (OnFailure::GoOn, 1, &[&b], Superseded),
             (OnFailure::GoOn, 0, &[&b], Irreversible),
-            (OnFailure::Tidy, 1, &[], Reversible),
-            (OnFailure::Tidy, 1, &[&a], Superseded),
-            (OnFailure::Tidy, 2, &[&a], Reversible),
+            (OnFailure::Uncordon, 1, &[], Reversible),
+            (OnFailure::Uncordon, 1, &[&a], Superseded),
+            (OnFailure::Uncordon, 2, &[&a], Reversible),
         ] {
             let mut plan = plan(Operation::Restore, [apply(&a), apply(&b)]);
             plan.settings.on_failure = on_failure;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{ById, Event, Run};
 use crate::Result;
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::base::text::count;
 use crate::cluster::Target;
 use crate::object::managed::{self, CHARTUP, HELM};
@@ -21,15 +21,19 @@ impl Run {
         }
         let open = plan.positioned_steps().filter(|(at, _)| !self.journal.progress().steps.contains_key(at));
         let targets: Vec<_> = open.filter_map(|(_, step)| traced(step)).collect();
-        let live = match ById::read(&self.view, targets.iter().collect(), Squeezed::new).await {
+        let live = match ById::read(&self.view, targets.iter().collect(), Compressed::new).await {
             Ok(live) => live,
             Err(error) => {
                 self.report(Finding::not_checked("whether the journal has every step", error).at(Severity::Warning));
                 return Ok(());
             }
         };
-        let lacking =
-            unjournalled(plan, &self.journal.progress(), |id| self.former(id), |id| live.get(id).map(Squeezed::unpack));
+        let lacking = unjournalled(
+            plan,
+            &self.journal.progress(),
+            |id| self.former(id),
+            |id| live.get(id).map(Compressed::unpack),
+        );
         for at in &lacking {
             self.journal
                 .commit(JournalEntry::Begun { at: *at, step: plan.stages[at.0].steps[at.1].to_string() })

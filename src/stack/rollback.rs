@@ -36,7 +36,7 @@ enum State {
 }
 
 /// A release of the run.
-struct Standing<'a> {
+struct Candidate<'a> {
     /// With the command's options if it is chosen, and else as in the file.
     member: &'a Member,
     is_chosen: bool,
@@ -58,9 +58,9 @@ pub async fn plan_rollback(view: &View, config: &Config, members: &[Member], sto
         let is_it = |member: &&Member| member.release().to_string() == *name;
         match members.iter().chain(&config.entries).find(is_it) {
             Some(member) => {
-                let standing =
-                    Standing::read(view, member, (&mark, *before), &stamps).await.map_err(|it| member.blame(it))?;
-                all.push(Standing { is_chosen: members.iter().any(|it| is_it(&it)), ..standing });
+                let candidate =
+                    Candidate::read(view, member, (&mark, *before), &stamps).await.map_err(|it| member.blame(it))?;
+                all.push(Candidate { is_chosen: members.iter().any(|it| is_it(&it)), ..candidate });
             }
             None => findings.push(stays(
                 name,
@@ -70,19 +70,19 @@ pub async fn plan_rollback(view: &View, config: &Config, members: &[Member], sto
         }
     }
     let (mut prepared, mut owed) = (Vec::<Prepared>::new(), Vec::new());
-    for standing in all.iter().filter(|it| it.is_chosen && (it.goes_back() || it.state == State::AsBefore)) {
-        owed.extend(standing.held_by_others(view, &all).await?);
+    for candidate in all.iter().filter(|it| it.is_chosen && (it.goes_back() || it.state == State::AsBefore)) {
+        owed.extend(candidate.held_by_others(view, &all).await?);
     }
-    for standing in all.iter().filter(|it| it.is_chosen) {
-        findings.extend(standing.why_it_stays());
+    for candidate in all.iter().filter(|it| it.is_chosen) {
+        findings.extend(candidate.why_it_stays());
         // One that cannot go back keeps those that it may rely on from going back.
         let after = Vec::from_iter(prepared.last().map(Prepared::release).cloned());
-        prepared.extend(standing.prepare(&owed, store)?.map(|it| Prepared { after, ..it }));
+        prepared.extend(candidate.prepare(&owed, store)?.map(|it| Prepared { after, ..it }));
     }
     let mut stack = plan_in_order(view, prepared).await;
-    for standing in all.iter().filter(|it| it.is_chosen && it.goes_back()) {
-        if let Err(error) = &standing.target {
-            stack.refuse(standing.member.release(), standing.member.place.as_deref(), error.clone());
+    for candidate in all.iter().filter(|it| it.is_chosen && it.goes_back()) {
+        if let Err(error) = &candidate.target {
+            stack.refuse(candidate.member.release(), candidate.member.place.as_deref(), error.clone());
         }
     }
     guard(&mut stack, &all, doubt);
@@ -108,7 +108,7 @@ struct Owed {
     to: Release,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> Candidate<'a> {
     async fn read(
         view: &View,
         member: &'a Member,
@@ -219,7 +219,7 @@ impl<'a> Standing<'a> {
 }
 
 /// Adds blockers for what the rollbacks would do to the releases that stay.
-fn guard(stack: &mut StackPlan, all: &[Standing], mut doubt: Option<Finding>) {
+fn guard(stack: &mut StackPlan, all: &[Candidate], mut doubt: Option<Finding>) {
     let staying: Vec<_> = all.iter().filter(|it| !(it.is_chosen && it.goes_back())).collect();
     for planned in &mut stack.releases {
         let (release, version) = (&planned.release.clone(), planned.target().to_owned());

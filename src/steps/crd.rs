@@ -71,7 +71,7 @@ pub async fn discovered(run: &Run, crd: Crd<'_>, version: &str) -> Result<Option
 /// Asks whether the server knows a field, by a dry run that it must refuse as it decodes it: no webhook sees it.
 /// `None` while the old schema is in force, and `false` if the answer does not tell.
 async fn probe(run: &Run, crd: Crd<'_>, change: &SchemaChange) -> Result<Option<bool>> {
-    let (resource, mut object) = (crd.resource(&change.version), change.specimen());
+    let (resource, mut object) = (crd.resource(&change.version), change.example());
     set(&mut object, &["apiVersion"], resource.api_version());
     set(&mut object, &["kind"], crd.kind());
     set(&mut object, &["metadata", UNKNOWN_FIELD], true);

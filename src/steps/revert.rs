@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{crd, delete, detach, displaced, edit, owners};
 use crate::cluster::{ApiResult, ErrorKind, Target, Writer};
 use crate::crd::Crd;
-use crate::object::anew::as_new;
 use crate::object::managed::{self, CHARTUP, HELM};
 use crate::object::merge::{Winner, three_way};
+use crate::object::recreate::as_new;
 use crate::object::service::{address_fallbacks, node_ports};
 use crate::object::{Fields, claim, intent, is_built_in, set, take};
 use crate::plan::{Code, Finding, Reversed, Revert, Severity};
@@ -49,7 +49,7 @@ async fn call_off_deletion(run: &Run, target: &Target, saved: &Value, live: Valu
         let is_new = owners.iter().all(|it| it["uid"] != owner["uid"]);
         owners.extend((is_new && uid.is_some_and(|uid| owner["uid"] == uid)).then(|| owner.clone()));
     }
-    let mend = |live: &mut Value| {
+    let repair = |live: &mut Value| {
         if live.owners() != owners {
             set(live, &["metadata", "ownerReferences"], owners.clone());
         }
@@ -57,8 +57,8 @@ async fn call_off_deletion(run: &Run, target: &Target, saved: &Value, live: Valu
             live["metadata"]["finalizers"] = saved["metadata"]["finalizers"].clone();
         }
     };
-    let mended = edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), mend).await?;
-    mended.filter(|it| !it.is_terminating()).ok_or_else(|| Error::new("it has been deleted meanwhile"))
+    let repaired = edit(run, &run.writer().as_manager(CHARTUP), (target, ""), Some(&live), repair).await?;
+    repaired.filter(|it| !it.is_terminating()).ok_or_else(|| Error::new("it has been deleted meanwhile"))
 }
 
 /// Whether we made the object, and were cut short before we gave its fields back to their managers, which is last.
@@ -153,11 +153,12 @@ pub async fn revert(run: &Run, step: &Revert) -> Result<Value> {
         );
         return Ok(live);
     }
-    let is_anew = live.uid() != before.uid();
-    if *reverses == Reversed::Recreation && is_anew && after.as_ref().is_none_or(|after| after.uid() == live.uid()) {
+    let is_recreated = live.uid() != before.uid();
+    if *reverses == Reversed::Recreation && is_recreated && after.as_ref().is_none_or(|after| after.uid() == live.uid())
+    {
         return recreate(run, step, &live).await;
     }
-    let mut wanted = if is_anew { intent(&as_new(before)) } else { intent(before) };
+    let mut wanted = if is_recreated { intent(&as_new(before)) } else { intent(before) };
     if wanted.owners() != live.owners() {
         owners::resolve(run, &mut wanted).await?;
     }

@@ -24,7 +24,7 @@ pub async fn move_storage(run: &Run, definition: &Value) -> Result<()> {
     if departing.is_empty() {
         return Ok(());
     }
-    let (writer, must_move) = (run.writer(), Crd(&live).has_stragglers(wanted));
+    let (writer, must_move) = (run.writer(), Crd(&live).stores_other_versions(wanted));
     let interim = edit(run, &writer, (&target, ""), Some(&live), |live| make_interim(live, wanted)).await?;
     let interim = interim.ok_or_else(|| Error::new("the CRD has been deleted"))?;
     let Some(through) = Crd(&interim).writable() else {

@@ -45,7 +45,7 @@ impl Plan {
 
 /// What has happened to the objects during a run, other than by its steps. Mostly that is a hook's doing.
 #[derive(Default)]
-pub struct Damage {
+pub struct SideEffects {
     /// Each brings an object back, or its rendered fields.
     pub remedies: Vec<Step>,
     /// For claims that have gone, and whose volumes are still there.
@@ -145,7 +145,7 @@ pub struct UndoSteps {
 
 impl UndoSteps {
     /// `repairs` take back what failed revisions had changed before the run.
-    pub fn back_from(past: &Past, damage: &Damage, repairs: Vec<Step>) -> Self {
+    pub fn back_from(past: &Past, side_effects: &SideEffects, repairs: Vec<Step>) -> Self {
         let mut all = BTreeMap::<_, Touched>::new();
         for (step, after) in past.begun.iter().copied() {
             let Some(target) = step.target() else { continue };
@@ -158,7 +158,7 @@ impl UndoSteps {
         let is_held = |rebind: &&Rebind| all.contains_key(&rebind.volume.id()) || all.contains_key(&rebind.from.0.id());
         back.rebinds.extend(past.plan.steps().filter_map(Step::rebind).filter(is_held).map(Rebind::reversed));
         let rebound: HashSet<_> = back.rebinds.iter().map(|rebind| rebind.volume.id()).collect();
-        back.rebinds.extend(damage.rebinds.iter().filter(|it| !rebound.contains(&it.volume.id())).cloned());
+        back.rebinds.extend(side_effects.rebinds.iter().filter(|it| !rebound.contains(&it.volume.id())).cloned());
 
         let rebound =
             back.rebinds.iter().flat_map(|rebind| [&rebind.volume, &rebind.from.0, &rebind.to.0].map(Target::id));
@@ -167,8 +167,8 @@ impl UndoSteps {
             .filter_map(Step::target)
             .map(|target| target.id())
             .chain(rebound)
-            .chain(damage.losses.iter().map(|(target, _)| target.id()))
-            .chain(damage.spared.iter().cloned())
+            .chain(side_effects.losses.iter().map(|(target, _)| target.id()))
+            .chain(side_effects.spared.iter().cloned())
             .collect();
         let orphans = orphans::find(past);
         back.adoptions.extend(orphans.values().map(|orphan| orphan.adoption.clone()));
@@ -178,7 +178,7 @@ impl UndoSteps {
                 None => back.take_away(touched, past),
             }
         }
-        for step in &damage.remedies {
+        for step in &side_effects.remedies {
             let Some(target) = step.target().filter(|target| !covered.contains(&target.id())) else { continue };
             let step = match (step, orphans.get(&target.id())) {
                 (Step::Create { .. }, Some(orphan)) => {
@@ -188,7 +188,7 @@ impl UndoSteps {
             };
             back.remedy(step, &past.before[&target.id()], target);
         }
-        for converted in damage.converted.iter().filter(|it| !covered.contains(&ObjectId::of(&it.live))) {
+        for converted in side_effects.converted.iter().filter(|it| !covered.contains(&ObjectId::of(&it.live))) {
             let id = ObjectId::of(&converted.live);
             past.before.get(&id).inspect(|before| back.converted(converted, before, all.contains_key(&id)));
         }
@@ -338,12 +338,12 @@ mod tests {
     use super::*;
     use crate::plan::samples::*;
 
-    fn way_back(step: Step, before: &[&Value], damage: &Damage) -> Vec<String> {
+    fn way_back(step: Step, before: &[&Value], side_effects: &SideEffects) -> Vec<String> {
         let plan = &mut plan(Operation::Upgrade, [step.clone()]);
         plan.releases.push(crate::plan::PlannedRelease::new(&history(&[]), crate::plan::RecordAction::Add));
         let past =
             Past { id: RUN, plan, begun: vec![(&step, None)], before: &by_id(before), backup: RUN, failure: Some("") };
-        let it = UndoSteps::back_from(&past, damage, Vec::new());
+        let it = UndoSteps::back_from(&past, side_effects, Vec::new());
         let steps =
             [it.new_resources, it.rescues, it.storage, it.crds, it.refills, it.objects, it.new_objects, it.new_crds];
         steps.iter().flatten().map(Step::to_string).chain(it.findings.iter().map(|it| it.code.to_string())).collect()
@@ -371,14 +371,14 @@ mod tests {
             (apply(&new_crd), &[], &["delete CRD widgets.example.io"]),
             (apply(&new_crd), &[&old_crd], &around_crd),
         ] {
-            assert_eq!(way_back(step.clone(), before, &Damage::default()), expected, "{step}");
+            assert_eq!(way_back(step.clone(), before, &SideEffects::default()), expected, "{step}");
         }
     }
 
     #[test]
     fn a_claim_that_has_lost_its_data_does_not_come_back_empty() {
         let data = claim("data");
-        let damage = Damage { losses: vec![(target(&data), String::new())], ..Damage::default() };
-        assert!(way_back(apply(&data), &[&data], &damage).is_empty());
+        let side_effects = SideEffects { losses: vec![(target(&data), String::new())], ..SideEffects::default() };
+        assert!(way_back(apply(&data), &[&data], &side_effects).is_empty());
     }
 }

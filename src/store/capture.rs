@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::folder::INDEX;
 use super::index::{Lack, NEWEST_FORMAT};
 use super::{Backup, Entry, Folder, Index, Purpose, Role, Unread, YamlFile, side_by_side};
+use crate::base::compressed::Compressed;
 use crate::base::error::blocking;
-use crate::base::squeezed::Squeezed;
 use crate::cluster::{Identity, Resource, Target, View};
 use crate::crd::Crd;
-use crate::graph::{Belongings, Gap, Reach};
+use crate::graph::{Gap, Reach, RelatedObjects};
 use crate::object::Fields;
 use crate::{Error, Result};
 
@@ -36,14 +36,14 @@ pub struct Capture<'a> {
 
 pub enum Saved {
     Whole(Value),
-    Squeezed(Squeezed),
+    Compressed(Compressed),
 }
 
 impl Saved {
     fn object(&self) -> Value {
         match self {
             Self::Whole(object) => object.clone(),
-            Self::Squeezed(object) => object.unpack(),
+            Self::Compressed(object) => object.unpack(),
         }
     }
 }
@@ -52,16 +52,16 @@ impl Saved {
 struct OfCrd {
     entries: Vec<Entry>,
     lack: Option<Lack>,
-    belongings: Belongings,
+    related: RelatedObjects,
 }
 
 impl Capture<'_> {
     /// When this returns, all of the backup would outlast the machine. It also gives the related objects that it lacks.
     pub async fn write(self, view: &View, folder: &Folder) -> Result<(Backup, Vec<Gap>)> {
-        let (mut groups, mut belongings) = (BTreeMap::<_, Vec<_>>::new(), Belongings::new(self.reach));
+        let (mut groups, mut related) = (BTreeMap::<_, Vec<_>>::new(), RelatedObjects::new(self.reach));
         for (role, Target { resource, namespace, name }, object) in self.objects {
             if self.reach.is_some() {
-                belongings.of_object(&object.object());
+                related.of_object(&object.object());
             }
             groups.entry((role, resource)).or_default().push(((namespace, name), object));
         }
@@ -85,9 +85,9 @@ impl Capture<'_> {
             for part in stream::iter(tasks).buffer_unordered(CRDS_AT_ONCE).try_collect::<Vec<OfCrd>>().await? {
                 entries.extend(part.entries);
                 lacking.extend(part.lack);
-                belongings.add(part.belongings);
+                related.add(part.related);
             }
-            Ok::<_, Error>((entries, lacking, write_related(view, folder, belongings).await?))
+            Ok::<_, Error>((entries, lacking, write_related(view, folder, related).await?))
         };
         // Not `try_join`: the files must be left alone by the time that a failure has the folder removed.
         let (objects, rest) = futures::join!(objects, rest);
@@ -121,17 +121,17 @@ fn file_of_kind(folder: &Folder, role: Role, resource: &Resource) -> YamlFile {
     YamlFile::new(folder, role.folder(), role, &format!("{}.{}", resource.qualified(), resource.version), resource)
 }
 
-async fn write_related(view: &View, folder: &Folder, belongings: Belongings) -> Result<(Vec<Entry>, Vec<Gap>)> {
+async fn write_related(view: &View, folder: &Folder, related: RelatedObjects) -> Result<(Vec<Entry>, Vec<Gap>)> {
     let mut files = BTreeMap::new();
     let keep = |resource: &Resource, object| {
         files.entry(resource.clone()).or_insert_with(|| file_of_kind(folder, Role::Related, resource)).add(object)
     };
-    let gaps = belongings.gather(view, keep).await?;
+    let gaps = related.gather(view, keep).await?;
     Ok((blocking(move || files.into_values().map(YamlFile::finish).collect()).await?, gaps))
 }
 
 async fn write_crd(view: View, folder: Folder, crd: Value, reach: Option<Reach>) -> Result<OfCrd> {
-    let (live, mut written, mut lack, mut belongings) = (Crd(&crd), Vec::new(), None, Belongings::new(reach));
+    let (live, mut written, mut lack, mut related) = (Crd(&crd), Vec::new(), None, RelatedObjects::new(reach));
     let hidden = live
         .stored()
         .filter(|version| !live.converts_by_webhook() && live.serves(version) && live.lacks_fields_of(live, version));
@@ -141,7 +141,7 @@ async fn write_crd(view: View, folder: Folder, crd: Value, reach: Option<Reach>)
     {
         let start = |resource: &Resource| Ok(YamlFile::new(&folder, role.folder(), role, &name, resource));
         let add = |file: &mut YamlFile, object| {
-            belongings.of_one_of_all(&object);
+            related.of_one_of_all(&object);
             file.add(object)
         };
         match live.try_fold(&view, version, |listing| listing, start, add).await? {
@@ -153,7 +153,7 @@ async fn write_crd(view: View, folder: Folder, crd: Value, reach: Option<Reach>)
         let mut definition = YamlFile::new(&folder, Role::Crd.folder(), Role::Crd, crd.name(), &Resource::crds());
         definition.add(crd)?;
         let entries = written.into_iter().chain([definition]).map(YamlFile::finish).collect::<Result<_>>()?;
-        Ok(OfCrd { entries, lack, belongings })
+        Ok(OfCrd { entries, lack, related })
     })
     .await
 }

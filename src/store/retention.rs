@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::folder::{HELD, Listed, Part};
-use super::{Backup, Folder, Index, Standing, Store, side_by_side};
+use super::{Backup, Folder, Index, RunStatus, Store, side_by_side};
 use crate::Result;
 use crate::base::error::Read;
 use crate::plan::Operation;
@@ -61,7 +61,7 @@ impl Candidate {
     }
 
     fn of(backup: &Backup) -> Result<Self> {
-        let (standing, purpose, listed) = (backup.standing()?, backup.purpose()?, backup.folder.list()?);
+        let (run_status, purpose, listed) = (backup.run_status()?, backup.purpose()?, backup.folder.list()?);
         let Index { id, cluster, releases, description, .. } = &backup.index;
         let operation = purpose.as_ref().map(|it| it.operation);
         let subject = match operation {
@@ -71,7 +71,7 @@ impl Candidate {
         };
         let keeps = if listed.iter().any(|it| it.part == Part::Rescued) {
             Some("it holds the only copy of rescued fields; delete it by hand once they are safe")
-        } else if matches!(standing, Standing::Ended(end) if end.has_loss) {
+        } else if matches!(run_status, RunStatus::Ended(end) if end.has_loss) {
             Some("data went during its run; delete it by hand once that is back")
         } else if listed.iter().any(|it| it.part == Part::Held && !is_old(it)) {
             Some("a running stack may have to go back to it")
@@ -83,7 +83,7 @@ impl Candidate {
             backup: backup.clone(),
             subject: (cluster.uid.clone().unwrap_or_else(|| cluster.server.clone()), subject),
             is_deliberate: operation == Some(Operation::Backup),
-            needs: (standing == Standing::Open).then(|| purpose.map(|it| it.needs).unwrap_or_default()),
+            needs: (run_status == RunStatus::Open).then(|| purpose.map(|it| it.needs).unwrap_or_default()),
             keeps,
         })
     }

@@ -50,7 +50,7 @@ pub struct Superseded {
 
 /// How far a run has come, which needs no key to tell.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum RunStatus {
     /// Its backup is all there is.
     NotRun,
     Open,
@@ -82,30 +82,30 @@ impl Backup {
     /// From its index, or else from its plan. `None` for a backup that no run went on from, and whose index does not tell.
     pub fn purpose(&self) -> Result<Option<Purpose>> {
         match &self.index.purpose {
-            None if self.standing()? != Standing::NotRun => Ok(Some(Purpose::of(&self.plan()?))),
+            None if self.run_status()? != RunStatus::NotRun => Ok(Some(Purpose::of(&self.plan()?))),
             known => Ok(known.clone()),
         }
     }
 
-    pub fn standing(&self) -> Result<Standing> {
+    pub fn run_status(&self) -> Result<RunStatus> {
         if self.index.has_segments()
             && let Some(bytes) = self.folder.place.join(END).read()?
         {
             let end = serde_json::from_slice(&bytes).map_err(|cause| damaged(&self.folder.path().join(END), cause))?;
-            return Ok(Standing::Ended(end));
+            return Ok(RunStatus::Ended(end));
         }
         if !self.can_be_opened() {
             return Ok(if self.folder.list()?.iter().any(|it| it.part == Part::Plan) {
-                Standing::Open
+                RunStatus::Open
             } else {
-                Standing::NotRun
+                RunStatus::NotRun
             });
         }
         Ok(match progress(&self.folder)? {
-            None => Standing::NotRun,
-            Some(Progress { ending: None, .. }) => Standing::Open,
+            None => RunStatus::NotRun,
+            Some(Progress { ending: None, .. }) => RunStatus::Open,
             Some(Progress { ending: Some(ending), lost, .. }) => {
-                Standing::Ended(End { ending, has_loss: !lost.is_empty() })
+                RunStatus::Ended(End { ending, has_loss: !lost.is_empty() })
             }
         })
     }
@@ -165,8 +165,8 @@ impl Store {
                 let is_open = progress(folder).transpose().is_some_and(|it| !it.is_ok_and(|it| is_over(&it)));
                 return Backup::open(folder).err().filter(|_| is_open).map(|why| unreadable(&[], why));
             };
-            let open = || match backup.standing()? {
-                Standing::NotRun | Standing::Ended(End { has_loss: false, .. }) => Ok(None),
+            let open = || match backup.run_status()? {
+                RunStatus::NotRun | RunStatus::Ended(End { has_loss: false, .. }) => Ok(None),
                 _ => PastRun::open(backup.clone())?
                     .filter(|run| !is_over(&run.progress))
                     .map(|run| Ok((run.plan()?, run)))

@@ -43,7 +43,7 @@ impl Piece {
     }
 
     /// Whether `length` bytes of it, followed by `rest`, are a part that was cut from it and no chance likeness.
-    fn is_betrayed_by(&self, length: usize, rest: &str) -> bool {
+    fn is_revealed_by(&self, length: usize, rest: &str) -> bool {
         let is_cut = match self.is_credential {
             true => {
                 length >= 20
@@ -145,7 +145,7 @@ impl Index {
             self.pieces.iter().skip(place.saturating_sub(1)).take(2).map(|it| (it, shared(it))).collect();
         let part = neighbours
             .iter()
-            .filter(|(piece, length)| piece.is_betrayed_by(*length, &text[*length..]))
+            .filter(|(piece, length)| piece.is_revealed_by(*length, &text[*length..]))
             .map(|it| it.1)
             .max();
         let most = neighbours.iter().map(|it| it.1).max()?;

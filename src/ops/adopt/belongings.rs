@@ -66,18 +66,18 @@ pub async fn find(
         !matches!(it.tie, Tie::Rendered | Tie::Needed | Tie::Named) && (it.is_claim() || is_data(&it.live))
     };
     let wanted = baggage.pieces.iter().filter(may_go).map(|it| it.from.id()).chain(claims.iter().cloned()).collect();
-    let mut neighbours = graph::dependents(view, discovery, &wanted).await?;
+    let mut dependents = graph::dependents(view, discovery, &wanted).await?;
     let moving = baggage.pieces.iter().filter(|it| !matches!(it.tie, Tie::Needed | Tie::Named)).map(|it| it.from.id());
     let moving: HashSet<_> = moving.chain(baggage.descendants.iter().cloned()).collect();
     let is_hook = |it: &Value| release.hooks.iter().any(|(old, _)| old.target.id() == ObjectId::of(it));
-    neighbours
+    dependents
         .found
         .retain(|it| !moving.contains(&ObjectId::of(it)) && !release.relocation.from.owns(it) && !is_hook(it));
-    if !neighbours.unlisted.is_empty() {
-        let why = format!("no right to list {}", some_of(&neighbours.unlisted, 4));
+    if !dependents.unlisted.is_empty() {
+        let why = format!("no right to list {}", some_of(&dependents.unlisted, 4));
         baggage.findings.push(Finding::not_checked(format!("whether others need {}", some_of(&wanted, 3)), why));
     }
-    let users = Graph::from_iter(&neighbours.found).users_of(|id| wanted.contains(id));
+    let users = Graph::from_iter(&dependents.found).users_of(|id| wanted.contains(id));
     let has_early_job = request.upgrade.options.hooks
         && release.hooks.iter().any(|(_, new)| new.target.id().runs_once() && runs_first(&new.object));
     let around = Surroundings { relocation: release.relocation, taken, users, has_early_job };

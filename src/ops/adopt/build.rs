@@ -48,7 +48,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     let revisions: Vec<_> = facts.from.revisions.iter().map(|it| it.number).chain([old.revision]).collect();
     let placeholder = facts.copies.last().cloned().ok_or_else(|| Error::new("the release has no record"))?;
     let placeholder = placeholder.moved(from, |_| Ok(String::new()))?;
-    plan.lock(from, placeholder.reissued(old.revision, Status::PendingUpgrade, &format!("Moving to {to}")));
+    plan.lock(from, placeholder.into_revision(old.revision, Status::PendingUpgrade, &format!("Moving to {to}")));
     plan.releases.push(old);
 
     plan.stage(Phase::Work, "Hold volumes", facts.rebinds.iter().map(Rebind::hold));

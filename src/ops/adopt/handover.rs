@@ -220,7 +220,7 @@ fn trim(plan: &mut Plan, donor: &ReleaseState, record: &Record, given: &Objects)
         let message = format!("uninstalling {release} runs {deleters}, which may delete what it has given away");
         plan.findings.push(Finding::new(Code::StillRendered, message, "uninstall it with --no-hooks"));
     }
-    plan.lock(release, pending.reissued(planned.revision, Status::PendingUpgrade, "Preparing upgrade"));
+    plan.lock(release, pending.into_revision(planned.revision, Status::PendingUpgrade, "Preparing upgrade"));
     plan.commit(release, planned.good, planned.revision, &format!("Gave away {}", count(sources.len(), "object")));
     plan.preview.remarks.push(format!(
         "{release} gets revision {}, which no longer lists {}",

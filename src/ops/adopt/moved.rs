@@ -82,7 +82,7 @@ pub async fn goal(
         None => {
             let relocation = relocation(from, to, old, &[])?;
             let record = old.clone().moved(to, |text| relocation.apply(text))?;
-            let record = record.reissued(state.history.next_number(), Status::PendingUpgrade, "Preparing upgrade");
+            let record = record.into_revision(state.history.next_number(), Status::PendingUpgrade, "Preparing upgrade");
             let finding = Finding::not_checked(
                 "where else than in `namespace` fields and its Services' names the chart names its namespace",
                 why,

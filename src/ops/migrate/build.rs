@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::lineage::{Lineage, reference, substance};
+use super::lineage::{Lineage, reference, spec_fields};
 use super::pairing::Move;
 use super::{MigrateRequest, Survey};
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::base::text::{count, some_of};
 use crate::cluster::Target;
 use crate::graph::generations;
@@ -30,7 +30,7 @@ const TRACKING_MARKS: [&str; 4] = [
 /// An object that the rules make where it is absent.
 pub struct Creation {
     pub target: Target,
-    object: Squeezed,
+    object: Compressed,
     owner: Box<OwnerChange>,
 }
 
@@ -66,7 +66,7 @@ pub fn creations(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> R
             own["controller"] = (!owners.iter().any(|other| other.flag("/controller"))).into();
             owners.push(own);
             set(&mut object, &["metadata", "ownerReferences"], owners);
-            all.push(Creation { target, object: Squeezed::new(&object), owner: each.pair.owner_change().into() });
+            all.push(Creation { target, object: Compressed::new(&object), owner: each.pair.owner_change().into() });
         }
     }
     Ok(all)
@@ -160,7 +160,7 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
 
 /// The old objects that have no copy, although an earlier migration could have seen them.
 fn passed_over<'a>(moves: &'a [Move]) -> impl Iterator<Item = &'a Target> {
-    let made = |object: &Squeezed| object.unpack().text("/metadata/creationTimestamp").to_owned();
+    let made = |object: &Compressed| object.unpack().text("/metadata/creationTimestamp").to_owned();
     let latest = moves.iter().filter_map(|each| each.present).map(made).max();
     let is_older = move |each: &Move| latest.as_ref().is_some_and(|latest| made(each.old) <= *latest);
     moves.iter().filter(move |each| each.present.is_none() && is_older(each)).map(|each| &each.pair.old)
@@ -181,8 +181,8 @@ fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateR
     let repoint = |target: &Target, owners: &Vec<_>, patch: &Value| {
         Step::from(MigrationStep::Repoint {
             target: target.clone(),
-            owners: Squeezed::new(owners),
-            patch: Squeezed::new(patch),
+            owners: Compressed::new(owners),
+            patch: Compressed::new(patch),
             before: None,
         })
     };
@@ -223,15 +223,15 @@ fn earlier_owners(survey: &Survey, request: &MigrateRequest) -> HashMap<String, 
             (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(&copy));
         Some((lineage.uid.clone(), OwnerChange { from, from_uid: Some(lineage.uid), to }))
     };
-    survey.present.iter().map(Squeezed::unpack).filter_map(owner).collect()
+    survey.present.iter().map(Compressed::unpack).filter_map(owner).collect()
 }
 
 fn create(plan: &mut Plan, creations: Vec<Creation>) {
     let mut steps = Vec::new();
     for Creation { target, object, owner } in creations {
-        let fields = diff(&json!({}), &substance(&object.unpack()));
+        let fields = diff(&json!({}), &spec_fields(&object.unpack()));
         plan.preview.changes.push(Change { fields, ..Change::new(target.id(), Action::Create) });
-        steps.push(Step::from(MigrationStep::Spawn { target, object, owner }));
+        steps.push(Step::from(MigrationStep::CreateChild { target, object, owner }));
     }
     let made = || steps.iter().filter_map(Step::target).map(|target| target.id());
     for (what, is) in

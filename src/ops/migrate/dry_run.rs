@@ -59,7 +59,7 @@ async fn refusal(view: &View, step: &Step, request: &MigrateRequest) -> Option<(
         MigrationStep::Copy { object, .. } if request.waivers.permits(Code::CrFieldLost, target) => {
             writer.create(target, &object.unpack()).await.map(drop)
         }
-        MigrationStep::Copy { object, .. } | MigrationStep::Spawn { object, .. } => {
+        MigrationStep::Copy { object, .. } | MigrationStep::CreateChild { object, .. } => {
             writer.strict().create(target, &object.unpack()).await.map(drop)
         }
         MigrationStep::Repoint { patch, .. } if patch.unpack() != Value::Object(Default::default()) => {

@@ -49,7 +49,7 @@ impl Lineage {
 impl Checksums {
     pub fn of(object: &Value) -> Self {
         let marks = json!([object["metadata"]["labels"], object["metadata"]["annotations"]]);
-        Self { metadata: Sum::of(&marks), spec: Sum::of(&substance(object)), status: Sum::of(&object["status"]) }
+        Self { metadata: Sum::of(&marks), spec: Sum::of(&spec_fields(object)), status: Sum::of(&object["status"]) }
     }
 
     /// A controller's writes to the status are no edit.
@@ -59,7 +59,7 @@ impl Checksums {
 }
 
 /// An object's `spec`, and whatever stands beside it.
-pub fn substance(object: &Value) -> Value {
+pub fn spec_fields(object: &Value) -> Value {
     let mut object = object.clone();
     for key in ["apiVersion", "kind", "metadata", "status"] {
         take(&mut object, &[key]);

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::lineage::{Lineage, substance};
+use super::lineage::{Lineage, spec_fields};
 use super::rules::{Rules, future_uid};
 use super::{MigrateRequest, Survey};
+use crate::base::compressed::Compressed;
 use crate::base::shared::Shared;
-use crate::base::squeezed::Squeezed;
 use crate::crd::Crd;
 use crate::object::diff::{FieldChange, diff};
 use crate::object::{Fields, ObjectId, managed, set};
@@ -16,9 +16,9 @@ use crate::{Error, Result};
 
 pub struct Move<'a> {
     pub pair: Shared<Pair>,
-    pub old: &'a Squeezed,
-    pub converted: Squeezed,
-    pub present: Option<&'a Squeezed>,
+    pub old: &'a Compressed,
+    pub converted: Compressed,
+    pub present: Option<&'a Compressed>,
     pub gap: Gap,
     new_crd: &'a Value,
 }
@@ -33,11 +33,11 @@ pub fn pair<'a>(survey: &'a Survey, request: &MigrateRequest) -> Result<Vec<Move
         }
     }
     let (mut moves, mut pairs) = (Vec::with_capacity(survey.olds.len()), ById::<Shared<Pair>>::default());
-    for squeezed in &survey.olds {
-        let old = &squeezed.unpack();
+    for compressed in &survey.olds {
+        let old = &compressed.unpack();
         let (source, converted) = (survey.extent.old.target_of(old), request.rules.convert(old, &survey.extent.new)?);
         let present = by_source.get(&source.id()).or(by_name.get(&ObjectId::of(&converted))).copied();
-        let copy = present.map(Squeezed::unpack);
+        let copy = present.map(Compressed::unpack);
         let new = survey.extent.new.target_of(copy.as_ref().unwrap_or(&converted));
         if let Some(other) = pairs.get(&new.id()) {
             return Err(Error::new(format!("both {} and {source} would become {new}", other.old))
@@ -47,8 +47,8 @@ pub fn pair<'a>(survey: &'a Survey, request: &MigrateRequest) -> Result<Vec<Move
             Pair { old: source, uid: old.uid().into(), new, checksums: Checksums::of(old), earlier: present.is_some() };
         let mut each = Move {
             pair: pair.into(),
-            old: squeezed,
-            converted: Squeezed::new(&converted),
+            old: compressed,
+            converted: Compressed::new(&converted),
             present,
             gap: Gap::default(),
             new_crd: &survey.new_crd,
@@ -70,7 +70,7 @@ impl Move<'_> {
 
     /// The copy, as rules see their owner.
     pub fn owner(&self) -> Value {
-        self.present.map(Squeezed::unpack).unwrap_or_else(|| {
+        self.present.map(Compressed::unpack).unwrap_or_else(|| {
             let mut owner = self.stored();
             set(&mut owner, &["metadata", "uid"], future_uid(&self.pair.uid));
             owner
@@ -97,7 +97,8 @@ impl Gap {
     fn between(each: &Move, present: &Value, status_apart: bool, has_rules: bool) -> Self {
         let (mut wanted, converted) = (each.stored(), each.converted.unpack());
         let lineage = Lineage::of(present).filter(|lineage| lineage.is_from(&each.pair.old, &each.old.unpack()));
-        let is_foreign = present.is_terminating() || (lineage.is_none() && substance(present) != substance(&wanted));
+        let is_foreign =
+            present.is_terminating() || (lineage.is_none() && spec_fields(present) != spec_fields(&wanted));
         let mut gap = Self { is_foreign, ..Self::default() };
         // What the new schema would prune is lacking too.
         json_patch::merge(&mut wanted, &converted);
@@ -107,12 +108,12 @@ impl Gap {
         for part in [Part::Metadata, Part::Spec, Part::Status] {
             let fields: Vec<_> = differences.iter().filter(|it| part.lacks(it)).map(|it| it.path.clone()).collect();
             let is_new = lineage.as_ref().is_none_or(|it| part.of(&it.source) != part.of(&each.pair.checksums));
-            let is_ruled_anew =
+            let has_other_rules =
                 has_rules && lineage.as_ref().is_some_and(|it| part.of(&it.converted) != part.of(&converted));
             let has_its_own = lineage.is_some() && (!status_apart || writers.iter().any(|it| *it != "chartup"));
             match part {
                 _ if fields.is_empty() => {}
-                _ if is_ruled_anew && !is_new => gap.by_rules.extend(fields),
+                _ if has_other_rules && !is_new => gap.by_rules.extend(fields),
                 Part::Status if status_apart && writers.is_empty() && !is_foreign => gap.needs_status = true,
                 Part::Status if is_new && has_its_own => gap.overtaken = fields,
                 _ if is_new => gap.lacking.extend(fields),

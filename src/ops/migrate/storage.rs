@@ -4,10 +4,10 @@ use crate::Result;
 use crate::base::text::{count, some_of};
 use crate::cluster::View;
 use crate::crd::impact::Impact;
-use crate::crd::storage::Rehearsal;
+use crate::crd::storage::RewriteCheck;
 use crate::crd::{self, Crd};
 use crate::object::{Fields, ObjectId};
-use crate::plan::impact::{findings_of, findings_of_rehearsal};
+use crate::plan::impact::{findings_of, findings_of_rewrite};
 use crate::plan::{Code, Finding, OnFailure, Operation, Phase, Plan, Settings, Step};
 use crate::steps::rights;
 
@@ -26,9 +26,9 @@ pub async fn plan_storage_migration(view: &View, name: &str, for_review: bool) -
     if live.is_terminating() {
         plan.findings.push(Finding::new(Code::CrdUnusable, format!("CRD {name} is being deleted"), "").about([id]));
     }
-    let rehearsal = Rehearsal::of(view, (crd, crd), &view.server_version().await?, |_| true, |_| true).await?;
-    plan.findings.extend(findings_of_rehearsal(crd, &rehearsal));
-    if rehearsal.obstacle.is_some() {
+    let rewrite = RewriteCheck::of(view, (crd, crd), &view.server_version().await?, |_| true, |_| true).await?;
+    plan.findings.extend(findings_of_rewrite(crd, &rewrite));
+    if rewrite.obstacle.is_some() {
         return Ok(plan);
     }
     let impact = Impact::of_rewrite(view, &live).await?;

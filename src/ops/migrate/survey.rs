@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::MigrateRequest;
 use super::lineage::Lineage;
+use crate::base::compressed::Compressed;
 use crate::base::error::Read;
-use crate::base::squeezed::Squeezed;
 use crate::base::text::{matches_glob, some_of};
 use crate::cluster::{ApiError, ApiResult, Discovery, Identity, Listing, Resource, Target, View};
 use crate::crd::{self, Crd};
@@ -25,15 +25,15 @@ pub struct Survey {
     pub old_crd: Value,
     pub new_crd: Value,
     pub extent: Extent,
-    pub olds: Vec<Squeezed>,
+    pub olds: Vec<Compressed>,
     /// Old objects that are being deleted.
     pub leaving: Vec<ObjectId>,
     /// The old CRD holds no others than these.
     pub is_all: bool,
     /// The objects of the new CRD.
-    pub present: Vec<Squeezed>,
+    pub present: Vec<Compressed>,
     /// Those that a rule may change are whole.
-    pub children: Vec<(Target, Squeezed)>,
+    pub children: Vec<(Target, Compressed)>,
     /// Why there may be more children.
     pub unlisted_kinds: Option<String>,
     pub controllers: Controllers,
@@ -96,15 +96,15 @@ impl Survey {
     }
 }
 
-async fn list(view: &View, listing: &Listing, is_wanted: impl Fn(&Value) -> bool) -> ApiResult<Vec<Squeezed>> {
+async fn list(view: &View, listing: &Listing, is_wanted: impl Fn(&Value) -> bool) -> ApiResult<Vec<Compressed>> {
     let keep = |all: &mut Vec<_>, object| {
-        all.extend(is_wanted(&object).then(|| Squeezed::new(&object)));
+        all.extend(is_wanted(&object).then(|| Compressed::new(&object)));
         Ok::<_, ApiError>(())
     };
     view.fold(listing, || Ok(Vec::new()), keep).await
 }
 
-async fn was_migrated(view: &View, request: &MigrateRequest, present: &[Squeezed]) -> bool {
+async fn was_migrated(view: &View, request: &MigrateRequest, present: &[Compressed]) -> bool {
     present.iter().filter_map(|copy| Lineage::of(&copy.unpack())).any(|lineage| lineage.crd == request.from)
         && matches!(view.read(&Target::crd(&request.from)).await, Read::Absent)
 }
@@ -137,7 +137,7 @@ async fn check_namespace(view: &View, name: &str) -> Result<()> {
 }
 
 /// A name that matches nothing is a typing mistake, unless that object has been migrated and deleted.
-fn check_names(request: &MigrateRequest, olds: &[Squeezed], present: &[Squeezed]) -> Result<()> {
+fn check_names(request: &MigrateRequest, olds: &[Compressed], present: &[Compressed]) -> Result<()> {
     if request.names.is_empty() {
         return Ok(());
     }
@@ -158,7 +158,7 @@ async fn children(
     discovery: &Discovery,
     namespace: &str,
     uids: HashSet<Box<str>>,
-) -> (Vec<(Target, Squeezed)>, Option<String>) {
+) -> (Vec<(Target, Compressed)>, Option<String>) {
     if uids.is_empty() {
         return Default::default();
     }
@@ -166,7 +166,7 @@ async fn children(
     let kinds = Mutex::new(BTreeMap::<_, BTreeMap<_, _>>::new());
     let take = |it: &Value| {
         if !uids.contains(it.uid()) && it.owners().iter().any(|owner| uids.contains(owner.text("/uid"))) {
-            let (ObjectId { kind, group, namespace, name }, child) = (ObjectId::of(it), Squeezed::new(it));
+            let (ObjectId { kind, group, namespace, name }, child) = (ObjectId::of(it), Compressed::new(it));
             let mut kinds = kinds.lock().unwrap_or_else(PoisonError::into_inner);
             kinds.entry((group, kind)).or_default().insert((namespace, name), child);
         }
@@ -184,11 +184,11 @@ async fn children(
 
 async fn read_whole(
     view: &View,
-    children: &mut [(Target, Squeezed)],
+    children: &mut [(Target, Compressed)],
     is_ruled: impl Fn(&Resource) -> bool,
 ) -> Result<()> {
     let ruled = children.iter().map(|(target, _)| target).filter(|target| is_ruled(&target.resource)).collect();
-    let whole = ById::read(view, ruled, Squeezed::new).await?;
+    let whole = ById::read(view, ruled, Compressed::new).await?;
     for (target, child) in children {
         if let Some(object) = whole.get(&target.id()) {
             *child = object.clone();

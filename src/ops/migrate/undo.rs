@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::Result;
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::base::text::some_of;
 use crate::cluster::{Target, View};
 use crate::graph::generations;
@@ -14,13 +14,13 @@ use crate::plan::migration::{Checksums, Extent, MigrationStep, OwnerChange};
 use crate::plan::{Change, Code, Finding, Phase, Plan, Reversed, Revert, Step};
 use crate::runner::{ById, Run, Undo};
 use crate::steps::stop::Controllers;
-use crate::steps::undo::{Damage, Past, UndoSteps};
+use crate::steps::undo::{Past, SideEffects, UndoSteps};
 use crate::store::Progress;
 
 /// An old object that the run may have deleted.
 struct Old {
     target: Target,
-    object: Squeezed,
+    object: Compressed,
     uid: String,
     owners: Vec<Value>,
 }
@@ -29,7 +29,7 @@ struct Old {
 struct Back {
     olds: Vec<Old>,
     children: Vec<Step>,
-    spawned: Vec<Step>,
+    created: Vec<Step>,
     copies: Vec<Step>,
     findings: Vec<Finding>,
 }
@@ -52,18 +52,18 @@ fn begun<'a>(plan: &'a Plan, journal: &'a Progress) -> Vec<(&'a MigrationStep, O
 
 pub fn after_failure(run: &Run, forward: &Plan, reason: &str) -> Undo {
     let journal = &*run.journal.progress();
-    Undo::new(reverse(&Past::failed(run, forward, journal, reason), journal, &run.squeezed))
+    Undo::new(reverse(&Past::failed(run, forward, journal, reason), journal, &run.compressed))
 }
 
-/// `squeezed` has the objects that `past.before` lacks.
+/// `compressed` has the objects that `past.before` lacks.
 pub async fn after_success(
     view: &View,
     past: &Past<'_>,
     journal: &Progress,
-    squeezed: &ById<Squeezed>,
+    compressed: &ById<Compressed>,
 ) -> Result<Plan> {
     let changed = changed_since(view, begun(past.plan, journal)).await?;
-    let mut plan = reverse(past, journal, squeezed);
+    let mut plan = reverse(past, journal, compressed);
     plan.findings.extend(changed);
     let change = |step: &Step| match migration(step) {
         Some(MigrationStep::Repoint { target, owners, .. }) => {
@@ -94,7 +94,7 @@ async fn hold_controllers(view: &View, migration: &Plan, way_back: Plan) -> Resu
     Ok(plan)
 }
 
-fn reverse(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Plan {
+fn reverse(past: &Past, journal: &Progress, compressed: &ById<Compressed>) -> Plan {
     let mut plan = past.plan.way_back();
     // What the run stopped and then started again needs no undoing.
     let resumed = past.plan.stages.iter().filter(|stage| stage.phase == Phase::Commit && past.failure.is_none());
@@ -102,8 +102,8 @@ fn reverse(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Plan {
     let is_other = |step: &Step| migration(step).is_none() && step.target().is_some_and(|it| !resumed.contains(&it));
     let begun = past.begun.iter().copied().filter(|(step, _)| is_other(step)).collect();
     let (others, back) = (
-        UndoSteps::back_from(&Past { begun, ..*past }, &Damage::default(), Vec::new()),
-        Back::new(past, journal, squeezed),
+        UndoSteps::back_from(&Past { begun, ..*past }, &SideEffects::default(), Vec::new()),
+        Back::new(past, journal, compressed),
     );
 
     plan.stage(Phase::Work, "Put back the old CRD", others.crds);
@@ -113,10 +113,10 @@ fn reverse(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Plan {
         plan.stage(Phase::Work, "Put back the old objects", generation.into_iter().map(create));
     }
     plan.stage(Phase::Work, "Give children back", back.children);
-    let owners: Vec<_> = back.spawned.iter().filter_map(Step::target).collect();
+    let owners: Vec<_> = back.created.iter().filter_map(Step::target).collect();
     let detach = (!owners.is_empty()).then_some(Step::Detach { owners, except: Vec::new() });
     plan.stage(Phase::Work, "Look for claims to keep", detach);
-    plan.stage(Phase::Work, "Delete what the rules made", back.spawned);
+    plan.stage(Phase::Work, "Delete what the rules made", back.created);
     if let Some(extent) = extent(past.plan).filter(|_| !back.copies.is_empty()) {
         let give_back = MigrationStep::GiveBack { extent: extent.clone().into(), run: past.id.into() };
         plan.stage(Phase::Work, "Look for other children", [give_back.into()]);
@@ -139,9 +139,9 @@ fn finalizers(Old { target, object, .. }: &Old) -> Option<Step> {
 }
 
 impl Back {
-    fn new(past: &Past, journal: &Progress, squeezed: &ById<Squeezed>) -> Self {
+    fn new(past: &Past, journal: &Progress, compressed: &ById<Compressed>) -> Self {
         let mut back = Self::default();
-        let before = |id: &ObjectId| squeezed.get(id).cloned().or_else(|| past.before.get(id).map(Squeezed::new));
+        let before = |id: &ObjectId| compressed.get(id).cloned().or_else(|| past.before.get(id).map(Compressed::new));
         let verified =
             past.begun.iter().filter(|(step, _)| matches!(migration(step), Some(MigrationStep::Verify { .. })));
         let newer = verified.filter_map(|(_, list)| *list).flat_map(|list| list.items("/items"));
@@ -157,19 +157,19 @@ impl Back {
                     let left = left.filter(|_| past.failure.is_some());
                     back.copies.push(discard(&pair.new, Some(pair.old.clone().into()), left));
                 }
-                MigrationStep::Spawn { target, .. } if target.id().holds_data() => {
+                MigrationStep::CreateChild { target, .. } if target.id().holds_data() => {
                     back.findings.push(Finding::may_hold_data(target.id()));
                 }
-                MigrationStep::Spawn { target, .. } => back.spawned.push(discard(target, None, left)),
+                MigrationStep::CreateChild { target, .. } => back.created.push(discard(target, None, left)),
                 MigrationStep::Repoint { target, owners, patch, .. } => {
                     let Some(before) = before(&target.id()) else { continue };
-                    let owners = Squeezed::new(&owners.unpack().iter().map(OwnerChange::reversed).collect());
+                    let owners = Compressed::new(&owners.unpack().iter().map(OwnerChange::reversed).collect());
                     let (target, patch) = (target.clone(), patch.clone());
                     back.children.push(MigrationStep::Repoint { target, owners, patch, before: Some(before) }.into());
                 }
                 MigrationStep::Retire(pair) => {
                     let id = pair.old.id();
-                    let Some(object) = newer.get(&id).copied().map(Squeezed::new).or_else(|| before(&id)) else {
+                    let Some(object) = newer.get(&id).copied().map(Compressed::new).or_else(|| before(&id)) else {
                         continue;
                     };
                     let old = object.unpack();

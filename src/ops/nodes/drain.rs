@@ -41,7 +41,7 @@ pub async fn plan_drain(view: &View, request: &DrainRequest) -> Result<Plan> {
     let nodes = choose(view, &fleet, &request.nodes).await?;
     let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
     let (verb, occasion) = if request.vacate_only { ("Vacate", Occasion::Vacate) } else { ("Drain", Occasion::Drain) };
-    let settings = Settings { on_failure: OnFailure::Tidy, timeout: request.timeout, ..Settings::default() };
+    let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Drain, format!("{verb} {}", some_of(&names, 5)), identity, settings);
 
     let pods = fleet.pods_leaving(&names);

@@ -71,7 +71,7 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
     let (identity, target) = (view.identity().await?, &request.destination.version);
     let (fleet, layout, _, findings) = check::observe(view, &request.destination).await?;
     let (fleet, batches) = (read_for(&request.policy, fleet)?, batches(&layout, request));
-    let settings = Settings { on_failure: OnFailure::Tidy, timeout: request.step_timeout, ..Settings::default() };
+    let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.step_timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::UpgradeNodes, format!("Upgrade the nodes to {target}"), identity, settings);
     (plan.findings, plan.own_lock) = (findings, Some(Lock::of_nodes()));
     plan.findings.extend(skew::for_upgrade(&layout, target, &request.destination.via));

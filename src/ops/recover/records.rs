@@ -66,7 +66,8 @@ pub async fn plan_recovery(
                 .map(|(path, text)| manifest::parse(&text, path))
                 .collect::<Result<Vec<_>>>()?
                 .concat();
-            let record = pending.clone().reissued(state.history.next_number(), pending.status(), pending.description());
+            let record =
+                pending.clone().into_revision(state.history.next_number(), pending.status(), pending.description());
             let mut goal = Goal::new(operation, record, crds);
             let unknown: Vec<_> = pending
                 .crd_names()

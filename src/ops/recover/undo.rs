@@ -38,7 +38,7 @@ async fn way_back(view: &View, store: &Store, run: &PastRun, forward: &Plan, ope
         return Ok(plan);
     }
     run.backup.verify()?;
-    let ((before, squeezed), backup) =
+    let ((before, compressed), backup) =
         (&crate::runner::state_before(&run.backup, forward)?, &store.name_of(&run.backup));
     let past = Past {
         id: run.id(),
@@ -50,7 +50,7 @@ async fn way_back(view: &View, store: &Store, run: &PastRun, forward: &Plan, ope
     };
     let mut plan = match forward.operation {
         Operation::Adopt => adopt::undo::after_success(view, &past).await?,
-        Operation::Migrate => migrate::undo::after_success(view, &past, &run.progress, squeezed).await?,
+        Operation::Migrate => migrate::undo::after_success(view, &past, &run.progress, compressed).await?,
         _ => release::undo::after_upgrade(view, &past).await?,
     };
     plan.undoes = Some(run.id().into());

@@ -75,7 +75,7 @@ pub(super) fn describe(plan: &mut Plan, facts: Facts) {
     }
     let [before, after] =
         [state.base().map(Record::config).unwrap_or_default(), goal.record.config()].map(super::comparable);
-    state.base().inspect(|base| base.teach(&mut plan.secrets));
+    state.base().inspect(|base| base.add_secrets_to(&mut plan.secrets));
     preview.values = diff(&before, &after);
     preview.record_changes |= before != after || state.passes.iter().any(|pass| pass.from == *state.release());
     preview.remarks.splice(0..0, goal.remarks.iter().cloned());

@@ -103,7 +103,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     record.set_crd_names(rendering.crds.iter().map(|crd| crate::object::Fields::name(crd).to_owned()).collect());
     record.labels.extend(request.labels.clone());
     record.labels.retain(|_, value| value != "null");
-    let record = record.reissued(state.history.next_number(), status, story);
+    let record = record.into_revision(state.history.next_number(), status, story);
     let record = record.keeping_crds(base.map(Record::kept_crds).unwrap_or_default())?;
 
     Ok(Goal {

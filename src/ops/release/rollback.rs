@@ -124,7 +124,7 @@ pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Sto
         _ => format!("the release goes back to revision {}", target.revision()),
     }];
     let back_to = target.revision();
-    let mut record = target.reissued(state.history.next_number(), Status::PendingRollback, "Rollback underway");
+    let mut record = target.into_revision(state.history.next_number(), Status::PendingRollback, "Rollback underway");
     record.set_rollback_target(back_to);
     Ok(Goal {
         description: Some(description),

@@ -20,14 +20,14 @@ use crate::store::Role;
 
 /// What matters to a restore beside the backup's own objects.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct Context {
     /// The live webhook configurations that call a saved Service.
     webhooks: Vec<Value>,
     /// Children that an earlier restore has left with their owners' old uids.
     orphans: Vec<ObjectId>,
 }
 
-impl Surroundings {
+impl Context {
     pub async fn read(view: &View, survey: &Survey) -> Self {
         let has_work = survey.items.iter().any(|it| it.fate != Fate::Leave);
         let services: Vec<_> = survey.items.iter().filter(|it| has_work && it.is("Service")).map(Item::id).collect();
@@ -68,8 +68,8 @@ pub fn wanted(item: &Item, live: &Value) -> Value {
 pub fn add(
     plan: &mut Plan,
     mut survey: Survey,
-    Bindings { reservations, reunions, claims }: Bindings,
-    around: &Surroundings,
+    Bindings { reservations, rebindings, claims }: Bindings,
+    context: &Context,
 ) {
     plan.findings.append(&mut survey.findings);
     lock(plan, &survey);
@@ -88,7 +88,7 @@ pub fn add(
             items.iter().map(|it| it.live().filter(|_| it.fate == Fate::Leave).unwrap_or_else(|| it.saved())),
         )
     });
-    let in_force = Graph::from_iter(frame.iter().chain(&around.webhooks)).webhooks();
+    let in_force = Graph::from_iter(frame.iter().chain(&context.webhooks)).webhooks();
     let to_come = Graph::from_iter(
         frame
             .iter()
@@ -117,7 +117,7 @@ pub fn add(
     plan.stage(Phase::Work, "Move stored objects", moves);
     let crds = steps(plan, crds);
     plan.stage(Phase::Work, "Restore CRDs", crds);
-    plan.preview.changes.extend(reservations.iter().chain(&reunions).filter_map(reservation));
+    plan.preview.changes.extend(reservations.iter().chain(&rebindings).filter_map(reservation));
     plan.stage(Phase::Work, "Keep volumes for their claims", reservations.into_iter().map(Step::Restore));
     let mut rollout = Rollout::new(&in_force, starting.clone(), false);
     for generation in generations(items, |it| (&it.uid, &it.owners)) {
@@ -126,17 +126,20 @@ pub fn add(
         plan.stages_by_kind("Restore", built_in);
         rollout.add(plan, "Restore custom resources", custom);
     }
-    plan.stage(Phase::Work, "Bind claims to their volumes", reunions.into_iter().map(Step::Restore));
+    plan.stage(Phase::Work, "Bind claims to their volumes", rebindings.into_iter().map(Step::Restore));
     let known: HashSet<_> = if adoptions.is_empty() {
         HashSet::new()
     } else {
         plan.preview.changes.iter().map(|it| it.id.clone()).collect()
     };
-    let children =
-        adoptions.iter().flat_map(Step::written).filter(|id| !known.contains(id)).chain(around.orphans.iter().cloned());
+    let children = adoptions
+        .iter()
+        .flat_map(Step::written)
+        .filter(|id| !known.contains(id))
+        .chain(context.orphans.iter().cloned());
     plan.preview.changes.extend(children.map(|id| Change::new(id, Action::Change)));
     plan.stage(Phase::Work, "Give children their owners", adoptions);
-    let is_needed = !owners.is_empty() && (!plan.stages.is_empty() || !around.orphans.is_empty());
+    let is_needed = !owners.is_empty() && (!plan.stages.is_empty() || !context.orphans.is_empty());
     plan.stage(Phase::Work, "Reconnect surviving children", is_needed.then_some(Step::Reparent { owners }));
     Rollout::new(&to_come, starting, false).wait_for_all(plan);
     let [last, records] = [last, records].map(|items| steps(plan, items));

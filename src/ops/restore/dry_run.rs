@@ -11,15 +11,15 @@ use super::survey::Survey;
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{ApiError, ApiResult, CONCURRENCY, ErrorKind, Listing, Patch, Resource, View};
-use crate::object::anew::as_new;
 use crate::object::merge::merge_patch;
 use crate::object::quantity::amount;
+use crate::object::recreate::as_new;
 use crate::object::secrets::Secrets;
 use crate::object::{Fields, ObjectId, claim, common_namespace, intent, take};
 use crate::plan::{Code, Finding, Severity};
 use crate::steps::revert::create_at_any_address;
 
-pub async fn rehearse(view: &View, survey: &Survey) -> Result<Vec<Finding>> {
+pub async fn check(view: &View, survey: &Survey) -> Result<Vec<Finding>> {
     let is_changing =
         |id: &ObjectId| survey.find(id).is_some_and(|it| it.fate != Fate::Leave && it.fate != Fate::Finish);
     let (mut kinds, mut untried) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::Error;
-use crate::base::squeezed::Squeezed;
+use crate::base::compressed::Compressed;
 use crate::cluster::Target;
 use crate::helm::{is_kept, owner};
-use crate::object::anew::as_new;
 use crate::object::diff::{FieldChange, diff};
+use crate::object::recreate::as_new;
 use crate::object::service::keep_addresses;
 use crate::object::{Fields, ObjectId, intent, is_built_in, take};
 use crate::steps::revert::is_half_restored;
@@ -26,7 +26,7 @@ pub struct Item {
     pub was_terminating: bool,
     /// An operator or a pod that finds none would start with a new, empty one.
     pub holds_data: bool,
-    body: Squeezed,
+    body: Compressed,
     pub choice: Choice,
     pub now: Now,
     pub fate: Fate,
@@ -47,7 +47,7 @@ pub enum Now {
     /// Without the object where that is a custom resource just like the saved one, to spare memory.
     Present {
         uid: String,
-        object: Option<Squeezed>,
+        object: Option<Compressed>,
     },
     Terminating,
     Unknown(Error),
@@ -76,7 +76,7 @@ impl Item {
         let (uid, owners, was_terminating) = (saved.uid().into(), saved.owners().into(), saved.is_terminating());
         let is_owned_data = matches!(saved.kind(), "Secret" | "ConfigMap") && !saved.owners().is_empty();
         let holds_data = saved.group().is_empty() && (is_owned_data || saved.kind() == "PersistentVolumeClaim");
-        let (body, now, fate) = (Squeezed::new(saved), Now::Absent, Fate::Leave);
+        let (body, now, fate) = (Compressed::new(saved), Now::Absent, Fate::Leave);
         Self { target, origin: None, role, uid, owners, release, was_terminating, holds_data, body, choice, now, fate }
     }
 
@@ -99,10 +99,10 @@ impl Item {
     pub fn edit(&mut self, change: impl FnOnce(&mut Value)) {
         let mut saved = self.saved();
         change(&mut saved);
-        self.body = Squeezed::new(&saved);
+        self.body = Compressed::new(&saved);
     }
 
-    pub fn into_parts(self) -> (Target, Squeezed) {
+    pub fn into_parts(self) -> (Target, Compressed) {
         (self.target, self.body)
     }
 
@@ -117,7 +117,7 @@ impl Item {
 
     /// The live object, unless it is known to be like the saved one.
     pub fn live(&self) -> Option<Value> {
-        if let Now::Present { object, .. } = &self.now { object.as_ref().map(Squeezed::unpack) } else { None }
+        if let Now::Present { object, .. } = &self.now { object.as_ref().map(Compressed::unpack) } else { None }
     }
 
     pub fn is_renewed(&self) -> bool {
@@ -132,7 +132,7 @@ impl Item {
                 && lacking_owners(&saved, live).is_empty()
                 && !is_half_restored(live, &saved)
         };
-        let object = (!self.is_custom() || !is_like(self.saved())).then(|| Squeezed::new(live));
+        let object = (!self.is_custom() || !is_like(self.saved())).then(|| Compressed::new(live));
         self.now =
             if live.is_terminating() { Now::Terminating } else { Now::Present { uid: live.uid().into(), object } };
     }
@@ -142,10 +142,10 @@ impl Item {
 pub fn differences(saved: &Value, live: &Value) -> Vec<FieldChange> {
     let mut saved = saved.clone();
     keep_addresses(&mut saved, live);
-    diff(&essence(live), &essence(&saved))
+    diff(&comparable(live), &comparable(&saved))
 }
 
-fn essence(object: &Value) -> Value {
+fn comparable(object: &Value) -> Value {
     const CONTROLLERS: [&str; 5] = [
         "deployment.kubernetes.io/",
         "deprecated.daemonset.",
@@ -153,21 +153,21 @@ fn essence(object: &Value) -> Value {
         "volume.kubernetes.io/",
         "volume.beta.kubernetes.io/",
     ];
-    let mut essence = intent(&as_new(object));
+    let mut comparable = intent(&as_new(object));
     for key in ["ownerReferences", "finalizers"] {
-        take(&mut essence, &["metadata", key]);
+        take(&mut comparable, &["metadata", key]);
     }
-    let mut annotations = take(&mut essence, &["metadata", "annotations"]).unwrap_or_default();
+    let mut annotations = take(&mut comparable, &["metadata", "annotations"]).unwrap_or_default();
     if let Some(all) = annotations.as_object_mut() {
         all.retain(|key, _| !CONTROLLERS.iter().any(|start| key.starts_with(start)));
         if !all.is_empty() {
-            essence["metadata"]["annotations"] = annotations;
+            comparable["metadata"]["annotations"] = annotations;
         }
     }
     if object.kind() == "ClusterRole" && object["aggregationRule"].is_object() {
-        take(&mut essence, &["rules"]);
+        take(&mut comparable, &["rules"]);
     }
-    essence
+    comparable
 }
 
 /// The saved object's owners that the live one does not name.

@@ -13,7 +13,7 @@ use crate::crd::impact::{Impact, Judge};
 use crate::object::{Fields, ObjectId};
 use crate::plan::impact::findings_of;
 use crate::plan::{Code, Finding, Operation, Severity};
-use crate::store::{Backup, Ending, Role, Standing};
+use crate::store::{Backup, Ending, Role, RunStatus};
 
 pub(super) async fn note(view: &View, backup: &Backup, survey: &mut Survey) -> Result<()> {
     for at in 0..survey.items.len() {
@@ -119,7 +119,7 @@ fn hidden_fields(backup: &Backup, survey: &Survey) -> Result<Vec<Finding>> {
 fn outdated(backup: &Backup, survey: &Survey) -> Option<Finding> {
     let record = survey.items.iter().find(|it| it.role == Role::Records && it.fate == Fate::Create)?;
     let has_run = backup.purpose().ok()??.operation != Operation::Backup;
-    let has_succeeded = matches!(backup.standing(), Ok(Standing::Ended(end)) if end.ending == Ending::Done);
+    let has_succeeded = matches!(backup.run_status(), Ok(RunStatus::Ended(end)) if end.ending == Ending::Done);
     let (release, run) = (record.release.as_ref()?, &backup.index.description);
     let message = format!("release {release} comes back as it was before \"{run}\", and its volumes as they are now");
     let hint = "if the old pods cannot run on the newer data, upgrade it straight afterwards";

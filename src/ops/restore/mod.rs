@@ -72,9 +72,9 @@ pub async fn plan_restore(view: &View, backup: &Backup, request: &RestoreRequest
     settings.timeout = request.timeout.unwrap_or(settings.timeout);
     let mut plan =
         Plan::new(Operation::Restore, format!("Restore {}", backup.index.id), survey.identity.clone(), settings);
-    plan.findings = dry_run::rehearse(view, &survey).await?;
-    let surroundings = build::Surroundings::read(view, &survey).await;
-    build::add(&mut plan, survey, bindings, &surroundings);
+    plan.findings = dry_run::check(view, &survey).await?;
+    let context = build::Context::read(view, &survey).await;
+    build::add(&mut plan, survey, bindings, &context);
     let lacks_rights = rights::check(view, &plan.needs(|_| false), request.for_review).await;
     plan.findings.extend(lacks_rights);
     Ok(plan)

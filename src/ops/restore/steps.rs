@@ -23,7 +23,7 @@ use crate::{Error, Result};
 pub async fn perform(run: &Run, step: &RestoreStep) -> Result<()> {
     match step {
         RestoreStep::Refill { backup, pruned_by } => refill(run, run.store.named(backup)?, pruned_by).await,
-        RestoreStep::Revive { backup } => revive(run, run.store.named(backup)?).await,
+        RestoreStep::RestoreMissing { backup } => restore_missing(run, run.store.named(backup)?).await,
         RestoreStep::BringBack { target, object, .. } => {
             let saved = object.unpack();
             // The run has not learnt the secrets of an object that it keeps packed.
@@ -141,7 +141,7 @@ async fn refill(run: &Run, backup: Backup, pruned_by: &Value) -> Result<()> {
         .map_err(|error| error.with_hint(hint))
 }
 
-async fn revive(run: &Run, backup: Backup) -> Result<()> {
+async fn restore_missing(run: &Run, backup: Backup) -> Result<()> {
     let search = |crd| vanished(run, &backup, crd);
     let searches: Vec<_> = backup.index.entries(Role::Crd).map(search).collect();
     let (mut gone, mut failures) = (Vec::new(), Vec::new());
@@ -222,5 +222,5 @@ async fn vanished(run: &Run, backup: &Backup, crd: &crate::store::Entry) -> Resu
 async fn all_of(work: impl futures::Stream<Item = Result<()>>) -> Result<()> {
     let failures: Vec<_> = work.filter_map(|result| std::future::ready(result.err())).collect().await;
     let unanswered = failures.iter().find_map(Error::unanswered).cloned();
-    if failures.is_empty() { Ok(()) } else { Err(Error::new(some_of(failures, 5)).for_want_of(unanswered)) }
+    if failures.is_empty() { Ok(()) } else { Err(Error::new(some_of(failures, 5)).with_unanswered(unanswered)) }
 }

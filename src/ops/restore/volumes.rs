@@ -98,7 +98,7 @@ pub struct Bindings {
     /// These come before the claims are made.
     pub reservations: Vec<RestoreStep>,
     /// For claims that are there already, once their volumes are.
-    pub reunions: Vec<RestoreStep>,
+    pub rebindings: Vec<RestoreStep>,
     pub claims: Vec<Target>,
 }
 
@@ -122,7 +122,7 @@ pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings
         let (address, origin) =
             (Resource::volumes().target("", name), survey.items[at].origin.as_deref().unwrap_or_default());
         let (place, is_there) = (survey.place(&address.id()), survey.items[at].fate != Fate::Create);
-        let steps = if is_there { &mut bindings.reunions } else { &mut bindings.reservations };
+        let steps = if is_there { &mut bindings.rebindings } else { &mut bindings.reservations };
         let mut warn = |message: String, hint: &str| {
             survey.findings.push(Finding::new(Code::NotRestored, message, hint).about([&target]))
         };

@@ -312,7 +312,7 @@ impl Deployed<'_> {
                 .push(applied.filter(|it| it.kind() == id.kind && it.name() == id.name).or(rendered).unwrap_or(bare));
         }
         let text = objects.iter().map(|it| format!("---\n{}", helmchart::yaml::to_string(it))).collect();
-        record = record.with_manifest(text).reissued(1, Status::Deployed, "Install complete");
+        record = record.with_manifest(text).into_revision(1, Status::Deployed, "Install complete");
         manifest::parse(record.manifest(), "what Argo CD has applied")?;
         state.history.revisions.push(Revision { number: 1, status: Status::Deployed, uid: String::new(), run: None });
         state.present.push(record);

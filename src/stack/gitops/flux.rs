@@ -134,9 +134,9 @@ pub async fn resolve(planner: &Planner<'_>, given: &Value, live: Option<&Value>)
         Ok(chart) => new.as_packaged(&chart, installed)?,
         Err(error) => return Ok(Resolution::Refused(wanted, error)),
     };
-    let is_packaged_anew =
+    let is_repackaged =
         |record: &Record| chart.version() != record.chart_version() || new.template["reconcileStrategy"] == "Revision";
-    if let Some(record) = installed.filter(|record| is_as_deployed && !is_packaged_anew(record)) {
+    if let Some(record) = installed.filter(|record| is_as_deployed && !is_repackaged(record)) {
         return Ok(unchanged(record, new.findings));
     }
     let is_other_chart = installed.is_some_and(|record| record.chart_name() != chart.name())

@@ -33,7 +33,7 @@ fn gone(owner: &Target) -> Error {
 }
 
 /// Gives the checksums of what it made.
-pub async fn spawn(run: &Run, target: &Target, object: &Value, owner: &OwnerChange) -> Result<Value> {
+pub async fn create(run: &Run, target: &Target, object: &Value, owner: &OwnerChange) -> Result<Value> {
     let live = living(run, &owner.to).await?.ok_or_else(|| gone(&owner.to))?;
     let mut object = with_real_uid(object, owner.from_uid.as_deref().unwrap_or_default(), live.uid());
     set(&mut object, &["metadata", "annotations", MADE_BY], run.id.as_str());
@@ -55,16 +55,16 @@ pub async fn repoint(
         };
         // Read afresh each time: a child that points at an owner which has gone is collected at once.
         match (from_uid, living(run, to).await?, before) {
-            (Some(from_uid), Some(heir), _) => {
+            (Some(from_uid), Some(replacement), _) => {
                 patch = match before {
-                    None => with_real_uid(&patch, &from_uid, heir.uid()),
+                    None => with_real_uid(&patch, &from_uid, replacement.uid()),
                     Some(before) => before
                         .owners()
                         .iter()
                         .filter(|it| it["name"] == *to.name)
                         .fold(patch, |patch, it| with_real_uid(&patch, it.text("/uid"), &from_uid)),
                 };
-                successors.insert(from_uid, (to.clone(), heir.uid().into()));
+                successors.insert(from_uid, (to.clone(), replacement.uid().into()));
             }
             (.., None) => return Err(gone(to)),
             _ => {}
@@ -105,8 +105,8 @@ fn has_any(child: &Value, successors: &Successors) -> bool {
 
 fn hand_over(child: &mut Value, successors: &Successors) {
     for owner in child.owners().to_vec() {
-        if let Some((heir, uid)) = successors.get(owner.text("/uid")) {
-            lineage::repoint(child, owner.text("/uid"), heir, uid);
+        if let Some((replacement, uid)) = successors.get(owner.text("/uid")) {
+            lineage::repoint(child, owner.text("/uid"), replacement, uid);
         }
     }
 }

@@ -25,8 +25,8 @@ pub async fn perform(run: &Run, plan: &Plan, step: &MigrationStep) -> Result<Opt
             children::sweep(run, extent, pairs, ruled, *needs_all_kinds).await
         }
         MigrationStep::Finish { target, status } => copies::write_status(run, target, None, status).await.map(drop),
-        MigrationStep::Spawn { target, object, owner } => {
-            return children::spawn(run, target, &object.unpack(), owner).await.map(Some);
+        MigrationStep::CreateChild { target, object, owner } => {
+            return children::create(run, target, &object.unpack(), owner).await.map(Some);
         }
         MigrationStep::Repoint { target, owners, patch, before } => {
             let before = before.as_ref().map(|before| before.unpack());

@@ -20,19 +20,19 @@ use crate::{Error, Result};
 const EDITED: &str = "somebody has edited it";
 
 /// What `judge` makes of an object that is about to be deleted.
-enum Ruling {
+enum Decision {
     Delete,
     NotOurs,
     Keep,
 }
 
-/// Tells whether the ruling was to keep it.
-async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Ruling) -> ApiResult<bool> {
+/// Tells whether the decision was to keep it.
+async fn remove(run: &Run, target: &Target, judge: impl Fn(&Value) -> Decision) -> ApiResult<bool> {
     let is_kept = AtomicBool::new(false);
     let may_go = |live: &Value| {
-        let ruling = judge(live);
-        is_kept.store(matches!(ruling, Ruling::Keep), Ordering::SeqCst);
-        matches!(ruling, Ruling::Delete)
+        let decision = judge(live);
+        is_kept.store(matches!(decision, Decision::Keep), Ordering::SeqCst);
+        matches!(decision, Decision::Delete)
     };
     delete::bare(run, target, Propagation::Orphan, may_go).await?;
     Ok(is_kept.into_inner())
@@ -42,7 +42,7 @@ pub async fn retire(run: &Run, pair: &Pair) -> Result<()> {
     let copy = living(run, &pair.new).await?.ok_or_else(|| Error::new("its copy has been deleted"))?;
     let source = Lineage::of(&copy).map(|lineage| lineage.source);
     let judge = |old: &Value| {
-        if old.uid() == pair.uid && pair.is_carried(old, source.as_ref()) { Ruling::Delete } else { Ruling::Keep }
+        if old.uid() == pair.uid && pair.is_carried(old, source.as_ref()) { Decision::Delete } else { Decision::Keep }
     };
     match remove(run, &pair.old, judge).await? {
         true => Err(Error::new("it was written to during the run").with_hint(STOP_THE_WRITER)),
@@ -81,9 +81,9 @@ pub async fn discard(
     };
     let has_source = living(run, source).await?.is_some();
     let judge = |copy: &Value| match Lineage::of(copy).is_some_and(|lineage| lineage.run == id) {
-        true if has_source && !is_edited(copy, Checksums::is_edit_of) => Ruling::Delete,
-        true => Ruling::Keep,
-        false => Ruling::NotOurs,
+        true if has_source && !is_edited(copy, Checksums::is_edit_of) => Decision::Delete,
+        true => Decision::Keep,
+        false => Decision::NotOurs,
     };
     if remove(run, target, judge).await? {
         keep(if has_source { EDITED } else { "the old object has gone" });

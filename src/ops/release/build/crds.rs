@@ -30,7 +30,7 @@ pub fn storage_move(item: &Item, Facts { goal, options, .. }: Facts) -> Option<S
     let (live, new) = (Crd(item.live.as_ref()?), Crd(&item.apply.object));
     let drops_version = live.versions().any(|version| new.version(version).is_none());
     if !drops_version {
-        (options.migrate_storage && live.has_stragglers(new)).then_some(StorageMove::Last)
+        (options.migrate_storage && live.stores_other_versions(new)).then_some(StorageMove::Last)
     } else if !options.migrate_storage && goal.operation != Operation::Rollback {
         None
     } else if new.converts_by_webhook() && live.version(new.storage()).is_none() {

@@ -176,7 +176,7 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
         plan.stage(
             Phase::Work,
             "Look for vanished custom resources",
-            [Step::Restore(RestoreStep::Revive { backup: backup.clone() })],
+            [Step::Restore(RestoreStep::RestoreMissing { backup: backup.clone() })],
         );
     }
     let added = survey.dropped_crds.iter().filter(|name| goes_back && may_drop(facts, name));
@@ -184,9 +184,9 @@ fn work(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Result<()> {
     let awaited: Vec<_> =
         survey.items.iter().filter(|item| is_awaited(item)).map(|item| item.apply.target.clone()).collect();
     if may_be_stuck {
-        plan.unstick(&awaited);
+        plan.replace_stuck_pods(&awaited);
     } else {
-        plan.unstick(&Vec::from_iter(
+        plan.replace_stuck_pods(&Vec::from_iter(
             survey.items.iter().filter(|item| gains_claims(item)).map(|item| item.apply.target.clone()),
         ));
     }

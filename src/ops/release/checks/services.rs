@@ -63,8 +63,9 @@ pub fn holds_own_address(service: &Value, survey: &Survey) -> bool {
 /// The Service that is newly exposed, for the same pods or the same ports.
 fn successor<'a>(old: &Value, (before, after): (&Graph, &Graph<'a>)) -> Option<&'a Value> {
     let is_exposed = |service: &Value| matches!(service.text("/spec/type"), "LoadBalancer" | "NodePort");
-    let heir = |id: &ObjectId| after.get(id).or_else(|| before.successor(before.get(id)?, after)).map(ObjectId::of);
-    let served: BTreeSet<_> = before.selected_by(old).into_iter().filter_map(heir).collect();
+    let replacement =
+        |id: &ObjectId| after.get(id).or_else(|| before.successor(before.get(id)?, after)).map(ObjectId::of);
+    let served: BTreeSet<_> = before.selected_by(old).into_iter().filter_map(replacement).collect();
     let ports =
         |service: &Value| BTreeSet::from_iter(service.items("/spec/ports").iter().map(|port| port.int("/port")));
     let is_like = |new: &Value| {
@@ -84,15 +85,15 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     let mut lost = Some(addresses(old)).filter(|all| !all.is_empty())?;
     let item = facts.survey.items.iter().find(|item| item.id() == *id);
     let is_retyped = |new: &Value| new["spec"]["type"] != old["spec"]["type"] && new["spec"]["type"] != "LoadBalancer";
-    let heir = match item {
+    let replacement = match item {
         Some(item) if item.apply.recreate && !is_retyped(&item.planned) => Some(&item.apply.object),
         Some(item) if !is_retyped(&item.planned) => return readdressed(facts, old, &item.apply),
         None if !facts.survey.is_pruned(id) => return None,
         _ => successor(old, graphs),
     };
-    lost.retain(|address| !heir.is_some_and(|heir| pins(heir, address)));
+    lost.retain(|address| !replacement.is_some_and(|replacement| pins(replacement, address)));
     let lost = Some(some_of(lost, 3)).filter(|lost| !lost.is_empty())?;
-    let Some(heir) = heir else {
+    let Some(replacement) = replacement else {
         let finding =
             Finding::new(Code::AddressLost, format!("{id} gives up {lost}"), "see that nothing points there any more");
         return Some(finding.at(Severity::Warning).about([id]));
@@ -100,10 +101,10 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     let keeps_it = |objects: &[Value]| {
         Graph::from_iter(objects).get(id).is_some_and(|new| new["spec"]["type"] == old["spec"]["type"])
     };
-    let flag = if ObjectId::of(heir) == *id {
+    let flag = if ObjectId::of(replacement) == *id {
         None
     } else {
-        flag_that(facts, heir, &[Renamed { old: old.name(), new: heir.name() }], keeps_it).await
+        flag_that(facts, replacement, &[Renamed { old: old.name(), new: replacement.name() }], keeps_it).await
     };
     let hint = match flag {
         Some(flag) => format!("{flag} keeps it"),
@@ -113,7 +114,7 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     };
     let message = format!(
         "{id} gives up {lost}, and {} would get another",
-        if ObjectId::of(heir) == *id { "its new self".into() } else { ObjectId::of(heir).to_string() }
+        if ObjectId::of(replacement) == *id { "its new self".into() } else { ObjectId::of(replacement).to_string() }
     );
     Some(Finding::new(Code::AddressLost, message, hint).about([id]).or_waive("gives it up", facts.namespace()))
 }
@@ -189,13 +190,15 @@ async fn unmatched(facts: Facts<'_>, before: &Graph<'_>, after: &Graph<'_>) -> A
         if had.is_empty() || finds_other_pods(facts, new, &changing, after).await {
             continue;
         }
-        let heirs = had.iter().filter_map(|old| after.get(&ObjectId::of(old)).or_else(|| before.successor(old, after)));
-        let (id, heirs) = (ObjectId::of(new), BTreeSet::from_iter(heirs.map(ObjectId::of)));
-        findings.push(match heirs.first().and_then(|heir| after.get(heir)) {
-            Some(heir) => {
-                let lacking = new.entries("/spec/selector").filter(|(key, value)| labels(heir)[key] != **value);
+        let replacements =
+            had.iter().filter_map(|old| after.get(&ObjectId::of(old)).or_else(|| before.successor(old, after)));
+        let (id, replacements) = (ObjectId::of(new), BTreeSet::from_iter(replacements.map(ObjectId::of)));
+        findings.push(match replacements.first().and_then(|replacement| after.get(replacement)) {
+            Some(replacement) => {
+                let lacking = new.entries("/spec/selector").filter(|(key, value)| labels(replacement)[key] != **value);
                 let lacking = some_of(lacking.map(|(key, value)| format!("{key}={}", value.text(""))), 3);
-                let message = format!("{id} would select no pod: those of {} lack {lacking}", some_of(&heirs, 3));
+                let message =
+                    format!("{id} would select no pod: those of {} lack {lacking}", some_of(&replacements, 3));
                 let hint = "give the pods that label through the chart's values, or change the selector";
                 Finding::new(Code::SelectorUnmatched, message, hint)
                     .about([id])

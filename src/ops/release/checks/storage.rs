@@ -6,18 +6,18 @@ use crate::Result;
 use crate::cluster::{ApiError, ErrorKind};
 use crate::crd::Crd;
 use crate::crd::diff::{Effect, diff};
-use crate::crd::storage::{Rehearsal, bridge, make_interim};
+use crate::crd::storage::{RewriteCheck, bridge, make_interim};
 use crate::object::ObjectId;
 use crate::ops::release::build::{StorageMove, storage_move};
 use crate::ops::release::survey::{Item, Survey};
 use crate::ops::release::transition::Facts;
-use crate::plan::impact::findings_of_rehearsal;
+use crate::plan::impact::findings_of_rewrite;
 use crate::plan::{Code, Finding, Severity};
 
 pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
     let survey = facts.survey;
     let mut findings =
-        try_join_all(survey.crd_items().filter(|_| !facts.view.is_offline()).map(|item| rehearse(item, facts)))
+        try_join_all(survey.crd_items().filter(|_| !facts.view.is_offline()).map(|item| check_rewrite(item, facts)))
             .await?
             .concat();
     for (name, why) in &survey.unlistable {
@@ -44,10 +44,10 @@ fn changes(name: &str, survey: &Survey) -> impl Iterator<Item = Effect> {
     changes.into_iter().flatten().map(|change| change.effect)
 }
 
-async fn rehearse(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
+async fn check_rewrite(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
     let (Facts { view, survey, state, .. }, new) = (facts, Crd(&item.apply.object));
     let (Some(when), Some(live)) =
-        (storage_move(item, facts), item.live.as_ref().filter(|it| Crd(it).has_stragglers(new)))
+        (storage_move(item, facts), item.live.as_ref().filter(|it| Crd(it).stores_other_versions(new)))
     else {
         return Ok(Vec::new());
     };
@@ -61,20 +61,20 @@ async fn rehearse(item: &Item, facts: Facts<'_>) -> Result<Vec<Finding>> {
     };
     let judges = survey.webhooks.judging(&new.resource(new.storage()));
     let rolling_out = survey.rolling_out();
-    let may_be_mended = judges.iter().any(|it| it.depends_on(&rolling_out))
+    let may_be_fixed = judges.iter().any(|it| it.depends_on(&rolling_out))
         || survey.pruned.iter().any(|pruned| pruned.target.id().is_webhook_configuration());
     // Before its operator is replaced, a dead webhook is set aside. Afterwards another one judges.
     let counts = |error: &ApiError| match when {
-        StorageMove::First => !(may_be_mended && error.kind == ErrorKind::WebhookDown),
+        StorageMove::First => !(may_be_fixed && error.kind == ErrorKind::WebhookDown),
         StorageMove::Bridged | StorageMove::Last => {
-            !(may_be_mended && (error.webhook().is_some() || error.is_webhook_down()))
+            !(may_be_fixed && (error.webhook().is_some() || error.is_webhook_down()))
         }
     };
     let is_judged = |id: &ObjectId| when == StorageMove::First || !is_replaced(id);
     let mut found =
-        Rehearsal::of(view, (Crd(live), Crd(&under)), &state.discovery.server_version, is_judged, counts).await?;
-    if when != StorageMove::First && may_be_mended {
+        RewriteCheck::of(view, (Crd(live), Crd(&under)), &state.discovery.server_version, is_judged, counts).await?;
+    if when != StorageMove::First && may_be_fixed {
         found.obstacle.take_if(|why| why.unanswered().is_some());
     }
-    Ok(findings_of_rehearsal(new, &found))
+    Ok(findings_of_rewrite(new, &found))
 }

@@ -150,7 +150,7 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         is_last = true;
     };
     state.history.revisions.push(Revision { number: 1, status: Status::Deployed, uid: String::new(), run: None });
-    state.present.push(installed.record.reissued(1, Status::Deployed, "Install complete"));
+    state.present.push(installed.record.into_revision(1, Status::Deployed, "Install complete"));
     let live = cluster::populate(objects, [installed.folder_crds, given].concat(), release, &state.discovery);
     Ok((View::offline(live, &[]), state))
 }

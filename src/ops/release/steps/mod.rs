@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// A step with a subject gives that object as it has left it, by which undoing tells its own writes from others'.
 pub async fn perform(run: &Run, step: &ReleaseStep) -> Result<Option<Value>> {
     match step {
-        ReleaseStep::Unstick { target } => pods::unstick(run, target).await,
+        ReleaseStep::ReplaceStuckPods { target } => pods::replace_stuck_pods(run, target).await,
         ReleaseStep::Guard { definition, except } => guard(run, definition, except).await,
         ReleaseStep::AwaitWebhooks { .. }
         | ReleaseStep::TryWebhooks { .. }

@@ -36,7 +36,7 @@ pub async fn still_running(run: &Run, target: &Target) -> Result<()> {
     })
 }
 
-pub async fn unstick(run: &Run, target: &Target) -> Result<()> {
+pub async fn replace_stuck_pods(run: &Run, target: &Target) -> Result<()> {
     replace_pods_without_claims(run, target).await?;
     let observed = || async {
         let live = run.view.get(target).await?;

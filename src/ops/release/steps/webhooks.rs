@@ -36,14 +36,14 @@ pub async fn until_replaced(
         };
         run.poll(OLD_PODS.min(run.settings.timeout), have_gone).await?;
     }
-    let patience = Instant::now() + INJECTION.min(run.settings.timeout);
+    let deadline = Instant::now() + INJECTION.min(run.settings.timeout);
     for target in uncertified {
         let is_certified = || async {
             run.emit(Event::Waiting(vec![format!("{target}: no certificate has been injected yet")]));
             let live = run.view.get(target).await?.unwrap_or_default();
             Ok(Webhook::all_of(&live).all(|it| it.has_certificate() || it.service().is_none()).then_some(()))
         };
-        if run.poll(patience.saturating_duration_since(Instant::now()), is_certified).await?.is_none() {
+        if run.poll(deadline.saturating_duration_since(Instant::now()), is_certified).await?.is_none() {
             let message = format!("{target} has no certificate, so the server passes its webhook by");
             run.report(Finding::new(Code::NotVerified, message, "look at what should inject it").about([target]));
         }

@@ -9,9 +9,9 @@ use crate::cluster::{Resource, Target};
 use crate::object::{Fields, take};
 use crate::plan::{Apply, Code, Ensure, Finding, Plan, Rebind, Step};
 use crate::runner::{Run, has_lasted, is_unbound_claim};
-use crate::steps::undo::Damage;
+use crate::steps::undo::SideEffects;
 
-pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
+pub async fn observe(run: &Run, forward: &Plan) -> Result<SideEffects> {
     let progress = run.journal.progress().clone();
     let begun: Vec<_> = progress.begun(forward).map(|(step, _)| step).collect();
     let has_run_hooks = begun.iter().any(|step| matches!(step, Step::Hook(_)));
@@ -28,31 +28,31 @@ pub async fn observe(run: &Run, forward: &Plan) -> Result<Damage> {
     let targets: Vec<_> = bystanders.values().map(|(_, target, _)| target).collect();
     let live = run.view.get_many_as_stored(&targets, &*run.discovery(|_| true).await?).await?;
 
-    let mut damage = Damage::default();
+    let mut side_effects = SideEffects::default();
     for (id, (before, target, apply)) in bystanders {
         let holds_data = id.holds_data() && !is_unbound_claim(before);
         match present(live.get(&id)) {
             live if holds_data && !live.is_some_and(|live| has_lasted(before, live)) => {
-                note_gone_data(&mut damage, run, target, before, live.is_some()).await
+                note_gone_data(&mut side_effects, run, target, before, live.is_some()).await
             }
-            Some(live) => damage.remedies.extend(
+            Some(live) => side_effects.remedies.extend(
                 apply
                     .filter(|_| has_run_hooks && live.api_version() == before.api_version())
                     .and_then(|it| unedit(it, before, live)),
             ),
             None => {
-                damage.findings.push(
+                side_effects.findings.push(
                     Finding::new(Code::Drift, format!("{id} was deleted during the run, and comes back"), "")
                         .about([&id]),
                 );
-                damage.remedies.push(Step::Create { target, object: before.clone() });
+                side_effects.remedies.push(Step::Create { target, object: before.clone() });
             }
         }
     }
-    Ok(damage)
+    Ok(side_effects)
 }
 
-async fn note_gone_data(damage: &mut Damage, run: &Run, target: Target, before: &Value, is_replaced: bool) {
+async fn note_gone_data(side_effects: &mut SideEffects, run: &Run, target: Target, before: &Value, is_replaced: bool) {
     let volumes = Resource::volumes();
     let (id, volume) = (target.id(), volumes.target("", before.text("/spec/volumeName")));
     let live = if volume.name.is_empty() { Ok(None) } else { run.view.get(&volume).await };
@@ -63,7 +63,12 @@ async fn note_gone_data(damage: &mut Damage, run: &Run, target: Target, before: 
             let mut claim = before.clone();
             take(&mut claim, &["metadata", "ownerReferences"]);
             let claim = (target, claim);
-            return damage.rebinds.push(Rebind { volume, policy: "Retain".into(), from: claim.clone(), to: claim });
+            return side_effects.rebinds.push(Rebind {
+                volume,
+                policy: "Retain".into(),
+                from: claim.clone(),
+                to: claim,
+            });
         }
         Ok(Some(policy)) if policy == "Retain" => format!("its data is still on {volume}: bind that to it again"),
         Ok(_) => "a backup does not hold its contents: restore them before the next upgrade".into(),
@@ -72,7 +77,7 @@ async fn note_gone_data(damage: &mut Damage, run: &Run, target: Target, before: 
         }
     };
     let what = if is_replaced { "deleted and recreated" } else { "deleted" };
-    damage.losses.push((target, format!("{id} was {what} during the run, and {fate}")));
+    side_effects.losses.push((target, format!("{id} was {what} during the run, and {fate}")));
 }
 
 fn present(object: Option<&Value>) -> Option<&Value> {

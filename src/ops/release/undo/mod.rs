@@ -17,7 +17,7 @@ use crate::plan::{
     AdoptStep, Code, Finding, Phase, Plan, PlannedRelease, RecordAction, RestoreStep, Rollout, Severity, Step, hooks,
 };
 use crate::runner::{Run, Undo};
-use crate::steps::undo::{Damage, Past, UndoSteps};
+use crate::steps::undo::{Past, SideEffects, UndoSteps};
 use crate::{Error, Result};
 
 /// When the objects that the run has made are deleted: before or after the old ones are back.
@@ -31,14 +31,14 @@ pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewOb
     let histories = run.still_newest(forward).await?;
     let revised = Revised::read(&run.view, forward, &histories, &run.id).await?;
     let (discovery, journal) = (run.discovery(|_| false).await?, run.journal.progress().clone());
-    let (mut damage, doubt) = match bystanders::observe(run, forward).await {
-        Ok(damage) => (damage, None),
-        Err(error) => (Damage::default(), Some(run.hide(error))),
+    let (mut side_effects, doubt) = match bystanders::observe(run, forward).await {
+        Ok(side_effects) => (side_effects, None),
+        Err(error) => (SideEffects::default(), Some(run.hide(error))),
     };
     let past = Past::failed(run, forward, &journal, reason);
-    needed::observe(&run.view, &discovery, &past, &mut damage).await;
-    let webhooks = operators::observe(&run.view, &past, &mut damage).await;
-    let mut undo = reverse(&past, &revised, damage, (&discovery, &webhooks), order);
+    needed::observe(&run.view, &discovery, &past, &mut side_effects).await;
+    let webhooks = operators::observe(&run.view, &past, &mut side_effects).await;
+    let mut undo = reverse(&past, &revised, side_effects, (&discovery, &webhooks), order);
     if let Some(why) = doubt {
         undo.lasting.push(format!("cannot tell what else has become of the objects: {why}"));
         undo.ending = None;
@@ -63,10 +63,10 @@ pub async fn after_upgrade(view: &View, past: &Past<'_>) -> Result<Plan> {
 /// The caller has made sure that the releases are as the run left them.
 pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], order: NewObjects) -> Result<Plan> {
     let revised = Revised::read(view, past.plan, histories, past.id).await?;
-    let (discovery, mut damage) = (view.discover().await?, Damage::default());
-    needed::observe(view, &discovery, past, &mut damage).await;
-    let webhooks = operators::observe(view, past, &mut damage).await;
-    let mut plan = reverse(past, &revised, damage, (&discovery, &webhooks), order).plan;
+    let (discovery, mut side_effects) = (view.discover().await?, SideEffects::default());
+    needed::observe(view, &discovery, past, &mut side_effects).await;
+    let webhooks = operators::observe(view, past, &mut side_effects).await;
+    let mut plan = reverse(past, &revised, side_effects, (&discovery, &webhooks), order).plan;
     for (planned, history) in plan.releases.iter_mut().zip(histories) {
         // Either way the records come or go as a whole.
         let action = if planned.good.is_none() && planned.action != RecordAction::Watch {
@@ -94,14 +94,14 @@ async fn is_back_at(view: &View, history: &History, revision: u32) -> Result<boo
 fn reverse(
     past: &Past,
     revised: &[Revised],
-    damage: Damage,
+    side_effects: SideEffects,
     (discovery, webhooks): (&Discovery, &Webhooks),
     order: NewObjects,
 ) -> Undo {
     let mut plan = past.plan.way_back();
     plan.releases = past.plan.releases.clone();
     let repairs = revised.iter().flat_map(|it| it.planned.repair.clone()).collect();
-    let mut back = UndoSteps::back_from(past, &damage, repairs);
+    let mut back = UndoSteps::back_from(past, &side_effects, repairs);
     let on_failure = records::lock(&mut plan, past, revised);
     plan.stage(Phase::Work, "Clear away hooks", back.hooks);
     add_hooks(&mut plan, revised, "pre-rollback", discovery);
@@ -119,13 +119,13 @@ fn reverse(
     // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
     // A webhook that is called for another version needs a conversion, and so would stop the objects from moving.
-    let is_unconverted = damage.converted.iter().any(|it| it.is_down);
+    let is_unconverted = side_effects.converted.iter().any(|it| it.is_down);
     let goes_ahead =
         |step: &mut Step| is_unconverted && step.target().is_some_and(|it| it.id().is_webhook_configuration());
     plan.stage(Phase::Work, "Put back webhooks", back.objects.extract_if(.., goes_ahead));
     plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
     // Otherwise the operator goes first: some clean up after a deleted resource with no finalizer at all.
-    if damage.converted.iter().any(|it| !it.is_down) {
+    if side_effects.converted.iter().any(|it| !it.is_down) {
         drop_copies(&mut plan, std::mem::take(&mut copied_resources));
     }
     plan.stage(Phase::Work, "Look for data that the old CRDs would hide", back.rescues);
@@ -175,15 +175,15 @@ fn reverse(
     plan.stage(
         Phase::Work,
         "Look for vanished custom resources",
-        may_have_lost.then(|| Step::Restore(RestoreStep::Revive { backup: past.backup.into() })),
+        may_have_lost.then(|| Step::Restore(RestoreStep::RestoreMissing { backup: past.backup.into() })),
     );
     plan.stage(Phase::Work, "Delete new CRDs", back.new_crds);
-    plan.unstick(&back.waits);
+    plan.replace_stuck_pods(&back.waits);
     plan.wait_for(back.waits);
     add_hooks(&mut plan, revised, "post-rollback", discovery);
     records::commit(&mut plan, past, revised);
-    plan.findings.extend(back.findings.into_iter().chain(damage.findings));
-    let (lost, lasting) = damage.losses.into_iter().unzip();
+    plan.findings.extend(back.findings.into_iter().chain(side_effects.findings));
+    let (lost, lasting) = side_effects.losses.into_iter().unzip();
     Undo { on_failure, lasting, lost, ..Undo::new(plan) }
 }
 

@@ -11,14 +11,14 @@ use crate::crd::diff::diff;
 use crate::graph::{self, Graph, Interest, can_be_needed};
 use crate::object::{Fields, ObjectId, split_api_version};
 use crate::plan::{AdoptStep, Code, Finding, Step};
-use crate::steps::undo::{Damage, Past};
+use crate::steps::undo::{Past, SideEffects};
 
-/// Adds them to `damage`.
-pub async fn observe(view: &View, discovery: &Discovery, past: &Past<'_>, damage: &mut Damage) {
+/// Adds them to `side_effects`.
+pub async fn observe(view: &View, discovery: &Discovery, past: &Past<'_>, side_effects: &mut SideEffects) {
     let (crds, objects) = futures::join!(crds(view, past), objects(view, discovery, past));
     for (id, finding) in crds.into_iter().chain(objects) {
-        damage.spared.extend(id);
-        damage.findings.push(finding);
+        side_effects.spared.extend(id);
+        side_effects.findings.push(finding);
     }
 }
 
@@ -36,26 +36,26 @@ async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared 
         applied.chain(copied).filter(|id| can_be_needed(id) && !past.before.contains_key(id)).collect();
     let unknown =
         |why: String| (None, Finding::not_checked("whether others need the objects that the run has made", why));
-    let mut neighbours = match graph::dependents(view, discovery, &made).await {
-        Ok(neighbours) => neighbours,
+    let mut dependents = match graph::dependents(view, discovery, &made).await {
+        Ok(dependents) => dependents,
         Err(error) => return vec![unknown(error.to_string())],
     };
     // What the run has written goes back, and with it what operators have made of that.
     let touched: HashSet<_> =
         past.begun.iter().filter_map(|(step, _)| step.target()).map(|it| (it.resource.kind.clone(), it.name)).collect();
     let is_touched = |kind: &str, name: &str| touched.contains(&(kind.into(), name.into()));
-    neighbours.found.retain(|live| {
+    dependents.found.retain(|live| {
         !is_touched(live.kind(), live.name())
             && !live.owners().iter().any(|owner| is_touched(owner.kind(), owner.text("/name")))
             && !past.plan.releases.iter().any(|planned| planned.release.owns(live))
     });
-    let users = Graph::from_iter(&neighbours.found).users_of(|id| made.contains(id));
+    let users = Graph::from_iter(&dependents.found).users_of(|id| made.contains(id));
     let kept = users
         .into_iter()
         .map(|(id, users)| (Some(id.clone()), Finding::still_in_use(&id, &users, "is not deleted again")));
     kept.chain(
-        (!neighbours.unlisted.is_empty())
-            .then(|| unknown(format!("no right to list {}", some_of(&neighbours.unlisted, 4)))),
+        (!dependents.unlisted.is_empty())
+            .then(|| unknown(format!("no right to list {}", some_of(&dependents.unlisted, 4)))),
     )
     .collect()
 }

@@ -5,10 +5,10 @@ use crate::crd::Crd;
 use crate::graph::{self, Graph, Webhooks};
 use crate::object::{ObjectId, is_built_in};
 use crate::plan::{Finding, Severity, Step};
-use crate::steps::undo::{Converted, Damage, Past};
+use crate::steps::undo::{Converted, Past, SideEffects};
 
-/// Adds the CRDs to `damage`.
-pub async fn observe(view: &View, past: &Past<'_>, damage: &mut Damage) -> Webhooks {
+/// Adds the CRDs to `side_effects`.
+pub async fn observe(view: &View, past: &Past<'_>, side_effects: &mut SideEffects) -> Webhooks {
     let is_own = |id: &ObjectId| past.plan.steps().filter_map(Step::target).any(|target| target.id() == *id);
     let has_worked = past.begun.iter().any(|(step, _)| step.target().is_some());
     let crds: Vec<_> =
@@ -19,10 +19,10 @@ pub async fn observe(view: &View, past: &Past<'_>, damage: &mut Damage) -> Webho
                 let Some(service) = Crd(&live).converter().filter(is_own) else { continue };
                 let is_down = view.backend(&service).await.is_ok_and(|backend| backend.is_down())
                     || Crd(&live).fails_to_convert(view).await;
-                damage.converted.push(Converted { live, is_down });
+                side_effects.converted.push(Converted { live, is_down });
             }
         }
-        Err(error) => damage
+        Err(error) => side_effects
             .findings
             .push(Finding::not_checked("what the operator has made of its CRDs", error).at(Severity::Warning)),
     }

@@ -44,7 +44,10 @@ pub fn lock(plan: &mut Plan, past: &Past, all: &[Revised]) -> Vec<Step> {
         let (release, failed) = (&planned.release, past.failure.map(|reason| past.plan.mark_failed(planned, reason)));
         on_failure.extend(failed.clone());
         let Some(good) = good else { continue };
-        plan.lock(release, good.clone().reissued(revised.next(past), Status::PendingRollback, "Rollback underway"));
+        plan.lock(
+            release,
+            good.clone().into_revision(revised.next(past), Status::PendingRollback, "Rollback underway"),
+        );
         plan.stage(Phase::Lock, format!("Record revision {} of {} as failed", planned.revision, release), failed);
         let unfinished = format!("Rollback \"{}\" failed: `chartup recover` goes on with it", release.name);
         on_failure.extend([

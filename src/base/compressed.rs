@@ -27,9 +27,9 @@ static SAMPLES: Mutex<Vec<Arc<[u8]>>> = Mutex::new(Vec::new());
 /// A value as JSON, compressed against the first of its sort, so that it costs about as much as it differs from that.
 /// The first byte is that sample's number.
 #[derive(Debug, Clone)]
-pub struct Squeezed<T = Value>(Box<[u8]>, PhantomData<T>);
+pub struct Compressed<T = Value>(Box<[u8]>, PhantomData<T>);
 
-impl<T: Serialize + DeserializeOwned + Default> Squeezed<T> {
+impl<T: Serialize + DeserializeOwned + Default> Compressed<T> {
     pub fn new(value: &T) -> Self {
         let text = serde_json::to_vec(value).unwrap_or_default();
         let bytes = compress(&text).unwrap_or_else(|| [&[PLAIN], &*text].concat());
@@ -41,7 +41,7 @@ impl<T: Serialize + DeserializeOwned + Default> Squeezed<T> {
     }
 }
 
-impl<T> Squeezed<T> {
+impl<T> Compressed<T> {
     fn text(&self) -> Option<Vec<u8>> {
         let (number, bytes) = self.0.split_first()?;
         if *number == PLAIN {
@@ -76,14 +76,14 @@ fn sample_for(text: &[u8]) -> Option<(u8, Arc<[u8]>)> {
     (0..PLAIN).zip(samples.iter()).max_by_key(|(_, sample)| likeness(sample)).map(|(number, it)| (number, it.clone()))
 }
 
-impl<T> Serialize for Squeezed<T> {
+impl<T> Serialize for Compressed<T> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let text = self.text().unwrap_or_default();
         serde_json::from_slice::<&RawValue>(&text).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 
-impl<'de, T: Serialize + DeserializeOwned + Default> Deserialize<'de> for Squeezed<T> {
+impl<'de, T: Serialize + DeserializeOwned + Default> Deserialize<'de> for Compressed<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::deserialize(deserializer).map(|value| Self::new(&value))
     }
@@ -99,15 +99,15 @@ mod tests {
     fn a_value_comes_back_as_it_was_and_one_like_an_earlier_one_is_small() {
         let noise: String = (0..40u8).map(|it| crate::base::files::sha256(&[it])).collect();
         let alike = |number: u32| json!({"a sort that only this test has": noise, "number": number});
-        let first = Squeezed::new(&alike(1));
-        assert!(Squeezed::new(&alike(2)).0.len() < 100);
+        let first = Compressed::new(&alike(1));
+        assert!(Compressed::new(&alike(2)).0.len() < 100);
 
         let deep = (0..200).fold(json!(0.1), |inner, _| json!([inner]));
         let sorts = (0..300).map(|sort| json!(format!("{sort} {noise}")));
         for value in [json!(null), json!({}), json!("é".repeat(500_000)), deep].into_iter().chain(sorts) {
-            let squeezed = Squeezed::new(&value);
-            assert_eq!(serde_json::to_string(&squeezed).unwrap(), value.to_string());
-            assert_eq!(squeezed.unpack(), value);
+            let compressed = Compressed::new(&value);
+            assert_eq!(serde_json::to_string(&compressed).unwrap(), value.to_string());
+            assert_eq!(compressed.unpack(), value);
         }
         assert_eq!(first.unpack(), alike(1));
     }

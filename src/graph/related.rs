@@ -38,7 +38,7 @@ pub struct Gap {
 
 /// It holds nothing for each custom resource of a whole kind but the names that it has, so memory stays flat.
 #[derive(Default)]
-pub struct Belongings {
+pub struct RelatedObjects {
     reach: Option<Reach>,
     /// They are saved, or have been looked for.
     had: HashSet<ObjectId>,
@@ -54,7 +54,7 @@ pub struct Belongings {
     sets: Vec<Value>,
 }
 
-impl Belongings {
+impl RelatedObjects {
     pub fn new(reach: Option<Reach>) -> Self {
         Self { reach, ..Self::default() }
     }

@@ -28,31 +28,31 @@ const USERS: [(&str, &str, &[&str]); 13] = [
 const BY_PODS: &[&str] = &["Secret", "ConfigMap", "ServiceAccount", "PersistentVolumeClaim"];
 
 #[derive(Default)]
-pub struct Neighbours {
+pub struct Dependents {
     pub found: Vec<Value>,
     /// The kinds that could not be listed, and so may have more.
     pub unlisted: BTreeSet<String>,
 }
 
 /// Lists only the kinds, and the namespaces, from which one of these can be needed.
-pub async fn dependents(view: &View, discovery: &Discovery, needed: &BTreeSet<ObjectId>) -> ApiResult<Neighbours> {
+pub async fn dependents(view: &View, discovery: &Discovery, needed: &BTreeSet<ObjectId>) -> ApiResult<Dependents> {
     let mut places = BTreeSet::new();
     for (id, (group, kind, _)) in
         needed.iter().flat_map(|id| USERS.iter().filter(|user| user.2.contains(&&*id.kind)).map(move |user| (id, user)))
     {
         places.extend(discovery.preferred(group, kind).map(|it| (it, if it.namespaced { &*id.namespace } else { "" })));
     }
-    let is_dependent = |object: &Value| speaks_for_itself(object) && !needs(object).is_disjoint(needed);
+    let is_dependent = |object: &Value| is_standalone(object) && !needs(object).is_disjoint(needed);
     let lists = places.iter().map(|(resource, namespace)| list(view, resource, namespace, &is_dependent));
-    let mut neighbours = Neighbours::default();
+    let mut dependents = Dependents::default();
     for ((resource, _), listed) in places.iter().zip(join_all(lists.collect::<Vec<_>>()).await) {
         match listed {
-            Ok(found) => neighbours.found.extend(found),
-            Err(error) if error.is_denied() => drop(neighbours.unlisted.insert(resource.qualified())),
+            Ok(found) => dependents.found.extend(found),
+            Err(error) if error.is_denied() => drop(dependents.unlisted.insert(resource.qualified())),
             Err(error) => return Err(error),
         }
     }
-    Ok(neighbours)
+    Ok(dependents)
 }
 
 async fn list(
@@ -77,7 +77,7 @@ async fn list(
 }
 
 /// Not what has ended, nor what a workload makes from its template.
-fn speaks_for_itself(object: &Value) -> bool {
+fn is_standalone(object: &Value) -> bool {
     let is_made =
         object.owners().iter().any(|owner| matches!(owner.group(), "apps" | "batch") && owner["controller"] == true);
     let has_ended = match object.kind() {
