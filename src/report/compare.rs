@@ -45,12 +45,12 @@ impl Report {
         Self { json, markdown: Some(page), ..whole }
     }
 
-    pub fn of_comparison(Comparison { mended, plan }: &Comparison, detail: Detail) -> Self {
+    pub fn of_comparison(Comparison { rewritten, plan }: &Comparison, detail: Detail) -> Self {
         let (mut text, mut page) = (Text::default(), Page::default());
-        for [file, from, to] in &mended.moved {
+        for [file, from, to] in &rewritten.moved {
             text.labelled(GREEN.bold(), "Moved ", 2, &format!("{from} to {to} in {file}"));
         }
-        mended.left.iter().for_each(|line| text.labelled(YELLOW.bold(), "warning: ", 2, line));
+        rewritten.left.iter().for_each(|line| text.labelled(YELLOW.bold(), "warning: ", 2, line));
         page.text(Rank::Summary, &text);
         text.gap();
         let mut report = match plan {
@@ -78,8 +78,8 @@ impl Report {
             }
         };
         text.append(report.text);
-        let written = mended.moved.iter().map(|[file, key, to]| json!({"file": file, "key": key, "moved_to": to}));
-        (report.json["written"], report.json["not_written"]) = (Value::from_iter(written), json!(mended.left));
+        let written = rewritten.moved.iter().map(|[file, key, to]| json!({"file": file, "key": key, "moved_to": to}));
+        (report.json["written"], report.json["not_written"]) = (Value::from_iter(written), json!(rewritten.left));
         Self { text, markdown: Some(page), ..report }
     }
 }

@@ -10,7 +10,7 @@ use super::text::{BOLD, GREEN, RED, Text, YELLOW};
 use super::{Exit, Report};
 use crate::base::text::{count, some_of};
 use crate::object::{Fields, KubeVersion};
-use crate::ops::nodes::{Check, Layout, Member, NodeUpgrade, Outlook};
+use crate::ops::nodes::{Check, CheckVerdict, Layout, Member, NodeUpgrade};
 use crate::plan::{Code, Finding, Severity};
 
 pub fn check(check: &Check) -> Report {
@@ -30,9 +30,9 @@ pub fn check(check: &Check) -> Report {
         0 => String::new(),
         warnings => format!(", with {}", count(warnings, "warning")),
     };
-    let (style, exit, verdict) = match check.outlook() {
-        Outlook::Ready => (GREEN, Exit::Done, format!("Ready for {target}{warnings}.")),
-        Outlook::NotChecked => {
+    let (style, exit, verdict) = match check.verdict() {
+        CheckVerdict::Ready => (GREEN, Exit::Done, format!("Ready for {target}{warnings}.")),
+        CheckVerdict::NotChecked => {
             let unchecked = count(number(|finding| finding.code == Code::NotChecked), "check");
             let verdict = format!("No blocker found for {target}{warnings}, but {unchecked} could not run");
             match check.accepts_unchecked {
@@ -40,13 +40,13 @@ pub fn check(check: &Check) -> Report {
                 false => (YELLOW, Exit::Blocked, format!("{verdict}; --allow not-checked accepts that.")),
             }
         }
-        Outlook::Blocked => {
+        CheckVerdict::Blocked => {
             (RED, Exit::Blocked, format!("Not ready for {target}: {}.", count(number(Finding::blocks), "blocker")))
         }
     };
     text.styled(style.bold(), verdict);
     let mut json =
-        json!({"verdict": check.outlook(), "path": path, "releases": check.releases, "findings": check.findings});
+        json!({"verdict": check.verdict(), "path": path, "releases": check.releases, "findings": check.findings});
     describe_layout(&mut json, layout, target);
     if !has_read_nodes {
         json["managed"] = Value::Null;

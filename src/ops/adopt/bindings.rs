@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::baggage::{Baggage, Piece, Tie};
+use super::inventory::{Inventory, Item, Relation};
 use super::relocation::Relocation;
 use crate::base::text::some_of;
 use crate::cluster::{Discovery, Listing, Patch, Target, View};
@@ -33,11 +33,13 @@ fn is_account(subject: &Value, account: &Target) -> bool {
 }
 
 /// An account that is only copied keeps its rights.
-fn subjects(binding: &Value, accounts: &[&Piece]) -> Vec<Value> {
+fn subjects(binding: &Value, accounts: &[&Item]) -> Vec<Value> {
     let mut all = Vec::new();
     for subject in binding.items("/subjects") {
         let account = accounts.iter().find(|it| is_account(subject, &it.from));
-        all.extend(account.is_none_or(|it| it.tie != Tie::Rendered && !it.leaves).then(|| subject.clone()));
+        all.extend(
+            account.is_none_or(|it| it.relation != Relation::Rendered && !it.is_deleted).then(|| subject.clone()),
+        );
         let new = account.filter(|it| !binding.items("/subjects").iter().any(|other| is_account(other, &it.to)));
         all.extend(new.map(|it| json!({"kind": "ServiceAccount", "namespace": it.to.namespace, "name": it.to.name})));
     }
@@ -49,14 +51,15 @@ pub async fn find(
     view: &View,
     discovery: &Discovery,
     relocation: &Relocation<'_>,
-    baggage: &Baggage,
+    inventory: &Inventory,
     own: &HashSet<ObjectId>,
 ) -> Bindings {
     let (from, mut found) = (&relocation.from.namespace, Bindings::default());
-    let accounts: Vec<_> = baggage.pieces.iter().filter(|it| it.live.kind() == "ServiceAccount").collect();
+    let accounts: Vec<_> = inventory.items.iter().filter(|it| it.live.kind() == "ServiceAccount").collect();
     // An account that was in the new namespace before is not the release's to give rights to.
-    let (accounts, strangers): (Vec<_>, Vec<_>) =
-        accounts.into_iter().partition(|it| it.goes || matches!(it.tie, Tie::Rendered | Tie::Hook(true)));
+    let (accounts, strangers): (Vec<_>, Vec<_>) = accounts
+        .into_iter()
+        .partition(|it| it.is_copied || matches!(it.relation, Relation::Rendered | Relation::Hook(true)));
     for account in accounts.iter().filter(|it| IDENTITIES.iter().any(|key| !it.live.annotation(key).is_empty())) {
         let message = format!("{} has a cloud identity, which may trust only its old name and namespace", account.from);
         found.findings.push(
@@ -65,8 +68,8 @@ pub async fn find(
         );
     }
     let default =
-        baggage.default_account.as_ref().map(|it| crate::cluster::Resource::core("ServiceAccount").target_of(it));
-    let remade = baggage.remade.iter().map(|(target, _)| target).filter(|it| it.id().is("", "ServiceAccount"));
+        inventory.default_account.as_ref().map(|it| crate::cluster::Resource::core("ServiceAccount").target_of(it));
+    let remade = inventory.remade.iter().map(|(target, _)| target).filter(|it| it.id().is("", "ServiceAccount"));
     let unmoved: Vec<_> = strangers.iter().map(|it| &it.from).chain(&default).chain(remade).collect();
     let group = format!("system:serviceaccounts:{from}");
     let stays = |subject: &Value| {

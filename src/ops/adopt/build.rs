@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::baggage::{Baggage, Piece, Tie};
 use super::bindings::Bindings;
 use super::callers::Callers;
+use super::inventory::{Inventory, Item, Relation};
 use super::namespace::Namespace;
 use super::{handover, steps, volumes};
 use crate::base::text::{count, some_of};
@@ -31,7 +31,7 @@ pub struct Facts<'a> {
     pub pairs: &'a [(Placed, Placed)],
     pub rebinds: Vec<Rebind>,
     pub controllers: Controllers,
-    pub baggage: Baggage,
+    pub inventory: Inventory,
     pub callers: Callers,
     pub bindings: Bindings,
     pub namespace: Namespace,
@@ -79,14 +79,17 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     let callers = facts.callers.repoint(plan, survey);
     let repointed = callers.steps.iter().filter_map(Step::target).collect();
     upgrade.add_to(plan, vec![endpoints, keep_replicas(survey, facts), callers, later_owners])?;
-    let included =
-        facts.baggage.pieces.iter().filter(|it| it.goes && it.tie == Tie::Included && it.from.resource.group == "apps");
+    let included = facts
+        .inventory
+        .items
+        .iter()
+        .filter(|it| it.is_copied && it.relation == Relation::Included && it.from.resource.group == "apps");
     plan.wait_for(included.map(|it| it.to.clone()).collect());
     facts.callers.put_back(plan, moving, repointed);
     // Until now a failure finds them where they were.
     let pruned: HashSet<_> = survey.pruned.iter().map(|pruned| pruned.target.id()).collect();
-    let is_left = |it: &&Piece| it.is_passive() && (it.leaves || (it.goes && pruned.contains(&it.from.id())));
-    plan.stage(Phase::Work, "Delete what has been copied", facts.baggage.pieces.iter().filter(is_left).map(withdraw));
+    let is_left = |it: &&Item| it.is_passive() && (it.is_deleted || (it.is_copied && pruned.contains(&it.from.id())));
+    plan.stage(Phase::Work, "Delete what has been copied", facts.inventory.items.iter().filter(is_left).map(withdraw));
 
     let copy = |record: &Record| Step::CreateRecord { release: to.clone(), record: record.clone() };
     plan.stage(Phase::Lock, "Copy the history", facts.copies.iter().map(copy));
@@ -94,12 +97,12 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     Ok(())
 }
 
-fn withdraw(piece: &Piece) -> Step {
-    Step::Adopt(AdoptStep::Withdraw { target: piece.from.clone(), uid: piece.live.uid().into() })
+fn withdraw(item: &Item) -> Step {
+    Step::Adopt(AdoptStep::Withdraw { target: item.from.clone(), uid: item.live.uid().into() })
 }
 
-fn lineage<'a>(piece: &'a &Piece) -> (&'a str, &'a [Value]) {
-    (piece.live.uid(), piece.live.owners())
+fn lineage<'a>(item: &'a &Item) -> (&'a str, &'a [Value]) {
+    (item.live.uid(), item.live.owners())
 }
 
 /// Deletes early what runs pods, or holds volumes, ports or host names, and gives the workloads among that.
@@ -115,28 +118,32 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
         uid: Some(live.uid().into()),
         owner: owner.cloned(),
     };
-    let (from, pieces) = (Some(&facts.from.release), &facts.baggage.pieces);
+    let (from, items) = (Some(&facts.from.release), &facts.inventory.items);
     let (resources, others): (Vec<_>, Vec<_>) =
-        pieces.iter().filter(|it| it.leaves && !it.is_passive()).partition(|it| it.is_custom());
+        items.iter().filter(|it| it.is_deleted && !it.is_passive()).partition(|it| it.is_custom());
 
-    let is_at_risk = |it: &&Piece| {
-        !it.live.owners().is_empty() && !it.is_claim() && !it.is_shared && (it.goes || it.tie == Tie::Owned)
+    let is_at_risk = |it: &&Item| {
+        !it.live.owners().is_empty()
+            && !it.is_claim()
+            && !it.is_shared
+            && (it.is_copied || it.relation == Relation::Owned)
     };
-    let detach = |it: &Piece| {
-        let anchor = facts.anchor.as_ref().filter(|_| it.leaves && it.from.namespace == facts.from.release.namespace);
+    let detach = |it: &Item| {
+        let anchor =
+            facts.anchor.as_ref().filter(|_| it.is_deleted && it.from.namespace == facts.from.release.namespace);
         Step::Patch { target: it.from.clone(), patch: steps::anchored(&it.live, anchor), as_helm: false }
     };
-    plan.stage(Phase::Work, "Keep children from the garbage collector", pieces.iter().filter(is_at_risk).map(detach));
+    plan.stage(Phase::Work, "Keep children from the garbage collector", items.iter().filter(is_at_risk).map(detach));
     // These have no counterpart, and go while the operator that runs their finalizers is still there.
     let dropped = leaving.iter().filter(|(_, live)| !is_built_in(live.group()));
     plan.stage(Phase::Work, "Delete the old custom resources", dropped.map(|it| delete(it, from)));
     let withdraw_resources = |plan: &mut Plan| {
         // An operator may have made more since the plan was.
-        let known = pieces
+        let known = items
             .iter()
-            .filter(|it| it.tie == Tie::Owned)
+            .filter(|it| it.relation == Relation::Owned)
             .map(|it| &it.from)
-            .chain(facts.baggage.remade.iter().map(|it| &it.0));
+            .chain(facts.inventory.remade.iter().map(|it| &it.0));
         let (owners, except) = (Vec::from_iter(resources.iter().map(|it| it.from.clone())), known.cloned().collect());
         plan.stage(
             Phase::Work,
@@ -171,7 +178,7 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     if !facts.converts {
         withdraw_resources(plan);
     }
-    let remade: Vec<_> = facts.baggage.remade.iter().map(|(target, live)| (target, live)).collect();
+    let remade: Vec<_> = facts.inventory.remade.iter().map(|(target, live)| (target, live)).collect();
     plan.stage(Phase::Work, "Delete what their operator has made", remade.iter().map(|it| delete(it, None)));
     wait(plan, &remade);
     plan.preview.changes.extend(remade.iter().map(|(target, _)| Change::new(target.id(), Action::Delete)));
@@ -192,35 +199,36 @@ fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
     plan.stage(Phase::Work, "Bind volumes", facts.rebinds.iter().cloned().map(Step::from));
 
     let rebound: HashSet<_> = facts.rebinds.iter().map(|it| &it.to.0).collect();
-    let is_unbound = |it: &&Piece| it.is_claim() && it.goes && !rebound.contains(&it.to);
-    let unbound: Vec<_> = facts.baggage.pieces.iter().filter(is_unbound).collect();
-    for Piece { from, to, live, .. } in &unbound {
+    let is_unbound = |it: &&Item| it.is_claim() && it.is_copied && !rebound.contains(&it.to);
+    let unbound: Vec<_> = facts.inventory.items.iter().filter(is_unbound).collect();
+    for Item { from, to, live, .. } in &unbound {
         plan.expectations.push(Expectation::unchanged(from.clone(), live));
         plan.preview.changes.push(Change::new(to.id(), Action::Create));
         plan.preview.remarks.push(format!("{from} has no volume yet, so it is copied"));
     }
     plan.stage(Phase::Work, "Copy unbound claims", unbound.into_iter().map(volumes::copy_unbound));
 
-    let pieces = || facts.baggage.pieces.iter().filter(|it| !it.is_claim());
-    for piece in pieces().filter(|it| it.goes || it.leaves || it.from == it.to) {
-        plan.secrets.learn_object(&piece.live);
-        plan.backup_objects.push(piece.from.clone());
-        plan.expectations.extend(piece.goes.then(|| Expectation::Absent { target: piece.to.clone() }));
-        plan.preview.changes.extend(piece.goes.then(|| Change::new(piece.to.id(), Action::Create)));
-        plan.preview.changes.extend(piece.leaves.then(|| Change::new(piece.from.id(), Action::Delete)));
+    let items = || facts.inventory.items.iter().filter(|it| !it.is_claim());
+    for item in items().filter(|it| it.is_copied || it.is_deleted || it.from == it.to) {
+        plan.secrets.learn_object(&item.live);
+        plan.backup_objects.push(item.from.clone());
+        plan.expectations.extend(item.is_copied.then(|| Expectation::Absent { target: item.to.clone() }));
+        plan.preview.changes.extend(item.is_copied.then(|| Change::new(item.to.id(), Action::Create)));
+        plan.preview.changes.extend(item.is_deleted.then(|| Change::new(item.from.id(), Action::Delete)));
     }
-    let mut remark = |what: &str, leaves: bool| {
-        let ids = pieces().filter(|it| it.goes && it.leaves == leaves && it.tie != Tie::Rendered).map(|it| &it.from);
+    let mut remark = |what: &str, is_deleted: bool| {
+        let ids = items()
+            .filter(|it| it.is_copied && it.is_deleted == is_deleted && it.relation != Relation::Rendered)
+            .map(|it| &it.from);
         plan.preview
             .remarks
             .extend(Some(some_of(ids, 5)).filter(|all| !all.is_empty()).map(|all| format!("{what}: {all}")));
     };
     remark("taken along", true);
     remark("copied", false);
-    let copy = |it: &Piece| {
-        Step::Adopt(AdoptStep::Carry { from: it.from.clone(), to: it.to.clone(), patch: it.patch.clone() })
-    };
-    let (resources, others): (Vec<_>, Vec<_>) = pieces().filter(|it| it.goes).partition(|it| it.is_custom());
+    let copy =
+        |it: &Item| Step::Adopt(AdoptStep::Carry { from: it.from.clone(), to: it.to.clone(), patch: it.patch.clone() });
+    let (resources, others): (Vec<_>, Vec<_>) = items().filter(|it| it.is_copied).partition(|it| it.is_custom());
     // The cluster deletes Endpoints that it finds without their Service.
     let (endpoints, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.live.kind() == "Endpoints");
     plan.stages_by_kind("Copy", others.into_iter().map(copy));
@@ -229,10 +237,10 @@ fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
         plan.stage(Phase::Work, "Copy custom resources", generation.into_iter().map(copy));
     }
     let (mut now, mut steps) = (Vec::new(), Vec::new());
-    for (piece, owners) in facts.baggage.owners() {
-        let stage = if owners.iter().all(|(owner, _)| owner.goes) { &mut now } else { &mut steps };
+    for (item, owners) in facts.inventory.owners() {
+        let stage = if owners.iter().all(|(owner, _)| owner.is_copied) { &mut now } else { &mut steps };
         let owners = owners.into_iter().map(|(_, reference)| reference).collect();
-        stage.push(Step::Restore(RestoreStep::GiveOwners { target: piece.to.clone(), owners }));
+        stage.push(Step::Restore(RestoreStep::GiveOwners { target: item.to.clone(), owners }));
     }
     plan.stage(Phase::Work, "Give children their owners", now);
     [("Copy endpoints", endpoints.into_iter().map(copy).collect()), ("Give children their owners", steps)]

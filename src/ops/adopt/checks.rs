@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::baggage::is_data;
 use super::build::Facts;
+use super::inventory::is_data;
 use super::relocation::Relocation;
 use super::{certificates, volumes};
 use crate::base::text::some_of;
@@ -17,13 +17,13 @@ use crate::ops::release::Survey;
 use crate::plan::{Code, Finding};
 
 pub fn all(survey: &Survey, facts: &Facts, relocation: &Relocation) -> Vec<Finding> {
-    let heirs: HashMap<_, _> = facts.pairs.iter().map(|(old, new)| (old.target.id(), new)).collect();
+    let replacements: HashMap<_, _> = facts.pairs.iter().map(|(old, new)| (old.target.id(), new)).collect();
     let mut findings = volumes::collected_in_place(survey);
     findings.extend(
         survey
             .pruned
             .iter()
-            .filter(|it| !heirs.contains_key(&it.target.id()))
+            .filter(|it| !replacements.contains_key(&it.target.id()))
             .filter_map(|it| no_counterpart(&it.live)),
     );
     for (old, new) in
@@ -42,8 +42,8 @@ pub fn all(survey: &Survey, facts: &Facts, relocation: &Relocation) -> Vec<Findi
     let is_stopped = |id: &ObjectId| facts.controllers.workloads.iter().any(|(target, _)| target.id() == *id);
     for live in survey.left.iter().filter(|it| pod_template(it).is_some() && wants_pods(it) && it.kind() != "Job") {
         let id = ObjectId::of(live);
-        if let Some(heir) = heirs.get(&id).filter(|_| !is_stopped(&id)) {
-            let message = format!("{id} stays, and would run beside {}", heir.target);
+        if let Some(replacement) = replacements.get(&id).filter(|_| !is_stopped(&id)) {
+            let message = format!("{id} stays, and would run beside {}", replacement.target);
             let finding = Finding::new(Code::RequirementUnmet, message, "delete it first").about([id]);
             findings.push(finding.or_waive("lets both run", ""));
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::baggage::{Piece, Tie};
+use super::inventory::{Item, Relation};
 use crate::base::text::{flag, some_of};
 use crate::cluster::Target;
 use crate::helm::{Release, is_kept, owner};
@@ -13,14 +13,14 @@ use crate::plan::{Code, Finding, Severity};
 
 const ACCOUNT: &str = "kubernetes.io/service-account.name";
 
-/// `others` is the metadata of what lies around the pieces, and `rendered` is the new manifest.
-pub fn judge(release: &Release, pieces: &[Piece], others: &[(Target, Value)], rendered: &[&Value]) -> Vec<Finding> {
-    let known: HashSet<_> = pieces.iter().map(|it| &it.from).collect();
+/// `others` is the metadata of what lies around the items, and `rendered` is the new manifest.
+pub fn judge(release: &Release, items: &[Item], others: &[(Target, Value)], rendered: &[&Value]) -> Vec<Finding> {
+    let known: HashSet<_> = items.iter().map(|it| &it.from).collect();
     let others = others.iter().filter(|(target, _)| target.id().is("", "Secret") && !known.contains(target));
     let (tokens, mut secrets): (Vec<_>, Vec<_>) = others.partition(|(_, it)| !it.annotation(ACCOUNT).is_empty());
-    let goes = |it: &&Piece| it.leaves || (it.tie == Tie::Rendered && !is_kept(&it.live));
-    let accounts: Vec<_> = pieces.iter().filter(|it| it.from.id().is("", "ServiceAccount")).filter(goes).collect();
-    let rendered_tokens = pieces.iter().filter(|it| it.tie == Tie::Rendered && it.live.kind() == "Secret");
+    let is_deleted = |it: &&Item| it.is_deleted || (it.relation == Relation::Rendered && !is_kept(&it.live));
+    let accounts: Vec<_> = items.iter().filter(|it| it.from.id().is("", "ServiceAccount")).filter(is_deleted).collect();
+    let rendered_tokens = items.iter().filter(|it| it.relation == Relation::Rendered && it.live.kind() == "Secret");
     let mut findings: Vec<_> = (tokens.iter().map(|(target, it)| (target, it, Severity::Blocker)))
         .chain(rendered_tokens.map(|it| (&it.from, &it.live, Severity::Warning)))
         .filter_map(|(target, token, severity)| revoked(target.id(), token, &accounts, severity))
@@ -46,8 +46,8 @@ pub fn judge(release: &Release, pieces: &[Piece], others: &[(Target, Value)], re
 }
 
 /// Kubernetes deletes a token with its account, and no copy of it would be valid.
-fn revoked(id: ObjectId, token: &Value, accounts: &[&Piece], severity: Severity) -> Option<Finding> {
-    let is_its = |it: &&&Piece| it.from.namespace == id.namespace && it.from.name == token.annotation(ACCOUNT);
+fn revoked(id: ObjectId, token: &Value, accounts: &[&Item], severity: Severity) -> Option<Finding> {
+    let is_its = |it: &&&Item| it.from.namespace == id.namespace && it.from.name == token.annotation(ACCOUNT);
     let account = accounts.iter().find(is_its)?;
     // Kubernetes once made one for every account, and labels those that are used.
     let was_given = account.live.items("/secrets").iter().any(|it| it["name"] == *id.name);

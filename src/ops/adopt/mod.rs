@@ -1,18 +1,18 @@
 //! Plans that hand objects, or a whole release, to another release.
 
-mod baggage;
-mod belongings;
 mod bindings;
 mod build;
 mod callers;
 mod certificates;
 mod checks;
 mod handover;
+mod inventory;
 mod leftovers;
 mod moved;
 mod namespace;
 mod neighbours;
 mod relocation;
+mod search;
 mod selection;
 pub mod steps;
 pub mod undo;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use regex::Regex;
 use serde_json::Value;
 
-use super::baggage::{Baggage, Piece, Tie};
+use super::inventory::{Inventory, Item, Relation};
 use crate::base::text::{count, some_of};
 use crate::cluster::{Discovery, Listing, Resource, View};
 use crate::crd::Crd;
@@ -68,7 +68,7 @@ pub struct Neighbours<'a> {
     pub view: &'a View,
     pub discovery: &'a Discovery,
     pub survey: &'a Survey,
-    pub baggage: &'a Baggage,
+    pub inventory: &'a Inventory,
     /// The namespace that is left.
     pub namespace: &'a str,
     /// What does not stay as it is.
@@ -121,8 +121,8 @@ impl Neighbours<'_> {
     }
 
     async fn clients(&self) -> Vec<Finding> {
-        let Baggage { pieces, remade, .. } = self.baggage;
-        let gone = pieces.iter().map(|it| &it.from).chain(remade.iter().map(|(target, _)| target));
+        let Inventory { items, remade, .. } = self.inventory;
+        let gone = items.iter().map(|it| &it.from).chain(remade.iter().map(|(target, _)| target));
         let services: Vec<_> = gone.map(|it| it.id()).filter(|id| id.is("", "Service")).collect();
         let Some(hosts) = Hosts::of(&services) else { return Vec::new() };
         let kinds = [
@@ -138,8 +138,9 @@ impl Neighbours<'_> {
         let own = self.survey.items.iter().map(|item| &item.apply.object).filter(|it| !ObjectId::of(it).is_crd());
         let calls_far = |it: &&Value| hosts.qualified.is_match(&it.to_string());
         clients.extend(own.filter(calls_far).map(ObjectId::of));
-        let is_copied_as_it_is = |it: &&Piece| it.goes && it.tie != Tie::Rendered && it.live.kind() == "ConfigMap";
-        let copies = pieces.iter().filter(is_copied_as_it_is);
+        let is_copied_as_it_is =
+            |it: &&Item| it.is_copied && it.relation != Relation::Rendered && it.live.kind() == "ConfigMap";
+        let copies = items.iter().filter(is_copied_as_it_is);
         clients.extend(copies.filter(|it| hosts.qualified.is_match(&it.live["data"].to_string())).map(|it| it.to.id()));
         let message = format!(
             "the old names of {} stop resolving, and are in {}",
@@ -157,7 +158,7 @@ impl Neighbours<'_> {
     /// What is of cluster scope, and names a Secret that goes.
     async fn readers(&self) -> Vec<Finding> {
         let pruned = self.survey.pruned.iter().map(|it| it.target.id());
-        let withdrawn = self.baggage.pieces.iter().filter(|it| it.leaves).map(|it| it.from.id());
+        let withdrawn = self.inventory.items.iter().filter(|it| it.is_deleted).map(|it| it.from.id());
         let secrets: BTreeSet<_> = pruned.chain(withdrawn).filter(|id| id.is("", "Secret")).collect();
         if secrets.is_empty() {
             return Vec::new();
@@ -181,9 +182,9 @@ impl Neighbours<'_> {
 
     /// An address that nothing else has may be the Ingress's own. A controller that makes a load balancer for each sets a finalizer.
     async fn ingresses(&self) -> Vec<Finding> {
-        let Baggage { pieces, remade, .. } = self.baggage;
+        let Inventory { items, remade, .. } = self.inventory;
         let gone = self.survey.pruned.iter().map(|it| &it.live).chain(remade.iter().map(|(_, live)| live));
-        let gone = gone.chain(pieces.iter().filter(|it| it.leaves).map(|it| &it.live));
+        let gone = gone.chain(items.iter().filter(|it| it.is_deleted).map(|it| &it.live));
         let gone: Vec<_> = gone.filter(|it| it.kind() == "Ingress" && !addresses(it).is_empty()).collect();
         let held: BTreeSet<_> = gone.iter().flat_map(|it| addresses(it)).collect();
         let kinds = if gone.is_empty() { &[][..] } else { &[("", "Service"), ("networking.k8s.io", "Ingress")] };
@@ -203,7 +204,7 @@ impl Neighbours<'_> {
 
     fn pods(&self) -> Vec<&Value> {
         let pruned = self.survey.pruned.iter().map(|it| &it.live);
-        let workloads = pruned.chain(self.baggage.remade.iter().map(|(_, live)| live));
+        let workloads = pruned.chain(self.inventory.remade.iter().map(|(_, live)| live));
         workloads.filter(|it| it.namespace() == self.namespace).filter_map(pod_template).collect()
     }
 

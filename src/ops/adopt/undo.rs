@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::baggage::{Kin, kin};
+use super::inventory::{ChildFate, child_fate};
 use crate::cluster::View;
 use crate::graph::{self, Set};
 use crate::object::leaves::Path;
@@ -97,7 +97,7 @@ async fn data_of(view: &View, roots: &[&Value]) -> Result<Vec<ObjectId>> {
     let mut carried: HashSet<_> = roots.iter().filter(|it| !is_built_in(it.group())).map(|it| it.uid()).collect();
     let mut ids: Vec<_> = claims.iter().map(ObjectId::of).collect();
     for (target, child) in &family {
-        if kin(&target.id(), child, |uid| carried.contains(uid)) == Kin::GoesAlong {
+        if child_fate(&target.id(), child, |uid| carried.contains(uid)) == ChildFate::Copied {
             carried.insert(child.uid());
             ids.push(target.id());
         }

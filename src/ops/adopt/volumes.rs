@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::baggage::Piece;
+use super::inventory::Item;
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, Target, View};
@@ -24,8 +24,8 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn of(piece: &Piece) -> Self {
-        Self { from: piece.from.clone(), to: piece.to.clone(), live: piece.live.clone(), patch: piece.patch.clone() }
+    pub fn of(item: &Item) -> Self {
+        Self { from: item.from.clone(), to: item.to.clone(), live: item.live.clone(), patch: item.patch.clone() }
     }
 }
 
@@ -92,7 +92,7 @@ pub async fn rebind(
 }
 
 /// Not a copy that an undo drops: it may hold data by then.
-pub fn copy_unbound(Piece { to, live, patch, .. }: &Piece) -> Step {
+pub fn copy_unbound(Item { to, live, patch, .. }: &Item) -> Step {
     let mut object = live.clone();
     json_patch::merge(&mut object, patch);
     json_patch::merge(

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::baggage::{Piece, Tie, is_data};
-use super::belongings::{self, Counterparts};
 use super::build::{Facts, build};
 use super::callers::{Callers, Moves};
+use super::inventory::{Item, Relation, is_data};
 use super::namespace::Namespace;
 use super::neighbours::Neighbours;
+use super::search::{self, Counterparts};
 use super::{AdoptRequest, bindings, checks, handover, moved, steps, volumes};
 use crate::cluster::{Resource, Target, View};
 use crate::graph::pod_references;
@@ -56,20 +56,20 @@ pub(super) async fn plan(
     let mut claims = volumes::own(view, &pairs, &to.release).await?;
     let release = &Counterparts { relocation, rendered: &pairs, hooks: &hooks };
     let found =
-        belongings::find(view, discovery, request, release, &claims.iter().map(|it| it.from.id()).collect()).await?;
-    let mut baggage = found.baggage;
-    claims.extend(baggage.pieces.iter().filter(|it| it.is_claim() && it.goes).map(volumes::Claim::of));
+        search::find(view, discovery, request, release, &claims.iter().map(|it| it.from.id()).collect()).await?;
+    let mut inventory = found.inventory;
+    claims.extend(inventory.items.iter().filter(|it| it.is_claim() && it.is_copied).map(volumes::Claim::of));
     let (rebinds, findings) = volumes::rebind(view, claims, &found.users).await?;
 
-    let moves = |piece: &&Piece| piece.live.kind() == "Service" && !piece.is_custom();
-    let services: Moves = baggage.pieces.iter().filter(moves).map(|it| (it.from.id(), it.to.id())).collect();
+    let moves = |item: &&Item| item.live.kind() == "Service" && !item.is_custom();
+    let services: Moves = inventory.items.iter().filter(moves).map(|it| (it.from.id(), it.to.id())).collect();
     let mut callers = Callers::find(view, discovery, services.clone()).await?;
     let mut controllers =
         Controllers::find(view, discovery, &request.stop, request.stop_selector.as_deref(), namespace).await?;
     callers.admission.retain(|it| controllers.webhooks.iter().all(|known| known.target != it.target));
     controllers.webhooks.extend(callers.admission.iter().cloned());
     // Helm would leave such a one running beside its successor.
-    let kept = baggage.pieces.iter().filter(|it| it.tie == Tie::Rendered && is_kept(&it.live));
+    let kept = inventory.items.iter().filter(|it| it.relation == Relation::Rendered && is_kept(&it.live));
     let kept = kept.filter(|it| it.from.id().is("apps", "Deployment") || it.from.id().is("apps", "StatefulSet"));
     let kept: Vec<_> = kept.filter(|it| controllers.workloads.iter().all(|(known, _)| *known != it.from)).collect();
     controllers.workloads.extend(kept.iter().map(|it| (it.from.clone(), it.live.clone())));
@@ -78,40 +78,40 @@ pub(super) async fn plan(
         .iter()
         .filter(|(_, new)| request.upgrade.options.hooks && new.object.annotation("helm.sh/hook").contains("-upgrade"));
     let rendered = pairs.iter().chain(remade_hooks).flat_map(|(old, new)| [old.target.id(), new.target.id()]);
-    let mut moving: HashSet<_> = rendered.chain(baggage.descendants.iter().cloned()).collect();
-    moving.extend(baggage.pieces.iter().filter(|it| it.leaves).map(|it| it.from.id()));
+    let mut moving: HashSet<_> = rendered.chain(inventory.descendants.iter().cloned()).collect();
+    moving.extend(inventory.items.iter().filter(|it| it.is_deleted).map(|it| it.from.id()));
     let (mut bindings, mut new_namespace) = futures::join!(
-        bindings::find(view, discovery, relocation, &baggage, &moving),
-        Namespace::read(view, namespace, &to.release.namespace, baggage.default_account.as_ref())
+        bindings::find(view, discovery, relocation, &inventory, &moving),
+        Namespace::read(view, namespace, &to.release.namespace, inventory.default_account.as_ref())
     );
-    for found in [&mut baggage.findings, &mut bindings.findings, &mut new_namespace.findings] {
+    for found in [&mut inventory.findings, &mut bindings.findings, &mut new_namespace.findings] {
         goal.findings.append(found);
     }
     goal.findings.extend(findings.into_iter().chain(busy(&from)));
 
     let copies = moved::history(view, &from, relocation).await?;
     if let Some(donor) = &mut state.donor {
-        let pieces = || baggage.pieces.iter();
+        let items = || inventory.items.iter();
         donor.arriving.extend(
-            rebinds.iter().map(|rebind| rebind.to.0.id()).chain(pieces().filter(|it| it.goes).map(|it| it.to.id())),
+            rebinds.iter().map(|rebind| rebind.to.0.id()).chain(items().filter(|it| it.is_copied).map(|it| it.to.id())),
         );
-        donor.carried.extend(pieces().filter(|it| it.goes && is_data(&it.live)).map(|it| it.from.id()));
+        donor.carried.extend(items().filter(|it| it.is_copied && is_data(&it.live)).map(|it| it.from.id()));
         donor.spared.extend(
             rebinds
                 .iter()
                 .map(|rebind| rebind.from.0.id())
                 .chain(callers.ids())
-                .chain(baggage.descendants.iter().cloned()),
+                .chain(inventory.descendants.iter().cloned()),
         );
         donor.spared.extend(
-            pieces()
-                .filter(|it| it.leaves)
+            items()
+                .filter(|it| it.is_deleted)
                 .map(|it| it.from.id())
                 .chain([Resource::namespaces().target("", namespace).id()]),
         );
         // What the chart renders is the upgrade's to judge, whoever calls or owns it.
         let is_withdrawn: HashSet<_> =
-            pieces().filter(|it| it.leaves || it.is_claim()).map(|it| it.from.id()).collect();
+            items().filter(|it| it.is_deleted || it.is_claim()).map(|it| it.from.id()).collect();
         let judged = pairs
             .iter()
             .map(|(old, _)| old.target.id())
@@ -128,7 +128,7 @@ pub(super) async fn plan(
         pairs: &pairs,
         rebinds,
         controllers,
-        baggage,
+        inventory,
         callers,
         bindings,
         namespace: new_namespace,
@@ -154,8 +154,8 @@ pub(super) async fn plan(
 
     let survey = &upgrade.survey;
     moving.extend(survey.pruned.iter().map(|it| it.target.id()));
-    let (discovery, baggage) = (&state.discovery, &facts.baggage);
-    let neighbours = Neighbours { view, discovery, survey, baggage, namespace, moving: &moving };
+    let (discovery, inventory) = (&state.discovery, &facts.inventory);
+    let neighbours = Neighbours { view, discovery, survey, inventory, namespace, moving: &moving };
     plan.findings.extend(neighbours.all(*namespace != to.release.namespace).await);
     plan.findings.extend(checks::all(survey, &facts, relocation));
     build(&mut plan, &upgrade, &facts, &moving)?;

@@ -2,8 +2,8 @@
 
 use super::fleet::ledger::Ledger;
 use super::fleet::{Fleet, Part};
-use super::obstacles::{self, Occasion};
-use super::{Destination, Layout, Member, damage, downtime, layout, releases, room, skew};
+use super::obstacles::{self, Purpose};
+use super::{Destination, Layout, Member, downtime, layout, releases, room, skew, unhealthy};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::View;
@@ -25,7 +25,7 @@ pub struct Check {
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outlook {
+pub enum CheckVerdict {
     Ready,
     /// No blocker was found, but a check could not run.
     NotChecked,
@@ -33,11 +33,11 @@ pub enum Outlook {
 }
 
 impl Check {
-    pub fn outlook(&self) -> Outlook {
+    pub fn verdict(&self) -> CheckVerdict {
         match () {
-            () if self.findings.iter().any(Finding::blocks) => Outlook::Blocked,
-            () if self.findings.iter().any(|finding| finding.code == Code::NotChecked) => Outlook::NotChecked,
-            () => Outlook::Ready,
+            () if self.findings.iter().any(Finding::blocks) => CheckVerdict::Blocked,
+            () if self.findings.iter().any(|finding| finding.code == Code::NotChecked) => CheckVerdict::NotChecked,
+            () => CheckVerdict::Ready,
         }
     }
 
@@ -56,15 +56,15 @@ pub async fn check(view: &View, destination: &Destination, policy: &DrainPolicy)
     let (target, has_read_nodes) = (&destination.version, fleet.has(Part::Nodes));
     let is_sure = |finding: &Finding| has_read_nodes || finding.code != Code::VersionDowngrade;
     findings.extend(skew::for_check(&layout, target, &destination.via).into_iter().filter(is_sure));
-    findings.extend(damage::lost_nodes(&layout, destination, |_| false));
-    findings.extend(damage::shortfalls(&fleet, &layout, destination, Severity::Blocker));
-    findings.extend(damage::unfinished(&layout).into_iter().chain(set_aside(&layout, destination)));
+    findings.extend(unhealthy::lost_nodes(&layout, destination, |_| false));
+    findings.extend(unhealthy::shortfalls(&fleet, &layout, destination, Severity::Blocker));
+    findings.extend(unhealthy::unfinished(&layout).into_iter().chain(set_aside(&layout, destination)));
 
     let is_due =
         |member: &&Member| !member.is_control_plane() && (!member.has_reached(target) || member.is_unconfirmed);
     let (due, spared): (Vec<_>, Vec<_>) = layout.members.iter().partition(is_due);
     let [due, spared] = [due, spared].map(|members| members.into_iter().map(Member::name).collect::<Vec<_>>());
-    let survey = |nodes: &[&str]| obstacles::survey(&fleet, &fleet.pods_leaving(nodes), policy, Occasion::Check);
+    let survey = |nodes: &[&str]| obstacles::survey(&fleet, &fleet.pods_leaving(nodes), policy, Purpose::Check);
     let obstacles = survey(&due);
     findings.extend(obstacles.findings.iter().cloned());
     // A managed upgrade adds a node before it drains one, and an upgrade in place gives the node back.

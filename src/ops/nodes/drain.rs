@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::fleet::roll::Way;
 use super::fleet::topology::{DRAINER, is_cordoned};
 use super::fleet::{Fleet, Part, pod};
-use super::obstacles::{self, Obstacles, Occasion};
+use super::obstacles::{self, Obstacles, Purpose};
 use super::{downtime, room};
 use crate::base::text::some_of;
 use crate::cluster::{Listing, Resource, View};
@@ -40,12 +40,12 @@ pub async fn plan_drain(view: &View, request: &DrainRequest) -> Result<Plan> {
     let fleet = read_for(&request.policy, Fleet::read(view, &Part::ALL).await?)?;
     let nodes = choose(view, &fleet, &request.nodes).await?;
     let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
-    let (verb, occasion) = if request.vacate_only { ("Vacate", Occasion::Vacate) } else { ("Drain", Occasion::Drain) };
+    let (verb, purpose) = if request.vacate_only { ("Vacate", Purpose::Vacate) } else { ("Drain", Purpose::Drain) };
     let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.timeout, ..Settings::default() };
     let mut plan = Plan::new(Operation::Drain, format!("{verb} {}", some_of(&names, 5)), identity, settings);
 
     let pods = fleet.pods_leaving(&names);
-    let obstacles = obstacles::survey(&fleet, &pods, &request.policy, occasion);
+    let obstacles = obstacles::survey(&fleet, &pods, &request.policy, purpose);
     let evicted = if request.vacate_only { &[][..] } else { &pods };
     plan.findings.extend(obstacles.findings.iter().cloned().chain(super::unread(&fleet)));
     let batch = std::slice::from_ref(&names);

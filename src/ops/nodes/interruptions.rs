@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::fleet::job::{FragileJob, job_uid};
 use super::fleet::{Fleet, pod};
-use super::obstacles::{Occasion, placed};
+use super::obstacles::{Purpose, placed};
 use crate::object::ObjectId;
 use crate::plan::node::DrainPolicy;
 use crate::plan::{Code, Finding, Severity};
 
-pub fn running_job(job: &FragileJob, policy: &DrainPolicy, occasion: Occasion) -> Finding {
+pub fn running_job(job: &FragileJob, policy: &DrainPolicy, purpose: Purpose) -> Finding {
     let message = format!("{} runs {}, and {}", job.id, placed(&job.pods), job.why);
     let finding = Finding::new(Code::JobRunning, message, "").about([&job.id]);
-    match occasion {
-        Occasion::Vacate => finding.with_hint("let it finish before the drain that follows"),
+    match purpose {
+        Purpose::Vacate => finding.with_hint("let it finish before the drain that follows"),
         _ if !policy.waits_for(job) => finding.with_hint("it is evicted, as --allow says"),
         _ => finding.with_hint("chartup's drain waits for it, up to the timeout").or_waive("evicts it", ""),
     }
@@ -65,21 +65,21 @@ mod tests {
         let noted = |key, value| marked("annotations", key, value);
         let safe_to_evict = "cluster-autoscaler.kubernetes.io/safe-to-evict";
         let working = job_pod("p", "a", json!({"spec": {"volumes": [{"emptyDir": {}}]}}));
-        for (pod, occasion, waiver, expected) in [
-            (noted(safe_to_evict, "false"), Occasion::Drain, "", "do-not-evict!"),
-            (noted(safe_to_evict, "false"), Occasion::Vacate, "", "do-not-evict"),
-            (noted(safe_to_evict, "true"), Occasion::Drain, "", ""),
-            (noted("karpenter.sh/do-not-disrupt", "30m"), Occasion::Drain, "", "do-not-evict!"),
-            (noted("karpenter.sh/do-not-disrupt", "false"), Occasion::Drain, "", ""),
-            (marked("labels", "spotinst.io/restrict-scale-down", "true"), Occasion::Check, "", "do-not-evict!"),
-            (working.clone(), Occasion::Drain, "", "job-running"),
-            (working, Occasion::Drain, "job-running=Job/ns/nightly", "job-running data-deleted!"),
-            (pod("p", "a", json!({"spec": {"restartPolicy": "Never"}})), Occasion::Drain, "", "job-running"),
+        for (pod, purpose, waiver, expected) in [
+            (noted(safe_to_evict, "false"), Purpose::Drain, "", "do-not-evict!"),
+            (noted(safe_to_evict, "false"), Purpose::Vacate, "", "do-not-evict"),
+            (noted(safe_to_evict, "true"), Purpose::Drain, "", ""),
+            (noted("karpenter.sh/do-not-disrupt", "30m"), Purpose::Drain, "", "do-not-evict!"),
+            (noted("karpenter.sh/do-not-disrupt", "false"), Purpose::Drain, "", ""),
+            (marked("labels", "spotinst.io/restrict-scale-down", "true"), Purpose::Check, "", "do-not-evict!"),
+            (working.clone(), Purpose::Drain, "", "job-running"),
+            (working, Purpose::Drain, "job-running=Job/ns/nightly", "job-running data-deleted!"),
+            (pod("p", "a", json!({"spec": {"restartPolicy": "Never"}})), Purpose::Drain, "", "job-running"),
         ] {
             let fleet = fleet([pod, job(json!({}))]);
             let policy =
                 DrainPolicy { waivers: waiver.parse::<Waiver>().into_iter().collect(), ..DrainPolicy::default() };
-            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, occasion).findings;
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, purpose).findings;
             assert_eq!(summary(&found), expected, "{}", fleet.pods[0]);
         }
     }

@@ -1,7 +1,6 @@
 //! Gets releases and nodes through a Kubernetes version upgrade: the check, and the plans to drain and to upgrade.
 
 mod check;
-mod damage;
 mod downtime;
 mod drain;
 mod fleet;
@@ -13,9 +12,10 @@ mod room;
 mod skew;
 pub mod steps;
 pub mod undo;
+mod unhealthy;
 mod upgrade;
 
-pub use check::{Check, Outlook, check};
+pub use check::{Check, CheckVerdict, check};
 pub use drain::{Choice, DrainRequest, plan_drain};
 pub use layout::{Layout, Member};
 pub use upgrade::{BatchSize, NodeUpgrade, NodeUpgradeRequest, plan_node_upgrade};

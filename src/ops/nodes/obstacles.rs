@@ -14,7 +14,7 @@ use crate::plan::node::DrainPolicy;
 use crate::plan::{Code, Finding, Severity};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
+pub enum Purpose {
     /// The verdict is about this moment, so a budget that is used up counts.
     Check,
     Drain,
@@ -40,10 +40,10 @@ impl Obstacles {
 }
 
 /// `pods` are those that must leave their nodes.
-pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Occasion) -> Obstacles {
+pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, purpose: Purpose) -> Obstacles {
     let mut found = Obstacles::default();
     for job in fleet.fragile_jobs(pods) {
-        found.findings.push(interruptions::running_job(&job, policy, occasion));
+        found.findings.push(interruptions::running_job(&job, policy, purpose));
         if policy.waits_for(&job) {
             found.awaited.extend(ids(&job.pods));
         }
@@ -65,7 +65,7 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Oc
         }
     }
     let passing = guards.iter().filter(|guard| guard.hold != Hold::Always);
-    found.findings.extend(passing.map(|guard| exhausted_budget(fleet, guard, occasion)));
+    found.findings.extend(passing.map(|guard| exhausted_budget(fleet, guard, purpose)));
     let is_unknown = |budget: &&Value| {
         is_stale(budget)
             && pods.iter().any(|pod| covers(budget, pod))
@@ -76,8 +76,8 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, occasion: Oc
         found.findings.push(Finding::not_checked(&id, why).about([id]));
     }
     let is_rolled = |pod: &Value| found.rolled.get(&fleet.owner(pod)).is_some_and(|it| it.contains(&ObjectId::of(pod)));
-    let losses = losses(fleet, pods, policy, &is_rolled, occasion);
-    let marked = interruptions::marked_pods(fleet, pods, &|pod| occasion != Occasion::Vacate || is_rolled(pod));
+    let losses = losses(fleet, pods, policy, &is_rolled, purpose);
+    let marked = interruptions::marked_pods(fleet, pods, &|pod| purpose != Purpose::Vacate || is_rolled(pod));
     found.findings.extend(losses.into_iter().chain(marked).chain(interruptions::other_work(pods)));
     found
 }
@@ -116,13 +116,13 @@ fn strict_budget(roll: &Roll, policy: &DrainPolicy) -> Option<Finding> {
     Some(finding.about(ids(&roll.budgets).chain(ids(&roll.pods)).chain(has_owner.then(|| owner.clone()))))
 }
 
-fn exhausted_budget(fleet: &Fleet, guard: &Guard, occasion: Occasion) -> Finding {
+fn exhausted_budget(fleet: &Fleet, guard: &Guard, purpose: Purpose) -> Finding {
     let owners: BTreeSet<_> = guard.pods.iter().map(|pod| fleet.owner(pod)).filter(|id| !id.is("", "Pod")).collect();
     let of = if owners.is_empty() { String::new() } else { format!(", of {}", some_of(&owners, 3)) };
     let (budget, pods) = (some_of(ids(&guard.budgets), 1), placed(&guard.pods));
-    let (severity, hint) = match (guard.hold, occasion) {
+    let (severity, hint) = match (guard.hold, purpose) {
         (Hold::Stuck, _) => (Severity::Blocker, "mend the failing pod first"),
-        (_, Occasion::Check) => (Severity::Blocker, "check again once its pods are ready"),
+        (_, Purpose::Check) => (Severity::Blocker, "check again once its pods are ready"),
         _ => (Severity::Warning, "the drain waits for its pods to be ready"),
     };
     Finding::new(
@@ -139,12 +139,12 @@ fn losses(
     pods: &[&Value],
     policy: &DrainPolicy,
     is_rolled: &dyn Fn(&Value) -> bool,
-    occasion: Occasion,
+    purpose: Purpose,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut note = |is_lost: &dyn Fn(&Value) -> bool, needs_consent: bool, what: &str, hint: &str| {
         let lost: Vec<_> = pods.iter().copied().filter(|pod| is_lost(pod)).collect();
-        let is_our_doing = occasion != Occasion::Vacate || lost.iter().any(|pod| is_rolled(pod));
+        let is_our_doing = purpose != Purpose::Vacate || lost.iter().any(|pod| is_rolled(pod));
         let severity = if needs_consent && is_our_doing { Severity::Blocker } else { Severity::Warning };
         let finding = Finding::new(Code::DataDeleted, format!("{what}: {}", placed(&lost)), hint);
         findings.extend((!lost.is_empty()).then(|| finding.at(severity).about(ids(&lost))));
@@ -216,7 +216,7 @@ mod tests {
             (claim, Some(Severity::Warning)),
         ] {
             let fleet = fleet([pod("p", "a", patch.clone()), disk.clone()]);
-            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &DrainPolicy::default(), Occasion::Drain).findings;
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &DrainPolicy::default(), Purpose::Drain).findings;
             assert_eq!(found.first().map(|finding| finding.severity), expected, "{patch}");
         }
     }
@@ -231,7 +231,7 @@ mod tests {
             let (web, strict) = (workload("Deployment", replicas, quarter.clone()), json!({"maxUnavailable": 0}));
             let fleet = fleet([web, budget("b", strict), pod("p", "a", json!({})), pod("q", "b", peer)]);
             let policy = DrainPolicy { roll: true, ..DrainPolicy::default() };
-            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, Occasion::Check).findings;
+            let found = survey(&fleet, &fleet.pods_leaving(&["a"]), &policy, Purpose::Check).findings;
             assert_eq!(found.first().map(|finding| finding.severity), expected, "{found:?}");
         }
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::drain::{add_evictions, add_moves, add_roll, check_rights, owned, read_for, save_bare_pods};
 use super::fleet::Fleet;
 use super::fleet::topology::UPGRADER;
-use super::obstacles::{self, Occasion};
-use super::{Destination, Layout, Member, check, damage, downtime, room, skew};
+use super::obstacles::{self, Purpose};
+use super::{Destination, Layout, Member, check, downtime, room, skew, unhealthy};
 use crate::Result;
 use crate::base::text::some_of;
 use crate::cluster::{Resource, View};
@@ -56,7 +56,7 @@ pub struct Batch {
     /// Those that are at the version already.
     redone: Vec<String>,
     /// An earlier run has begun all of them.
-    mends: bool,
+    is_retry: bool,
     /// An earlier run may have drained what this one does not.
     uncordons: bool,
 }
@@ -81,7 +81,7 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
     let left_over: Vec<_> = layout.members.iter().filter(|member| member.is_left_over).collect();
     let reopened: Vec<_> = left_over.iter().map(|member| member.name()).collect();
     let pods = fleet.pods_leaving(&drained);
-    let obstacles = obstacles::survey(&fleet, &pods, &request.policy, Occasion::Drain);
+    let obstacles = obstacles::survey(&fleet, &pods, &request.policy, Purpose::Drain);
     plan.findings.extend(obstacles.findings.iter().cloned());
     let drains = Vec::from_iter(drains);
     plan.findings.extend(room::check(&fleet, &drains, &reopened, &obstacles));
@@ -90,8 +90,8 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
 
     let due: BTreeSet<_> = batches.iter().flat_map(Batch::names).collect();
     let is_due = |member: &Member| due.contains(member.name());
-    plan.findings.extend(damage::lost_nodes(&layout, &request.destination, is_due));
-    plan.findings.extend(damage::shortfalls(&fleet, &layout, &request.destination, Severity::Warning));
+    plan.findings.extend(unhealthy::lost_nodes(&layout, &request.destination, is_due));
+    plan.findings.extend(unhealthy::shortfalls(&fleet, &layout, &request.destination, Severity::Warning));
     let tolerated = baseline(&fleet, &layout);
     let gate =
         request.destination.health_gate.severity().map(|_| NodeStep::AwaitHealth { tolerated: tolerated.clone() });
@@ -111,7 +111,7 @@ pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Res
             .push(format!("{} is done, but an earlier run has left it cordoned; it is uncordoned", member.name()));
     }
     // What an earlier run has left half done may be the very cause, so its gate follows its repair.
-    if layout.ledger.is_some() && plan.stages.is_empty() && !batches.first().is_some_and(|first| first.mends) {
+    if layout.ledger.is_some() && plan.stages.is_empty() && !batches.first().is_some_and(|first| first.is_retry) {
         plan.stage(Phase::Work, "Pass the health gate of the unfinished upgrade", gate.clone().map(Step::from));
     }
     let mut opening = Some(NodeStep::OpenLedger { tolerated });
@@ -164,7 +164,7 @@ fn batches(layout: &Layout, request: &NodeUpgradeRequest) -> Vec<Batch> {
                 nodes: nodes.iter().map(|member| member.name().into()).collect(),
                 drains: is_worker || request.drain_control_plane,
                 redone: nodes.iter().filter(|it| is_at(it)).map(|member| member.name().into()).collect(),
-                mends: nodes[0].is_unfinished(),
+                is_retry: nodes[0].is_unfinished(),
                 uncordons: is_worker || request.drain_control_plane || nodes[0].is_left_over,
             }));
         }

@@ -80,7 +80,7 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
     let kept = match &state.controller {
         None => generated::keep(view, state, &mut rendering).await?,
         Some(controller) => {
-            let lost = generated::drawn_anew(view, state, &rendering).await?;
+            let lost = generated::regenerated_keys(view, state, &rendering).await?;
             controller.post_render(&mut rendering.rendered)?;
             rendering.crds.retain(|crd| {
                 !rendering.rendered.crds.is_empty()
@@ -113,8 +113,8 @@ pub async fn goal(view: &View, request: &UpgradeRequest, state: &ReleaseState, c
         findings,
         remarks: values.remarks.clone(),
         values: Some(values),
-        redrawn: kept.redrawn,
-        drawn_anew: kept.drawn_anew,
+        regenerated: kept.regenerated,
+        regenerated_keys: kept.regenerated_keys,
         renderer: Some(rendering.renderer),
         ..Goal::new(operation, record, rendering.crds)
     })

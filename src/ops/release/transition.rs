@@ -177,9 +177,9 @@ pub struct Goal {
     pub findings: Vec<Finding>,
     pub remarks: Vec<String>,
     /// The Secrets that get new generated values in place of their live ones.
-    pub redrawn: BTreeSet<ObjectId>,
+    pub regenerated: BTreeSet<ObjectId>,
     /// By Secret, the generated keys that a controller does not keep.
-    pub drawn_anew: BTreeMap<ObjectId, Vec<String>>,
+    pub regenerated_keys: BTreeMap<ObjectId, Vec<String>>,
     /// What has rendered it, unless it is a stored revision.
     pub renderer: Option<Renderer>,
     /// Where its values are from, in the same case.
@@ -217,8 +217,8 @@ impl Goal {
             refills,
             findings,
             remarks,
-            redrawn: BTreeSet::new(),
-            drawn_anew: BTreeMap::new(),
+            regenerated: BTreeSet::new(),
+            regenerated_keys: BTreeMap::new(),
             renderer: None,
             values: None,
         }

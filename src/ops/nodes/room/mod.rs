@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use demand::Demand;
 use returns::Return;
-use rules::Resident;
+use rules::ScheduledPod;
 use serde_json::Value;
 use spread::Spread;
 
@@ -28,29 +28,29 @@ use crate::plan::{Code, Finding, Severity};
 /// cordoned, but will take pods again.
 pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], obstacles: &Obstacles) -> Vec<Finding> {
     let nodes: HashMap<_, _> = fleet.nodes.iter().map(|node| (node.name(), node)).collect();
-    let residents: Vec<_> = (fleet.pods.iter().filter(|pod| pod::is_alive(pod)))
-        .filter_map(|pod| Some(Resident::new(pod, nodes.get(pod::node(pod))?)))
+    let scheduled_pods: Vec<_> = (fleet.pods.iter().filter(|pod| pod::is_alive(pod)))
+        .filter_map(|pod| Some(ScheduledPod::new(pod, nodes.get(pod::node(pod))?)))
         .collect();
     let mut used = HashMap::<_, Demand>::new();
     let mut leaving = HashMap::<_, Vec<_>>::new();
     let mut neighbours = HashMap::<_, Vec<_>>::new();
-    for resident in &residents {
-        neighbours.entry(resident.pod.namespace()).or_default().push(*resident);
-        let is_replaced = !pod::is_bare(resident.pod) && !obstacles.awaited.contains(&ObjectId::of(resident.pod));
-        if pod::leaves(resident.pod) && is_replaced {
-            leaving.entry(resident.node_name).or_default().push(resident.pod);
+    for scheduled in &scheduled_pods {
+        neighbours.entry(scheduled.pod.namespace()).or_default().push(*scheduled);
+        let is_replaced = !pod::is_bare(scheduled.pod) && !obstacles.awaited.contains(&ObjectId::of(scheduled.pod));
+        if pod::leaves(scheduled.pod) && is_replaced {
+            leaving.entry(scheduled.node_name).or_default().push(scheduled.pod);
         }
-        used.entry(resident.node.name()).or_default().add(&Demand::of(resident.pod));
+        used.entry(scheduled.node.name()).or_default().add(&Demand::of(scheduled.pod));
     }
     let is_open = |node: &&Value| {
         reopened.contains(&node.name()) || (node.holds("Ready") && !is_cordoned(node) && !node.is_terminating())
     };
-    let (mut homeless, mut unsure) = (BTreeMap::<_, (Vec<ObjectId>, String)>::new(), Vec::new());
-    let (idle, mut cramped) = (Demand::default(), BTreeMap::new());
+    let (mut unschedulable, mut unsure) = (BTreeMap::<_, (Vec<ObjectId>, String)>::new(), Vec::new());
+    let (idle, mut stalled_rolls) = (Demand::default(), BTreeMap::new());
     let mut returning = BTreeMap::<_, Vec<_>>::new();
     let open = fleet.nodes.iter().filter(is_open);
     let open: Vec<_> = open.map(|node| (node.name(), node, used.get(node.name()).unwrap_or(&idle))).collect();
-    let shunning: Vec<_> = residents.iter().copied().filter(Resident::shuns_any).collect();
+    let with_anti_affinity: Vec<_> = scheduled_pods.iter().copied().filter(ScheduledPod::has_anti_affinity).collect();
     for batch in batches {
         let others = open.iter().filter(|(name, ..)| !batch.contains(name));
         let hosts = others.map(|(_, node, used)| (*node, Cow::Borrowed(*used))).collect();
@@ -59,8 +59,8 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], obstacles:
             obstacles,
             hosts,
             emptied: batch,
-            residents: &residents,
-            shunning: &shunning,
+            scheduled_pods: &scheduled_pods,
+            with_anti_affinity: &with_anti_affinity,
             neighbours: &neighbours,
             placed: Vec::new(),
         };
@@ -79,7 +79,7 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], obstacles:
                 Ok(()) => unsure.push(ObjectId::of(pod)),
                 Err(why) => {
                     let why = format!("{} on {}: {why}", ObjectId::of(pod), pod::node(pod));
-                    homeless.entry(fleet.owner(pod)).or_insert((Vec::new(), why)).0.push(ObjectId::of(pod));
+                    unschedulable.entry(fleet.owner(pod)).or_insert((Vec::new(), why)).0.push(ObjectId::of(pod));
                 }
             }
         }
@@ -94,19 +94,19 @@ pub fn check(fleet: &Fleet, batches: &[Vec<&str>], reopened: &[&str], obstacles:
             if fleet.workload(own[0]).is_some_and(|workload| replicas(workload) > own.len() as i64)
                 && let Err(why) = trial.find(own[0])
             {
-                cramped.insert(owner, why);
+                stalled_rolls.insert(owner, why);
             }
         }
     }
-    cramped.retain(|owner, _| !homeless.contains_key(owner));
+    stalled_rolls.retain(|owner, _| !unschedulable.contains_key(owner));
     let blocker = |(owner, (pods, why)): (ObjectId, (Vec<ObjectId>, String))| {
         let message = format!("no other node has room for {} of {owner}, such as {why}", count(pods.len(), "pod"));
         let hint = "add a node; if an autoscaler will, or the pods can wait for their node, add --allow no-room";
         Finding::new(Code::NoRoom, message, hint).about(pods).about([owner])
     };
-    let mut findings: Vec<_> = homeless.into_iter().map(blocker).collect();
+    let mut findings: Vec<_> = unschedulable.into_iter().map(blocker).collect();
     findings.extend(returning.iter().map(|((owner, why), pods)| why.finding(owner, pods)));
-    for (owner, why) in cramped {
+    for (owner, why) in stalled_rolls {
         let message =
             format!("the roll of {owner} may stall: it restarts every replica, and one more has no room: {why}");
         let hint = "add a node; a rollout that stalls is called off at the timeout";
@@ -126,11 +126,11 @@ struct Trial<'a> {
     hosts: Vec<(&'a Value, Cow<'a, Demand>)>,
     emptied: &'a [&'a str],
     /// All trials share these three, so they include the pods on the emptied nodes.
-    residents: &'a [Resident<'a>],
-    shunning: &'a [Resident<'a>],
+    scheduled_pods: &'a [ScheduledPod<'a>],
+    with_anti_affinity: &'a [ScheduledPod<'a>],
     /// By namespace.
-    neighbours: &'a HashMap<&'a str, Vec<Resident<'a>>>,
-    placed: Vec<Resident<'a>>,
+    neighbours: &'a HashMap<&'a str, Vec<ScheduledPod<'a>>>,
+    placed: Vec<ScheduledPod<'a>>,
 }
 
 impl<'a> Trial<'a> {
@@ -144,17 +144,19 @@ impl<'a> Trial<'a> {
         let host = self.find(pod)?;
         let (node, used) = &mut self.hosts[host];
         used.to_mut().add(&Demand::of(pod));
-        self.placed.push(Resident::new(pod, node));
+        self.placed.push(ScheduledPod::new(pod, node));
         Ok(())
     }
 
     /// The first host that takes the pod, or the reasons of all.
     fn find(&self, pod: &'a Value) -> Result<usize, String> {
-        let present = |all: &'a [Resident<'a>]| {
+        let present = |all: &'a [ScheduledPod<'a>]| {
             all.iter().filter(|it| !self.emptied.contains(&it.node_name)).chain(&self.placed).copied()
         };
-        let (demand, company) =
-            (Demand::of(pod), rules::Company::of(self.fleet, pod, present(self.residents), present(self.shunning)));
+        let (demand, affinity) = (
+            Demand::of(pod),
+            rules::PodAffinity::of(self.fleet, pod, present(self.scheduled_pods), present(self.with_anti_affinity)),
+        );
         let neighbours = self.neighbours.get(pod.namespace()).map_or(&[][..], Vec::as_slice);
         let neighbours = present(neighbours).filter(|it| it.pod.namespace() == pod.namespace());
         let restarts = || self.obstacles.rolls_by(&self.fleet.owner(pod), &Way::Surge);
@@ -165,7 +167,7 @@ impl<'a> Trial<'a> {
         let mut refusals = BTreeMap::<_, usize>::new();
         for (host, (node, used)) in self.hosts.iter().enumerate() {
             let refusal = rules::mismatch(self.fleet, pod, node)
-                .or_else(|| company.refusal(node))
+                .or_else(|| affinity.refusal(node))
                 .or_else(|| skew(node))
                 .map(String::from);
             let Some(why) = refusal.or_else(|| demand.shortage(used, node)) else { return Ok(host) };
@@ -216,7 +218,7 @@ mod tests {
         let (disk, claim) = volume(json!({"nodeAffinity": {"required": on("a")}}));
         let none = || json!({});
         // The pod that leaves `a`, the node `b`, the pod there, and why it does not fit.
-        for (leaving, other, resident, expected) in [
+        for (leaving, other, scheduled, expected) in [
             (asks("1500m"), none(), asks("0.5"), ""),
             (asks("1501m"), none(), asks("0.5"), "too little cpu"),
             (spec(json!({"containers": [cpu("1")], "initContainers": [cpu("2")]})), none(), none(), ""),
@@ -258,8 +260,11 @@ mod tests {
             (spec(json!({"resourceClaims": [{"name": "gpu"}]})), none(), none(), "not checked"),
         ] {
             let nodes = [node("a", "", none()), node("b", "", other), namespace("ns", json!({"team": "ours"}))];
-            let fleet =
-                fleet(nodes.into_iter().chain([pod("p", "a", leaving.clone()), pod("q", "b", resident), disk.clone()]));
+            let fleet = fleet(nodes.into_iter().chain([
+                pod("p", "a", leaving.clone()),
+                pod("q", "b", scheduled),
+                disk.clone(),
+            ]));
             let found: String = check(&fleet, &[vec!["a"]], &[], &Obstacles::default())
                 .into_iter()
                 .map(|finding| finding.message)

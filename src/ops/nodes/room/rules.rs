@@ -59,20 +59,20 @@ fn tolerates(toleration: &Value, taint: &Value) -> bool {
 
 /// A pod on a node.
 #[derive(Clone, Copy)]
-pub struct Resident<'a> {
+pub struct ScheduledPod<'a> {
     pub pod: &'a Value,
     pub node: &'a Value,
     pub node_name: &'a str,
-    shuns: &'a [Value],
+    anti_affinity: &'a [Value],
 }
 
-impl<'a> Resident<'a> {
-    pub fn shuns_any(&self) -> bool {
-        !self.shuns.is_empty()
+impl<'a> ScheduledPod<'a> {
+    pub fn has_anti_affinity(&self) -> bool {
+        !self.anti_affinity.is_empty()
     }
 
     pub fn new(pod: &'a Value, node: &'a Value) -> Self {
-        Self { pod, node, node_name: node.name(), shuns: pod.items(ANTI_AFFINITY) }
+        Self { pod, node, node_name: node.name(), anti_affinity: pod.items(ANTI_AFFINITY) }
     }
 }
 
@@ -80,19 +80,19 @@ impl<'a> Resident<'a> {
 type Domain<'a> = (&'a str, &'a str);
 
 /// Where other pods let a pod be.
-pub struct Company<'a> {
+pub struct PodAffinity<'a> {
     barred: HashSet<Domain<'a>>,
     /// It needs one of each.
     sought: Vec<HashSet<Domain<'a>>>,
 }
 
-impl<'a> Company<'a> {
-    /// `shunning` need only hold the residents that have an anti-affinity.
+impl<'a> PodAffinity<'a> {
+    /// `with_anti_affinity` holds the pods that can keep others off their nodes.
     pub fn of(
         fleet: &Fleet,
         pod: &'a Value,
-        residents: impl Iterator<Item = Resident<'a>> + Clone,
-        shunning: impl Iterator<Item = Resident<'a>>,
+        scheduled_pods: impl Iterator<Item = ScheduledPod<'a>> + Clone,
+        with_anti_affinity: impl Iterator<Item = ScheduledPod<'a>>,
     ) -> Self {
         let domain = |term: &'a Value, node: &'a Value| {
             let key = term.text("/topologyKey");
@@ -100,13 +100,14 @@ impl<'a> Company<'a> {
         };
         // What is not known keeps no pod off a node. The plan says that it was not checked.
         let around = |term: &'a Value, in_doubt: bool| -> HashSet<_> {
-            let meant = residents.clone().filter(|it| means(fleet, term, pod, it.pod).unwrap_or(in_doubt));
+            let meant = scheduled_pods.clone().filter(|it| means(fleet, term, pod, it.pod).unwrap_or(in_doubt));
             meant.filter_map(|it| domain(term, it.node)).collect()
         };
         let mut barred: HashSet<_> = pod.items(ANTI_AFFINITY).iter().flat_map(|term| around(term, false)).collect();
-        for resident in shunning {
-            let terms = resident.shuns.iter().filter(|term| means(fleet, term, resident.pod, pod) == Some(true));
-            barred.extend(terms.filter_map(|term| domain(term, resident.node)));
+        for scheduled in with_anti_affinity {
+            let terms =
+                scheduled.anti_affinity.iter().filter(|term| means(fleet, term, scheduled.pod, pod) == Some(true));
+            barred.extend(terms.filter_map(|term| domain(term, scheduled.node)));
         }
         // The first of a group that seeks only itself may go anywhere.
         let sought =

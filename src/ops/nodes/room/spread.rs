@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::rules::{self, Resident};
+use super::rules::{self, ScheduledPod};
 use crate::object::Fields;
 use crate::object::selector::selects;
 use crate::ops::nodes::fleet::topology::is_cordoned;
@@ -33,7 +33,7 @@ impl<'a> Spread<'a> {
         pod: &Value,
         nodes: &'a [Value],
         emptied: &[&str],
-        neighbours: impl Iterator<Item = Resident<'a>>,
+        neighbours: impl Iterator<Item = ScheduledPod<'a>>,
     ) -> Self {
         let key = constraint.text("/topologyKey");
         // Unless taints are honoured, a node that is drained stays a domain, and the emptiest.

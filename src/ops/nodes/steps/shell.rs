@@ -15,14 +15,14 @@ use crate::{Error, Result};
 const SHELL: &str = "/bin/sh";
 /// Leads the command's process group. A line of input terminates the group, and a second kills it. The end of the
 /// input does both, and the kernel brings that about even if chartup is killed.
-const WARDEN: &str = "trap '' TERM HUP TTIN TTOU; read -r _; kill -s TERM 0; read -r _ || sleep 5; kill -s KILL 0";
+const WATCHDOG: &str = "trap '' TERM HUP TTIN TTOU; read -r _; kill -s TERM 0; read -r _ || sleep 5; kill -s KILL 0";
 const TIME_TO_END: Duration = Duration::from_secs(5);
 const LONGEST_LINE: u64 = 4096;
 const LINES_IN_ERROR: usize = 5;
 
 /// `label` goes ahead of each line of its output. Values reach it as variables only.
 pub async fn execute(run: &Run, command: &str, label: &str, variables: &[(&str, &str)]) -> Result<()> {
-    let (mut warden, mut child, pipe) =
+    let (mut watchdog, mut child, pipe) =
         start(command, variables).map_err(|cause| Error::new(format!("cannot run {SHELL}: {cause}")))?;
     let mut output = Output { pipe: BufReader::new(pipe), line: Vec::new(), last: VecDeque::new() };
     let limit = run.settings.timeout;
@@ -37,10 +37,10 @@ pub async fn execute(run: &Run, command: &str, label: &str, variables: &[(&str, 
         () = async { output.relay(run, label).await; std::future::pending().await } => None,
     };
     if failure.is_some() {
-        signal(&mut warden).await;
+        signal(&mut watchdog).await;
         let _ = timeout(TIME_TO_END, child.wait()).await;
-        signal(&mut warden).await;
-        let _ = timeout(TIME_TO_END, warden.wait()).await;
+        signal(&mut watchdog).await;
+        let _ = timeout(TIME_TO_END, watchdog.wait()).await;
     }
     // A child in the background may hold the pipe open.
     let _ = timeout(Duration::from_millis(200), output.relay(run, label)).await;
@@ -49,7 +49,7 @@ pub async fn execute(run: &Run, command: &str, label: &str, variables: &[(&str, 
         tokio::spawn(async move {
             let discard = async { tokio::io::copy(&mut output.pipe, &mut tokio::io::sink()).await };
             let _ = tokio::join!(timeout(limit, discard), sleep(limit));
-            drop(warden);
+            drop(watchdog);
         });
         return Ok(());
     };
@@ -58,19 +58,19 @@ pub async fn execute(run: &Run, command: &str, label: &str, variables: &[(&str, 
 }
 
 fn start(command: &str, variables: &[(&str, &str)]) -> std::io::Result<(Child, Child, Receiver)> {
-    let mut warden = Command::new(SHELL);
-    warden.args(["-c", WARDEN]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    let warden = warden.process_group(0).spawn()?;
-    let group = warden.id().and_then(|id| i32::try_from(id).ok()).ok_or(std::io::ErrorKind::NotFound)?;
+    let mut watchdog = Command::new(SHELL);
+    watchdog.args(["-c", WATCHDOG]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let watchdog = watchdog.process_group(0).spawn()?;
+    let group = watchdog.id().and_then(|id| i32::try_from(id).ok()).ok_or(std::io::ErrorKind::NotFound)?;
     let (reader, writer) = std::io::pipe()?;
     let pipe = Receiver::from_owned_fd(reader.into())?;
     let mut child = Command::new(SHELL);
     child.args(["-c", command]).envs(variables.iter().copied()).process_group(group);
-    Ok((warden, child.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?, pipe))
+    Ok((watchdog, child.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?, pipe))
 }
 
-async fn signal(warden: &mut Child) {
-    if let Some(input) = &mut warden.stdin {
+async fn signal(watchdog: &mut Child) {
+    if let Some(input) = &mut watchdog.stdin {
         let _ = input.write_all(b"\n").await;
     }
 }

@@ -11,16 +11,16 @@ use crate::plan::{Code, Finding, Operation, Severity};
 use serde_json::Value;
 
 pub fn check(facts: Facts) -> Vec<Finding> {
-    [not_restarted(facts), rolled_back(facts), drawn_anew(facts)].concat()
+    [not_restarted(facts), rolled_back(facts), regenerated_by_controller(facts)].concat()
 }
 
 /// A certificate is meant to be replaced along with what trusts it. A password is not.
-fn drawn_anew(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
+fn regenerated_by_controller(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
     let Some(controller) = &state.controller else { return Vec::new() };
     let new = survey.items.iter().map(|item| &item.planned).chain(survey.hooks.iter().map(|hook| &hook.object));
     let finding = |new: &Value| {
         let id = ObjectId::of(new);
-        let (keys, live) = (goal.drawn_anew.get(&id)?, survey.live.get(&id)?);
+        let (keys, live) = (goal.regenerated_keys.get(&id)?, survey.live.get(&id)?);
         let keys: Vec<_> =
             keys.iter().filter(|key| live["data"][key].is_string() && live["data"][key] != new["data"][key]).collect();
         let is_password = keys.iter().any(|key| is_certificate(live["data"][key].text("")).is_none());
@@ -67,12 +67,12 @@ fn not_restarted(Facts { goal, survey, .. }: Facts) -> Vec<Finding> {
             pod_template(live).is_some()
                 && (pod_template(live) == pod_template(&item.planned) || keeps_old_pods(&item.planned))
         };
-        !goal.redrawn.is_empty()
+        !goal.regenerated.is_empty()
             && item.apply.target.resource.group != "batch"
             && item.live.as_ref().is_some_and(is_same)
     });
-    let readers =
-        Graph::from_iter(staying.map(|item| &item.planned)).users_of(|id| goal.redrawn.contains(id) && is_changed(id));
+    let readers = Graph::from_iter(staying.map(|item| &item.planned))
+        .users_of(|id| goal.regenerated.contains(id) && is_changed(id));
     let finding = |(secret, readers): (_, std::collections::BTreeSet<_>)| {
         let message =
             format!("{secret} gets newly generated values, and {} is not restarted to read them", some_of(&readers, 3));

@@ -1,7 +1,7 @@
 //! Plans an upgrade with no cluster: what the old chart renders stands in for what is live.
 
 mod cluster;
-mod mend;
+mod rewrite;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use helmchart::Chart;
 use helmchart::source::ChartRef;
 use helmchart::values::Overrides;
-pub use mend::Mended;
+pub use rewrite::Rewritten;
 use serde_json::Value;
 
 use super::render::Renderer;
@@ -38,7 +38,7 @@ pub struct CompareRequest {
 }
 
 pub struct Comparison {
-    pub mended: Mended,
+    pub rewritten: Rewritten,
     pub plan: Result<Plan, Box<Refusal>>,
 }
 
@@ -56,7 +56,7 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
     old.options.regenerate.clear();
     let files = new.overrides.all_files();
     if request.write {
-        mend::check_files(&files)?;
+        rewrite::check_files(&files)?;
     }
     new.loaded = Some(load(&new).await?);
     old.loaded = match request.old_values.clone() {
@@ -66,22 +66,22 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
     let (old_chart, new_chart) = futures::try_join!(fetch(&old), fetch(&new))?;
     let (view, mut state) = install(&request, &old, old_chart).await?;
 
-    let mut mended = Mended::default();
+    let mut rewritten = Rewritten::default();
     // One move can bring another to light.
     for _ in (0..4).filter(|_| request.write) {
-        let Mended { moved, left } = mend::files(&files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
-        mended.left = left;
+        let Rewritten { moved, left } = rewrite::files(&files, &judge(&view, &new, &state, &new_chart).await?.moves)?;
+        rewritten.left = left;
         if moved.is_empty() {
             break;
         }
-        mended.moved.extend(moved);
+        rewritten.moved.extend(moved);
         new.loaded = Some(load(&new).await?);
     }
     let goal = match goal(&view, &new, &state, new_chart.clone()).await {
         Ok(goal) => goal,
         Err(error) => {
             let Verdicts { findings, keys, .. } = judge(&view, &new, &state, &new_chart).await?;
-            return Ok(Comparison { mended, plan: Err(Refusal { error, findings, keys }.into()) });
+            return Ok(Comparison { rewritten, plan: Err(Refusal { error, findings, keys }.into()) });
         }
     };
     cluster::serve(&mut state.discovery, &manifest::parse(&goal.record.documents()?, "the new chart")?, false);
@@ -91,7 +91,7 @@ pub async fn compare(request: CompareRequest) -> Result<Comparison> {
         if request.objects.is_empty() { "live custom resources, edits" } else { "other live custom resources, edits" };
     let unchecked = Finding::not_checked(format!("{what}, admission and permissions"), "there is no cluster");
     plan.findings.push(unchecked.with_hint("`chartup plan` checks these; --objects gives custom resources from files"));
-    Ok(Comparison { mended, plan: Ok(plan) })
+    Ok(Comparison { rewritten, plan: Ok(plan) })
 }
 
 async fn load(request: &UpgradeRequest) -> Result<Loaded> {

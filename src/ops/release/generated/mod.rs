@@ -35,9 +35,9 @@ use crate::plan::{Code, Finding};
 pub struct Kept {
     pub findings: Vec<Finding>,
     /// The Secrets that get new generated values in place of their live ones.
-    pub redrawn: BTreeSet<ObjectId>,
+    pub regenerated: BTreeSet<ObjectId>,
     /// Under a controller, which keeps nothing: the keys of each Secret that would have been kept.
-    pub drawn_anew: BTreeMap<ObjectId, Vec<String>>,
+    pub regenerated_keys: BTreeMap<ObjectId, Vec<String>>,
 }
 
 /// A field of a rendered object, by the object's position.
@@ -64,26 +64,30 @@ pub(super) async fn keep(view: &View, state: &ReleaseState, rendering: &mut Rend
     let (annotations, loose): (Vec<_>, Vec<_>) = loose.into_iter().partition(|((_, path), _)| is_pod_metadata(path));
     objects.read_sources(view, state, loose.iter().map(|((at, _), _)| *at)).await?;
     let (meant, loose): (Vec<_>, Vec<_>) = loose.into_iter().partition(|((at, _), _)| renewed.contains(at));
-    let (mended, unknown) = put_back(&mut objects, &loose, &mut rendering.rendered.notes);
+    let (restored, unknown) = put_back(&mut objects, &loose, &mut rendering.rendered.notes);
     let dropped = dropped::judge(view, state, &rendering.renderer, &mut objects, (&unknown, &renewed)).await?;
-    let kept = &(&holders(&first, &replayed.kept) | &holders(&objects, &mended)) | &dropped.kept;
+    let kept = &(&holders(&first, &replayed.kept) | &holders(&objects, &restored)) | &dropped.kept;
 
     let may_be_checksum = |((_, path), _): &(Field, String)| {
-        (replayed.is_repeated || !mended.is_empty())
+        (replayed.is_repeated || !restored.is_empty())
             && ["sum", "hash", "sha"].iter().any(|word| path.to_string().to_lowercase().contains(word))
     };
     let checksums = objects.differences(&first).into_iter().chain(annotations.into_iter().filter(may_be_checksum));
     keep_checksums(view, state, &mut objects, checksums.map(|(field, _)| field).collect(), &kept).await?;
     objects.write(&mut rendering.rendered, state)?;
 
-    let fresh = replayed.fresh.into_iter().filter(|field| !mended.contains(field)).chain(unknown);
-    let mut redrawn = holders(&objects, &Vec::from_iter(fresh.chain(meant.into_iter().map(|(field, _)| field))));
-    redrawn.retain(|id| id.is("", "Secret") && objects.source(id).is_some());
-    Ok(Kept { findings: note(&kept, state).into_iter().chain(dropped.findings).collect(), redrawn, ..Kept::default() })
+    let fresh = replayed.fresh.into_iter().filter(|field| !restored.contains(field)).chain(unknown);
+    let mut regenerated = holders(&objects, &Vec::from_iter(fresh.chain(meant.into_iter().map(|(field, _)| field))));
+    regenerated.retain(|id| id.is("", "Secret") && objects.source(id).is_some());
+    Ok(Kept {
+        findings: note(&kept, state).into_iter().chain(dropped.findings).collect(),
+        regenerated,
+        ..Kept::default()
+    })
 }
 
 /// What [`keep`] would save, for a controller that does not.
-pub(super) async fn drawn_anew(view: &View, state: &ReleaseState, rendering: &Rendering) -> Result<Kept> {
+pub(super) async fn regenerated_keys(view: &View, state: &ReleaseState, rendering: &Rendering) -> Result<Kept> {
     let mut saved = rendering.clone();
     let mut findings = keep(view, state, &mut saved).await?.findings;
     findings.retain(|finding| finding.code != Code::FieldKept);
@@ -107,7 +111,7 @@ pub(super) async fn drawn_anew(view: &View, state: &ReleaseState, rendering: &Re
     };
     Ok(Kept {
         findings,
-        drawn_anew: secrets(rendering)?.into_iter().filter_map(differing).collect(),
+        regenerated_keys: secrets(rendering)?.into_iter().filter_map(differing).collect(),
         ..Kept::default()
     })
 }
@@ -149,10 +153,10 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
         found.iter().for_each(|(fresh, live)| _ = known.entry(fresh.clone()).or_insert(live.clone()));
         own.push((field, other, found));
     }
-    let (mut mended, mut unknown) = (Vec::new(), Vec::new());
+    let (mut restored, mut unknown) = (Vec::new(), Vec::new());
     for (field, other, found) in own {
         let Some(new) = objects.text(field) else { continue };
-        let (text, is_whole) = text::mended(new, other, |fresh| found.get(fresh).or(known.get(fresh)));
+        let (text, is_whole) = text::with_live_parts(new, other, |fresh| found.get(fresh).or(known.get(fresh)));
         let is_changed = text != new;
         if is_changed {
             objects.put(field, text.into());
@@ -160,11 +164,11 @@ fn put_back(objects: &mut Objects, loose: &[(Field, String)], notes: &mut String
         if !is_whole {
             unknown.push(field.clone())
         } else if is_changed {
-            mended.push(field.clone())
+            restored.push(field.clone())
         }
     }
     known.iter().for_each(|(fresh, live)| *notes = notes.replace(fresh, live));
-    (mended, unknown)
+    (restored, unknown)
 }
 
 /// Helm's checksum was of a draw that nobody has stored, so no render gives it again. It stays while nothing changes that it may

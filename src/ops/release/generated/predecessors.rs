@@ -29,7 +29,7 @@ fn workloads(objects: &Objects) -> Vec<(&Value, &Value)> {
 
 pub fn of_workload<'a>(objects: &'a Objects, new: &Value) -> Option<&'a Value> {
     pod_template(new)?;
-    workloads(objects).into_iter().find(|(_, heir)| *heir == new).map(|(old, _)| old)
+    workloads(objects).into_iter().find(|(_, replacement)| *replacement == new).map(|(old, _)| old)
 }
 
 /// The keys whose values this render does not have under the same names.
@@ -53,8 +53,8 @@ impl OldKey<'_> {
     }
 
     pub fn has_same_reader_as(&self, new: &ObjectId, objects: &Objects) -> bool {
-        workloads(objects).into_iter().any(|(old, heir)| {
-            pod_references(old).contains(&ObjectId::of(self.secret)) && pod_references(heir).contains(new)
+        workloads(objects).into_iter().any(|(old, replacement)| {
+            pod_references(old).contains(&ObjectId::of(self.secret)) && pod_references(replacement).contains(new)
         })
     }
 }

@@ -1,6 +1,6 @@
 use base64::prelude::*;
 
-use super::text::{counterpart, counterparts, looks_random, mended, words};
+use super::text::{counterpart, counterparts, looks_random, with_live_parts, words};
 
 fn encoded(text: &str) -> String {
     BASE64_STANDARD.encode(text)
@@ -50,7 +50,11 @@ fn what_two_renders_differ_in_is_taken_from_the_live_text() {
     ] {
         for wrap in [str::to_owned, encoded] {
             let found = counterparts(&wrap(new), &wrap(other), &wrap(live));
-            assert_eq!(mended(&wrap(new), &wrap(other), |fresh| found.get(fresh)), (wrap(expected), is_whole), "{new}");
+            assert_eq!(
+                with_live_parts(&wrap(new), &wrap(other), |fresh| found.get(fresh)),
+                (wrap(expected), is_whole),
+                "{new}"
+            );
         }
     }
 }

@@ -179,7 +179,7 @@ pub fn counterparts(new: &str, other: &str, live: &str) -> BTreeMap<String, Stri
 }
 
 /// `new` with the `live` text for each of those stretches, and whether there was one for all.
-pub fn mended<'a>(new: &str, other: &str, live: impl Fn(&str) -> Option<&'a String>) -> (String, bool) {
+pub fn with_live_parts<'a>(new: &str, other: &str, live: impl Fn(&str) -> Option<&'a String>) -> (String, bool) {
     let ((depth, mut text, holes), mut is_whole) = (holes(new, other), true);
     for hole in holes.into_iter().rev() {
         match live(&text[hole.clone()]) {

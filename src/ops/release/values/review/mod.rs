@@ -2,10 +2,10 @@
 //!
 //! Only keys in doubt are tried: those that the new chart does not read, or no longer declares.
 
+mod baseline;
 mod defaults;
 mod effect;
-mod footing;
-mod hearing;
+mod experiments;
 mod names;
 mod successor;
 #[cfg(test)]
@@ -15,9 +15,9 @@ mod trial;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use baseline::find_baseline;
 use effect::{Effect, Lines, lines_of};
-use footing::find_footing;
-use hearing::Hearing;
+use experiments::Experiments;
 use helmchart::render::{Answers, Bench, Reading, Request};
 use helmchart::values::{Key, get, leaves, merge};
 use helmchart::{Chart, Values};
@@ -162,7 +162,7 @@ pub fn review(
     let mut refused =
         if request.skip_schema_validation || has_rendered { Vec::new() } else { new.bench.refused(config) };
     if new.output.is_none() {
-        refused.extend(find_footing(&mut new, &old, config, &budget));
+        refused.extend(find_baseline(&mut new, &old, config, &budget));
     }
     let keys: Vec<_> = leaves(config).into_iter().map(|(key, _)| key).collect();
     let doubts: Vec<_> = keys
@@ -182,7 +182,7 @@ pub fn review(
         installed.as_ref().filter(|it| is_lacking(it)).map(|_| key[0].clone())
     };
     let subcharts = keys.iter().filter_map(|key| Some((key, subchart_of(key, &new.reading)?))).collect();
-    let mut hearing = Hearing {
+    let mut experiments = Experiments {
         new,
         old_trial,
         old: &old,
@@ -194,7 +194,7 @@ pub fn review(
         is_whole,
         checks_schema: !request.skip_schema_validation,
     };
-    let mut judged = budget.keeping(30, || hearing.judge(&doubts));
+    let mut judged = budget.keeping(30, || experiments.judge(&doubts));
     let read = |key: &Key| Judged {
         key: key.clone(),
         fate: Fate::Read,
@@ -206,8 +206,8 @@ pub fn review(
     };
     let keys: Vec<_> = keys.iter().map(|key| judged.remove(key).unwrap_or_else(|| read(key))).collect();
     let is_unsure = |it: &&Judged| it.fate == Fate::Idle || old.default_of(&it.key[..1]).is_none();
-    let lacking = keys.iter().filter(is_unsure).filter_map(|it| hearing.subcharts.get(&it.key).cloned()).collect();
-    let changed_defaults = defaults::changed(&mut hearing.new, &old, &budget);
+    let lacking = keys.iter().filter(is_unsure).filter_map(|it| experiments.subcharts.get(&it.key).cloned()).collect();
+    let changed_defaults = defaults::changed(&mut experiments.new, &old, &budget);
 
     Review {
         keys,

@@ -48,7 +48,7 @@ fn verdict(signs: Signs) -> Option<Fate> {
 }
 
 /// Where the keys in doubt are tried.
-pub struct Hearing<'a> {
+pub struct Experiments<'a> {
     pub new: Trial<'a>,
     pub old_trial: Option<Trial<'a>>,
     pub old: &'a Old,
@@ -63,7 +63,7 @@ pub struct Hearing<'a> {
     pub checks_schema: bool,
 }
 
-impl Hearing<'_> {
+impl Experiments<'_> {
     pub fn judge(&mut self, doubts: &[&Key]) -> BTreeMap<Key, Judged> {
         if doubts.is_empty() {
             return BTreeMap::new();
@@ -98,12 +98,16 @@ impl Hearing<'_> {
             fates.insert(key.clone(), Some(fate));
         }
 
-        let mut mended = self.config.clone();
+        let mut moved_values = self.config.clone();
         let moves = || search.moves.iter().filter_map(|(key, to)| Some((key, to.as_ref()?)));
-        moves()
-            .for_each(|(key, to)| remove(&mut mended, key).into_iter().for_each(|value| put(&mut mended, to, value)));
-        let unfit =
-            if moves().next().is_some() && self.checks_schema { self.new.bench.refused(&mended) } else { Vec::new() };
+        moves().for_each(|(key, to)| {
+            remove(&mut moved_values, key).into_iter().for_each(|value| put(&mut moved_values, to, value))
+        });
+        let unfit = if moves().next().is_some() && self.checks_schema {
+            self.new.bench.refused(&moved_values)
+        } else {
+            Vec::new()
+        };
         let is_sound = |to: &Key| {
             !unfit.iter().any(|it| !it.is_empty() && to.starts_with(it))
                 && moves().filter(|(_, other)| *other == to).count() == 1
@@ -346,7 +350,9 @@ impl Hearing<'_> {
             .as_ref()
             .zip(self.new.output.as_ref())
             .is_some_and(|(without, with)| repeats_a_key(without, with) < repeats_a_key(with, without));
-        if !has_rival && (signs.is_free_form || self.was_tidied(key) || effect.lines().all(|line| line.is_typed)) {
+        if !has_rival
+            && (signs.is_free_form || self.has_lost_most_defaults(key) || effect.lines().all(|line| line.is_typed))
+        {
             return Fate::Read;
         }
         self.gather(key, true);
@@ -354,7 +360,7 @@ impl Hearing<'_> {
     }
 
     /// Whether the map that held a key has lost most of its defaults, as when a chart stops repeating its program's own.
-    fn was_tidied(&self, key: &Key) -> bool {
+    fn has_lost_most_defaults(&self, key: &Key) -> bool {
         let section = &key[..self.new.reading.declared(key)];
         let had = self.old.default_of(section).and_then(Value::as_object).map(Values::keys).into_iter().flatten();
         let left: Vec<_> = had

@@ -11,7 +11,7 @@ use crate::ops::release::values::{Move, spell};
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub struct Mended {
+pub struct Rewritten {
     /// Each file, with a key and its new place.
     pub moved: Vec<[String; 3]>,
     /// What is left to the user, and why.
@@ -31,19 +31,19 @@ pub fn check_files(files: &[String]) -> Result<()> {
 }
 
 /// No file is written until each has been read and changed in memory.
-pub fn files(files: &[String], moves: &[Move]) -> Result<Mended> {
-    let (mut mended, mut contents) = (Mended::default(), Vec::<TextFile>::new());
+pub fn files(files: &[String], moves: &[Move]) -> Result<Rewritten> {
+    let (mut rewritten, mut contents) = (Rewritten::default(), Vec::<TextFile>::new());
     for name in files {
         let mut file = TextFile::read(name.as_ref())?;
         let (outline, mut moves) = (yaml::outline(file.text.as_bytes()).unwrap_or_default(), Vec::from_iter(moves));
         moves.sort_by_key(|it| place(&outline, &it.from));
         if contents.iter().all(|other| other.path != file.path) {
-            file.text = moves.into_iter().fold(file.text, |text, it| mended.apply(name, text, it));
+            file.text = moves.into_iter().fold(file.text, |text, it| rewritten.apply(name, text, it));
             contents.push(file);
         }
     }
     contents.iter().try_for_each(TextFile::write)?;
-    Ok(mended)
+    Ok(rewritten)
 }
 
 /// Keys are moved in the order in which they stand, and so keep it.
@@ -52,7 +52,7 @@ fn place(root: &Outline, key: &[String]) -> Option<usize> {
     node.map(|node| node.key.start)
 }
 
-impl Mended {
+impl Rewritten {
     fn apply(&mut self, file: &str, text: String, Move { from, to }: &Move) -> String {
         let values: Values = parse(text.as_bytes(), Dialect::Helm4)
             .or_else(|_| parse(text.as_bytes(), Dialect::Helm3))

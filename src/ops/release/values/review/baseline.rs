@@ -8,7 +8,7 @@ use super::trial::{Budget, Trial};
 use super::{Old, has_changed_shape};
 
 /// Looks for values with which a chart that fails on the user's does render. Gives the keys that it turns away.
-pub fn find_footing(new: &mut Trial, old: &Old, config: &Values, budget: &Budget) -> Vec<Key> {
+pub fn find_baseline(new: &mut Trial, old: &Old, config: &Values, budget: &Budget) -> Vec<Key> {
     let is_suspect = |key: &Key| {
         let declared = new.reading.declared(key);
         declared < old.declared(key)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::baggage::{Baggage, Kin, Piece, Surroundings, Tie, is_data, kin};
+use super::inventory::{ChildFate, Context, Inventory, Item, Relation, child_fate, is_data};
 use super::relocation::Relocation;
 use super::{AdoptRequest, leftovers};
 use crate::base::text::{matches_glob, some_of};
@@ -30,13 +30,13 @@ struct Search<'a> {
     view: &'a View,
     discovery: &'a Discovery,
     release: &'a Counterparts<'a>,
-    /// The metadata of what has an owner or can be needed, and is no piece yet.
+    /// The metadata of what has an owner or can be needed, and is no item yet.
     others: Vec<(Target, Value)>,
-    baggage: Baggage,
+    inventory: Inventory,
 }
 
 pub struct Found {
-    pub baggage: Baggage,
+    pub inventory: Inventory,
     /// For the bound claims among them and these, what needs them and stays.
     pub users: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
     /// A conversion webhook is behind these Services for a kind that is carried.
@@ -51,7 +51,7 @@ pub async fn find(
     release: &Counterparts<'_>,
     claims: &BTreeSet<ObjectId>,
 ) -> Result<Found> {
-    let mut search = Search { view, discovery, release, others: Vec::new(), baggage: Baggage::default() };
+    let mut search = Search { view, discovery, release, others: Vec::new(), inventory: Inventory::default() };
     search.own(request.upgrade.options.hooks).await?;
     search.included(request).await?;
     search.endpoints().await?;
@@ -59,32 +59,38 @@ pub async fn find(
     search.used(claims).await?;
     let converters = search.as_stored().await?;
 
-    let mut baggage = search.baggage;
-    let places = baggage.pieces.iter().filter(|it| it.tie != Tie::Rendered || it.is_custom() || is_data(&it.live));
+    let mut inventory = search.inventory;
+    let places =
+        inventory.items.iter().filter(|it| it.relation != Relation::Rendered || it.is_custom() || is_data(&it.live));
     let taken = view.get_many(places.map(|it| &it.to)).await?;
-    let may_go = |it: &&Piece| {
-        !matches!(it.tie, Tie::Rendered | Tie::Needed | Tie::Named) && (it.is_claim() || is_data(&it.live))
+    let may_go = |it: &&Item| {
+        !matches!(it.relation, Relation::Rendered | Relation::Needed | Relation::Named)
+            && (it.is_claim() || is_data(&it.live))
     };
-    let wanted = baggage.pieces.iter().filter(may_go).map(|it| it.from.id()).chain(claims.iter().cloned()).collect();
+    let wanted = inventory.items.iter().filter(may_go).map(|it| it.from.id()).chain(claims.iter().cloned()).collect();
     let mut dependents = graph::dependents(view, discovery, &wanted).await?;
-    let moving = baggage.pieces.iter().filter(|it| !matches!(it.tie, Tie::Needed | Tie::Named)).map(|it| it.from.id());
-    let moving: HashSet<_> = moving.chain(baggage.descendants.iter().cloned()).collect();
+    let moving = inventory
+        .items
+        .iter()
+        .filter(|it| !matches!(it.relation, Relation::Needed | Relation::Named))
+        .map(|it| it.from.id());
+    let moving: HashSet<_> = moving.chain(inventory.descendants.iter().cloned()).collect();
     let is_hook = |it: &Value| release.hooks.iter().any(|(old, _)| old.target.id() == ObjectId::of(it));
     dependents
         .found
         .retain(|it| !moving.contains(&ObjectId::of(it)) && !release.relocation.from.owns(it) && !is_hook(it));
     if !dependents.unlisted.is_empty() {
         let why = format!("no right to list {}", some_of(&dependents.unlisted, 4));
-        baggage.findings.push(Finding::not_checked(format!("whether others need {}", some_of(&wanted, 3)), why));
+        inventory.findings.push(Finding::not_checked(format!("whether others need {}", some_of(&wanted, 3)), why));
     }
     let users = Graph::from_iter(&dependents.found).users_of(|id| wanted.contains(id));
     let has_early_job = request.upgrade.options.hooks
         && release.hooks.iter().any(|(_, new)| new.target.id().runs_once() && runs_first(&new.object));
-    let around = Surroundings { relocation: release.relocation, taken, users, has_early_job };
-    baggage.pack(&around);
+    let context = Context { relocation: release.relocation, taken, users, has_early_job };
+    inventory.decide(&context);
     let rendered: Vec<_> = release.rendered.iter().map(|(_, new)| &new.object).collect();
-    baggage.findings.extend(leftovers::judge(release.relocation.from, &baggage.pieces, &search.others, &rendered));
-    Ok(Found { baggage, users: around.users, converters })
+    inventory.findings.extend(leftovers::judge(release.relocation.from, &inventory.items, &search.others, &rendered));
+    Ok(Found { inventory, users: context.users, converters })
 }
 
 /// The Secrets and ConfigMaps to which a role gives rights by name.
@@ -118,53 +124,58 @@ impl Search<'_> {
     }
 
     /// For what no manifest has.
-    fn add(&mut self, from: Target, name: &str, live: Value, tie: Tie) -> &mut Piece {
-        let mut piece = Piece::new(from.clone(), self.moved(&from, name), live, tie);
-        if !is_data(&piece.live) && !piece.is_claim() {
-            let content = intent(&piece.live);
-            piece.patch = merge_patch(&content, &self.release.relocation.object(&content));
+    fn add(&mut self, from: Target, name: &str, live: Value, relation: Relation) -> &mut Item {
+        let mut item = Item::new(from.clone(), self.moved(&from, name), live, relation);
+        if !is_data(&item.live) && !item.is_claim() {
+            let content = intent(&item.live);
+            item.patch = merge_patch(&content, &self.release.relocation.object(&content));
         }
-        if owner(&piece.live).is_some() {
+        if owner(&item.live).is_some() {
             let marks = self.release.relocation.to.marks();
             let unmarked = merge_patch(&marks, &json!({"metadata": {"labels": {}, "annotations": {}}}));
-            piece.patch["metadata"] =
-                if self.release.relocation.from.owns(&piece.live) { marks } else { unmarked }["metadata"].take();
+            item.patch["metadata"] =
+                if self.release.relocation.from.owns(&item.live) { marks } else { unmarked }["metadata"].take();
         }
-        self.baggage.pieces.push_mut(piece)
+        self.inventory.items.push_mut(item)
     }
 
     async fn own(&mut self, has_hooks: bool) -> Result<()> {
         let Counterparts { relocation, rendered, hooks } = self.release;
         let hooks = hooks.iter().filter(|(old, _)| !old.target.id().runs_once());
-        let all = rendered.iter().map(|it| (it, Tie::Rendered));
-        let all = all.chain(hooks.map(|it| (it, Tie::Hook(has_hooks && runs_first(&it.1.object)))));
+        let all = rendered.iter().map(|it| (it, Relation::Rendered));
+        let all = all.chain(hooks.map(|it| (it, Relation::Hook(has_hooks && runs_first(&it.1.object)))));
         let stays = |id: ObjectId| id.is_crd() || (id.holds_data() && id.namespace.is_empty());
         let all: Vec<_> =
             all.filter(|((old, new), _)| old.target.id() != new.target.id() && !stays(old.target.id())).collect();
         let mut live = self.read(all.iter().map(|((old, _), _)| &old.target).collect()).await?;
-        for ((old, new), tie) in all {
+        for ((old, new), relation) in all {
             let is_its = |live: &Value| {
-                if tie == Tie::Rendered { relocation.from.owns(live) } else { relocation.from.rival(live).is_none() }
+                if relation == Relation::Rendered {
+                    relocation.from.owns(live)
+                } else {
+                    relocation.from.rival(live).is_none()
+                }
             };
             let Some(live) = live.remove(&old.target.id()).filter(is_its) else { continue };
             let from = old.target.in_version_of(&live);
             let to = from.resource.target(&new.target.namespace, &new.target.name);
-            let mut piece = Piece::new(from, to, live, tie);
-            if tie == Tie::Rendered {
-                piece.patch = relocation.to.marks();
+            let mut item = Item::new(from, to, live, relation);
+            if relation == Relation::Rendered {
+                item.patch = relocation.to.marks();
                 // An immutable copy would refuse the manifest's own changes.
-                piece.patch["immutable"] = Value::Null;
-            } else if piece.live.kind() != "Secret" && old.object.api_version() == piece.live.api_version() {
-                piece.patch = merge_patch(&old.object, &new.object);
+                item.patch["immutable"] = Value::Null;
+            } else if item.live.kind() != "Secret" && old.object.api_version() == item.live.api_version() {
+                item.patch = merge_patch(&old.object, &new.object);
             }
             // Until the manifest is applied, its operator must not act on what it names in the old namespace.
-            if piece.is_custom() && tie == Tie::Rendered && new.object.api_version() == piece.live.api_version() {
+            if item.is_custom() && relation == Relation::Rendered && new.object.api_version() == item.live.api_version()
+            {
                 let own = [old, new].map(|it| json!({"spec": it.object["spec"]}));
                 if let Some(changes) = merge_patch(&own[0], &own[1]).get("spec") {
-                    piece.patch["spec"] = changes.clone();
+                    item.patch["spec"] = changes.clone();
                 }
             }
-            self.baggage.pieces.push(piece);
+            self.inventory.items.push(item);
         }
         Ok(())
     }
@@ -183,13 +194,13 @@ impl Search<'_> {
                 return Err(Error::new(format!("--include {meant} matches nothing in {}", from.namespace))
                     .with_hint("name it as KIND/NAME; * and ? are wildcards in the name"));
             }
-            let known: HashSet<_> = self.baggage.pieces.iter().map(|it| it.live.uid().to_owned()).collect();
+            let known: HashSet<_> = self.inventory.items.iter().map(|it| it.live.uid().to_owned()).collect();
             for live in
                 found.into_iter().filter(|it| !known.contains(it.uid()) && !ObjectId::of(it).is_in_every_namespace())
             {
                 let target = resource.target_of(&live);
                 if self.moved(&target, live.name()) != target {
-                    self.add(target.clone(), &target.name, live, Tie::Included);
+                    self.add(target.clone(), &target.name, live, Relation::Included);
                 }
             }
         }
@@ -199,19 +210,19 @@ impl Search<'_> {
     /// Those of a Service with no selector are somebody's own writing, and belong to it by name.
     async fn endpoints(&mut self) -> Result<()> {
         const SERVICE: &str = "kubernetes.io/service-name";
-        let has_own = |it: &&Piece| {
+        let has_own = |it: &&Item| {
             it.from.id().is("", "Service")
                 && it.live["spec"]["selector"].is_null()
                 && it.live["spec"]["type"] != "ExternalName"
         };
         let services =
-            Vec::from_iter(self.baggage.pieces.iter().filter(has_own).map(|it| (it.from.clone(), it.to.clone())));
-        let known: HashSet<_> = self.baggage.pieces.iter().map(|it| it.live.uid().to_owned()).collect();
+            Vec::from_iter(self.inventory.items.iter().filter(has_own).map(|it| (it.from.clone(), it.to.clone())));
+        let known: HashSet<_> = self.inventory.items.iter().map(|it| it.live.uid().to_owned()).collect();
         let is_loose = |it: &Value| it.owners().is_empty() && !known.contains(it.uid());
         for (from, to) in services {
             let target = Resource::new("", "v1", "Endpoints", "endpoints", true).target(&from.namespace, &from.name);
             if let Some(live) = self.view.get(&target).await?.filter(is_loose) {
-                self.add(target, &to.name, live, Tie::Owned);
+                self.add(target, &to.name, live, Relation::Owned);
             }
             let slices = Resource::new("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices", true);
             let listing = Listing::of(&slices).within(&from.namespace).labelled(&format!("{SERVICE}={}", from.name));
@@ -220,7 +231,7 @@ impl Search<'_> {
                     true => format!("{}-{}", to.name, live.name()),
                     false => live.name().into(),
                 };
-                self.add(slices.target_of(&live), &name, live, Tie::Owned).patch["metadata"]["labels"][SERVICE] =
+                self.add(slices.target_of(&live), &name, live, Relation::Owned).patch["metadata"]["labels"][SERVICE] =
                     to.name.as_str().into();
             }
         }
@@ -228,16 +239,16 @@ impl Search<'_> {
     }
 
     async fn descendants(&mut self, claims: &BTreeSet<ObjectId>) -> Result<()> {
-        let pieces = &self.baggage.pieces;
-        let scoped = pieces.iter().filter(|it| it.from.resource.namespaced || it.is_custom());
+        let items = &self.inventory.items;
+        let scoped = items.iter().filter(|it| it.from.resource.namespaced || it.is_custom());
         let Some(namespace) = common_namespace(scoped.map(|it| &*it.from.namespace)) else {
             return Ok(());
         };
         let can_be_needed = |it: &Value| is_data(it) || it.kind() == "PersistentVolumeClaim";
-        let known: HashSet<_> = pieces.iter().map(|it| it.live.uid()).collect();
+        let known: HashSet<_> = items.iter().map(|it| it.live.uid()).collect();
         let is_wanted = |it: &Value| (!it.owners().is_empty() || can_be_needed(it)) && !known.contains(it.uid());
         let listed = graph::children(self.view, self.discovery, namespace, is_wanted).await;
-        let resources: Vec<_> = pieces.iter().filter(|it| it.is_custom()).map(|it| &it.from).collect();
+        let resources: Vec<_> = items.iter().filter(|it| it.is_custom()).map(|it| &it.from).collect();
         if let Some(why) = listed.unlisted_kinds() {
             let kinds = [
                 Resource::core("Secret"),
@@ -246,7 +257,7 @@ impl Search<'_> {
                 Resource::apps("StatefulSet"),
             ];
             let finding = Finding::not_checked("what else belongs to the objects that move", why);
-            self.baggage.findings.push(match (kinds.iter().any(|kind| listed.lacks(kind)), resources.is_empty()) {
+            self.inventory.findings.push(match (kinds.iter().any(|kind| listed.lacks(kind)), resources.is_empty()) {
                 (true, false) => finding
                     .with_hint("get the right to list those")
                     .at(Severity::Blocker)
@@ -258,51 +269,54 @@ impl Search<'_> {
         }
         self.others = listed.found;
 
-        // By uid: whether it is copied with its children, and the piece that it descends from.
-        let lineage = |(at, it): (usize, &Piece)| (it.live.uid().to_owned(), (it.is_custom() || is_data(&it.live), at));
-        let mut family: HashMap<_, _> = pieces.iter().enumerate().map(lineage).collect();
+        // By uid: whether it is copied with its children, and the item that it descends from.
+        let lineage = |(at, it): (usize, &Item)| (it.live.uid().to_owned(), (it.is_custom() || is_data(&it.live), at));
+        let mut family: HashMap<_, _> = items.iter().enumerate().map(lineage).collect();
         let (roots, mut fates) = (Vec::from_iter(family.keys().cloned()), Vec::new());
         let mut others = std::mem::take(&mut self.others);
         let judge = |family: &HashMap<String, (bool, usize)>, target: &Target, child: &Value| {
             let root = child.owners().iter().find_map(|owner| Some(family.get(owner.text("/uid"))?.1))?;
-            Some((kin(&target.id(), child, |uid| family.get(uid).is_some_and(|it| it.0)), root))
+            Some((child_fate(&target.id(), child, |uid| family.get(uid).is_some_and(|it| it.0)), root))
         };
         let collected = graph::collected(roots, &mut others, |target, child| {
             let Some((fate, root)) = judge(&family, target, child) else { return true };
-            family.insert(child.uid().into(), (fate == Kin::GoesAlong, root));
+            family.insert(child.uid().into(), (fate == ChildFate::Copied, root));
             fates.push((target.clone(), fate, root, false));
-            fate == Kin::GoesAlong && self.moved(target, &renamed(&target.name, &pieces[root])) == *target
+            fate == ChildFate::Copied && self.moved(target, &renamed(&target.name, &items[root])) == *target
         });
         let is_shared = |(target, child): &mut (Target, Value)| {
             let fate =
-                judge(&family, target, child).filter(|(fate, _)| *fate == Kin::GoesAlong && can_be_needed(child));
+                judge(&family, target, child).filter(|(fate, _)| *fate == ChildFate::Copied && can_be_needed(child));
             fate.inspect(|(fate, root)| fates.push((target.clone(), *fate, *root, true))).is_some()
         };
         others.extract_if(.., is_shared).for_each(drop);
         self.others = others;
-        self.baggage.descendants = collected.iter().map(|(target, _)| target.id()).collect();
+        self.inventory.descendants = collected.iter().map(|(target, _)| target.id()).collect();
         let is_alone = |it: &Value| it.owners().iter().all(|owner| family.contains_key(owner.text("/uid")));
-        self.baggage.pieces.iter_mut().for_each(|it| it.is_shared = it.tie == Tie::Included && !is_alone(&it.live));
+        self.inventory
+            .items
+            .iter_mut()
+            .for_each(|it| it.is_shared = it.relation == Relation::Included && !is_alone(&it.live));
         // These may have claims, however far down they are.
         let is_deep_workload = |target: &Target, root: usize| {
-            matches!(&*target.resource.kind, "StatefulSet" | "Pod") && self.baggage.pieces[root].is_custom()
+            matches!(&*target.resource.kind, "StatefulSet" | "Pod") && self.inventory.items[root].is_custom()
         };
         fates.retain(|(target, fate, root, _)| {
-            (*fate != Kin::Collected || is_deep_workload(target, *root)) && !claims.contains(&target.id())
+            (*fate != ChildFate::Collected || is_deep_workload(target, *root)) && !claims.contains(&target.id())
         });
 
         let mut live = self.read(fates.iter().map(|(target, ..)| target).collect()).await?;
-        let included = self.baggage.pieces.iter().enumerate().filter(|(_, it)| it.tie == Tie::Included);
+        let included = self.inventory.items.iter().enumerate().filter(|(_, it)| it.relation == Relation::Included);
         let mut runners: Vec<_> = included.map(|(at, it)| (at, it.live.clone())).collect();
         for (target, fate, root, is_shared) in fates {
             let Some(live) = live.remove(&target.id()) else { continue };
             let target = target.in_version_of(&live);
             let is_token = live.kind() == "Secret" && !is_data(&live);
-            if fate == Kin::GoesAlong && !is_token {
+            if fate == ChildFate::Copied && !is_token {
                 self.add_owned(target, live, root).is_shared = is_shared;
                 continue;
             }
-            self.baggage.remade.extend((fate != Kin::Collected && !is_shared).then(|| (target, live.clone())));
+            self.inventory.remade.extend((fate != ChildFate::Collected && !is_shared).then(|| (target, live.clone())));
             runners.push((root, live));
         }
 
@@ -312,7 +326,7 @@ impl Search<'_> {
             let (named, templates) = (pod_references(runner), runner.items("/spec/volumeClaimTemplates"));
             let is_its = |(target, claim): &mut (Target, Value)| {
                 let is_made = templates.iter().any(|template| claim_ordinal(runner, template, claim).is_some());
-                let is_free = self.baggage.pieces[*root].is_custom() && owner(claim).is_none();
+                let is_free = self.inventory.items[*root].is_custom() && owner(claim).is_none();
                 target.resource == Resource::claims()
                     && target.namespace == runner.namespace()
                     && !claims.contains(&target.id())
@@ -327,13 +341,13 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn add_owned(&mut self, target: Target, live: Value, root: usize) -> &mut Piece {
-        let root = &self.baggage.pieces[root];
+    fn add_owned(&mut self, target: Target, live: Value, root: usize) -> &mut Item {
+        let root = &self.inventory.items[root];
         let (name, owner) =
             (renamed(&target.name, root), (root.is_custom() && root.from.name != root.to.name).then(|| root.from.id()));
-        let piece = self.add(target, &name, live, Tie::Owned);
-        piece.renamed_owner = owner;
-        piece
+        let item = self.add(target, &name, live, Relation::Owned);
+        item.renamed_owner = owner;
+        item
     }
 
     /// Until an account's pull secrets have been found too.
@@ -342,19 +356,22 @@ impl Search<'_> {
         let (from, to) = (relocation.from, relocation.to);
         let new = || rendered.iter().chain(*hooks).map(|(_, new)| new);
         let mut provided: HashSet<_> = new().map(|it| it.target.id()).collect();
-        provided.extend(self.baggage.pieces.iter().map(|it| it.to.id()));
+        provided.extend(self.inventory.items.iter().map(|it| it.to.id()));
         let mut users: Vec<_> = new().map(|it| it.object.clone()).collect();
-        let unrendered =
-            self.baggage.pieces.iter().filter(|it| it.tie != Tie::Rendered || it.live.kind() == "ServiceAccount");
-        let unrendered = unrendered.map(|it| &it.live).chain(self.baggage.remade.iter().map(|(_, live)| live));
+        let unrendered = self
+            .inventory
+            .items
+            .iter()
+            .filter(|it| it.relation != Relation::Rendered || it.live.kind() == "ServiceAccount");
+        let unrendered = unrendered.map(|it| &it.live).chain(self.inventory.remade.iter().map(|(_, live)| live));
         users.extend(unrendered.map(|it| relocation.object(it)));
         let is_default = |it: &Value| {
             pod_template(it).is_some_and(|pod| matches!(pod.text("/spec/serviceAccountName"), "" | "default"))
         };
         if users.iter().any(is_default) && from.namespace != to.namespace {
             let account = self.view.get(&Resource::core("ServiceAccount").target(&from.namespace, "default")).await;
-            self.baggage.default_account = account.ok().flatten();
-            users.extend(self.baggage.default_account.iter().map(|it| relocation.object(it)));
+            self.inventory.default_account = account.ok().flatten();
+            users.extend(self.inventory.default_account.iter().map(|it| relocation.object(it)));
         }
         let present: HashMap<_, _> = self.others.iter().map(|(target, _)| (target.id(), target.clone())).collect();
         while !users.is_empty() {
@@ -376,15 +393,16 @@ impl Search<'_> {
                     .find_map(|name| present.get(&ObjectId { namespace: from.namespace.clone(), name, ..id.clone() }));
                 let source =
                     source.filter(|it| !id.is_in_every_namespace() && it.id() != id && !claims.contains(&it.id()));
-                sources
-                    .extend(source.map(|target| (target, id.name, if is_needed { Tie::Needed } else { Tie::Named })));
+                sources.extend(
+                    source.map(|target| (target, id.name, if is_needed { Relation::Needed } else { Relation::Named })),
+                );
             }
             let mut live = self.read(sources.iter().map(|(target, ..)| *target).collect()).await?;
-            for (target, name, tie) in sources {
+            for (target, name, relation) in sources {
                 let Some(live) = live.remove(&target.id()) else { continue };
                 users.extend((live.kind() == "ServiceAccount").then(|| relocation.object(&live)));
-                let piece = self.add(target.clone(), &name, live, tie);
-                piece.is_shared = !piece.live.owners().is_empty();
+                let item = self.add(target.clone(), &name, live, relation);
+                item.is_shared = !item.live.owners().is_empty();
             }
         }
         Ok(())
@@ -392,11 +410,11 @@ impl Search<'_> {
 
     /// In its storage version, a custom resource can be deleted and made while its operator is away. Gives the converters.
     async fn as_stored(&mut self) -> Result<BTreeSet<ObjectId>> {
-        let custom = || self.baggage.pieces.iter().filter(|it| it.is_custom());
+        let custom = || self.inventory.items.iter().filter(|it| it.is_custom());
         let names: BTreeSet<_> = custom().map(|it| it.from.resource.qualified()).collect();
-        for piece in custom().filter(|it| it.live.is_terminating()).map(|it| it.from.clone()).collect::<Vec<_>>() {
-            let finding = Finding::new(Code::Rejected, format!("{piece} is being deleted"), "wait until it has gone");
-            self.baggage.findings.push(finding.about([piece]));
+        for item in custom().filter(|it| it.live.is_terminating()).map(|it| it.from.clone()).collect::<Vec<_>>() {
+            let finding = Finding::new(Code::Rejected, format!("{item} is being deleted"), "wait until it has gone");
+            self.inventory.findings.push(finding.about([item]));
         }
         // Without the right to read CRDs, they move in the version that they were read in.
         let crds =
@@ -404,18 +422,18 @@ impl Search<'_> {
         let converted: Vec<_> = crds.values().map(Crd).filter(|crd| crd.converts_by_webhook()).collect();
         for crd in converted.iter().filter(|crd| crd.serves(crd.storage())) {
             let stored = crd.resource(crd.storage());
-            let is_its = |it: &&mut Piece| {
+            let is_its = |it: &&mut Item| {
                 crd.defines(&it.from.resource.group, &it.from.resource.kind) && it.from.resource != stored
             };
-            for piece in self.baggage.pieces.iter_mut().filter(is_its) {
-                (piece.from.resource, piece.to.resource) = (stored.clone(), stored.clone());
-                piece.patch = json!({"metadata": piece.patch.get("metadata").unwrap_or(&json!({}))});
+            for item in self.inventory.items.iter_mut().filter(is_its) {
+                (item.from.resource, item.to.resource) = (stored.clone(), stored.clone());
+                item.patch = json!({"metadata": item.patch.get("metadata").unwrap_or(&json!({}))});
             }
         }
         Ok(converted.iter().filter_map(|crd| crd.converter()).collect())
     }
 }
 
-fn renamed(name: &str, root: &Piece) -> String {
+fn renamed(name: &str, root: &Item) -> String {
     if root.is_custom() { name.replacen(&root.from.name, &root.to.name, 1) } else { name.into() }
 }

@@ -17,7 +17,7 @@ use crate::plan::{Code, Finding, Severity};
 
 /// What an object has to do with the release.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Tie {
+pub enum Relation {
     Rendered,
     /// With whether it runs before the new objects are applied.
     Hook(bool),
@@ -31,11 +31,11 @@ pub enum Tie {
 }
 
 /// An object in the old place, with its place in the new one.
-pub struct Piece {
+pub struct Item {
     pub from: Target,
     pub to: Target,
     pub live: Value,
-    pub tie: Tie,
+    pub relation: Relation,
     /// What sets a copy apart from it.
     pub patch: Value,
     /// The custom resource that it was made for, if that gets another name.
@@ -43,15 +43,25 @@ pub struct Piece {
     /// It has an owner that stays.
     pub is_shared: bool,
     /// It is copied, or for a claim, its volume is bound anew.
-    pub goes: bool,
+    pub is_copied: bool,
     /// The move itself deletes it. The upgrade prunes what is rendered, custom resources apart.
-    pub leaves: bool,
+    pub is_deleted: bool,
 }
 
-impl Piece {
-    pub fn new(from: Target, to: Target, live: Value, tie: Tie) -> Self {
+impl Item {
+    pub fn new(from: Target, to: Target, live: Value, relation: Relation) -> Self {
         let patch = json!({});
-        Self { from, to, live, tie, patch, renamed_owner: None, is_shared: false, goes: false, leaves: false }
+        Self {
+            from,
+            to,
+            live,
+            relation,
+            patch,
+            renamed_owner: None,
+            is_shared: false,
+            is_copied: false,
+            is_deleted: false,
+        }
     }
 
     pub fn is_custom(&self) -> bool {
@@ -64,7 +74,7 @@ impl Piece {
 
     /// Nothing is the worse for its being in both places for a while.
     pub fn is_passive(&self) -> bool {
-        matches!(self.tie, Tie::Hook(_))
+        matches!(self.relation, Relation::Hook(_))
             && !self.is_custom()
             && !is_workload(&self.live)
             && self.live.kind() != "Service"
@@ -80,8 +90,8 @@ pub fn is_data(live: &Value) -> bool {
 
 /// What becomes of something that descends from a moving object.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kin {
-    GoesAlong,
+pub enum ChildFate {
+    Copied,
     /// An operator makes it again. The move deletes it, and waits for its pods.
     Remade,
     /// A controller makes it again, and the garbage collector takes it.
@@ -89,41 +99,41 @@ pub enum Kin {
 }
 
 /// `is_carried` tells the owners that are copied, by uid.
-pub fn kin(id: &ObjectId, child: &Value, is_carried: impl Fn(&str) -> bool) -> Kin {
+pub fn child_fate(id: &ObjectId, child: &Value, is_carried: impl Fn(&str) -> bool) -> ChildFate {
     let owned_by =
         |kinds: &[&str]| child.owners().iter().any(|it| is_built_in(it.group()) && kinds.contains(&it.kind()));
     let of_carried = child.owners().iter().any(|owner| is_carried(owner.text("/uid")));
     let is_ephemeral = || child.owners().iter().any(|owner| claim::is_ephemeral(&id.name, owner));
     match (&*id.group, &*id.kind) {
-        ("", "PersistentVolumeClaim") if is_ephemeral() => Kin::Collected,
-        ("", "PersistentVolumeClaim") => Kin::GoesAlong,
-        ("", "Secret" | "ConfigMap") if owned_by(&["Pod", "ReplicaSet", "ServiceAccount"]) => Kin::Collected,
-        ("", "Secret" | "ConfigMap") => Kin::GoesAlong,
-        (group, _) if of_carried && !is_built_in(group) => Kin::GoesAlong,
+        ("", "PersistentVolumeClaim") if is_ephemeral() => ChildFate::Collected,
+        ("", "PersistentVolumeClaim") => ChildFate::Copied,
+        ("", "Secret" | "ConfigMap") if owned_by(&["Pod", "ReplicaSet", "ServiceAccount"]) => ChildFate::Collected,
+        ("", "Secret" | "ConfigMap") => ChildFate::Copied,
+        (group, _) if of_carried && !is_built_in(group) => ChildFate::Copied,
         // The check of deletions stops at these.
-        _ if id.holds_data() || id.is_crd() => Kin::Collected,
-        _ if of_carried && has_custom_owner(child) => Kin::Remade,
+        _ if id.holds_data() || id.is_crd() => ChildFate::Collected,
+        _ if of_carried && has_custom_owner(child) => ChildFate::Remade,
         // Their owners are recreated, and so are they.
-        _ if owned_by(&["Pod", "ReplicaSet", "Job"]) || has_custom_owner(child) => Kin::Collected,
-        (group, _) if !is_built_in(group) => Kin::GoesAlong,
-        (_, "Pod" | "ReplicaSet" | "Job" | "ControllerRevision" | "EndpointSlice" | "Lease") => Kin::Collected,
-        _ => Kin::Remade,
+        _ if owned_by(&["Pod", "ReplicaSet", "Job"]) || has_custom_owner(child) => ChildFate::Collected,
+        (group, _) if !is_built_in(group) => ChildFate::Copied,
+        (_, "Pod" | "ReplicaSet" | "Job" | "ControllerRevision" | "EndpointSlice" | "Lease") => ChildFate::Collected,
+        _ => ChildFate::Remade,
     }
 }
 
 #[derive(Default)]
-pub struct Baggage {
-    pub pieces: Vec<Piece>,
+pub struct Inventory {
+    pub items: Vec<Item>,
     pub remade: Vec<(Target, Value)>,
-    /// All that descends from the pieces.
+    /// All that descends from the items.
     pub descendants: BTreeSet<ObjectId>,
     /// That of the old namespace, if pods run as it.
     pub default_account: Option<Value>,
     pub findings: Vec<Finding>,
 }
 
-/// What is known around the pieces.
-pub struct Surroundings<'a> {
+/// What is known around the items.
+pub struct Context<'a> {
     pub relocation: &'a Relocation<'a>,
     /// What is in their new places already.
     pub taken: HashMap<ObjectId, Value>,
@@ -133,61 +143,62 @@ pub struct Surroundings<'a> {
     pub has_early_job: bool,
 }
 
-impl Baggage {
-    pub fn pack(&mut self, around: &Surroundings) {
+impl Inventory {
+    pub fn decide(&mut self, context: &Context) {
         let (mut stranded, mut renamed) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        for piece in &mut self.pieces {
-            let (id, there) = (piece.from.id(), around.taken.get(&piece.to.id()));
-            let is_others = piece.is_shared
-                || owner(&piece.live)
-                    .is_some_and(|_| piece.tie != Tie::Owned && !around.relocation.from.owns(&piece.live));
-            let is_used = matches!(piece.tie, Tie::Needed | Tie::Named);
-            let stale =
-                certificates::stale_names(&piece.live, around.relocation).filter(|_| piece.tie != Tie::Rendered);
-            (piece.goes, piece.leaves) = match piece.tie {
-                _ if piece.from == piece.to => (false, false),
-                Tie::Rendered => (there.is_none() && (piece.is_custom() || is_data(&piece.live)), piece.is_custom()),
-                Tie::Hook(true) if piece.is_claim() => {
+        for item in &mut self.items {
+            let (id, there) = (item.from.id(), context.taken.get(&item.to.id()));
+            let is_others = item.is_shared
+                || owner(&item.live)
+                    .is_some_and(|_| item.relation != Relation::Owned && !context.relocation.from.owns(&item.live));
+            let is_used = matches!(item.relation, Relation::Needed | Relation::Named);
+            let stale = certificates::stale_names(&item.live, context.relocation)
+                .filter(|_| item.relation != Relation::Rendered);
+            (item.is_copied, item.is_deleted) = match item.relation {
+                _ if item.from == item.to => (false, false),
+                Relation::Rendered => (there.is_none() && (item.is_custom() || is_data(&item.live)), item.is_custom()),
+                Relation::Hook(true) if item.is_claim() => {
                     let message = format!("{id} is a hook, and would be recreated without its data");
                     let finding = Finding::new(Code::DataDetached, message, "--no-hooks takes it along").about([&id]);
                     self.findings.push(finding.or_waive("leaves it behind", ""));
                     (false, false)
                 }
-                Tie::Hook(runs_first) => (there.is_none() && (!runs_first || piece.is_custom()), !piece.is_claim()),
+                Relation::Hook(runs_first) => (there.is_none() && (!runs_first || item.is_custom()), !item.is_claim()),
                 _ if is_used && there.is_some() => {
-                    self.findings.extend(there.and_then(|there| other_content(piece, there)));
+                    self.findings.extend(there.and_then(|there| other_content(item, there)));
                     (false, false)
                 }
                 // A copy would not be kept up to date, and a claim cannot be in two places.
-                _ if is_used && (is_others || piece.is_claim() || !is_data(&piece.live)) => {
-                    stranded.entry(piece.tie == Tie::Needed).or_default().push(id.clone());
+                _ if is_used && (is_others || item.is_claim() || !is_data(&item.live)) => {
+                    stranded.entry(item.relation == Relation::Needed).or_default().push(id.clone());
                     (false, false)
                 }
-                _ if is_used => (stale.is_none() || !around.has_early_job, false),
-                _ if is_others && piece.tie == Tie::Included && !is_data(&piece.live) => {
+                _ if is_used => (stale.is_none() || !context.has_early_job, false),
+                _ if is_others && item.relation == Relation::Included && !is_data(&item.live) => {
                     let message = format!("{id} is included, but belongs to something that stays");
                     self.findings.push(
                         Finding::new(Code::ForeignOwner, message, "include its owner, or leave it out").about([&id]),
                     );
                     (false, false)
                 }
-                _ if there.is_some_and(|there| !piece.is_claim() && !is_same(&piece.live, there)) => {
-                    let message = format!("{} exists, and is needed for the copy of {id}", piece.to);
+                _ if there.is_some_and(|there| !item.is_claim() && !is_same(&item.live, there)) => {
+                    let message = format!("{} exists, and is needed for the copy of {id}", item.to);
                     let finding = Finding::new(Code::Rejected, message, "delete it if its data is not needed");
-                    self.findings.push(finding.about([&piece.to]).or_waive("keeps it, and leaves the old one too", ""));
+                    self.findings.push(finding.about([&item.to]).or_waive("keeps it, and leaves the old one too", ""));
                     (false, false)
                 }
-                _ => (there.is_none() || piece.is_claim(), !piece.is_claim() && !is_others),
+                _ => (there.is_none() || item.is_claim(), !item.is_claim() && !is_others),
             };
-            piece.leaves &= !(is_data(&piece.live) && is_kept(&piece.live) && !matches!(piece.tie, Tie::Hook(_)));
-            if let Some(users) = around.users.get(&id).filter(|_| piece.leaves) {
-                piece.leaves = false;
+            item.is_deleted &=
+                !(is_data(&item.live) && is_kept(&item.live) && !matches!(item.relation, Relation::Hook(_)));
+            if let Some(users) = context.users.get(&id).filter(|_| item.is_deleted) {
+                item.is_deleted = false;
                 self.findings.push(Finding::still_in_use(&id, users, "is copied, and stays too"));
             }
-            if let Some(names) = stale.filter(|_| piece.goes || (is_used && there.is_none() && !is_others)) {
-                self.findings.push(certificates::finding(&id, &names, piece.goes));
+            if let Some(names) = stale.filter(|_| item.is_copied || (is_used && there.is_none() && !is_others)) {
+                self.findings.push(certificates::finding(&id, &names, item.is_copied));
             }
-            if let Some(owner) = &piece.renamed_owner {
+            if let Some(owner) = &item.renamed_owner {
                 renamed.entry(owner.clone()).or_default().push(id);
             }
         }
@@ -203,7 +214,7 @@ impl Baggage {
     }
 
     fn judge_remade(&mut self) {
-        let included = self.pieces.iter().filter(|it| it.tie == Tie::Included).map(|it| &it.live);
+        let included = self.items.iter().filter(|it| it.relation == Relation::Included).map(|it| &it.live);
         for service in self.remade.iter().map(|(_, live)| live).chain(included) {
             let addresses = some_of(load_balancer_addresses(service).filter(|_| service.kind() == "Service"), 3);
             if !addresses.is_empty() {
@@ -228,18 +239,19 @@ impl Baggage {
         }
     }
 
-    /// The owners that each piece gets in its new place.
-    pub fn owners(&self) -> impl Iterator<Item = (&Piece, Vec<(&Piece, Value)>)> {
-        let arrives = |piece: &&Piece| piece.goes || matches!(piece.tie, Tie::Rendered | Tie::Hook(true));
-        let by_uid: HashMap<_, _> = self.pieces.iter().filter(arrives).map(|it| (it.live.uid(), it)).collect();
-        self.pieces.iter().filter(|it| it.goes || it.from == it.to).filter_map(move |piece| {
+    /// The owners that each item gets in its new place.
+    pub fn owners(&self) -> impl Iterator<Item = (&Item, Vec<(&Item, Value)>)> {
+        let arrives =
+            |item: &&Item| item.is_copied || matches!(item.relation, Relation::Rendered | Relation::Hook(true));
+        let by_uid: HashMap<_, _> = self.items.iter().filter(arrives).map(|it| (it.live.uid(), it)).collect();
+        self.items.iter().filter(|it| it.is_copied || it.from == it.to).filter_map(move |item| {
             let renamed = |reference: &Value| {
                 let (owner, mut reference) = (*by_uid.get(reference.text("/uid"))?, reference.clone());
                 reference["name"] = owner.to.name.as_str().into();
                 Some((owner, reference))
             };
-            let owners: Vec<_> = piece.live.owners().iter().filter_map(renamed).collect();
-            (!owners.is_empty()).then_some((piece, owners))
+            let owners: Vec<_> = item.live.owners().iter().filter_map(renamed).collect();
+            (!owners.is_empty()).then_some((item, owners))
         })
     }
 }
@@ -249,10 +261,10 @@ fn is_same(one: &Value, other: &Value) -> bool {
 }
 
 /// Each namespace may well have a pull secret of its own.
-fn other_content(piece: &Piece, there: &Value) -> Option<Finding> {
-    let differs = is_data(there) && !is_same(&piece.live, there) && !there.text("/type").contains("docker");
-    let message = format!("{} is there already, and has other data than {}", piece.to, piece.from);
-    differs.then(|| Finding::new(Code::Drift, message, "delete it, and the move copies the old one").about([&piece.to]))
+fn other_content(item: &Item, there: &Value) -> Option<Finding> {
+    let differs = is_data(there) && !is_same(&item.live, there) && !there.text("/type").contains("docker");
+    let message = format!("{} is there already, and has other data than {}", item.to, item.from);
+    differs.then(|| Finding::new(Code::Drift, message, "delete it, and the move copies the old one").about([&item.to]))
 }
 
 fn left_behind(ids: Vec<ObjectId>, is_needed: bool) -> Finding {
@@ -283,19 +295,19 @@ mod tests {
         let mut ephemeral = owned_by(claim("it-scratch"), &[&pod]);
         ephemeral["metadata"]["ownerReferences"][0]["controller"] = true.into();
         for (child, expected) in [
-            (owned_by(loose("Secret", json!({})), &[&cart]), Kin::GoesAlong),
-            (owned_by(loose("Secret", json!({})), &[&app]), Kin::GoesAlong),
-            (owned_by(loose("ConfigMap", json!({})), &[&pod]), Kin::Collected),
-            (owned_by(claim("data"), &[&pod]), Kin::GoesAlong),
-            (ephemeral, Kin::Collected),
-            (owned_by(widget("part", json!({})), &[&cart]), Kin::GoesAlong),
-            (owned_by(widget("made", json!({})), &[&app]), Kin::GoesAlong),
-            (owned_by(widget("endpoint", json!({})), &[&pod]), Kin::Collected),
-            (owned_by(loose("Service", json!({})), &[&app]), Kin::Remade),
-            (owned_by(deployment("db", "1"), &[&cart]), Kin::Remade),
-            (owned_by(pod.clone(), &[&app]), Kin::Collected),
+            (owned_by(loose("Secret", json!({})), &[&cart]), ChildFate::Copied),
+            (owned_by(loose("Secret", json!({})), &[&app]), ChildFate::Copied),
+            (owned_by(loose("ConfigMap", json!({})), &[&pod]), ChildFate::Collected),
+            (owned_by(claim("data"), &[&pod]), ChildFate::Copied),
+            (ephemeral, ChildFate::Collected),
+            (owned_by(widget("part", json!({})), &[&cart]), ChildFate::Copied),
+            (owned_by(widget("made", json!({})), &[&app]), ChildFate::Copied),
+            (owned_by(widget("endpoint", json!({})), &[&pod]), ChildFate::Collected),
+            (owned_by(loose("Service", json!({})), &[&app]), ChildFate::Remade),
+            (owned_by(deployment("db", "1"), &[&cart]), ChildFate::Remade),
+            (owned_by(pod.clone(), &[&app]), ChildFate::Collected),
         ] {
-            assert_eq!(kin(&ObjectId::of(&child), &child, |uid| uid == "cart"), expected, "{child}");
+            assert_eq!(child_fate(&ObjectId::of(&child), &child, |uid| uid == "cart"), expected, "{child}");
         }
     }
 
@@ -308,32 +320,34 @@ mod tests {
             object("v1", "Secret", "it", json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "other"}}}));
         let (from, to) = (release(), Release::new("new", "web", Default::default()).unwrap());
         let relocation = &Relocation { from: &from, to: &to, names: HashMap::new(), services: Vec::new() };
-        for (live, tie, there, is_used, expected) in [
-            (&secret, Tie::Rendered, None, false, "goes"),
-            (&cart, Tie::Rendered, None, false, "goes leaves"),
-            (&secret, Tie::Owned, None, false, "goes leaves"),
-            (&secret, Tie::Owned, None, true, "goes still-in-use"),
-            (&secret, Tie::Owned, Some(&secret), false, "leaves"),
-            (&secret, Tie::Owned, Some(&other), false, "rejected"),
-            (&secret, Tie::Hook(false), None, false, "goes leaves"),
-            (&secret, Tie::Hook(true), None, false, "leaves"),
-            (&volume, Tie::Hook(true), None, false, "data-detached"),
-            (&secret, Tie::Needed, None, false, "goes"),
-            (&secret, Tie::Needed, Some(&other), false, "drift"),
-            (&theirs, Tie::Needed, None, false, "requirement-unmet"),
-            (&theirs, Tie::Included, None, false, "goes"),
-            (&volume, Tie::Needed, None, false, "requirement-unmet"),
-            (&volume, Tie::Included, None, false, "goes"),
+        for (live, relation, there, is_used, expected) in [
+            (&secret, Relation::Rendered, None, false, "goes"),
+            (&cart, Relation::Rendered, None, false, "goes leaves"),
+            (&secret, Relation::Owned, None, false, "goes leaves"),
+            (&secret, Relation::Owned, None, true, "goes still-in-use"),
+            (&secret, Relation::Owned, Some(&secret), false, "leaves"),
+            (&secret, Relation::Owned, Some(&other), false, "rejected"),
+            (&secret, Relation::Hook(false), None, false, "goes leaves"),
+            (&secret, Relation::Hook(true), None, false, "leaves"),
+            (&volume, Relation::Hook(true), None, false, "data-detached"),
+            (&secret, Relation::Needed, None, false, "goes"),
+            (&secret, Relation::Needed, Some(&other), false, "drift"),
+            (&theirs, Relation::Needed, None, false, "requirement-unmet"),
+            (&theirs, Relation::Included, None, false, "goes"),
+            (&volume, Relation::Needed, None, false, "requirement-unmet"),
+            (&volume, Relation::Included, None, false, "goes"),
         ] {
-            let piece = Piece::new(target(live), target(live).resource.target("new", live.name()), live.clone(), tie);
-            let taken = there.map(|it: &Value| (piece.to.id(), it.clone())).into_iter().collect();
-            let users = is_used.then(|| (piece.from.id(), BTreeSet::from([ObjectId::of(&cart)]))).into_iter().collect();
-            let mut baggage = Baggage { pieces: vec![piece], ..Baggage::default() };
-            baggage.pack(&Surroundings { relocation, taken, users, has_early_job: false });
-            let Piece { goes, leaves, .. } = baggage.pieces[0];
-            let words = [goes.then(|| "goes".to_owned()), leaves.then(|| "leaves".into())].into_iter().flatten();
-            let all: Vec<_> = words.chain(baggage.findings.iter().map(|it| it.code.to_string())).collect();
-            assert_eq!(all.join(" "), expected, "{} as {tie:?}", live.kind());
+            let item =
+                Item::new(target(live), target(live).resource.target("new", live.name()), live.clone(), relation);
+            let taken = there.map(|it: &Value| (item.to.id(), it.clone())).into_iter().collect();
+            let users = is_used.then(|| (item.from.id(), BTreeSet::from([ObjectId::of(&cart)]))).into_iter().collect();
+            let mut inventory = Inventory { items: vec![item], ..Inventory::default() };
+            inventory.decide(&Context { relocation, taken, users, has_early_job: false });
+            let Item { is_copied, is_deleted, .. } = inventory.items[0];
+            let words =
+                [is_copied.then(|| "goes".to_owned()), is_deleted.then(|| "leaves".into())].into_iter().flatten();
+            let all: Vec<_> = words.chain(inventory.findings.iter().map(|it| it.code.to_string())).collect();
+            assert_eq!(all.join(" "), expected, "{} as {relation:?}", live.kind());
         }
     }
 }
