@@ -45,11 +45,11 @@ impl Document {
         let broken = |cause: yaml::Error| {
             let braces = if cause.message.contains("tab") { "" } else { "; text that starts with {{ needs quotes" };
             Error::new(format!("{name}:{}: {}", cause.line, cause.message))
-                .with_hint(format!("mend the YAML at column {}{braces}", cause.column))
+                .with_hint(format!("fix the YAML at column {}{braces}", cause.column))
         };
         if let Some(loss) = yaml::first_loss(bytes).map_err(broken)? {
             return Err(
-                Error::new(format!("{name}:{}: {}", loss.line, loss.message)).with_hint("mend the file at that line")
+                Error::new(format!("{name}:{}: {}", loss.line, loss.message)).with_hint("fix the file at that line")
             );
         }
         let value = yaml::parse(bytes, Numbers::Exact).map_err(broken)?;
@@ -151,7 +151,7 @@ impl<'a> Node<'a> {
         self.items()?.into_iter().map(read).collect()
     }
 
-    /// One of an enumeration's values, spelt as on the command line.
+    /// One of an enumeration's values, spelled as on the command line.
     pub fn choice<T: clap::ValueEnum>(self, what: &str) -> Result<T> {
         let known = T::value_variants().iter().filter_map(T::to_possible_value).map(|it| it.get_name().to_owned());
         let word = self.text()?;

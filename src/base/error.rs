@@ -15,7 +15,7 @@ pub struct Error {
     is_out_of_reach: bool,
 }
 
-/// A webhook that the server called in vain, as far as its error tells which.
+/// A webhook that did not answer the server, as far as its error tells which.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Unanswered {
     /// `None` for a conversion webhook.
@@ -56,7 +56,7 @@ impl Error {
         Self { unanswered: webhook.map(Box::new), ..self }
     }
 
-    /// The webhook without which it cannot go better.
+    /// The webhook that must answer before a retry can succeed.
     pub(crate) fn unanswered(&self) -> Option<&Unanswered> {
         self.unanswered.as_deref()
     }
@@ -81,7 +81,7 @@ impl From<helmchart::Error> for Error {
         let (message, is_in_a_file) =
             (error.to_string(), [".yaml", ".tpl", ".txt", ".json"].iter().any(|it| error.to_string().contains(it)));
         let usual = if is_in_a_file {
-            "mend the chart or the values at that place"
+            "fix the chart or the values at that place"
         } else {
             "check the chart's address, name and version, and the values"
         };

@@ -170,7 +170,7 @@ impl Argo {
         }
     }
 
-    /// The rules of `ignoreDifferences`, if a sync heeds them.
+    /// The rules of `ignoreDifferences`, if a sync respects them.
     pub fn respected(&self) -> &[Value] {
         if has_option(&self.application, "RespectIgnoreDifferences=true") {
             self.application.items("/spec/ignoreDifferences")

@@ -31,7 +31,7 @@ pub struct Release {
     pub(crate) home: Home,
 }
 
-/// The namespace of a release's objects, where that is not its records', as under Flux. It is learnt from a record, and so
+/// The namespace of a release's objects, where that is not its records', as under Flux. It is learned from a record, and so
 /// does not tell one release from another.
 #[derive(Debug, Clone, Default, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Home(Option<String>);

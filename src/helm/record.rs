@@ -304,7 +304,7 @@ impl Record {
         })
     }
 
-    /// Whether it was once deployed in full. Helm marks failed and pending revisions as superseded too, but keeps their story.
+    /// Whether it was once deployed in full. Helm marks failed and pending revisions as superseded too, but keeps their description.
     pub fn was_good(&self) -> bool {
         let story = self.description();
         let failed = story.contains("\" failed") || story.ends_with("underway") || story == "Preparing upgrade";

@@ -227,7 +227,7 @@ impl Record {
 }
 
 fn unpack(holder: &Value) -> Result<Value, String> {
-    // Go skips line breaks, which `base64` puts into a record that was mended by hand.
+    // Go skips line breaks, which `base64` puts into a record that was fixed by hand.
     let decode = |text: &[u8]| {
         let unbroken: Vec<_> = text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect();
         BASE64_STANDARD.decode(unbroken).map_err(|_| "its data is not base64".to_owned())

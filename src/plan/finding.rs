@@ -123,7 +123,7 @@ pub struct Finding {
     /// A blocker that has been waived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allowed: bool,
-    /// The value concerned, spelt as for `--set`.
+    /// The value concerned, spelled as for `--set`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// Where that value belongs in the new chart, if the evidence settles it.
@@ -177,7 +177,7 @@ impl Finding {
 
     pub(crate) fn backup_incomplete(crd: &str, why: impl std::fmt::Display) -> Self {
         let message = format!("the objects of {crd} cannot be read for the backup: {why}");
-        let hint = format!("mend that first; --allow backup-incomplete=crd/{crd} goes on without them");
+        let hint = format!("fix that first; --allow backup-incomplete=crd/{crd} goes on without them");
         Self::new(Code::BackupIncomplete, message, hint).about([crate::object::ObjectId::crd(crd)])
     }
 

@@ -34,7 +34,7 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
     if impact.invalid.total > 0 {
         let message =
             format!("{} would not accept {}: {}", crd.name(), named(&impact.invalid), faults(&impact.invalid));
-        let hint = "mend them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
+        let hint = "fix them first; with --allow cr-invalid they stay, but may refuse later changes and cannot be created again";
         findings.push(Finding::new(Code::CrInvalid, message, hint).about(&impact.invalid.ids));
     }
     if impact.defaulted.total > 0 {
@@ -65,7 +65,7 @@ pub fn findings_of_rewrite(crd: Crd, RewriteCheck { refused, obstacle }: &Rewrit
     let mut findings = Vec::new();
     if refused.total > 0 {
         let message = format!("{cannot}: the server would refuse {}: {}", named(refused), faults(refused));
-        findings.push(Finding::new(Code::Rejected, message, "mend those objects first").about(&refused.ids));
+        findings.push(Finding::new(Code::Rejected, message, "fix those objects first").about(&refused.ids));
     }
     if let Some(why) = obstacle {
         let hint = match why.unanswered() {

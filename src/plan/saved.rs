@@ -30,7 +30,7 @@ impl Envelope {
         files::write_whole(path, &text)
     }
 
-    /// The plan is spelt out twice rather than kept, since it may be as large as a backup.
+    /// The plan is spelled out twice rather than kept, since it may be as large as a backup.
     fn write_to(&self, file: &mut dyn Write, plan: &impl Serialize) -> std::io::Result<()> {
         let mut summing = BufWriter::new(Summing::new(std::io::sink()));
         serde_json::to_writer(&mut summing, plan)?;

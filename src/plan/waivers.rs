@@ -22,7 +22,7 @@ pub struct Waiver {
 pub struct Waivers(Vec<Waiver>);
 
 impl Waivers {
-    /// `object` is spelt as in a finding.
+    /// `object` is spelled as in a finding.
     pub fn permits(&self, code: Code, object: impl std::fmt::Display) -> bool {
         let mut relevant = self.0.iter().filter(|waiver| waiver.code == code);
         relevant.any(|waiver| waiver.object.as_ref().is_none_or(|meant| names(meant, &object.to_string())))

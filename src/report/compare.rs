@@ -67,7 +67,7 @@ impl Report {
                         true => refusal
                             .error
                             .clone()
-                            .with_hint("mend the keys that are named; --write moves those that have a new place"),
+                            .with_hint("fix the keys that are named; --write moves those that have a new place"),
                         false => refusal.error.clone(),
                     };
                 let mut report = Self { text: findings(&refusal.findings), ..Self::failure(Exit::Error, &error) };

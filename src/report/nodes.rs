@@ -114,7 +114,7 @@ pub fn with_states(mut report: Report) -> Report {
         for state in report.json.items("/remains") {
             report.complaint.labelled(YELLOW, "  - ", 4, state.text(""));
         }
-        report.complaint.labelled(BOLD, "Next: ", 6, "mend the cause, then run the same command again");
+        report.complaint.labelled(BOLD, "Next: ", 6, "fix the cause, then run the same command again");
     }
     report
 }

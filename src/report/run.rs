@@ -184,12 +184,12 @@ impl Report {
                     .line(format!("  … and {} more; the run's journal has them all", outcome.remains.len() - 50));
             }
             let next = match &outcome.next {
-                Some(next) => format!("mend the cause, then run `{next}`"),
+                Some(next) => format!("fix the cause, then run `{next}`"),
                 None if outcome.has_lost_data => AFTER_A_LOSS.into(),
                 None if outcome.was_taken_over => {
                     "the run is closed; to do the rest, give its own command again".into()
                 }
-                None => "mend the cause, then run the same command again".into(),
+                None => "fix the cause, then run the same command again".into(),
             };
             self.complaint.labelled(BOLD, "Next: ", 6, &next);
         }

@@ -260,7 +260,7 @@ impl Report {
                 let first = next.as_ref().map(|next| format!("run `{next}`, ")).unwrap_or_default();
                 self.text.labelled(RED.bold(), "Failed, and changes remain: ", 2, &some_of(&remains, 20));
                 let advice = format!(
-                    "mend the cause, {first}then run the same command again, or plan afresh if the plan was saved; it skips what is done"
+                    "fix the cause, {first}then run the same command again, or plan again if the plan was saved; it skips what is done"
                 );
                 let has_lost_data = records.iter().flat_map(ReleaseRun::all_runs).any(|run| run.has_lost_data);
                 self.text.labelled(BOLD, "Next: ", 6, if has_lost_data { super::run::AFTER_A_LOSS } else { &advice });

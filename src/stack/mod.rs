@@ -111,7 +111,7 @@ impl StackPlan {
         self.refused.push((release.clone(), blame(release, place, error)));
     }
 
-    /// It names each release that has one, so that a file is not mended one run at a time.
+    /// It names each release that has one, so that a file is not fixed one run at a time.
     pub fn error(&self) -> Option<Error> {
         let messages: Vec<_> = self.refused.iter().map(|(_, error)| error.to_string()).collect();
         self.refused.first().map(|(_, first)| first.clone().with_message(messages.join("\n")))

@@ -207,7 +207,7 @@ impl<'a> Candidate<'a> {
             Finding::new(
                 Code::PlanOutdated,
                 message,
-                format!("choose the others with --only; {} all the same", self.by_hand()),
+                format!("choose the others with --only; {} anyway", self.by_hand()),
             )
         });
         let recipe = Recipe::Rollback(Rollback { target, store: store.clone(), options }.into());
@@ -295,7 +295,7 @@ mod tests {
             ("killed", &[5], 4, (5, PendingUpgrade), AsLeft),
             ("taken back", &[5], 4, (6, Deployed), AsBefore),
             ("skipped", &[], 4, (4, Deployed), AsBefore),
-            ("mended by hand", &[5], 6, (6, Deployed), Overtaken),
+            ("fixed by hand", &[5], 6, (6, Deployed), Overtaken),
             ("upgraded by Helm", &[], 6, (6, Deployed), State::Unknown),
         ] {
             assert_eq!(classify(written, (now, 4), newest), expected, "{story}");

@@ -88,7 +88,7 @@ pub async fn until_gone(run: &Run, target: &Target, uid: &str) -> Result<()> {
         Ok(None)
     };
     let gone = run.poll(run.settings.timeout, is_gone).await?;
-    gone.ok_or_else(|| Error::new(format!("{target} is still being deleted")).with_hint("see to its finalizers"))
+    gone.ok_or_else(|| Error::new(format!("{target} is still being deleted")).with_hint("remove its finalizers"))
 }
 
 pub async fn drop_crd(run: &Run, name: &str) -> Result<()> {

@@ -201,7 +201,7 @@ impl UndoSteps {
         let written: Vec<_> = touched.steps.iter().flat_map(|step| step.effects().objects).collect();
         let mut releases = past.plan.releases.iter().map(|claim| &claim.release);
         let owner = releases.find(|release| written.first().is_some_and(|object| release.owns(object))).cloned();
-        // Undoing a later upgrade may have made the release's object anew.
+        // Undoing a later upgrade may have recreated the release's object.
         let may_be_recreated = owner.is_some() && past.failure.is_none() && past.plan.operation == Operation::Upgrade;
         let uid = touched.after.filter(|_| !may_be_recreated).map(|after| after.uid().to_owned());
         match () {

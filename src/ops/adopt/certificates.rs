@@ -31,7 +31,7 @@ pub fn stale_names(secret: &Value, relocation: &Relocation) -> Option<Vec<String
 pub fn finding(secret: &ObjectId, names: &[String], is_copied: bool) -> Finding {
     let (fate, hint) = match is_copied {
         true => ("and moves as it is", "have it issued again, unless its issuer notices that by itself"),
-        false => ("so it is left to the chart's hooks to make another", "--include takes it along all the same"),
+        false => ("so it is left to the chart's hooks to make another", "--include takes it along anyway"),
     };
     let message = format!("the certificate in {secret} is for {}, {fate}", some_of(names, 2));
     Finding::new(Code::RequirementUnmet, message, hint).at(Severity::Warning).about([secret])

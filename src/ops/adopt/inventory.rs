@@ -42,7 +42,7 @@ pub struct Item {
     pub renamed_owner: Option<ObjectId>,
     /// It has an owner that stays.
     pub is_shared: bool,
-    /// It is copied, or for a claim, its volume is bound anew.
+    /// It is copied, or for a claim, its volume is bound again.
     pub is_copied: bool,
     /// The move itself deletes it. The upgrade prunes what is rendered, custom resources apart.
     pub is_deleted: bool,
@@ -232,7 +232,7 @@ impl Inventory {
             let finding = Finding::new(
                 Code::NotVerified,
                 message,
-                "see that it watches the new namespace, and that they come up",
+                "make sure that it watches the new namespace, and that they come up",
             );
             let severity = if *has_no_pods { Severity::Note } else { Severity::Warning };
             self.findings.push(finding.at(severity).about_many(ids.iter().map(|it| &it.1)));

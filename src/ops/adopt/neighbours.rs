@@ -1,4 +1,4 @@
-//! What stays behind, and counts on a release being where it is. Nothing but its owner can mend it, so it is named.
+//! What stays behind, and counts on a release being where it is. Nothing but its owner can fix it, so it is named.
 
 use std::collections::{BTreeSet, HashSet};
 

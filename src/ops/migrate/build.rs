@@ -154,7 +154,7 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
     plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
     let marks = some_of(marks, 3);
     let remark =
-        format!("the copies keep {marks}: let that tool deploy the new kind, lest it prune them with their children");
+        format!("the copies keep {marks}: let that tool deploy the new kind, or it may prune them with their children");
     plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
 }
 

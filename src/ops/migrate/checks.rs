@@ -22,7 +22,7 @@ pub fn all(survey: &Survey, moves: &[Move], request: &MigrateRequest) -> Vec<Fin
     let those =
         |is: &dyn Fn(&Move) -> bool| moves.iter().filter(|each| is(each)).map(|each| each.pair.new.id()).collect();
     let terminating = [&survey.old_crd, &survey.new_crd].into_iter().filter(|crd| crd.is_terminating());
-    report(terminating.map(ObjectId::of).collect(), Code::CrdUnusable, "being deleted", "see to that first");
+    report(terminating.map(ObjectId::of).collect(), Code::CrdUnusable, "being deleted", "resolve that first");
     report(
         those(&|each| each.gap.is_foreign),
         Code::ForeignOwner,
@@ -84,7 +84,7 @@ fn schema(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
                     "move or remove those fields with --rules; with --allow cr-field-lost the copies go without them"
                         .into()
             }
-            Code::CrInvalid => finding.hint = "mend them with --rules".into(),
+            Code::CrInvalid => finding.hint = "fix them with --rules".into(),
             _ => {}
         }
     }

@@ -46,7 +46,7 @@ pub async fn check(view: &View, plan: &Plan, controllers: &Controllers, request:
     let hint = match first.is_webhook_down() {
         true => "bring that webhook up, or name its controller with --stop, which takes it down",
         false if first.already_exists() => "somebody has just made it; run it again",
-        false => "mend the rules, or what refuses it",
+        false => "fix the rules, or what refuses it",
     };
     let message = format!("the server would refuse {names}: {}", shorten(&first.message, 600));
     Some(Finding::new(Code::Rejected, message, hint).about_many(refused.iter().map(|(target, _)| target)))

@@ -215,7 +215,7 @@ async fn changed_since(view: &View, begun: Vec<(&MigrationStep, Option<&Checksum
     }
     if !edited.is_empty() {
         let message = format!("edited since the migration, and the old objects lack that: {}", some_of(&edited, 3));
-        let hint = "--allow data-deleted undoes it all the same, and leaves those edits in the backup";
+        let hint = "--allow data-deleted undoes it anyway, and leaves those edits in the backup";
         findings.push(Finding::new(Code::DataDeleted, message, hint).about(edited));
     }
     if !only.is_empty() {

@@ -123,6 +123,6 @@ fn set_aside(layout: &Layout, destination: &Destination) -> Option<Finding> {
         .collect();
     let severity = destination.health_gate.severity().filter(|_| !down.is_empty())?;
     let message = format!("nodes are not ready: {}", some_of(down.iter().map(|member| member.name()), 5));
-    let hint = "their pods cannot stop, so a drain would not end; mend or delete them";
+    let hint = "their pods cannot stop, so a drain would not end; fix or delete them";
     Some(Finding::new(Code::Unhealthy, message, hint).at(severity).about(down.iter().map(|member| &member.id)))
 }

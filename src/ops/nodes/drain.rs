@@ -57,7 +57,7 @@ pub async fn plan_drain(view: &View, request: &DrainRequest) -> Result<Plan> {
     for node in
         nodes.iter().filter(|node| !node.holds("Ready") && evicted.iter().any(|pod| pod::node(pod) == node.name()))
     {
-        let hint = "without its kubelet no pod stops, so the drain may not end; mend or delete the node";
+        let hint = "without its kubelet no pod stops, so the drain may not end; fix or delete the node";
         let message = format!("node {} is not ready", node.name());
         plan.findings.push(Finding::new(Code::Unhealthy, message, hint).about([ObjectId::of(node)]));
     }
@@ -105,7 +105,7 @@ pub(super) async fn check_rights(
     rights::check(view, &needs, false).await
 }
 
-/// Fails without what the runner must read. The eviction API heeds the budgets even if we cannot see them.
+/// Fails without what the runner must read. The eviction API enforces the budgets even if we cannot see them.
 pub(super) fn read_for(policy: &DrainPolicy, fleet: Fleet) -> Result<Fleet> {
     let for_rolling: &[Part] = if policy.roll { &[Part::Budgets, Part::Workloads] } else { &[] };
     Ok(fleet.with(&[Part::Nodes, Part::Pods])?.with(for_rolling)?)

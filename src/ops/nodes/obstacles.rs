@@ -57,7 +57,7 @@ pub fn survey(fleet: &Fleet, pods: &[&Value], policy: &DrainPolicy, purpose: Pur
         if policy.rolls(&roll) {
             if let Some(why) = stuck.get(&roll.owner) {
                 let message = format!("{} must be rolled, but its rollout would not finish: {why}", roll.owner);
-                let hint = "mend it or roll it back first";
+                let hint = "fix it or roll it back first";
                 found.findings.push(Finding::new(Code::PdbBlocksDrain, message, hint).about([&roll.owner]));
             }
             found.ways.insert(roll.owner.clone(), roll.way);
@@ -121,7 +121,7 @@ fn exhausted_budget(fleet: &Fleet, guard: &Guard, purpose: Purpose) -> Finding {
     let of = if owners.is_empty() { String::new() } else { format!(", of {}", some_of(&owners, 3)) };
     let (budget, pods) = (some_of(ids(&guard.budgets), 1), placed(&guard.pods));
     let (severity, hint) = match (guard.hold, purpose) {
-        (Hold::Stuck, _) => (Severity::Blocker, "mend the failing pod first"),
+        (Hold::Stuck, _) => (Severity::Blocker, "fix the failing pod first"),
         (_, Purpose::Check) => (Severity::Blocker, "check again once its pods are ready"),
         _ => (Severity::Warning, "the drain waits for its pods to be ready"),
     };

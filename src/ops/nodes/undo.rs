@@ -1,4 +1,4 @@
-//! How a run over nodes stops. It cannot be undone, only tidied.
+//! How a run over nodes stops. It cannot be undone, only stopped and uncordoned.
 
 use std::time::Duration;
 

@@ -12,7 +12,7 @@ pub fn lost_nodes(layout: &Layout, destination: &Destination, is_redone: impl Fn
     let mut findings = Vec::new();
     for member in layout.members.iter().filter(|it| is_gated && it.is_lost(target) && !is_redone(it)) {
         let message = format!("{} is not ready at {}, so it is not done", member.id, member.version);
-        let hint = "mend or delete it; or cordon it yourself to go on without it";
+        let hint = "fix or delete it; or cordon it yourself to go on without it";
         findings.push(Finding::new(Code::Unhealthy, message, hint).at(Severity::Blocker).about([&member.id]));
     }
     for (node, attempt) in layout.gone() {
@@ -45,7 +45,7 @@ pub fn shortfalls(fleet: &Fleet, layout: &Layout, destination: &Destination, if_
         let (since, hint, severity) = match is_worse {
             true => (
                 ", which is worse than before the unfinished upgrade",
-                format!("no further node is taken until it is mended; if it is unrelated: `{FORGET}`"),
+                format!("no further node is taken until it is fixed; if it is unrelated: `{FORGET}`"),
                 severity.min(if_worse),
             ),
             false => ("", "the gate between nodes notices only if it gets worse".into(), severity),

@@ -186,7 +186,7 @@ fn quorum<'a>(layout: &'a Layout, batches: &'a [Batch]) -> impl Iterator<Item = 
         .filter(move |it| takes_control_plane && it.is_control_plane() && !it.is_ready && !goes_first(it));
     down.map(|Member { id, .. }| {
         let message = format!("{id} is not ready, and a second control-plane node down may cost etcd its quorum");
-        Finding::new(Code::Unhealthy, message, "mend it first").at(Severity::Blocker).about([id])
+        Finding::new(Code::Unhealthy, message, "fix it first").at(Severity::Blocker).about([id])
     })
 }
 

@@ -128,7 +128,7 @@ fn judge(item: &Item, error: &ApiError) -> Option<Finding> {
         _ => Finding::new(
             Code::Rejected,
             format!("the server would refuse {{}}: {cause}"),
-            "mend that, or leave it out by --kind or --name",
+            "fix that, or leave it out by --kind or --name",
         ),
     })
 }

@@ -124,7 +124,7 @@ fn take_chosen(survey: &mut Survey, request: &RestoreRequest) {
         reasons.entry(why).or_default().push(item.id());
     }
     for (why, ids) in reasons {
-        let hint = if ids[0].kind == "Node" { "" } else { "--name NAME brings one back all the same" };
+        let hint = if ids[0].kind == "Node" { "" } else { "--name NAME brings one back anyway" };
         let message = format!("left out, since {why}: {}", some_of(&ids, 10));
         survey.findings.push(Finding::new(Code::NotRestored, message, hint).about(ids));
     }
@@ -308,7 +308,7 @@ fn refuse_the_impossible(survey: &mut Survey) {
             Now::Terminating
                 if item.fate == Fate::Create || (item.is("Namespace") && written.contains(&target.name)) =>
             {
-                // What needs a claim would wait in vain, and an operator that comes back would finish the deletion.
+                // What needs a claim would wait for nothing, and an operator that comes back would finish the deletion.
                 leaving.entry(item.is_custom() || item.id().holds_data()).or_default().push(item.id());
             }
             _ => {}
@@ -343,7 +343,7 @@ fn refuse_the_impossible(survey: &mut Survey) {
         let finding = Finding::new(
             Code::Rejected,
             format!("cannot tell whether {} is there: {why}", some_of(&ids, 3)),
-            "mend that, or narrow the restore by -n or --kind",
+            "fix that, or narrow the restore by -n or --kind",
         );
         // Whoever has rights in a namespace alone cannot have lost a CRD, or make one.
         let finding = if role == Role::Crd {

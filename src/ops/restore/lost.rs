@@ -99,7 +99,7 @@ pub fn is_stranded(claim: &Item) -> bool {
         })
 }
 
-/// An owner or a hook makes its object anew as it sees fit, and so may a chart its own ConfigMap's keys.
+/// An owner or a hook recreates its object as it sees fit, and so may a chart its own ConfigMap's keys.
 fn lost_keys(item: &Item, live: &Value) -> Option<Loss> {
     let saved = Some(item.saved())
         .filter(|it| item.is_renewed() && item.owners.is_empty() && it.annotation("helm.sh/hook").is_empty())?;

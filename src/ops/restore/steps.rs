@@ -26,7 +26,7 @@ pub async fn perform(run: &Run, step: &RestoreStep) -> Result<()> {
         RestoreStep::RestoreMissing { backup } => restore_missing(run, run.store.named(backup)?).await,
         RestoreStep::BringBack { target, object, .. } => {
             let saved = object.unpack();
-            // The run has not learnt the secrets of an object that it keeps packed.
+            // The run has not learned the secrets of an object that it keeps packed.
             bring_back(run, target, &saved).await.map_err(|error| {
                 let secrets = Secrets::of(&saved);
                 if run.options.show_secrets { error } else { error.map_text(|text| secrets.hide_text(text)) }

@@ -41,7 +41,7 @@ pub fn in_checkout(url: &str, revision: &str, path: &str) -> Result<PathBuf> {
     is_inside.then_some(file).ok_or_else(|| Error::new(format!("{path} lies outside the repository")))
 }
 
-/// Host and path, however the URL is spelt.
+/// Host and path, however the URL is spelled.
 fn repository(url: &str) -> String {
     let place = url.split_once("://").map_or(url, |(_, rest)| rest).rsplit('@').next().unwrap_or_default();
     place.replace(":22/", "/").replacen(':', "/", 1).trim_end_matches('/').trim_end_matches(".git").to_lowercase()

@@ -27,7 +27,7 @@ pub enum Templated {
 impl Template {
     pub fn parse(node: Node, text: &str) -> Result<Self> {
         let template = Self { place: node.place(), text: text.into() };
-        let invalid = |cause| node.error(format!("the template is not valid{}", template.explain(&cause)), "mend it");
+        let invalid = |cause| node.error(format!("the template is not valid{}", template.explain(&cause)), "fix it");
         template.engine().map_err(invalid)?;
         Ok(template)
     }

@@ -53,7 +53,7 @@ pub async fn repoint(
             Some(uid) => Some(uid.clone()),
             None => run.view.get(from).await?.map(|live| live.uid().to_owned()),
         };
-        // Read afresh each time: a child that points at an owner which has gone is collected at once.
+        // Read again each time: a child that points at an owner which has gone is collected at once.
         match (from_uid, living(run, to).await?, before) {
             (Some(from_uid), Some(replacement), _) => {
                 patch = match before {

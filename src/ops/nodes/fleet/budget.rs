@@ -14,7 +14,7 @@ use crate::object::workload::replicas;
 pub enum Hold {
     /// Even with every pod healthy.
     Always,
-    /// Until somebody mends a pod.
+    /// Until somebody fixes a pod.
     Stuck,
     /// Until pods turn ready.
     Brief,

@@ -26,7 +26,7 @@ pub struct Ledger {
 pub struct Attempt {
     pub pool: Pool,
     pub pool_size: usize,
-    /// The run has cordoned the node, so whoever uncordons it vouches for it.
+    /// The run has cordoned the node, so whoever uncordons it declares it done.
     pub cordoned: bool,
     /// The command has not succeeded, and the kubelet's version may not tell so.
     pub is_owed: bool,

@@ -33,7 +33,7 @@ pub fn for_check(layout: &Layout, target: &KubeVersion, via: &[KubeVersion]) -> 
     findings
 }
 
-/// The upgrade itself mends the control plane, and what is static. kube-proxy's DaemonSet it would leave behind.
+/// The upgrade itself fixes the control plane, and what is static. kube-proxy's DaemonSet it would leave behind.
 pub fn for_upgrade(layout: &Layout, target: &KubeVersion) -> Vec<Finding> {
     findings(layout, target, |it, skew| it.name == PROXY && !it.is_static && matches!(skew, Skew::Behind(_)))
 }

@@ -27,7 +27,7 @@ async fn leaving(run: &Run, node: &str) -> ApiResult<Vec<Value>> {
 
 /// `nodes` are all that are being emptied.
 pub async fn evict(run: &Run, node: &str, nodes: &[String], policy: &DrainPolicy) -> Result<()> {
-    let mut deadline = Deadline::new(run, "mend what holds these pods, or raise the timeout");
+    let mut deadline = Deadline::new(run, "fix what holds these pods, or raise the timeout");
     let mut pods = deadline.ask(|| leaving(run, node)).await?;
     let mut seen: HashSet<String> = pods.iter().map(|pod| pod.uid().into()).collect();
     let (mut returns, mut budgets) = (HashMap::<String, usize>::new(), None);

@@ -67,7 +67,7 @@ async fn server_pods(run: &Run) -> ApiResult<Vec<Value>> {
 }
 
 pub async fn health(run: &Run, tolerated: &[(ObjectId, i64)]) -> Result<()> {
-    let mut deadline = Deadline::new(run, "mend them before more nodes are taken down, or raise --step-timeout");
+    let mut deadline = Deadline::new(run, "fix them before more nodes are taken down, or raise --step-timeout");
     loop {
         let parts = [Part::Nodes, Part::Pods, Part::Workloads];
         let mut lacking = deadline.ask(|| Fleet::read(&run.view, &parts)).await?.with(&parts[..2])?.shortfalls();

@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 /// No chart renders it, so no later plan finds it in its way. kubectl's `restartedAt` is in some.
 const ROLLED_AT: &str = "chartup/rolled-at";
-pub const HINT: &str = "see why the new pods do not take over, or raise the timeout";
+pub const HINT: &str = "find out why the new pods do not take over, or raise the timeout";
 
 pub async fn roll(run: &Run, nodes: &[String], policy: &DrainPolicy) -> Result<()> {
     replace::finish(run).await?;

@@ -51,7 +51,7 @@ pub async fn health_of_need(view: &View, need: &Release, severity: Severity) -> 
     }
     let of_need = |finding: Finding| Finding {
         message: format!("it needs release {need}: {}", finding.message),
-        ..finding.at(severity).with_hint("mend that release first, or add it to --only")
+        ..finding.at(severity).with_hint("fix that release first, or add it to --only")
     };
     Ok((findings.into_iter().map(of_need).collect(), targets))
 }
@@ -63,7 +63,7 @@ pub async fn failing(view: &View, workloads: &[&Value], severity: Severity) -> V
         Ok(down) if down.is_empty() => {}
         Ok(down) => {
             let message = format!("nodes are not ready: {}", some_of(down.iter().map(Value::name), 5));
-            let hint = "a DaemonSet cannot become ready on them; mend or cordon them";
+            let hint = "a DaemonSet cannot become ready on them; fix or cordon them";
             findings
                 .push(Finding::new(Code::Unhealthy, message, hint).at(severity).about(down.iter().map(ObjectId::of)));
         }
@@ -84,7 +84,7 @@ fn unready(workloads: &[&Value], severity: Severity) -> Vec<Finding> {
             _ => continue,
         };
         let (id, hint) =
-            (ObjectId::of(live), "unless the upgrade mends it, the wait will fail; --no-wait skips the wait");
+            (ObjectId::of(live), "unless the upgrade fixes it, the wait will fail; --no-wait skips the wait");
         findings.push(
             Finding::new(Code::Unhealthy, format!("{id} is not ready already: {why}"), hint).at(severity).about([id]),
         );

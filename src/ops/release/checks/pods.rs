@@ -57,9 +57,7 @@ pub async fn check(facts: Facts<'_>) -> Result<Vec<Finding>> {
             );
             let hint = "change the pods through the chart's values, or the rule that refuses them";
             findings.push(
-                Finding::new(Code::PodRejected, message, hint)
-                    .about([id])
-                    .or_waive("tries all the same", facts.namespace()),
+                Finding::new(Code::PodRejected, message, hint).about([id]).or_waive("tries anyway", facts.namespace()),
             );
         }
     }

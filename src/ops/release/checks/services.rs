@@ -94,8 +94,11 @@ async fn address(facts: Facts<'_>, id: &ObjectId, old: &Value, graphs: (&Graph<'
     lost.retain(|address| !replacement.is_some_and(|replacement| pins(replacement, address)));
     let lost = Some(some_of(lost, 3)).filter(|lost| !lost.is_empty())?;
     let Some(replacement) = replacement else {
-        let finding =
-            Finding::new(Code::AddressLost, format!("{id} gives up {lost}"), "see that nothing points there any more");
+        let finding = Finding::new(
+            Code::AddressLost,
+            format!("{id} gives up {lost}"),
+            "make sure that nothing points there any more",
+        );
         return Some(finding.at(Severity::Warning).about([id]));
     };
     let keeps_it = |objects: &[Value]| {

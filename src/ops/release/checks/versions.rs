@@ -38,7 +38,8 @@ pub fn version_step(from: &str, to: &str) -> Option<Finding> {
         ));
     };
     if new < old {
-        let hint = "`chartup rollback` goes back with the CRDs and their data; --allow version-downgrade installs it all the same";
+        let hint =
+            "`chartup rollback` goes back with the CRDs and their data; --allow version-downgrade installs it anyway";
         return Some(Finding::new(
             Code::VersionDowngrade,
             format!("the chart, {to}, is older than the installed {from}"),

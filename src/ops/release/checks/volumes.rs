@@ -214,7 +214,7 @@ fn major_step(old: &Value, new: &Value) -> Option<Finding> {
     let id = ObjectId::of(new);
     let message =
         format!("{id} goes from {container} {from} to {to}, another major version, over the data on claim {claim}");
-    let hint = "see whether the data has to be migrated, and save it first: a rollback does not take back what the new version writes";
+    let hint = "check whether the data has to be migrated, and save it first: a rollback does not take back what the new version writes";
     Some(Finding::new(Code::DataVersionChange, message, hint).about([id]))
 }
 

@@ -42,7 +42,7 @@ pub struct Comparison {
     pub plan: Result<Plan, Box<Refusal>>,
 }
 
-/// The new chart does not render. What has become of the user's keys is known all the same.
+/// The new chart does not render. What has become of the user's keys is known anyway.
 pub struct Refusal {
     pub error: Error,
     pub findings: Vec<Finding>,

@@ -43,7 +43,7 @@ fn is_of_certificate(old: &OldKey) -> bool {
 
 fn blocker(id: &ObjectId, message: String, state: &ReleaseState) -> Finding {
     let hint = format!(
-        "give the old value in the chart's values, or copy it to its new place in the cluster first; --regenerate {} draws all of its values anew",
+        "give the old value in the chart's values, or copy it to its new place in the cluster first; --regenerate {} regenerates all of its values",
         flag_name(id, state)
     );
     Finding::new(Code::SecretRegenerated, message, hint)

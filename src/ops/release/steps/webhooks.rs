@@ -115,6 +115,6 @@ pub async fn keep_converter(run: &Run, old: Crd<'_>) -> Result<()> {
     let message =
         format!("objects may still be stored as {newer}, which the old operator cannot read, so the new one stays");
     let state = backend.filter(|_| had_failed).map(|backend| format!("\n{}", backend.state())).unwrap_or_default();
-    let hint = "once it answers, recover goes on; or mend it by another upgrade, with --allow backup-incomplete";
+    let hint = "once it answers, recover goes on; or fix it by another upgrade, with --allow backup-incomplete";
     Err(Error::new(message + &state).with_hint(hint))
 }

@@ -73,7 +73,7 @@ async fn note_gone_data(side_effects: &mut SideEffects, run: &Run, target: Targe
         Ok(Some(policy)) if policy == "Retain" => format!("its data is still on {volume}: bind that to it again"),
         Ok(_) => "a backup does not hold its contents: restore them before the next upgrade".into(),
         Err(_) => {
-            format!("{volume}, which cannot be read, may still hold its data: see to that before the next upgrade")
+            format!("{volume}, which cannot be read, may still hold its data: check that before the next upgrade")
         }
     };
     let what = if is_replaced { "deleted and recreated" } else { "deleted" };

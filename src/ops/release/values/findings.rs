@@ -1,4 +1,4 @@
-//! What a review of the values tells the user, and how to mend each key where it came from.
+//! What a review of the values tells the user, and how to fix each key where it came from.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -245,11 +245,12 @@ impl<'a> Wording<'a> {
                 (message, format!("did you mean {}? Otherwise {}", spell(&meant), self.remedy(key, None)))
             }
             (None, None) if is_removed => {
-                (message, "see in the diff, and in the chart's upgrade notes, whether it still belongs there".into())
+                (message, "check in the diff, and in the chart's upgrade notes, whether it still belongs there".into())
             }
-            (None, None) if leaves.iter().any(|it| it.had_effect != Some(false)) => {
-                (message, format!("see whether the diff loses something with it, and then {}", self.remedy(key, None)))
-            }
+            (None, None) if leaves.iter().any(|it| it.had_effect != Some(false)) => (
+                message,
+                format!("check whether the diff loses something with it, and then {}", self.remedy(key, None)),
+            ),
             (None, None) => (message, self.remedy(key, None)),
         };
         Finding::new(if is_removed { Code::ValueRemoved } else { Code::ValueUnused }, message, hint)
@@ -307,7 +308,7 @@ impl<'a> Wording<'a> {
             );
             let hint = match switch.map(|it| spell(it)) {
                 Some(switch) => format!("{} switches that on again", flag("set", &format!("{switch}=true"))),
-                None => "see in the diff what goes, and in the chart's values what switches it on".into(),
+                None => "check the diff for what goes, and the chart's values for what switches it on".into(),
             };
             Finding::new(Code::ValueSwitchedOff, message, hint).of_key(keys[0].clone(), None)
         };
@@ -398,10 +399,10 @@ impl<'a> Wording<'a> {
         let untried: Vec<_> =
             review.keys.iter().filter(|it| it.fate == Fate::Untried).map(|it| spell(&it.key)).collect();
         if !untried.is_empty() {
-            let what = format!("whether the new chart heeds {} ({})", count(untried.len(), "key"), some_of(untried, 3));
+            let what = format!("whether the new chart uses {} ({})", count(untried.len(), "key"), some_of(untried, 3));
             findings.push(
                 Finding::not_checked(what, "it does not render, or too many keys are in doubt")
-                    .with_hint("mend those that are named, and look again"),
+                    .with_hint("fix those that are named, and look again"),
             );
         }
         findings

@@ -26,7 +26,7 @@ pub fn parse_key(text: &str) -> Result<Key> {
     key.push(name);
     if key.iter().any(String::is_empty) {
         return Err(Error::new(format!("{text:?} is not a key"))
-            .with_hint(r"a key is spelt as for --set: `image.tag`, `labels.a\.b`"));
+            .with_hint(r"a key is spelled as for --set: `image.tag`, `labels.a\.b`"));
     }
     Ok(key)
 }

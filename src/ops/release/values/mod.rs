@@ -169,7 +169,7 @@ async fn true_defaults(view: &View, state: &ReleaseState, base: &Record) -> Opti
     }
 }
 
-/// Values with each number spelt one way, whether it came from a file, a flag or a record.
+/// Values with each number spelled one way, whether it came from a file, a flag or a record.
 pub fn comparable(values: Values) -> Value {
     with_integers(&values.into())
 }

@@ -7,7 +7,7 @@ use super::successor::Search;
 use super::trial::{Budget, Trial};
 use super::{Old, has_changed_shape};
 
-/// Looks for values with which a chart that fails on the user's does render. Gives the keys that it turns away.
+/// Looks for values with which a chart that fails on the user's does render. Gives the keys that it rejects.
 pub fn find_baseline(new: &mut Trial, old: &Old, config: &Values, budget: &Budget) -> Vec<Key> {
     let is_suspect = |key: &Key| {
         let declared = new.reading.declared(key);
@@ -41,14 +41,14 @@ pub fn find_baseline(new: &mut Trial, old: &Old, config: &Values, budget: &Budge
     Vec::new()
 }
 
-/// Gives the chart as many of the keys as it takes, and returns those that it turns away.
+/// Gives the chart as many of the keys as it takes, and returns those that it rejects.
 fn take_back(new: &mut Trial, keys: &[&Key], config: &Values, budget: &Budget) -> Vec<Key> {
     let mut values = new.values.clone();
     keys.iter().for_each(|key| put(&mut values, key, get(config, key).cloned().unwrap_or_default()));
     match keys {
         _ if new.advance(values.clone(), budget) || budget.is_spent() => Vec::new(),
         [] => Vec::new(),
-        // A key that makes the chart stumble over another, or that it still documents, is alive.
+        // A key that makes the chart fail on another, or that it still documents, is alive.
         [key] => {
             let is_documented = key.get(new.reading.declared(key)).is_some_and(|name| new.reading.has_example(name));
             let names_it = |error: &Error| {

@@ -280,7 +280,7 @@ impl Experiments<'_> {
     /// Finds what a key did in the old chart, and tells whether it did anything.
     fn gather(&mut self, key: &Key, may_have_moved: bool) -> bool {
         let outcome = self.old_trial.as_mut().filter(|_| may_have_moved).map(|old| old.outcome(key, self.budget));
-        // A text may stand in a line by chance, so that alone condemns no key.
+        // A text may stand in a line by chance, so that alone proves nothing.
         let had_effect = matches!(outcome, Some(Outcome::Moves(..) | Outcome::Fails));
         let is_beyond =
             self.subcharts.contains_key(key) || self.old_trial.as_ref().is_none_or(|it| it.output.is_none());

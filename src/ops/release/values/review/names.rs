@@ -57,7 +57,7 @@ pub fn switch_alike(a: &[String], b: &[String]) -> bool {
     a.is_empty() || b.is_empty() || !a.is_disjoint(&b)
 }
 
-/// Whether one could be the other with a slip of the finger.
+/// Whether one could be the other with a typing mistake.
 pub fn is_misspelling(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|name| name.to_lowercase().replace(['-', '_'], ""));
     strsim::damerau_levenshtein(&a, &b) <= (a.len().min(b.len()) / 4).clamp(usize::from(a.len() > 2), 2)
