@@ -78,8 +78,8 @@ impl Error {
 
 impl From<helmchart::Error> for Error {
     fn from(error: helmchart::Error) -> Self {
-        let (message, is_in_a_file) =
-            (error.to_string(), [".yaml", ".tpl", ".txt", ".json"].iter().any(|it| error.to_string().contains(it)));
+        let message = error.to_string();
+        let is_in_a_file = [".yaml", ".tpl", ".txt", ".json"].iter().any(|it| message.contains(it));
         let usual = if is_in_a_file {
             "fix the chart or the values at that place"
         } else {

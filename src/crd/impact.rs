@@ -32,7 +32,9 @@ impl Affected {
             return;
         }
         self.total += 1;
-        self.ids.extend((self.ids.len() < NAMED_OBJECTS).then_some(id));
+        if self.ids.len() < NAMED_OBJECTS {
+            self.ids.insert(id);
+        }
         let room = NAMED_FIELDS.saturating_sub(self.fields.len());
         self.fields.extend(fields.map(|(path, what)| (without_indices(&path), what)).take(room));
     }

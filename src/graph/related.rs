@@ -81,9 +81,9 @@ impl RelatedObjects {
     fn of_custom(&mut self, object: &Value) {
         if !self.searched.contains(object.namespace()) {
             self.searched.insert(object.namespace().into());
-            self.wanted.extend(
-                (self.reach == Some(Reach::Whole)).then(|| ObjectId::core("Namespace", "", object.namespace())),
-            );
+            if self.reach == Some(Reach::Whole) {
+                self.wanted.insert(ObjectId::core("Namespace", "", object.namespace()));
+            }
         }
         if self.reach == Some(Reach::Whole) {
             self.named.extend(names(object));
@@ -93,7 +93,9 @@ impl RelatedObjects {
     fn follow(&mut self, object: &Value) {
         self.wanted.extend(uses(object).into_iter().filter(|id| !id.is_in_every_namespace()));
         // A run's plan guards these claims, and so has them already.
-        self.sets.extend((self.reach == Some(Reach::Whole) && makes_claims(object)).then(|| object.clone()));
+        if self.reach == Some(Reach::Whole) && makes_claims(object) {
+            self.sets.push(object.clone());
+        }
     }
 
     pub fn add(&mut self, other: Self) {
@@ -166,7 +168,9 @@ impl RelatedObjects {
             kinds.iter().flat_map(|kind| namespaces.iter().map(move |namespace| (kind, *namespace))).collect();
         let list = async |(kind, namespace): (&Resource, &str)| {
             let visit = |found: &mut Vec<_>, object: Value| {
-                found.extend((self.is_owned(&object) || self.is_named(&object)).then(|| kind.target_of(&object)));
+                if self.is_owned(&object) || self.is_named(&object) {
+                    found.push(kind.target_of(&object));
+                }
                 Ok::<_, ApiError>(())
             };
             view.fold(&Listing::of(kind).within(namespace).metadata_only(), || Ok(Vec::new()), visit).await

@@ -47,7 +47,9 @@ pub fn parse(text: &str, place: &str) -> Result<Vec<Value>> {
 pub fn documents(text: &str) -> Vec<String> {
     let mut documents = vec![String::new()];
     for line in text.split_inclusive('\n') {
-        documents.extend(line.starts_with("---").then(String::new));
+        if line.starts_with("---") {
+            documents.push(String::new());
+        }
         documents.last_mut().into_iter().for_each(|document| document.push_str(line));
     }
     documents

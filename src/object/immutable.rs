@@ -48,7 +48,9 @@ pub fn changed(live: &Value, planned: &Value) -> Vec<String> {
         .map(|it| it.split('=').next().unwrap_or(it)[1..].replace('/', "."))
         .collect();
     let [before, after] = [live, planned].map(claim_templates);
-    paths.extend((live.group() == "apps" && is_different(&before, &after)).then(|| "spec.volumeClaimTemplates".into()));
+    if live.group() == "apps" && is_different(&before, &after) {
+        paths.push("spec.volumeClaimTemplates".into());
+    }
     paths
 }
 

@@ -14,7 +14,7 @@ fn is_service(object: &Value) -> bool {
 pub fn node_ports(service: &Value) -> Vec<(String, i64)> {
     let places = (0..service.items("/spec/ports").len()).map(|at| format!("/spec/ports/{at}/nodePort"));
     let places = places.chain(["/spec/healthCheckNodePort".into()]);
-    places.filter_map(|place| Some((service.at(&place).as_i64()?, place))).map(|(port, place)| (place, port)).collect()
+    places.filter_map(|place| service.at(&place).as_i64().map(|port| (place, port))).collect()
 }
 
 /// A Service with more and more of its address and node ports left for the server to assign. Nothing for another kind.
@@ -52,10 +52,10 @@ pub fn keep_addresses(saved: &mut Value, live: &Value) {
         .map(|key| format!("/spec/{key}"))
         .into_iter()
         .chain(node_ports(saved).into_iter().map(|(place, _)| place));
-    for (place, value) in
-        places.filter_map(|place| Some((live.pointer(&place)?, place))).map(|(value, place)| (place, value))
-    {
-        saved.pointer_mut(&place).into_iter().for_each(|old| *old = value.clone());
+    for place in places {
+        if let Some((old, value)) = saved.pointer_mut(&place).zip(live.pointer(&place)) {
+            *old = value.clone();
+        }
     }
 }
 

@@ -91,8 +91,8 @@ impl Plan {
 pub fn busy(history: &History) -> Option<Finding> {
     let newest =
         history.newest().filter(|newest| newest.status.is_pending() || newest.status == Status::Uninstalling)?;
-    let (release, writer) =
-        (&history.release, newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}")));
+    let release = &history.release;
+    let writer = newest.run.as_ref().map_or("Helm".into(), |run| format!("chartup run {run}"));
     let message =
         format!("revision {} of {release} is {}: {writer} is at work, or has died", newest.number, newest.status);
     let hint = match newest.status {

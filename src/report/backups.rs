@@ -93,8 +93,8 @@ impl Report {
     }
 
     pub fn of_losses(backup: &Backup, found: &[Finding]) -> Self {
-        let (index, blockers) =
-            (&backup.index, Vec::from_iter(found.iter().filter(|it| it.severity == Severity::Blocker)));
+        let index = &backup.index;
+        let blockers = Vec::from_iter(found.iter().filter(|it| it.severity == Severity::Blocker));
         let mut text = Text::heading(format!(
             "Since {} ({}, {})",
             index.id,

@@ -146,10 +146,8 @@ fn field(text: &mut Text, field: &FieldChange) {
     // A list goes item by item whatever its length, and both sides of a change are in one form.
     let is_long = |it: &Value| !it.items("").is_empty() || (it.is_object() && it.to_string().len() > 60);
     let as_block = [&field.before, &field.after].into_iter().flatten().any(is_long);
-    let (lead, sides) = (
-        format!("{INDENT}{mark} "),
-        [&field.before, &field.after].map(|side| side.as_ref().map(|it| spell(it, as_block))),
-    );
+    let lead = format!("{INDENT}{mark} ");
+    let sides = [&field.before, &field.after].map(|side| side.as_ref().map(|it| spell(it, as_block)));
     let fits = sides.iter().flatten().all(|side| !side.contains('\n'))
         && sides.iter().flatten().map(String::len).sum::<usize>() <= 200;
     match &sides {

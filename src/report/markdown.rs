@@ -100,7 +100,9 @@ impl Page {
             ),
             None => (format!("{fence}{language}\n"), format!("{fence}\n\n")),
         };
-        self.0.extend((!lines.is_empty()).then_some(Block { rank, start, lines, end }));
+        if !lines.is_empty() {
+            self.0.push(Block { rank, start, lines, end });
+        }
     }
 
     pub fn render(&self) -> String {

@@ -97,7 +97,9 @@ pub(super) fn tally(plan: &Plan) -> String {
     if parts.is_empty() {
         parts.push(if plan.has_changes() { "no object changes" } else { "no changes" }.into());
     }
-    parts.extend((preview.unchanged > 0).then(|| format!("{} unchanged", preview.unchanged)));
+    if preview.unchanged > 0 {
+        parts.push(format!("{} unchanged", preview.unchanged));
+    }
     match plan.findings.iter().filter(|finding| finding.blocks()).count() {
         0 if plan.operation == Operation::Backup => {
             format!("Plan: back up {}.", count(plan.backup_crds.len() + plan.backup_objects.len(), "object"))

@@ -111,10 +111,8 @@ pub(super) fn chart(plan: &Plan) -> Text {
         // Two long lists would look alike as far as they are shown.
         let inner =
             it.before.as_ref().zip(it.after.as_ref()).map(|(before, after)| diff(before, after)).unwrap_or_default();
-        let (first, more) = (
-            inner.first().unwrap_or(it),
-            if inner.len() > 1 { format!(", and {} more", inner.len() - 1) } else { String::new() },
-        );
+        let first = inner.first().unwrap_or(it);
+        let more = if inner.len() > 1 { format!(", and {} more", inner.len() - 1) } else { String::new() };
         format!(
             "{}{}: {} → {}{more}",
             it.path,

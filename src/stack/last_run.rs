@@ -43,8 +43,8 @@ fn suspects<'a>(mark: &Mark, releases: &'a [Release], stamps: &[Stamp]) -> Vec<&
             && stamp.created.parse().is_ok_and(|created: jiff::Timestamp| created > mark.planned)
     };
     let is_suspect = |release: &&Release| {
-        let (name, mut own) =
-            (release.to_string(), stamps.iter().filter(|stamp| stamp.release == **release).peekable());
+        let name = release.to_string();
+        let mut own = stamps.iter().filter(|stamp| stamp.release == **release).peekable();
         match own.peek() {
             _ if mark.releases.iter().any(|(changed, _)| *changed == name) => false,
             None => mark.entries().all(|known| *known != name),

@@ -115,7 +115,8 @@ async fn plan_release(
         let touched =
             plan.steps().flat_map(Step::endangered).chain(plan.expectations.iter().map(|it| it.target().clone()));
         touched.for_each(|target| _ = view.earlier(&target.id()));
-        let (mut reliance, groups) = (view.reliance(), view.awaited_groups());
+        let mut reliance = view.reliance();
+        let groups = view.awaited_groups();
         reliance.remove(&planned.release.to_string());
         *view = view.with(layer::of(&planned.release, &plan, recipe));
         let why = match (planned.steps.last(), recipe) {

@@ -143,8 +143,8 @@ async fn prepare(view: &View, member: &Member) -> Result<Prepared> {
     findings.extend(member.required_by.iter().filter(holds_now).filter_map(broken));
     charts.push(target);
     request.create_namespace &= base.is_none() || member.place.is_none();
-    let (dialect, installed) =
-        (request.dialect.or(base.map(Record::dialect)).unwrap_or_default(), base.map(Record::defaults));
+    let dialect = request.dialect.or(base.map(Record::dialect)).unwrap_or_default();
+    let installed = base.map(Record::defaults);
     let may_skip = member.may_skip;
     let upgrades = blocking(move || {
         request.loaded = Some(Loaded::of(&request, dialect)?);

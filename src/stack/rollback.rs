@@ -234,8 +234,8 @@ fn guard(stack: &mut StackPlan, all: &[Candidate], mut doubt: Option<Finding>) {
             finding.hint = "take that release back too; --allow not-restored goes back without the object".into();
         }
         for other in staying.iter().filter(|it| it.member.release() != release) {
-            let (name, former) =
-                (other.member.release(), HashSet::<_>::from_iter(other.former_objects().iter().map(Target::id)));
+            let name = other.member.release();
+            let former = HashSet::<_>::from_iter(other.former_objects().iter().map(Target::id));
             let lost = plan.preview.changes.iter().filter(|it| it.action == Action::Delete && former.contains(&it.id));
             let lost: Vec<_> = lost.map(|it| it.id.clone()).collect();
             if !lost.is_empty() {

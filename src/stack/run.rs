@@ -289,7 +289,9 @@ fn is_needed(releases: &[ReleasePlan], records: &[ReleaseRun], at: usize) -> boo
     let mut awaited = vec![&releases[at].release];
     releases.iter().zip(records).skip(at + 1).any(|(planned, record)| {
         let waits = planned.after.iter().any(|release| awaited.contains(&release));
-        awaited.extend(waits.then_some(&planned.release));
+        if waits {
+            awaited.push(&planned.release);
+        }
         waits && record.has_moved()
     })
 }

@@ -94,7 +94,8 @@ async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool
         matches!(it.kind(), "Pod" | "ReplicaSet" | "ControllerRevision" | "EndpointSlice" | "PersistentVolumeClaim")
     };
     let except: BTreeSet<_> = except.iter().map(Target::id).collect();
-    let (discovery, mut owned) = (run.discovery(|_| false).await?, Vec::new());
+    let discovery = run.discovery(|_| false).await?;
+    let mut owned = Vec::new();
     for namespace in namespaces {
         let children =
             graph::children(&run.view, &discovery, namespace, |it| !it.owners().is_empty() && !is_kept_elsewhere(it))

@@ -45,7 +45,9 @@ async fn gather(cluster: &Cluster, object: &Value, mut pod: Option<Value>, lines
         .where_field("involvedObject.uid", subject.uid());
     let mut events = view.list(&listing.impatient()).await.unwrap_or_default();
     events.sort_by_key(|event| event.text("/lastTimestamp").max(event.text("/eventTime")).to_owned());
-    lines.extend((!events.is_empty()).then(|| "events:".into()));
+    if !events.is_empty() {
+        lines.push("events:".into());
+    }
     for event in &events[events.len().saturating_sub(EVENTS)..] {
         lines.push(format!(
             "  {} {}: {}",

@@ -47,7 +47,9 @@ async fn call_off_deletion(run: &Run, target: &Target, saved: &Value, live: Valu
     for owner in live.owners().iter().filter(|it| it.kind() != "Namespace") {
         let uid = owners::present_uid(run, owner, &target.namespace).await?;
         let is_new = owners.iter().all(|it| it["uid"] != owner["uid"]);
-        owners.extend((is_new && uid.is_some_and(|uid| owner["uid"] == uid)).then(|| owner.clone()));
+        if is_new && uid.is_some_and(|uid| owner["uid"] == uid) {
+            owners.push(owner.clone());
+        }
     }
     let repair = |live: &mut Value| {
         if live.owners() != owners {
@@ -90,7 +92,9 @@ fn lost_addresses(target: &Target, saved: &Value, created: &Value) -> Option<Fin
         ports.map(|(place, port)| format!("node port {} for {port}", created.int(&place))).collect();
     let severity = if changes.is_empty() { Severity::Note } else { Severity::Warning };
     let [old, new] = [saved, created].map(|service| service.text("/spec/clusterIP"));
-    changes.extend((old != new && !old.is_empty()).then(|| format!("address {new} for {old}")));
+    if old != new && !old.is_empty() {
+        changes.push(format!("address {new} for {old}"));
+    }
     let message = format!("{target} has {}, which this cluster does not have free", changes.join(", and "));
     (target.id().is("", "Service") && !changes.is_empty())
         .then(|| Finding::new(Code::AddressLost, message, "").at(severity).about([target]))
@@ -101,7 +105,8 @@ async fn restore_status(run: &Run, target: &Target, saved: &Value, live: Value) 
     if is_built_in(saved.group()) || saved["status"].is_null() {
         return Ok(live);
     }
-    let (writer, put) = (run.writer().as_manager(CHARTUP), |live: &mut Value| live["status"] = saved["status"].clone());
+    let writer = run.writer().as_manager(CHARTUP);
+    let put = |live: &mut Value| live["status"] = saved["status"].clone();
     match edit(run, &writer, (target, "status"), Some(&live), put).await? {
         Some(written) => Ok(written),
         // Its CRD has no status subresource.

@@ -100,7 +100,9 @@ impl Controllers {
         };
         plan.preview.changes.retain(|change| is_for_good(&change.id));
         let names = some_of(resumed.iter().map(|(target, _)| target), 5);
-        plan.preview.remarks.extend((!names.is_empty()).then(|| format!("at the end, these start again: {names}")));
+        if !names.is_empty() {
+            plan.preview.remarks.push(format!("at the end, these start again: {names}"));
+        }
         let idle = self.workloads.iter().filter(|(target, live)| !is_kept(target) && !is_running(live));
         plan.preview.remarks.extend(idle.map(|(target, _)| format!("{target} is at zero already, and stays so")));
         work(plan);
@@ -121,7 +123,9 @@ impl Controllers {
             running.iter().filter(|(_, live)| loses_claims(live)).map(|(target, _)| Finding::scaled_away(&target.id())),
         );
         let names = some_of(self.webhooks.iter().map(|it| &it.target.name), 3);
-        plan.preview.remarks.extend((!names.is_empty()).then(|| format!("webhooks are taken down first: {names}")));
+        if !names.is_empty() {
+            plan.preview.remarks.push(format!("webhooks are taken down first: {names}"));
+        }
         plan.preview.remarks.extend(running.iter().map(|(target, _)| format!("{target} is scaled to zero")));
         let scale = |(target, live): &&(Target, Value)| {
             patch(plan, target, live, json!({"spec": {"replicas": 0}}), Action::Change)

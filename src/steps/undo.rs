@@ -199,7 +199,7 @@ impl UndoSteps {
     fn take_away(&mut self, touched: &Touched, past: &Past) {
         let (id, target) = (touched.target.id(), touched.target.clone());
         let written: Vec<_> = touched.steps.iter().flat_map(|step| step.effects().objects).collect();
-        let mut releases = past.plan.releases.iter().map(|claim| &claim.release);
+        let mut releases = past.plan.releases.iter().map(|planned| &planned.release);
         let owner = releases.find(|release| written.first().is_some_and(|object| release.owns(object))).cloned();
         // Undoing a later upgrade may have recreated the release's object.
         let may_be_recreated = owner.is_some() && past.failure.is_none() && past.plan.operation == Operation::Upgrade;
@@ -259,15 +259,25 @@ impl UndoSteps {
         } else if is_hook {
             self.hooks.push(revert);
         } else {
-            self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
-            self.owners.extend((recreate || was_deleted).then(|| (target, before.uid().to_owned())));
+            self.wait_if_it_was_ready(&target, before);
+            if recreate || was_deleted {
+                self.owners.push((target, before.uid().to_owned()));
+            }
             self.objects.push(revert);
         }
     }
 
+    fn wait_if_it_was_ready(&mut self, target: &Target, before: &Value) {
+        if is_workload(before) && readiness(before) == Readiness::Ready {
+            self.waits.push(target.clone());
+        }
+    }
+
     fn remedy(&mut self, step: Step, before: &Value, target: Target) {
-        self.waits.extend((is_workload(before) && readiness(before) == Readiness::Ready).then(|| target.clone()));
-        self.owners.extend(matches!(step, Step::Create { .. }).then(|| (target.clone(), before.uid().to_owned())));
+        self.wait_if_it_was_ready(&target, before);
+        if matches!(step, Step::Create { .. }) {
+            self.owners.push((target.clone(), before.uid().to_owned()));
+        }
         if target.id().is_crd() { self.crds.push(step) } else { self.objects.push(step) }
     }
 
@@ -307,9 +317,13 @@ impl UndoSteps {
         }
         let (target, before, after) = (Target::crd(old.name()), before.clone(), Some(live.clone()));
         let revert = Step::from(Revert { target, before, after, reverses: Reversed::Patch });
-        self.crds.extend((!is_touched).then(|| revert.clone()));
+        if !is_touched {
+            self.crds.push(revert.clone());
+        }
         // Until it is gone, the new operator may put its webhook in again.
-        self.last_crds.extend((!old.converts_by_webhook()).then_some(revert));
+        if !old.converts_by_webhook() {
+            self.last_crds.push(revert);
+        }
     }
 
     fn delete(&mut self, step: Step) {
@@ -323,7 +337,9 @@ impl UndoSteps {
     fn repair(&mut self, step: Step) {
         match &step {
             Step::Apply(apply) => {
-                self.waits.extend(is_workload(&apply.object).then(|| apply.target.clone()));
+                if is_workload(&apply.object) {
+                    self.waits.push(apply.target.clone());
+                }
                 self.objects.push(step);
             }
             _ => self.delete(step),

@@ -115,7 +115,9 @@ impl Store {
             let is_repeated =
                 newer.iter().any(|it| it.is_deliberate && it.backup.index.description == backup.index.description);
             if newer.len() < keep || (keep > 0 && *is_deliberate && !is_repeated) {
-                all.extend(backup.verify().is_ok().then_some(candidate));
+                if backup.verify().is_ok() {
+                    all.push(candidate);
+                }
             } else if let Some(why) = keeps.or(needed.contains(&id).then_some("a run that has not ended reads it")) {
                 surplus.spared.push((id, why));
             } else {

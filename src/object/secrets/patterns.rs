@@ -121,7 +121,9 @@ fn after_keys(text: &str, is_content: bool) -> Vec<Range<usize>> {
         if start >= done && !text[end..].starts_with(['.', '-']) && is_secret_flag(&text[start..end]) {
             let Some(value) = value_of(text, start..end, is_content) else { continue };
             done = value.end;
-            found.extend((!is_placeholder(text[value.clone()].trim())).then_some(value));
+            if !is_placeholder(text[value.clone()].trim()) {
+                found.push(value);
+            }
         }
     }
     found

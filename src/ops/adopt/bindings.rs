@@ -37,9 +37,9 @@ fn subjects(binding: &Value, accounts: &[&Item]) -> Vec<Value> {
     let mut all = Vec::new();
     for subject in binding.items("/subjects") {
         let account = accounts.iter().find(|it| is_account(subject, &it.from));
-        all.extend(
-            account.is_none_or(|it| it.relation != Relation::Rendered && !it.is_deleted).then(|| subject.clone()),
-        );
+        if account.is_none_or(|it| it.relation != Relation::Rendered && !it.is_deleted) {
+            all.push(subject.clone());
+        }
         let new = account.filter(|it| !binding.items("/subjects").iter().any(|other| is_account(other, &it.to)));
         all.extend(new.map(|it| json!({"kind": "ServiceAccount", "namespace": it.to.namespace, "name": it.to.name})));
     }
@@ -97,8 +97,12 @@ pub async fn find(
                 && (target.namespace != *from || *from == relocation.to.namespace)
                 && patch["subjects"] != binding["subjects"];
             let may_repoint = is_free && view.dry_run().patch(&target, "", Patch::Merge(&patch)).await.is_ok();
-            lost.extend((!may_repoint || binding.items("/subjects").iter().any(stays)).then(|| target.id()));
-            found.repointed.extend(may_repoint.then_some((target, binding, patch)));
+            if !may_repoint || binding.items("/subjects").iter().any(stays) {
+                lost.push(target.id());
+            }
+            if may_repoint {
+                found.repointed.push((target, binding, patch));
+            }
         }
     }
     if !lost.is_empty() {

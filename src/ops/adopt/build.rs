@@ -212,9 +212,13 @@ fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
     for item in items().filter(|it| it.is_copied || it.is_deleted || it.from == it.to) {
         plan.secrets.learn_object(&item.live);
         plan.backup_objects.push(item.from.clone());
-        plan.expectations.extend(item.is_copied.then(|| Expectation::Absent { target: item.to.clone() }));
-        plan.preview.changes.extend(item.is_copied.then(|| Change::new(item.to.id(), Action::Create)));
-        plan.preview.changes.extend(item.is_deleted.then(|| Change::new(item.from.id(), Action::Delete)));
+        if item.is_copied {
+            plan.expectations.push(Expectation::Absent { target: item.to.clone() });
+            plan.preview.changes.push(Change::new(item.to.id(), Action::Create));
+        }
+        if item.is_deleted {
+            plan.preview.changes.push(Change::new(item.from.id(), Action::Delete));
+        }
     }
     let mut remark = |what: &str, is_deleted: bool| {
         let ids = items()

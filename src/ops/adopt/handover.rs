@@ -113,7 +113,9 @@ pub(super) async fn keeping_crds(view: &View, receiver: &ReleaseState, record: R
     for crd in manifest::parse(record.manifest(), "the rendered chart")?.iter().filter(|it| ObjectId::of(it).is_crd()) {
         let live = view.get_metadata(&Target::crd(crd.name())).await.ok().flatten();
         let is_given = live.is_some_and(|live| receiver.holds(&live) && !receiver.release().owns(&live));
-        names.extend((is_given && !is_kept(crd)).then(|| crd.name().to_owned()));
+        if is_given && !is_kept(crd) {
+            names.insert(crd.name().to_owned());
+        }
     }
     record.keeping_crds(Vec::from_iter(names))
 }
@@ -126,8 +128,8 @@ async fn rivals(view: &View, facts: &Facts<'_>, survey: &Survey) -> Result<Vec<F
         // Many operators have this one beside them.
         names.filter(|name| *name != "kube-rbac-proxy").map(Into::into).collect()
     };
-    let (after, new) =
-        (survey.after(), survey.items.iter().filter(|item| item.live.is_none() && wants_pods(&item.planned)));
+    let after = survey.after();
+    let new = survey.items.iter().filter(|item| item.live.is_none() && wants_pods(&item.planned));
     let coming: BTreeSet<_> = new.flat_map(|item| images(&item.planned)).collect();
     let goes_on = |it: &&Placed| {
         after.get(&it.target.id()).is_none()
@@ -176,7 +178,9 @@ fn hand_over(facts: &Facts, wanted: &Objects, settings: crate::plan::Settings) -
             keeps.extend(keep(target, live));
         }
     }
-    plan.preview.remarks.extend((!keeps.is_empty()).then(|| format!("{} marked `keep`", count(keeps.len(), "CRD"))));
+    if !keeps.is_empty() {
+        plan.preview.remarks.push(format!("{} marked `keep`", count(keeps.len(), "CRD")));
+    }
     plan.stage(Phase::Work, "Mark CRDs to be kept", keeps);
     plan.stage(Phase::Work, "Hand over", owners);
     if let Some((donor, record)) = facts.donor {

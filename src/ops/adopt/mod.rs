@@ -83,7 +83,9 @@ async fn unmet(view: &View, discovery: &Discovery, requirements: &[(String, Stri
     for (kind, condition) in requirements {
         let resource = discovery.meant(kind, "--require")?;
         let note = |lacking: &mut Vec<_>, object: serde_json::Value| {
-            lacking.extend((!object.holds(condition)).then(|| ObjectId::of(&object)));
+            if !object.holds(condition) {
+                lacking.push(ObjectId::of(&object));
+            }
             Ok::<_, Error>(())
         };
         let lacking = view.fold(&Listing::of(resource), || Ok(Vec::new()), note).await?;

@@ -55,7 +55,9 @@ impl Namespace {
                     let message = format!("{new} lacks {part} of {old}, by which policies may choose it: {lacking}");
                     let finding =
                         Finding::new(Code::Drift, message, "give it those that the pods need first").about([&new]);
-                    it.findings.extend((!lacking.is_empty()).then_some(finding));
+                    if !lacking.is_empty() {
+                        it.findings.push(finding);
+                    }
                 }
             }
             (Read::Known(was), _) => {
@@ -87,10 +89,8 @@ impl Namespace {
     /// A controller makes that account too, at any moment.
     pub fn add_to(&self, plan: &mut Plan) {
         let Some(account) = &self.account else { return };
-        let (target, patch) = (
-            Resource::core("ServiceAccount").target_of(account),
-            json!({"imagePullSecrets": account["imagePullSecrets"]}),
-        );
+        let target = Resource::core("ServiceAccount").target_of(account);
+        let patch = json!({"imagePullSecrets": account["imagePullSecrets"]});
         plan.stage(
             Phase::Work,
             "Make the default account",

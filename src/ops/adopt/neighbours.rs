@@ -249,8 +249,8 @@ impl Neighbours<'_> {
 
     /// An operator may watch only its own namespace.
     async fn resources(&self) -> Option<Finding> {
-        let (crds, mut ids) =
-            (self.survey.crds.iter().filter_map(|name| self.survey.live.get(&ObjectId::crd(name))), Vec::new());
+        let crds = self.survey.crds.iter().filter_map(|name| self.survey.live.get(&ObjectId::crd(name)));
+        let mut ids = Vec::new();
         for crd in crds.map(Crd).filter(|crd| crd.resource("").namespaced) {
             let listing = Listing::of(&crd.resource(crd.storage())).within(self.namespace).metadata_only();
             let stays = |it: &Value| it.owners().is_empty() && !self.moving.contains(&ObjectId::of(it));

@@ -316,7 +316,9 @@ impl Search<'_> {
                 self.add_owned(target, live, root).is_shared = is_shared;
                 continue;
             }
-            self.inventory.remade.extend((fate != ChildFate::Collected && !is_shared).then(|| (target, live.clone())));
+            if fate != ChildFate::Collected && !is_shared {
+                self.inventory.remade.push((target, live.clone()));
+            }
             runners.push((root, live));
         }
 
@@ -343,8 +345,8 @@ impl Search<'_> {
 
     fn add_owned(&mut self, target: Target, live: Value, root: usize) -> &mut Item {
         let root = &self.inventory.items[root];
-        let (name, owner) =
-            (renamed(&target.name, root), (root.is_custom() && root.from.name != root.to.name).then(|| root.from.id()));
+        let name = renamed(&target.name, root);
+        let owner = (root.is_custom() && root.from.name != root.to.name).then(|| root.from.id());
         let item = self.add(target, &name, live, Relation::Owned);
         item.renamed_owner = owner;
         item
@@ -400,7 +402,9 @@ impl Search<'_> {
             let mut live = self.read(sources.iter().map(|(target, ..)| *target).collect()).await?;
             for (target, name, relation) in sources {
                 let Some(live) = live.remove(&target.id()) else { continue };
-                users.extend((live.kind() == "ServiceAccount").then(|| relocation.object(&live)));
+                if live.kind() == "ServiceAccount" {
+                    users.push(relocation.object(&live));
+                }
                 let item = self.add(target.clone(), &name, live, relation);
                 item.is_shared = !item.live.owners().is_empty();
             }

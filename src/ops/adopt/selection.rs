@@ -94,9 +94,12 @@ impl Selection {
                     Err(_) => unlisted.push(listing.resource.qualified()),
                 }
             }
-            findings.extend((!unlisted.is_empty()).then(|| {
-                Finding::not_checked("what else --selector matches", format!("cannot list {}", some_of(unlisted, 4)))
-            }));
+            if !unlisted.is_empty() {
+                findings.push(Finding::not_checked(
+                    "what else --selector matches",
+                    format!("cannot list {}", some_of(unlisted, 4)),
+                ));
+            }
             add(format!("--selector {selector}"), targets)?;
         }
         for group in &self.crd_groups {

@@ -155,8 +155,8 @@ async fn rebind(run: &Run, Rebind { volume, policy, from: (from, _), to: (to, cl
     let (claim, _) = revert::create(run, to, claim).await?;
     // Under `Delete`, a volume that still counts as released would be wiped.
     let is_bound = || async {
-        let (live, held) =
-            (run.view.get(volume).await?.unwrap_or_default(), run.view.get(to).await?.unwrap_or_default());
+        let live = run.view.get(volume).await?.unwrap_or_default();
+        let held = run.view.get(to).await?.unwrap_or_default();
         let both = live["status"]["phase"] == "Bound" && held["status"]["phase"] == "Bound" && !held.is_terminating();
         Ok((both && live["spec"]["claimRef"]["uid"] == claim.uid()).then_some(()))
     };

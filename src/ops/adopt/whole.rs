@@ -48,8 +48,8 @@ pub(super) async fn plan(
     };
     let mut goal = moved::goal(view, request, &state, &old, chart).await?;
     goal.record = handover::keeping_crds(view, &state, goal.record).await?;
-    let (pairs, hooks) =
-        (moved::pairs(&state, old.manifest(), goal.record.manifest())?, moved::hooks(&state, &old, &goal.record)?);
+    let pairs = moved::pairs(&state, old.manifest(), goal.record.manifest())?;
+    let hooks = moved::hooks(&state, &old, &goal.record)?;
     let relocation = &moved::relocation(&from.release, &to.release, &old, &pairs)?;
     let (discovery, namespace) = (&state.discovery, &from.release.namespace);
 

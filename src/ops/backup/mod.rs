@@ -39,7 +39,9 @@ pub async fn plan_backup(view: &View, subject: &Subject) -> Result<Plan> {
         .map(|release| format!("release {release}"))
         .chain(subject.groups.iter().cloned())
         .collect();
-    names.extend(subject.all_crds.then(|| "all CRDs".into()));
+    if subject.all_crds {
+        names.push("all CRDs".into());
+    }
     let (identity, discovery) = futures::try_join!(view.identity(), async { Ok(view.discover().await?) })?;
     let included = included(view, &discovery, subject).await?;
     names.extend(included.iter().map(Target::to_string));
@@ -82,7 +84,9 @@ async fn included(view: &View, discovery: &Discovery, subject: &Subject) -> Resu
 }
 
 async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan: &mut Plan) -> Result<()> {
-    let (mut history, mut groups, mut newest) = (release.history(view).await?, Vec::new(), None);
+    let mut history = release.history(view).await?;
+    let mut groups = Vec::new();
+    let mut newest = None;
     if history.newest().is_none() {
         let managers = Managers::read(view, discovery).await;
         match managers.named(&release.namespace, &release.name).or(managers.of(release)) {
@@ -114,8 +118,8 @@ async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan
             match manifest::place(object, release.as_in(&record).home(), discovery) {
                 Ok(placed) => plan.backup_objects.push(placed.target),
                 Err(object) if discovery.unavailable.contains(object.api_version()) => {
-                    let (id, why) =
-                        (ObjectId::of(&object), Error::new(format!("{} does not answer", object.api_version())));
+                    let id = ObjectId::of(&object);
+                    let why = Error::new(format!("{} does not answer", object.api_version()));
                     plan.findings.push(Finding::unread(&Gap {
                         what: id.to_string(),
                         why,

@@ -83,9 +83,8 @@ fn signs(record: &Record, crds: &[Value]) -> Vec<Signs> {
         objects.iter().filter(|it| it.kind().ends_with("Role")).flat_map(|role| role.items("/rules")).collect();
     let (shipped, installed) = (crd_names(record), record.first_deployed().parse::<Timestamp>().ok());
     let of = |crd: &Value| {
-        let ((plural, group), has) = (parts(crd), |rule: &Value, list, words: &[&str]| {
-            rule.items(list).iter().any(|it| words.contains(&it.text("")))
-        });
+        let (plural, group) = parts(crd);
+        let has = |rule: &Value, list, words: &[&str]| rule.items(list).iter().any(|it| words.contains(&it.text("")));
         let controls = |rule: &&Value| {
             has(rule, "/apiGroups", &[&group])
                 && has(

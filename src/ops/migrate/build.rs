@@ -80,9 +80,9 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
     reparent(&mut work, survey, moves, request)?;
     let earlier: HashSet<_> = moves.iter().filter(|each| each.pair.earlier).map(|each| &each.pair.new).collect();
     let again = some_of(creations.iter().filter(|it| earlier.contains(&it.owner.to)).map(|it| &it.target), 3);
-    work.preview.remarks.extend(
-        (!again.is_empty()).then(|| format!("absent, and so made for objects that were migrated earlier: {again}")),
-    );
+    if !again.is_empty() {
+        work.preview.remarks.push(format!("absent, and so made for objects that were migrated earlier: {again}"));
+    }
     create(&mut work, creations);
     if !moves.is_empty() && (!work.stages.is_empty() || request.delete_old) {
         work.stage(Phase::Work, "Verify objects and children", verification(survey, moves, request).map(Step::from));
@@ -123,8 +123,9 @@ pub fn plan(survey: &Survey, moves: &[Move], creations: Vec<Creation>, request: 
 }
 
 fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
-    let (status_apart, mut steps, mut marks) =
-        (survey.has_status_apart(), Vec::with_capacity(moves.len()), BTreeSet::new());
+    let status_apart = survey.has_status_apart();
+    let mut steps = Vec::with_capacity(moves.len());
+    let mut marks = BTreeSet::new();
     for each in moves {
         let target = each.pair.new.clone();
         if each.present.is_none() {
@@ -147,15 +148,22 @@ fn copy(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
     }
     plan.stage(Phase::Work, "Copy objects", steps);
     let again = some_of(passed_over(moves), 3);
-    let remark = format!("older than the earlier copies, so left out then, or their copies were deleted: {again}");
-    plan.preview.remarks.extend((!again.is_empty()).then_some(remark));
+    if !again.is_empty() {
+        let remark = format!("older than the earlier copies, so left out then, or their copies were deleted: {again}");
+        plan.preview.remarks.push(remark);
+    }
     let names = finalizers(moves.iter().filter(|each| each.present.is_none()));
-    let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
-    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    if !names.is_empty() {
+        let remark = format!("finalizers are not copied, since the new controller might never remove them: {names}");
+        plan.preview.remarks.push(remark);
+    }
     let marks = some_of(marks, 3);
-    let remark =
-        format!("the copies keep {marks}: let that tool deploy the new kind, or it may prune them with their children");
-    plan.preview.remarks.extend((!marks.is_empty()).then_some(remark));
+    if !marks.is_empty() {
+        let remark = format!(
+            "the copies keep {marks}: let that tool deploy the new kind, or it may prune them with their children"
+        );
+        plan.preview.remarks.push(remark);
+    }
 }
 
 /// The old objects that have no copy, although an earlier migration could have seen them.
@@ -211,7 +219,9 @@ fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateR
     }
     plan.stage(Phase::Work, "Re-parent children", steps);
     let found = some_of(kinds.iter().map(|(kind, number)| format!("{number} {kind}")), 12);
-    plan.preview.remarks.extend((!found.is_empty()).then(|| format!("children are re-parented: {found}")));
+    if !found.is_empty() {
+        plan.preview.remarks.push(format!("children are re-parented: {found}"));
+    }
     Ok(())
 }
 
@@ -219,8 +229,8 @@ fn reparent(plan: &mut Plan, survey: &Survey, moves: &[Move], request: &MigrateR
 fn earlier_owners(survey: &Survey, request: &MigrateRequest) -> HashMap<String, OwnerChange> {
     let owner = |copy: Value| {
         let lineage = Lineage::of(&copy).filter(|lineage| lineage.crd == request.from)?;
-        let (from, to) =
-            (survey.extent.old.target(copy.namespace(), &lineage.name), survey.extent.new.target_of(&copy));
+        let from = survey.extent.old.target(copy.namespace(), &lineage.name);
+        let to = survey.extent.new.target_of(&copy);
         Some((lineage.uid.clone(), OwnerChange { from, from_uid: Some(lineage.uid), to }))
     };
     survey.present.iter().map(Compressed::unpack).filter_map(owner).collect()
@@ -238,7 +248,9 @@ fn create(plan: &mut Plan, creations: Vec<Creation>) {
         [("whatever is done by", ObjectId::runs_once as fn(&_) -> _), ("the creation of", ObjectId::holds_data)]
     {
         let names = some_of(made().filter(is), 2);
-        plan.preview.irreversible.extend((!names.is_empty()).then(|| format!("{what} {names}")));
+        if !names.is_empty() {
+            plan.preview.irreversible.push(format!("{what} {names}"));
+        }
     }
     plan.stages_by_kind("Create", steps);
 }
@@ -271,8 +283,10 @@ fn delete_old(plan: &mut Plan, survey: &Survey, moves: &[Move]) {
         plan.preview.irreversible.push(format!("the uids of {} once deleted", count(moves.len(), "old object")));
     }
     let names = finalizers(moves.iter());
-    let remark = format!("the old objects lose their finalizers first, so no clean-up of theirs runs: {names}");
-    plan.preview.remarks.extend((!names.is_empty()).then_some(remark));
+    if !names.is_empty() {
+        let remark = format!("the old objects lose their finalizers first, so no clean-up of theirs runs: {names}");
+        plan.preview.remarks.push(remark);
+    }
     if survey.is_all {
         plan.stage(Phase::Work, "Delete the old CRD", [Step::DropCrd { name: name.into() }]);
         plan.preview.changes.push(Change::new(ObjectId::crd(name), Action::Delete));

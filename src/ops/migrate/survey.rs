@@ -48,7 +48,8 @@ impl Survey {
     /// `None` if the old CRD has gone, and its objects' copies are there.
     pub async fn take(view: &View, request: &MigrateRequest) -> Result<Option<Self>> {
         let (identity, new_crd) = futures::try_join!(view.identity(), crd::existing(view, &request.to))?;
-        let (discovery, new) = (view.discover().await?, resource(Crd(&new_crd), &request.to_version, "--to-version")?);
+        let discovery = view.discover().await?;
+        let new = resource(Crd(&new_crd), &request.to_version, "--to-version")?;
         let unlistable = |name: &str, cause| Error::from(cause).context(format!("cannot list {name}"));
         let listing = Listing::of(&new).within(&request.namespace);
         let present = list(view, &listing, |_| true).await.map_err(|cause| unlistable(&request.to, cause))?;
@@ -98,7 +99,9 @@ impl Survey {
 
 async fn list(view: &View, listing: &Listing, is_wanted: impl Fn(&Value) -> bool) -> ApiResult<Vec<Compressed>> {
     let keep = |all: &mut Vec<_>, object| {
-        all.extend(is_wanted(&object).then(|| Compressed::new(&object)));
+        if is_wanted(&object) {
+            all.push(Compressed::new(&object));
+        }
         Ok::<_, ApiError>(())
     };
     view.fold(listing, || Ok(Vec::new()), keep).await

@@ -101,10 +101,8 @@ fn reverse(past: &Past, journal: &Progress, compressed: &ById<Compressed>) -> Pl
     let resumed: Vec<_> = resumed.flat_map(|stage| &stage.steps).filter_map(Step::target).collect();
     let is_other = |step: &Step| migration(step).is_none() && step.target().is_some_and(|it| !resumed.contains(&it));
     let begun = past.begun.iter().copied().filter(|(step, _)| is_other(step)).collect();
-    let (others, back) = (
-        UndoSteps::back_from(&Past { begun, ..*past }, &SideEffects::default(), Vec::new()),
-        Back::new(past, journal, compressed),
-    );
+    let others = UndoSteps::back_from(&Past { begun, ..*past }, &SideEffects::default(), Vec::new());
+    let back = Back::new(past, journal, compressed);
 
     plan.stage(Phase::Work, "Put back the old CRD", others.crds);
     plan.stage(Phase::Work, "Put back finalizers", back.olds.iter().filter_map(finalizers));

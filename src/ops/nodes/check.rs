@@ -102,9 +102,9 @@ pub(super) async fn observe(view: &View, destination: &Destination) -> Result<(F
     findings.extend(super::unread(&fleet).chain(layout::unused_label(&fleet.nodes, pool_label)));
     let ledger = match Ledger::read(view).await {
         Err(error) if error.is_denied() => {
-            findings.extend(
-                fleet.has(Part::Nodes).then(|| Finding::not_checked("what an earlier upgrade has left", error)),
-            );
+            if fleet.has(Part::Nodes) {
+                findings.push(Finding::not_checked("what an earlier upgrade has left", error));
+            }
             None
         }
         ledger => ledger?.filter(|_| fleet.has(Part::Nodes)),

@@ -147,7 +147,9 @@ fn losses(
         let is_our_doing = purpose != Purpose::Vacate || lost.iter().any(|pod| is_rolled(pod));
         let severity = if needs_consent && is_our_doing { Severity::Blocker } else { Severity::Warning };
         let finding = Finding::new(Code::DataDeleted, format!("{what}: {}", placed(&lost)), hint);
-        findings.extend((!lost.is_empty()).then(|| finding.at(severity).about(ids(&lost))));
+        if !lost.is_empty() {
+            findings.push(finding.at(severity).about(ids(&lost)));
+        }
     };
     note(
         &|pod| pod::is_bare(pod) && !is_rolled(pod),

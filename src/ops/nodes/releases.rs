@@ -20,7 +20,8 @@ const RELEASES_AT_ONCE: usize = 8;
 
 /// How many releases there are, and what was found in them.
 pub async fn check(view: &View, destination: &Destination) -> Result<(usize, Vec<Finding>)> {
-    let (target, discovery) = (&destination.version, view.discover().await?);
+    let target = &destination.version;
+    let discovery = view.discover().await?;
     let (mut histories, mut findings) = (Vec::new(), Vec::new());
     // Not every team need keep its records where this user does.
     for driver in [Driver::Secret, Driver::ConfigMap] {

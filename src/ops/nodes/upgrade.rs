@@ -68,7 +68,8 @@ impl Batch {
 }
 
 pub async fn plan_node_upgrade(view: &View, request: &NodeUpgradeRequest) -> Result<NodeUpgrade> {
-    let (identity, target) = (view.identity().await?, &request.destination.version);
+    let identity = view.identity().await?;
+    let target = &request.destination.version;
     let (fleet, layout, _, findings) = check::observe(view, &request.destination).await?;
     let (fleet, batches) = (read_for(&request.policy, fleet)?, batches(&layout, request));
     let settings = Settings { on_failure: OnFailure::Uncordon, timeout: request.step_timeout, ..Settings::default() };

@@ -38,8 +38,8 @@ async fn way_back(view: &View, store: &Store, run: &PastRun, forward: &Plan, ope
         return Ok(plan);
     }
     run.backup.verify()?;
-    let ((before, compressed), backup) =
-        (&crate::runner::state_before(&run.backup, forward)?, &store.name_of(&run.backup));
+    let (before, compressed) = &crate::runner::state_before(&run.backup, forward)?;
+    let backup = &store.name_of(&run.backup);
     let past = Past {
         id: run.id(),
         plan: forward,

@@ -91,7 +91,9 @@ pub async fn unfinished(view: &View, store: &Store, scope: &Scope) -> Result<Vec
                 found.extend(elsewhere(view, &run.0, &run.1).await)
             }
             OpenRun::Unreadable(run) if run.releases.is_empty() || scope.may_concern(&run.releases) => {
-                journalled.extend(run.why.is_out_of_reach().then(|| run.id.clone()));
+                if run.why.is_out_of_reach() {
+                    journalled.insert(run.id.clone());
+                }
                 found.extend(unreadable(&run, scope, &histories));
             }
             _ => {}
@@ -152,7 +154,8 @@ impl DeadRun {
 }
 
 async fn still_lost(view: &View, past: &PastRun) -> Result<Option<Unfinished>> {
-    let (live, before) = (view.get_many(&past.progress.lost).await?, past.backup.state_before()?);
+    let live = view.get_many(&past.progress.lost).await?;
+    let before = past.backup.state_before()?;
     // A StatefulSet makes its claim again at once, and empty.
     let is_back =
         |id: ObjectId| before.get(&id).zip(live.get(&id)).is_some_and(|(before, live)| has_lasted(before, live));

@@ -102,11 +102,11 @@ pub fn add(
         survey.items.iter().filter(|it| it.fate == Fate::Leave && it.choice != Choice::No && !it.is_gone()).count();
     let mut items: Vec<_> = survey.items.into_iter().filter(|it| it.fate != Fate::Leave).collect();
     let mut take_out = |is_meant: fn(&Item) -> bool| Vec::from_iter(items.extract_if(.., |it| is_meant(it)));
-    let (namespaces, crds) =
-        (take_out(|it| it.is("Namespace") && it.fate == Fate::Create), take_out(|it| it.role == Role::Crd));
+    let namespaces = take_out(|it| it.is("Namespace") && it.fate == Fate::Create);
+    let crds = take_out(|it| it.role == Role::Crd);
     // A new quota refuses everything until it has been counted, and a webhook until its pods are up.
-    let (records, last) =
-        (take_out(|it| it.role == Role::Records), take_out(|it| it.is("ResourceQuota") || rank(&it.target).0 > 6));
+    let records = take_out(|it| it.role == Role::Records);
+    let last = take_out(|it| it.is("ResourceQuota") || rank(&it.target).0 > 6);
 
     let namespaces = steps(plan, namespaces);
     plan.stage(Phase::Prepare, "Restore namespaces", namespaces);
@@ -178,9 +178,8 @@ fn owners_to_give(survey: &mut Survey) -> Vec<Step> {
     let mut steps = Vec::new();
     for at in (0..survey.items.len()).filter(|at| !survey.items[*at].owners.is_empty()).collect::<Vec<_>>() {
         let item = &survey.items[at];
-        let (target, will_exist) = (item.target.clone(), |owner: &Value| {
-            survey.owner(item, owner).is_some_and(|at| survey.items[at].will_exist())
-        });
+        let target = item.target.clone();
+        let will_exist = |owner: &Value| survey.owner(item, owner).is_some_and(|at| survey.items[at].will_exist());
         let mut owners = Vec::new();
         if item.fate == Fate::Create
             && item.holds_data
@@ -198,7 +197,9 @@ fn owners_to_give(survey: &mut Survey) -> Vec<Step> {
                     .filter(|owner| is_wanted && will_exist(owner) && is_as_saved()),
             );
         }
-        steps.extend((!owners.is_empty()).then_some(Step::Restore(RestoreStep::GiveOwners { target, owners })));
+        if !owners.is_empty() {
+            steps.push(Step::Restore(RestoreStep::GiveOwners { target, owners }));
+        }
     }
     steps
 }

@@ -24,10 +24,8 @@ pub async fn check(view: &View, survey: &Survey) -> Result<Vec<Finding>> {
         |id: &ObjectId| survey.find(id).is_some_and(|it| it.fate != Fate::Leave && it.fate != Fate::Finish);
     let (mut kinds, mut untried) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
     for item in survey.items.iter().filter(|it| !matches!(it.fate, Fate::Leave | Fate::Finish)) {
-        let (namespace, crd) = (
-            Resource::namespaces().target("", &item.target.namespace).id(),
-            ObjectId::crd(&item.target.resource.qualified()),
-        );
+        let namespace = Resource::namespaces().target("", &item.target.namespace).id();
+        let crd = ObjectId::crd(&item.target.resource.qualified());
         if survey.find(&namespace).is_some_and(Item::is_gone) {
             untried.insert(namespace);
         } else if is_changing(&crd) {
@@ -94,10 +92,11 @@ async fn attempts<'a>(view: &View, items: Vec<&'a Item>) -> Vec<(&'a Item, ApiEr
 }
 
 async fn attempt(view: &View, item: &Item) -> ApiResult<()> {
-    let (writer, ownerless) = (view.dry_run().impatient(), |mut object: Value| {
+    let writer = view.dry_run().impatient();
+    let ownerless = |mut object: Value| {
         take(&mut object, &["metadata", "ownerReferences"]);
         object
-    });
+    };
     match item.live() {
         None => create_at_any_address(&writer, &item.target, &ownerless(as_new(&item.saved()))).await.map(drop),
         Some(live) => {
@@ -167,9 +166,8 @@ async fn over_quota(view: &View, survey: &Survey) -> Vec<Finding> {
 
 /// What an object takes of a quota's resource.
 fn share(item: &Item, key: &str) -> Option<f64> {
-    let (name, is_of_type) = (item.target.resource.qualified(), |kinds: &[&str]| {
-        item.is("Service") && kinds.contains(&item.saved().text("/spec/type"))
-    });
+    let name = item.target.resource.qualified();
+    let is_of_type = |kinds: &[&str]| item.is("Service") && kinds.contains(&item.saved().text("/spec/type"));
     match key {
         "requests.storage" if item.is("PersistentVolumeClaim") => amount(item.saved().at(claim::SIZE)),
         "services.loadbalancers" => is_of_type(&["LoadBalancer"]).then_some(1.0),

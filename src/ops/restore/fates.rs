@@ -45,7 +45,9 @@ fn take_lost(survey: &mut Survey) {
             }
             Loss::Fields { cause, paths } => {
                 item.fate = Fate::Refill;
-                doubtful.extend((cause == Cause::Unclear).then(|| (item.id(), paths)));
+                if cause == Cause::Unclear {
+                    doubtful.insert(item.id(), paths);
+                }
             }
         }
     }
@@ -94,7 +96,9 @@ fn take_chosen(survey: &mut Survey, request: &RestoreRequest) {
                 } else if (has_other_status || !paths.is_empty()) && may_overwrite(survey, item, request) {
                     Fate::Overwrite
                 } else {
-                    differing.extend((!paths.is_empty()).then_some((at, paths)));
+                    if !paths.is_empty() {
+                        differing.push((at, paths));
+                    }
                     Fate::Leave
                 }
             }

@@ -100,7 +100,9 @@ fn hidden_fields(backup: &Backup, survey: &Survey) -> Result<Vec<Finding>> {
             let object = object?;
             let id = ObjectId::of(&object);
             let is_made = survey.find(&id).is_some_and(|item| item.fate == Fate::Create);
-            ids.extend((is_made && !Crd(&crd).loses(Crd(&crd), &object).is_empty()).then_some(id));
+            if is_made && !Crd(&crd).loses(Crd(&crd), &object).is_empty() {
+                ids.push(id);
+            }
         }
         if !ids.is_empty() {
             let message =

@@ -39,8 +39,8 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
             }
         }
     }
-    let (back, named) =
-        (format!("`chartup restore {id} --lost` brings that back"), |ids: &[ObjectId]| some_of(ids, 10));
+    let back = format!("`chartup restore {id} --lost` brings that back");
+    let named = |ids: &[ObjectId]| some_of(ids, 10);
     for ids in gone.into_values() {
         let message = format!(
             "{} gone: {}",

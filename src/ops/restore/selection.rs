@@ -75,7 +75,9 @@ impl Selection {
                     let mut object = object?;
                     let source = entry.resource.target_of(&object);
                     let choice = self.choice(&source, names_kind);
-                    passed_names.extend((choice == Choice::No && !self.names.is_empty()).then(|| source.name.clone()));
+                    if choice == Choice::No && !self.names.is_empty() {
+                        passed_names.insert(source.name.clone());
+                    }
                     if choice == Choice::No && role == Role::CustomResources && owner(&object).is_none() {
                         continue;
                     }
@@ -97,7 +99,9 @@ impl Selection {
                             message,
                             "`helm upgrade --install` in the new one takes the copies on; objects of cluster scope stay the old release's",
                         );
-                        findings.extend((choice != Choice::No && !findings.contains(&finding)).then_some(finding));
+                        if choice != Choice::No && !findings.contains(&finding) {
+                            findings.push(finding);
+                        }
                         continue;
                     }
                     match places.get(&item.id()).map(|at: &usize| &mut items[*at]) {

@@ -227,7 +227,8 @@ impl Survey {
             else {
                 return Ok(None);
             };
-            let (history, mut listed) = (release.history(view).await?, None::<HashSet<_>>);
+            let history = release.history(view).await?;
+            let mut listed = None::<HashSet<_>>;
             for revision in history.present().iter().filter(|_| lacks_some) {
                 let objects = manifest::parse(release.record(view, revision.number).await?.manifest(), name)?;
                 listed

@@ -119,8 +119,8 @@ pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings
     let mut bindings = Bindings::default();
     for ((at, claim), volume) in claims.into_iter().zip(volumes) {
         let (target, name) = (survey.items[at].target.clone(), claim.text("/spec/volumeName"));
-        let (address, origin) =
-            (Resource::volumes().target("", name), survey.items[at].origin.as_deref().unwrap_or_default());
+        let address = Resource::volumes().target("", name);
+        let origin = survey.items[at].origin.as_deref().unwrap_or_default();
         let (place, is_there) = (survey.place(&address.id()), survey.items[at].fate != Fate::Create);
         let steps = if is_there { &mut bindings.rebindings } else { &mut bindings.reservations };
         let mut warn = |message: String, hint: &str| {
@@ -146,11 +146,13 @@ pub async fn bind(view: &View, survey: &mut Survey, only_lost: bool) -> Bindings
                 // Under `Delete`, this cluster could destroy a disk that another still has.
                 item.edit(|volume| set(volume, &["spec", "persistentVolumeReclaimPolicy"], "Retain"));
                 item.fate = Fate::Create;
-                steps.extend(is_there.then(|| RestoreStep::ReserveVolume {
-                    volume: address,
-                    claim: target.clone(),
-                    released_by: String::new(),
-                }));
+                if is_there {
+                    steps.push(RestoreStep::ReserveVolume {
+                        volume: address,
+                        claim: target.clone(),
+                        released_by: String::new(),
+                    });
+                }
                 bindings.claims.push(target);
             }
             Binding::Unknown(why) => {
@@ -200,7 +202,9 @@ async fn guard_workloads(view: &View, survey: &mut Survey, of_bystanders: Severi
         mounted.extend(claims.iter().map(Target::id));
         let mut lacking = Vec::new();
         for claim in claims.iter().filter(|claim| !survey.is_whole && survey.place(&claim.id()).is_none()) {
-            lacking.extend((!matches!(view.read(claim).await, Read::Known(_))).then(|| claim.id()));
+            if !matches!(view.read(claim).await, Read::Known(_)) {
+                lacking.push(claim.id());
+            }
         }
         if !lacking.is_empty() {
             let message = format!(

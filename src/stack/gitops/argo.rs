@@ -154,8 +154,9 @@ fn is_same_chart(a: &Value, b: &Value) -> bool {
 impl Source<'_> {
     /// `None` for plain manifests, Kustomize and plugins.
     fn chart(&self) -> Result<Option<ChartRef>> {
-        let (spec, url, revision) =
-            (self.spec, self.spec.text("/repoURL").trim_end_matches('/'), self.spec.text("/targetRevision"));
+        let spec = self.spec;
+        let url = self.spec.text("/repoURL").trim_end_matches('/');
+        let revision = self.spec.text("/targetRevision");
         if ["kustomize", "directory", "plugin"].iter().any(|key| spec.get(key).is_some()) {
             return Ok(None);
         }
@@ -284,7 +285,8 @@ struct Deployed<'a> {
 impl Deployed<'_> {
     /// Makes up the record that Argo CD does not keep: of what it last applied, or else of what its present spec renders.
     async fn put_into(&self, state: &mut ReleaseState, planner: &Planner<'_>, new: &Chart) -> Result<Option<Finding>> {
-        let (release, rendered) = (state.release().clone(), self.render(state, planner).await);
+        let release = state.release().clone();
+        let rendered = self.render(state, planner).await;
         let mut why = rendered.as_ref().err().map(|error| format!("its present source does not render: {error}"));
         let (mut record, is_current) = rendered.unwrap_or_else(|_| {
             let chart = json!({"metadata": {"name": new.name(), "version": new.version(), "apiVersion": "v2"}});
@@ -300,13 +302,15 @@ impl Deployed<'_> {
             state.placed(&record)?.into_iter().map(|it| (it.target.id(), it.object)).collect();
         let (mut objects, mut unknown) = (Vec::new(), Vec::new());
         for (id, live) in &self.objects {
-            let (applied, rendered) =
-                (serde_json::from_str::<Value>(live.annotation(LAST_APPLIED)).ok(), old.remove(id));
+            let applied = serde_json::from_str::<Value>(live.annotation(LAST_APPLIED)).ok();
+            let rendered = old.remove(id);
             // It may be another source's, or from crds/.
             if rendered.is_none() && (!self.is_only_source || (id.is_crd() && !state.holds(live))) {
                 continue;
             }
-            unknown.extend((applied.is_none() && (rendered.is_none() || !is_current)).then_some(id));
+            if applied.is_none() && (rendered.is_none() || !is_current) {
+                unknown.push(id);
+            }
             let bare = json!({"apiVersion": live.api_version(), "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}});
             objects
                 .push(applied.filter(|it| it.kind() == id.kind && it.name() == id.name).or(rendered).unwrap_or(bare));

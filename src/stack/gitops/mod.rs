@@ -60,8 +60,8 @@ struct Planner<'a> {
 
 pub async fn plan_gitops(view: &View, asked: &GitOps<'_>) -> Result<StackPlan> {
     let (identity, discovery) = futures::try_join!(view.identity(), async { Ok(view.discover().await?) })?;
-    let (managers, lookup) =
-        (Managers::read(view, &discovery).await, Lookup { view, discovery: &discovery, input: &asked.objects });
+    let managers = Managers::read(view, &discovery).await;
+    let lookup = Lookup { view, discovery: &discovery, input: &asked.objects };
     let live: Vec<_> = managers.helm_releases.iter().chain(&managers.applications).flatten().collect();
     let (subjects, mut findings) = subjects(asked, lookup, &live)?;
     if let Err(error) = &managers.helm_releases {
@@ -94,10 +94,9 @@ pub async fn plan_gitops(view: &View, asked: &GitOps<'_>) -> Result<StackPlan> {
             }
         }
     }
-    findings.extend(
-        (!others.is_empty())
-            .then(|| Finding::not_checked(some_of(&others, 10), "no source is a Helm chart").about(&others)),
-    );
+    if !others.is_empty() {
+        findings.push(Finding::not_checked(some_of(&others, 10), "no source is a Helm chart").about(&others));
+    }
     let controllers: Vec<_> =
         upgrades.iter().map(|(_, it)| (it.release().clone(), it.state.controller.clone())).collect();
     let mut stack = plan_in_order(view, in_order(upgrades)).await;

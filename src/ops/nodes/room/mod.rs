@@ -153,10 +153,9 @@ impl<'a> Trial<'a> {
         let present = |all: &'a [ScheduledPod<'a>]| {
             all.iter().filter(|it| !self.emptied.contains(&it.node_name)).chain(&self.placed).copied()
         };
-        let (demand, affinity) = (
-            Demand::of(pod),
-            rules::PodAffinity::of(self.fleet, pod, present(self.scheduled_pods), present(self.with_anti_affinity)),
-        );
+        let demand = Demand::of(pod);
+        let affinity =
+            rules::PodAffinity::of(self.fleet, pod, present(self.scheduled_pods), present(self.with_anti_affinity));
         let neighbours = self.neighbours.get(pod.namespace()).map_or(&[][..], Vec::as_slice);
         let neighbours = present(neighbours).filter(|it| it.pod.namespace() == pod.namespace());
         let restarts = || self.obstacles.rolls_by(&self.fleet.owner(pod), &Way::Surge);

@@ -40,8 +40,8 @@ fn replacements(controller: &Controller, survey: &Survey) -> Vec<Finding> {
     let replaced = survey.items.iter().filter(|item| !item.id().is_crd() && controller.replaces(&item.apply.object));
     let (mut findings, mut others) = (Vec::new(), Vec::new());
     for (item, live) in replaced.filter_map(|item| Some((item, item.live.as_ref()?))) {
-        let (id, loses) =
-            (item.id(), |field: &str| !live["spec"][field].is_null() && item.apply.object["spec"][field].is_null());
+        let id = item.id();
+        let loses = |field: &str| !live["spec"][field].is_null() && item.apply.object["spec"][field].is_null();
         if (id.is("", "PersistentVolumeClaim") && loses("volumeName")) || (id.is("batch", "Job") && loses("selector")) {
             let message = format!("{} would replace {id} whole, which the server refuses", controller.name());
             findings.push(Finding::new(Code::ImmutableField, message, "switch replacing off").about([id]));
@@ -51,7 +51,9 @@ fn replacements(controller: &Controller, survey: &Survey) -> Vec<Finding> {
     }
     let what = format!("what others have set in {}", some_of(&others, 3));
     let unknown = Finding::not_checked(what, format!("{} replaces them whole, so that would go", controller.name()));
-    findings.extend((!others.is_empty()).then(|| unknown.at(Severity::Warning).about(others)));
+    if !others.is_empty() {
+        findings.push(unknown.at(Severity::Warning).about(others));
+    }
     findings
 }
 

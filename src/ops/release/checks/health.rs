@@ -83,8 +83,8 @@ fn unready(workloads: &[&Value], severity: Severity) -> Vec<Finding> {
             Readiness::Failed(why) => why,
             _ => continue,
         };
-        let (id, hint) =
-            (ObjectId::of(live), "unless the upgrade fixes it, the wait will fail; --no-wait skips the wait");
+        let id = ObjectId::of(live);
+        let hint = "unless the upgrade fixes it, the wait will fail; --no-wait skips the wait";
         findings.push(
             Finding::new(Code::Unhealthy, format!("{id} is not ready already: {why}"), hint).at(severity).about([id]),
         );

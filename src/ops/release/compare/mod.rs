@@ -139,8 +139,8 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         // With no record yet, this is an install.
         let installed =
             goal(&view, old, &ReleaseState { chart: None, ..state.clone() }, chart.clone()).await.map_err(explain)?;
-        let (objects, known) =
-            (manifest::parse(installed.record.manifest(), "the old chart")?, state.discovery.api_versions());
+        let objects = manifest::parse(installed.record.manifest(), "the old chart")?;
+        let known = state.discovery.api_versions();
 
         cluster::serve(&mut state.discovery, &[&installed.folder_crds[..], &objects].concat(), true);
         // Both charts must see the same kinds, the release's own among them.

@@ -62,7 +62,9 @@ pub async fn replay_live(
         let is_kept = rendering.rendered.draws.iter().any(|now| Some(&now.parts) == parts.as_ref());
         let fields = if is_kept { &mut replayed.kept } else { &mut replayed.fresh };
         fields.extend(trail.fields.iter().map(|(field, _)| field.clone()));
-        replayed.loose.extend((draw.kind == DrawKind::Random && !is_kept && !is_renewed(trail)).then(|| draw.clone()));
+        if draw.kind == DrawKind::Random && !is_kept && !is_renewed(trail) {
+            replayed.loose.push(draw.clone());
+        }
         replayed.is_repeated |= trail.is_hidden()
             && draws.iter().zip(&live).any(|(other, parts)| other.site == draw.site && parts.is_some());
     }

@@ -91,8 +91,8 @@ pub async fn judge(
     }
     objects.read_sources(view, state, unreplaced.iter().map(|(at, ..)| *at)).await?;
     for (at, key, is_guess) in unreplaced {
-        let (id, field) =
-            (ObjectId::of(&objects.all[at]), (at, Path(vec![Segment::Key("data".into()), Segment::Key(key.clone())])));
+        let id = ObjectId::of(&objects.all[at]);
+        let field = (at, Path(vec![Segment::Key("data".into()), Segment::Key(key.clone())]));
         let readers: Vec<_> =
             objects.all.iter().filter_map(|it| Some((ObjectId::of(it), reads_key(it, &id, &key)?))).collect();
         let new = objects.text(&field).unwrap_or_default();
@@ -124,7 +124,9 @@ pub async fn judge(
         );
         // The record has no subchart's templates, so their fixed values cannot be told from generated ones.
         let finding = if is_guess && !is_credential { finding.at(Severity::Warning).with_hint("") } else { finding };
-        dropped.findings.extend((!readers.is_empty()).then_some(finding));
+        if !readers.is_empty() {
+            dropped.findings.push(finding);
+        }
     }
     Ok(dropped)
 }

@@ -58,10 +58,8 @@ fn parse(text: &str, only_secrets: bool) -> Result<Vec<Document>> {
 impl Objects {
     pub fn new(rendered: &Rendered, state: &ReleaseState, only_secrets: bool) -> Result<Self> {
         let (from, to, mut it) = (state.origin(), state.release(), Self::default());
-        let (new, old) = (
-            manifest::with_hooks(&rendered.manifest, &rendered.hooks),
-            state.base().map(|base| base.documents()).transpose()?.unwrap_or_default(),
-        );
+        let new = manifest::with_hooks(&rendered.manifest, &rendered.hooks);
+        let old = state.base().map(|base| base.documents()).transpose()?.unwrap_or_default();
         let documents = parse(&new, only_secrets).map_err(|error| error.context("the rendered chart"))?;
         (it.all, it.templates) = documents.into_iter().map(|new| (placed(new.object, to, state), new.source)).unzip();
         it.old =

@@ -117,7 +117,9 @@ fn sections(text: &str, at: usize) -> Vec<&str> {
             found.push(line.trim());
             break;
         } else if indent < depth {
-            found.extend((depth != usize::MAX).then(|| line.trim()));
+            if depth != usize::MAX {
+                found.push(line.trim());
+            }
             depth = indent;
         }
     }

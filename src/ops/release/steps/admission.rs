@@ -37,7 +37,8 @@ pub async fn try_out(run: &Run, configuration: &Target, services: &[ObjectId]) -
             return Ok(());
         }
     };
-    let (discovery, is_mutating) = (run.discovery(|_| false).await?, live.kind().starts_with("Mutating"));
+    let discovery = run.discovery(|_| false).await?;
+    let is_mutating = live.kind().starts_with("Mutating");
     let namespaces = run.view.list(&Listing::of(&Resource::namespaces()).metadata_only().impatient()).await;
     let mut namespaces = namespaces.unwrap_or_default();
     namespaces.sort_by_key(|it| services.iter().all(|service| service.namespace != it.name()));
@@ -98,7 +99,9 @@ impl Sender<'_> {
         let mut homes: Vec<_> =
             self.namespaces.iter().filter(|it| self.takes("namespaceSelector", it)).map(Value::name).collect();
         let own = self.webhook.service().map(|id| id.namespace).unwrap_or_default();
-        homes.extend((homes.is_empty() && takes_all).then_some(&*own));
+        if homes.is_empty() && takes_all {
+            homes.push(&*own);
+        }
         let Some(home) = homes.first().copied().or((!resource.namespaced).then_some("")) else { return Trial::Untried };
         let is_taken = |it: &Value| {
             !it.is_terminating()

@@ -30,7 +30,8 @@ pub enum NewObjects {
 pub async fn after_failure(run: &Run, forward: &Plan, reason: &str, order: NewObjects) -> Result<Undo> {
     let histories = run.still_newest(forward).await?;
     let revised = Revised::read(&run.view, forward, &histories, &run.id).await?;
-    let (discovery, journal) = (run.discovery(|_| false).await?, run.journal.progress().clone());
+    let discovery = run.discovery(|_| false).await?;
+    let journal = run.journal.progress().clone();
     let (mut side_effects, doubt) = match bystanders::observe(run, forward).await {
         Ok(side_effects) => (side_effects, None),
         Err(error) => (SideEffects::default(), Some(run.hide(error))),
@@ -63,7 +64,8 @@ pub async fn after_upgrade(view: &View, past: &Past<'_>) -> Result<Plan> {
 /// The caller has made sure that the releases are as the run left them.
 pub async fn after_success(view: &View, past: &Past<'_>, histories: &[History], order: NewObjects) -> Result<Plan> {
     let revised = Revised::read(view, past.plan, histories, past.id).await?;
-    let (discovery, mut side_effects) = (view.discover().await?, SideEffects::default());
+    let discovery = view.discover().await?;
+    let mut side_effects = SideEffects::default();
     needed::observe(view, &discovery, past, &mut side_effects).await;
     let webhooks = operators::observe(view, past, &mut side_effects).await;
     let mut plan = reverse(past, &revised, side_effects, (&discovery, &webhooks), order).plan;

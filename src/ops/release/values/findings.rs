@@ -49,8 +49,10 @@ pub async fn judge(
     if resolved.config.is_empty() && state.base().is_none_or(is_same_chart) {
         return Ok(Verdicts::default());
     }
-    let (resolved, renderer, base, whole) =
-        (resolved.clone(), renderer.clone(), state.base().cloned(), state.chart.clone());
+    let resolved = resolved.clone();
+    let renderer = renderer.clone();
+    let base = state.base().cloned();
+    let whole = state.chart.clone();
     let (has_rendered, skip_schema_validation) = (record.is_some(), renderer.request.skip_schema_validation);
     let documents = record.map(Record::documents).transpose()?.unwrap_or_default();
     blocking(move || {

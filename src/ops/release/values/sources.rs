@@ -124,7 +124,9 @@ impl Note {
             };
             let withdrawn = keys(tree).filter(|key| is_its(stored, key) && remove(stored, key).is_some());
             let gone: Vec<_> = withdrawn.filter(|key| get(&given.values, key).is_none()).collect();
-            all.extend((!gone.is_empty()).then_some((name.as_str(), gone)));
+            if !gone.is_empty() {
+                all.push((name.as_str(), gone));
+            }
         }
         all
     }

@@ -66,11 +66,13 @@ pub fn changed(new: &mut Trial, old: &Old, budget: &Budget) -> Vec<FieldChange> 
                     None => before.is_some() && after.is_some(),
                 }
             };
-        reaching.extend(reaches.then(|| FieldChange {
-            path: spell(key),
-            before: before.map(with_integers),
-            after: after.map(with_integers),
-        }));
+        if reaches {
+            reaching.push(FieldChange {
+                path: spell(key),
+                before: before.map(with_integers),
+                after: after.map(with_integers),
+            });
+        }
     }
     reaching.sort_by_key(|it| {
         (!it.after.as_ref().is_some_and(Value::is_boolean), it.before.is_none() || it.after.is_none())

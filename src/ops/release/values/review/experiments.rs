@@ -190,7 +190,9 @@ impl Experiments<'_> {
             } else {
                 Fate::Idle
             };
-            fates.extend(is_quiet.then(|| ((*key).clone(), Some(fate))));
+            if is_quiet {
+                fates.insert((*key).clone(), Some(fate));
+            }
             !is_quiet
         });
         let tried: Vec<_> = signs
