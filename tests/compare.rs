@@ -88,8 +88,8 @@ fn a_file_is_mended_as_it_was_saved() {
         );
         assert_eq!(fs::read(&file).unwrap(), form(before));
 
-        let mended = folder.json("compare old new -f prod.yaml --write", 0);
-        assert_eq!((codes(&mended, "warning"), &mended["changes"]), (Vec::new(), &json!([])));
+        let fixed = folder.json("compare old new -f prod.yaml --write", 0);
+        assert_eq!((codes(&fixed, "warning"), &fixed["changes"]), (Vec::new(), &json!([])));
         assert_eq!(
             (fs::read(&file).unwrap(), file.metadata().unwrap().permissions().mode() & 0o777),
             (form(after), 0o640)
@@ -239,4 +239,17 @@ fn an_encrypted_file_is_decrypted_by_the_users_sops_and_stays_hidden() {
     folder.chart("bad", "", "{{ fail .Values.pin }}");
     assert!(folder.run("compare old bad -f v.yaml", 1).contains("error: (hidden)"));
     assert!(folder.run("compare old new -f v.yaml --show-secrets", 0).contains("none → in-the-clear"));
+}
+
+#[test]
+fn a_crd_that_stays_as_it_is_is_no_change() {
+    let folder = Folder::new();
+    for chart in ["old", "new"] {
+        folder.chart(chart, "", &config_map("same"));
+        folder.write(
+            &format!("{chart}/crds/a.yaml"),
+            include_str!("../charts-fixtures/operator/1.1.0/crds/gadgets.yaml"),
+        );
+    }
+    assert_eq!(folder.json("compare old new", 0)["changes"], json!([]));
 }

@@ -89,11 +89,6 @@ impl From<helmchart::Error> for Error {
     }
 }
 
-/// Runs blocking work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|cause| Error::new(format!("internal error: {cause}")))?
-}
-
 /// What a read gives. What could not be read is unknown, never absent.
 #[derive(Debug, Clone)]
 #[must_use]

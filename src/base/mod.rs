@@ -1,4 +1,4 @@
-//! What all the rest needs, and what knows nothing of Kubernetes: errors, text and files.
+//! What all the rest needs, and what knows nothing of Kubernetes: errors, text, files and threads.
 
 pub mod compressed;
 pub mod document;
@@ -8,3 +8,4 @@ pub mod json;
 pub mod keys;
 pub mod shared;
 pub mod text;
+pub mod threads;

@@ -9,37 +9,42 @@ use crate::base::text::duration_or_zero;
 use crate::object::ObjectRef;
 use crate::ops::release::ChangeOptions;
 
+// The help starts with the everyday flags, which have no heading.
+pub const OBJECTS: &str = "CRDs and objects";
+pub const WAITING: &str = "Waiting and failure";
+pub const RECORD: &str = "Record and notes";
+
 #[derive(clap::Args)]
 pub struct ChangeArgs {
     /// How long to wait for each hook, and for the release to be ready; 0 is a day [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     pub timeout: Option<Duration>,
     /// How long a new pod must stay ready, without a restart [default: 10s]
-    #[arg(long, value_name = "DURATION", env = "CHARTUP_SETTLE", value_parser = duration_or_zero)]
+    #[arg(long, value_name = "DURATION", env = "CHARTUP_SETTLE", value_parser = duration_or_zero, help_heading = WAITING)]
     pub settle: Option<Duration>,
     /// Run the chart's test hooks once the release is ready; a failure rolls back
-    #[arg(long, conflicts_with_all = ["no_wait", "no_hooks"])]
+    #[arg(long, conflicts_with_all = ["no_wait", "no_hooks"], help_heading = WAITING)]
     test: bool,
     /// Do not wait until the release is ready
-    #[arg(long)]
+    #[arg(long, help_heading = WAITING)]
     no_wait: bool,
     /// Leave a failed run as it is
-    #[arg(long)]
+    #[arg(long, help_heading = WAITING)]
     no_rollback: bool,
     /// Run no hooks
-    #[arg(long)]
+    #[arg(long, help_heading = WAITING)]
     no_hooks: bool,
     /// Fail once a new pod in CrashLoopBackOff has restarted this often [default: 3]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = WAITING)]
     pub max_restarts: Option<u32>,
     /// How many revisions to keep; 0 keeps all [default: HELM_MAX_HISTORY, or 10]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = RECORD)]
     history_max: Option<i64>,
     /// Delete and recreate this object, to change an immutable field
-    #[arg(long, value_name = "KIND/NAME")]
+    #[arg(long, value_name = "KIND/NAME", help_heading = OBJECTS)]
     recreate: Vec<ObjectRef>,
     /// Back up the CRDs of this API group too
-    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    #[arg(long, value_name = "GROUP", value_delimiter = ',', help_heading = OBJECTS)]
     crd_group: Vec<String>,
     #[command(flatten)]
     pub allow: AllowArgs,

@@ -167,7 +167,7 @@ impl Args {
     /// `None` for an entry that the old files lack.
     fn of_entry(&self, member: &Member, old: Option<&Config>, session: &Session) -> Option<CompareRequest> {
         let mut request = self.request(member.request.clone(), session);
-        // Nothing is carried, and not every entry has a file to mend.
+        // Nothing is carried, and not every entry has a file to rewrite.
         (request.upgrade.rename, request.upgrade.unset) = Default::default();
         request.write &= !request.upgrade.overrides.all_files().is_empty();
         if let Some(old) = old {

@@ -47,6 +47,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
     let (view, namespace) = (cluster.view(), session.limit(&cluster, args.all_namespaces)?);
     let (identity, (all, findings)) =
         futures::try_join!(view.identity(), inventory::installed(&view, session.driver()?, &namespace))?;
+    args.check_values_stay(&all)?;
     let home = path.parent().unwrap_or(path);
     let values = args.values.as_ref().map(|folder| relative(home, folder).unwrap_or_else(|| folder.clone()));
     let content = inventory::as_config(&all, identity.context.as_deref(), values.as_deref());
@@ -74,6 +75,22 @@ impl Args {
                 .with_hint(format!("name another with {flag}, or replace it with --force")));
         }
         Ok(())
+    }
+
+    /// A key that an entry has given leaves the release once a file of that name lacks it.
+    fn check_values_stay(&self, all: &[Installed]) -> Result<()> {
+        let name = if self.config.as_os_str() == "-" { config::FILE.as_ref() } else { self.config.as_path() };
+        let is_namesake = |file: &String| Path::new(file).file_name() == name.file_name();
+        let losing: Vec<_> = all.iter().filter(|one| one.configured_by.iter().any(is_namesake)).collect();
+        if self.values.is_some() || losing.is_empty() {
+            return Ok(());
+        }
+        let releases = some_of(losing.iter().map(|one| &one.release), 3);
+        Err(Error::new(format!(
+            "a new {} would drop the values that an earlier one gave to {releases}",
+            name.display()
+        ))
+        .with_hint("pass --values FOLDER to write them down, or name another file with --config"))
     }
 
     /// Gives what there is to say, and the files that hold secrets.

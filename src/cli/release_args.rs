@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::change_args::ChangeArgs;
+use super::change_args::{ChangeArgs, OBJECTS, RECORD, WAITING};
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
 use super::helm_args::RefusedArgs;
 use super::session::Session;
@@ -20,38 +20,38 @@ pub struct ReleaseArgs {
     #[arg(long)]
     create_namespace: bool,
     /// Who updates the CRDs [default: auto]
-    #[arg(long, value_name = "POLICY")]
+    #[arg(long, value_name = "POLICY", help_heading = OBJECTS)]
     crd_policy: Option<CrdPolicy>,
     /// As in Helm: leave crds/ alone
     #[arg(long, conflicts_with = "crd_policy", hide = true)]
     skip_crds: bool,
     /// Rewrite stored custom resources in the new storage version, so that a CRD can drop an old one
-    #[arg(long)]
+    #[arg(long, help_heading = OBJECTS)]
     migrate_storage: bool,
     /// Let the chart generate new passwords, keys and certificates for this Secret
-    #[arg(long, value_name = "KIND/NAME")]
+    #[arg(long, value_name = "KIND/NAME", help_heading = OBJECTS)]
     regenerate: Vec<ObjectRef>,
     /// Adopt objects that exist and are not this release's; the same as --allow foreign-owner
-    #[arg(long)]
+    #[arg(long, help_heading = OBJECTS)]
     take_ownership: bool,
     /// What workloads and nodes that are failing already mean for the run [default: relaxed]
-    #[arg(long, value_name = "GATE")]
+    #[arg(long, value_name = "GATE", help_heading = WAITING)]
     health_gate: Option<HealthGate>,
     /// Labels for the release's record; KEY=null removes one
-    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label, hide_short_help = true)]
+    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label, hide_short_help = true, help_heading = RECORD)]
     labels: Vec<(String, String)>,
     /// A description for the new revision
-    #[arg(long, value_name = "TEXT", hide_short_help = true)]
+    #[arg(long, value_name = "TEXT", hide_short_help = true, help_heading = RECORD)]
     description: Option<String>,
     /// Show the subcharts' notes too
-    #[arg(long, hide_short_help = true)]
+    #[arg(long, hide_short_help = true, help_heading = RECORD)]
     render_subchart_notes: bool,
     /// Show no notes
-    #[arg(long, hide_short_help = true)]
+    #[arg(long, hide_short_help = true, help_heading = RECORD)]
     pub hide_notes: bool,
     /// As in Helm; this is the default
     #[arg(long, hide = true, conflicts_with = "show_secrets")]
-    pub hide_secret: bool,
+    hide_secret: bool,
     /// As in Helm; this is the default, since the server validates
     #[arg(long, hide = true)]
     disable_openapi_validation: bool,

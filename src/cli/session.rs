@@ -23,10 +23,10 @@ use crate::{Error, Result, ops};
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, help_heading = None)]
     pub namespace: Option<String>,
     /// How to print the result
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text", help_heading = None)]
     pub output: Format,
     /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
@@ -408,7 +408,7 @@ impl Session {
             let mut answer = String::new();
             Ok(std::io::stdin().read_line(&mut answer).map(|_| answer.trim().to_lowercase()).unwrap_or_default())
         };
-        match &*self.interruptible(crate::base::error::blocking(read)).await? {
+        match &*self.interruptible(crate::base::threads::blocking(read)).await? {
             "y" | "yes" => Ok(()),
             _ => Err(Error::new("cancelled; nothing was changed")),
         }

@@ -6,7 +6,7 @@ use super::release_args::ReleaseArgs;
 use super::session::Session;
 use super::stack_args::{Chosen, ConfigArgs, for_every_release};
 use crate::Result;
-use crate::base::error::blocking;
+use crate::base::threads::blocking;
 use crate::cluster::Cluster;
 use crate::ops::plan_upgrade;
 use crate::ops::release::{UpgradeRequest, ValueRule};

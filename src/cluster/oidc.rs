@@ -13,8 +13,8 @@ use super::client::{Client, basic};
 use super::connect::root_cause;
 use super::kubeconfig::{self, Entry, word};
 use super::resource::escape;
-use crate::base::error::blocking;
 use crate::base::files::TextFile;
+use crate::base::threads::blocking;
 use crate::object::Fields;
 use crate::{Error, Result};
 

@@ -131,13 +131,13 @@ impl View {
     }
 
     /// The release that makes what a refusal misses, or changes the webhook that it comes from.
-    pub fn mender_of(&self, refusal: &ApiError) -> Option<&str> {
-        let mends = |layer: &Layer| {
+    pub fn fixer_of(&self, refusal: &ApiError) -> Option<&str> {
+        let fixes = |layer: &Layer| {
             let mut made = layer.fates.iter().filter(|(_, fate)| **fate == Fate::Created);
             let mut webhooks = layer.manifests.values().flat_map(|(_, manifest)| manifest.items("/webhooks"));
             made.any(|(id, _)| refusal.missing().any(|name| name == id.name))
                 || webhooks.any(|webhook| Some(webhook.text("/name")) == refusal.webhook())
         };
-        Some(self.ask(|| "the server needs its objects to accept this one's".into(), |it| mends(it).then_some(()))?.1)
+        Some(self.ask(|| "the server needs its objects to accept this one's".into(), |it| fixes(it).then_some(()))?.1)
     }
 }

@@ -34,8 +34,12 @@ impl Needs {
 }
 
 impl View {
+    pub async fn may_do_all(&self) -> ApiResult<bool> {
+        self.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await
+    }
+
     pub async fn unmet<'a>(&self, needs: &'a Needs) -> ApiResult<Vec<&'a Need>> {
-        if self.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await? {
+        if self.may_do_all().await? {
             return Ok(Vec::new());
         }
         let ask = |(need, names): (&'a Need, &'a BTreeSet<String>)| async move {

@@ -30,6 +30,8 @@ pub enum Instead {
     /// An `emptyDir`, say.
     OtherVolume,
     NoVolume,
+    /// The volume is mounted elsewhere, and a variable or an argument still names this path in the old mount.
+    StalePath(String),
     /// The container that had it has gone, and the others stay.
     NoContainer,
 }
@@ -79,6 +81,15 @@ fn find<'a>(mounts: &[&'a Mount], path: &str) -> Option<(&'a Mount, String)> {
     innermost.map(|(mount, rest)| (mount, format!("{}{rest}", mount.folder)))
 }
 
+/// The absolute paths that a container is given as a variable's value, or as an argument.
+fn paths_given<'a>(workload: &'a Value, container: &str) -> Vec<&'a str> {
+    let Some(container) = containers(workload).find(|it| it["name"] == container) else { return Vec::new() };
+    let variables = container.items("/env").iter().map(|variable| variable.text("/value"));
+    let words = container.items("/command").iter().chain(container.items("/args")).map(|word| word.text(""));
+    let arguments = words.map(|word| word.split_once('=').map_or(word, |(_, value)| value));
+    variables.chain(arguments).filter(|text| text.starts_with('/') && !text.contains(char::is_whitespace)).collect()
+}
+
 /// What the pods of `before` have on claims, and those of `after` do not find.
 pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
     let (old, new) = (mounts(before), mounts(after));
@@ -94,7 +105,15 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
         let is_part_of_it = |other: &Mount| find(&had, &other.path) == Some((mount, other.folder.clone()));
         let is_displaced = has.iter().any(|other| other.path == mount.path && other.claim != mount.claim);
         if of_claim.clone().any(|other| (other.folder == mount.folder && !is_displaced) || is_part_of_it(other)) {
-            return None;
+            let has_moved = has.iter().all(|other| other.claim != mount.claim || find(&had, &other.path).is_none());
+            let is_left_behind = |path: &&str| {
+                has_moved
+                    && find(&had, &clean(path)).is_some_and(|(it, _)| it == mount)
+                    && find(&has, &clean(path)).is_none_or(|(it, _)| it.claim.is_none())
+                    && paths_given(before, &mount.container).contains(path)
+            };
+            let stale = paths_given(after, &mount.container).into_iter().find(is_left_behind);
+            return stale.map(|path| Instead::StalePath(path.into()));
         }
         let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
         // The first container is the server. Another one may well do without, as long as some running container has the claim.
@@ -165,6 +184,30 @@ mod tests {
         ] {
             let found = detached(&pod(before), &pod(after)).pop().map(|it| it.instead);
             assert_eq!(found, expected, "{before} to {after}");
+        }
+    }
+
+    #[test]
+    fn a_mount_may_move_only_with_the_settings_that_name_it() {
+        let told = |mounts: &str, setting: &str| {
+            let mut pod = pod(mounts);
+            pod["spec"]["containers"][0][if setting.starts_with('/') { "env" } else { "args" }] =
+                if setting.starts_with('/') { json!([{"name": "DATA", "value": setting}]) } else { json!([setting]) };
+            pod
+        };
+        for (before, after, stale) in [
+            (("db:a:/data", "/data/pg"), ("db:a:/new", "/data/pg"), Some("/data/pg")),
+            (("db:a:/data", "--dir=/data"), ("db:a:/new", "--dir=/data"), Some("/data")),
+            (("db:a:/data", "/data/pg"), ("db:a:/new", "/new/pg"), None),
+            (("db:a:/data", "/data/pg"), ("db:a:/data", "/data/pg"), None),
+            (("db:a:/data", "/database"), ("db:a:/new", "/database"), None),
+            (("db:a:/data/pg:pg", "/data/pg"), ("db:a:/data", "/data/pg"), None),
+            (("db:a:/data", "/data/log"), ("db:a:/data/pg:pg", "/data/log"), None),
+            (("db:a:/data db:tmp:/data/run", "/data/run"), ("db:a:/new db:tmp:/data/run", "/data/run"), None),
+            (("db:a:/data", "ls /data"), ("db:a:/new", "ls /data"), None),
+        ] {
+            let found = detached(&told(before.0, before.1), &told(after.0, after.1)).pop().map(|it| it.instead);
+            assert_eq!(found, stale.map(|path| Instead::StalePath(path.into())), "{before:?} to {after:?}");
         }
     }
 }

@@ -7,6 +7,10 @@ use super::{Fields, ObjectId, set};
 
 pub const SIZE: &str = "/spec/resources/requests/storage";
 
+pub fn is_unbound_claim(object: &Value) -> bool {
+    object.kind() == "PersistentVolumeClaim" && object["status"]["phase"] == "Pending"
+}
+
 pub fn is_claim(object: &Value) -> bool {
     ObjectId::of(object).is("", "PersistentVolumeClaim")
 }

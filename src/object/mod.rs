@@ -182,12 +182,14 @@ pub trait Fields {
 }
 
 impl Fields for Value {
-    fn at(&self, pointer: &str) -> &Value {
+    fn at<'a>(&'a self, pointer: &str) -> &'a Value {
         // `Value::pointer` allocates for each step, to undo escapes that our own pointers never have.
-        pointer.split('/').skip(1).fold(self, |value, key| match (value, key.parse::<usize>()) {
-            (Value::Array(_), Ok(index)) => &value[index],
-            _ => &value[key],
-        })
+        let step = |value: &'a Value, key: &str| match value {
+            Value::Object(map) => map.get(key),
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            _ => None,
+        };
+        pointer.split(['/']).skip(1).try_fold(self, step).unwrap_or(&Value::Null)
     }
 }
 
@@ -223,23 +225,33 @@ pub fn common_namespace<'a>(namespaces: impl IntoIterator<Item = &'a str>) -> Op
     namespaces.into_iter().reduce(|common, next| if common == next { common } else { "" })
 }
 
+fn is_set_by_server(metadata_key: &str) -> bool {
+    matches!(
+        metadata_key,
+        "uid"
+            | "resourceVersion"
+            | "generation"
+            | "creationTimestamp"
+            | "managedFields"
+            | "selfLink"
+            | "deletionTimestamp"
+            | "deletionGracePeriodSeconds"
+    )
+}
+
+fn own_metadata(metadata: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    metadata.entries("").filter(|(key, _)| !is_set_by_server(key))
+}
+
 /// The object without the metadata that the server sets.
 pub fn without_server_metadata(object: &Value) -> Value {
-    const SERVER_SET: [&str; 8] = [
-        "uid",
-        "resourceVersion",
-        "generation",
-        "creationTimestamp",
-        "managedFields",
-        "selfLink",
-        "deletionTimestamp",
-        "deletionGracePeriodSeconds",
-    ];
-    let mut object = object.clone();
-    for key in SERVER_SET {
-        take(&mut object, &["metadata", key]);
-    }
-    object
+    let Value::Object(fields) = object else { return object.clone() };
+    // `managedFields` is most of many objects, so it is not copied first.
+    let copy = |(key, value): (&String, &Value)| match key == "metadata" && value.is_object() {
+        true => (key.clone(), own_metadata(value).map(|(key, value)| (key.clone(), value.clone())).collect()),
+        false => (key.clone(), value.clone()),
+    };
+    fields.iter().map(copy).collect()
 }
 
 /// What an object's author decides: no status, and no metadata that the server sets.
@@ -247,6 +259,12 @@ pub fn intent(object: &Value) -> Value {
     let mut object = without_server_metadata(object);
     take(&mut object, &["status"]);
     object
+}
+
+/// Whether two objects have one [`intent`].
+pub fn has_same_intent(one: &Value, other: &Value) -> bool {
+    let content = |object| Value::entries(object, "").filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
+    content(one).eq(content(other)) && own_metadata(&one["metadata"]).eq(own_metadata(&other["metadata"]))
 }
 
 /// The `KIND/NAME` or `KIND/NAMESPACE/NAME` of a flag.

@@ -218,6 +218,12 @@ impl Plan {
         secrets
     }
 
+    /// Undoing leaves it, since others may have put something into it by then.
+    pub(crate) fn created_namespace(&self) -> Option<crate::object::ObjectId> {
+        let first = self.stages.iter().filter(|stage| stage.phase == Phase::Prepare).flat_map(|stage| &stage.steps);
+        first.filter_map(Step::target).map(|target| target.id()).find(|id| id.is("", "Namespace"))
+    }
+
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
         self.stages.iter().flat_map(|stage| &stage.steps)
     }

@@ -8,9 +8,10 @@ use super::text::{GREEN, RED};
 use super::{Exit, Report, Text};
 use crate::Result;
 use crate::base::error::Read;
+use crate::base::threads::side_by_side;
 use crate::object::ObjectId;
 use crate::plan::{Code, Finding, Severity};
-use crate::store::{Backup, Ending, Folder, Role, RunStatus, Store, side_by_side};
+use crate::store::{Backup, Ending, Folder, Role, RunStatus, Store};
 
 /// How the backup's run ended.
 fn state(backup: &Backup) -> &'static str {

@@ -268,6 +268,9 @@ fn undone(plan: &Plan) -> String {
         _ if plan.settings.on_failure == OnFailure::Uncordon => {
             "the run's cordons are lifted; pods that have moved stay where they are".into()
         }
-        _ => "all is as it was before".into(),
+        _ => match plan.created_namespace() {
+            Some(namespace) => format!("all is as it was before, except that {namespace} stays"),
+            None => "all is as it was before".into(),
+        },
     }
 }

@@ -63,6 +63,8 @@ pub struct Notes {
     pub hook_runs: Vec<HookRun>,
     /// The objects that the present stage applies, as they were at its start.
     pub seen: Objects,
+    /// The Secrets or ConfigMaps of release records, as the run has last written them.
+    pub records: Objects,
     /// The present uids of owners, by their address.
     pub owners: std::collections::HashMap<crate::object::ObjectId, String>,
 }

@@ -25,7 +25,7 @@ impl Run {
     /// With its Leases in hand, the run is known to be dead.
     pub async fn recover(&mut self, plan: &Plan, recovery: Recovery) -> Result<Outcome> {
         self.journal.catch_up()?;
-        self.heed_journal();
+        self.load_exemptions();
         if self.journal.progress().ending.is_some() {
             return Ok(Outcome::new(Verdict::Done));
         }
@@ -69,7 +69,10 @@ impl Run {
         let failures =
             if from == Phase::Commit { self.phase(plan, from, mode).await } else { self.phases(plan, mode).await };
         let Some(error) = failures.first().map(|failure| failure.error.clone()) else {
-            self.trim_histories(plan).await;
+            // A release has no more revisions than its newest one's number.
+            if plan.releases.iter().any(|planned| planned.revision as usize > plan.settings.history_max) {
+                self.trim_histories(plan).await;
+            }
             self.end(Ending::Done).await;
             return Outcome::new(Verdict::Done);
         };

@@ -9,6 +9,7 @@ use super::{Objects, Run};
 use crate::base::text::some_of;
 use crate::cluster::{Resource, Target, View};
 use crate::graph::{self, Set};
+use crate::object::claim::is_unbound_claim;
 use crate::object::workload::claim_ordinal;
 use crate::object::{Fields, ObjectId};
 use crate::plan::{Code, Finding, OnFailure, Plan, RecordAction, Severity, Step};
@@ -26,10 +27,6 @@ pub fn has_lasted(before: &Value, live: &Value) -> bool {
     let volume = before.text("/spec/volumeName");
     let is_rebound = !volume.is_empty() && live["spec"]["volumeName"] == volume && live["status"]["phase"] == "Bound";
     !live.is_terminating() && (live.uid() == before.uid() || is_rebound)
-}
-
-pub fn is_unbound_claim(object: &Value) -> bool {
-    object.kind() == "PersistentVolumeClaim" && object["status"]["phase"] == "Pending"
 }
 
 /// The claims that the releases' workloads have by now, beyond those that the plan guards, which may be days old.

@@ -45,8 +45,10 @@ impl Lease {
         let writer = cluster.writer(Fence::default()).as_manager(CHARTUP);
         let keeper = Keeper { cluster: cluster.clone(), writer, target: target.clone(), run: run.into() };
         let mut wrote = false;
-        for _ in 0..10 {
-            let (started, live) = (Instant::now(), cluster.view().get(&keeper.target).await?);
+        for attempt in 0..10 {
+            let started = Instant::now();
+            // There is seldom one already, and then creating it fails.
+            let live = if attempt == 0 { None } else { cluster.view().get(&keeper.target).await? };
             let holder = live.as_ref().and_then(Holder::of).filter(|holder| holder.expires > cluster.now());
             let is_free = |holder: &Holder| (wrote && holder.run == run) || is_dead(&holder.run);
             if let Some(holder) = holder.filter(|holder| !is_free(holder)) {
@@ -60,6 +62,8 @@ impl Lease {
                     return Ok(Ok(Self { keeper, uid, permit, heartbeat }));
                 }
                 Err(error) if error.is_conflict() || error.already_exists() => wrote |= error.repeated,
+                // A refusal comes before the server looks for the name, so somebody may hold it.
+                Err(error) if attempt == 0 && !error.is_cut_off() => wrote |= error.repeated,
                 Err(error) => return Err(error),
             }
         }
@@ -87,7 +91,7 @@ impl Keeper {
         });
         let Some(live) = live else { return self.writer.create(&self.target, &lease).await };
         lease["metadata"]["resourceVersion"] = live.resource_version().into();
-        // The server would make a deleted Lease anew on an update that names no uid.
+        // The server would recreate a deleted Lease on an update that names no uid.
         lease["metadata"]["uid"] = live.uid().into();
         self.writer.replace(&self.target, "", &lease).await
     }

@@ -52,7 +52,7 @@ impl Run {
                 }
                 Ok(Err(holder)) => return Ok(Some(lock.held_by(&holder.run))),
                 Err(error) if error.is_denied() => self.emit(Event::Warning(lock.denial())),
-                // The pending record keeps others out too, and the run may be what mends the webhook.
+                // The pending record keeps others out too, and the run may be what fixes the webhook.
                 Err(error) if error.is_webhook_down() && (lock.has_record || plan.own_lock.is_none()) => {
                     self.emit(Event::Warning(format!("going on without {}: {error}", lock.lease)))
                 }
@@ -77,7 +77,7 @@ impl Run {
         self.judge(plan, histories, |evidence| evidence.overtakers())
     }
 
-    /// Helm's rollback and uninstall pay no heed to a pending record.
+    /// Helm's rollback and uninstall ignore a pending record.
     pub async fn still_newest(&self, plan: &Plan) -> Result<Vec<History>> {
         let histories = self.histories(plan).await?;
         match self.overtakers(plan, &histories).into_iter().next() {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub use by_id::ById;
 pub use context::{Run, interrupted};
-pub use data_guard::{has_lasted, is_unbound_claim};
+pub use data_guard::has_lasted;
 use futures::future::BoxFuture;
 pub use prepare::{Objects, preflight, state_before};
 use serde_json::Value;

@@ -93,12 +93,12 @@ impl Run {
                     let message = format!(
                         "a webhook of the release still does not answer, and refuses what it intercepts: {state}"
                     );
-                    self.report(Finding::new(Code::Unhealthy, message, "mend the operator"));
+                    self.report(Finding::new(Code::Unhealthy, message, "fix the operator"));
                 }
                 return Ok(true);
             }
         }
-        // The server takes a moment to heed an exemption.
+        // The server takes a moment to apply an exemption.
         Ok(outage.since.elapsed() < patience || (outage.is_aside && started.elapsed() < GRACE))
     }
 
@@ -130,7 +130,7 @@ impl Run {
         self.releases.iter().any(|release| release.owns(object))
     }
 
-    /// Exemptions last for one stage. After a wait, a webhook that is still down gets its time anew.
+    /// Exemptions last for one stage. After a wait, a webhook that is still down gets its full time again.
     pub(super) async fn end_stage(&self, stage: &Stage) -> Result<()> {
         let mut outages = self.outages.lock().await;
         outages.0.retain(|_, _| stage.steps.iter().all(|step| step.effects().category != Category::Wait));
@@ -148,7 +148,7 @@ struct Operator<'a> {
 
 impl Operator<'_> {
     /// The steps of a stage that may pass the webhook by. On the way forward they are those that cannot wait for it,
-    /// because the step that may mend it is still to come.
+    /// because the step that may fix it is still to come.
     fn exempt<'s>(&self, Place { stages, goes_back }: Place<'s>) -> Vec<&'s Step> {
         let own = stages.iter().take(1).flat_map(|stage| &stage.steps);
         let own = own.filter(|step| !step.effects().all.is_empty() || step.effects().is_open_ended);
@@ -156,7 +156,7 @@ impl Operator<'_> {
         if goes_back {
             return own;
         }
-        if !stages.iter().flat_map(|stage| &stage.steps).any(|step| self.may_be_mended_by(step)) {
+        if !stages.iter().flat_map(|stage| &stage.steps).any(|step| self.may_be_fixed_by(step)) {
             return Vec::new();
         }
         let starts_its_pods = own.iter().filter_map(|step| step.manifest()).any(|apply| self.is_run_by(&apply.object));
@@ -170,7 +170,7 @@ impl Operator<'_> {
         own.into_iter().filter(|step| !can_wait(step)).collect()
     }
 
-    fn may_be_mended_by(&self, step: &Step) -> bool {
+    fn may_be_fixed_by(&self, step: &Step) -> bool {
         let (target, object): (&Target, _) = match step {
             Step::Apply(apply) => (&apply.target, Some(&apply.object)),
             Step::Delete { target, .. } => (target, self.before.get(&target.id())),
@@ -198,15 +198,15 @@ mod tests {
     use crate::plan::samples::*;
 
     #[test]
-    fn only_what_cannot_wait_for_the_mending_passes_a_dead_webhook_by() {
+    fn only_what_cannot_wait_for_the_fix_passes_a_dead_webhook_by() {
         let service = object("v1", "Service", "hook", json!({"spec": {"selector": {"app": "operator"}}}));
         let backend = Backend { id: ObjectId::of(&service), service: Some(service), pods: Vec::new() };
         let mut operator = deployment("operator", "2");
         operator["spec"]["template"]["metadata"] = json!({"labels": {"app": "operator"}});
         let (map, other, cart) = (config_map("a", "1"), deployment("other", "1"), widget("cart", json!({})));
         for (name, stages, goes_back, expected) in [
-            ("before the mending", vec![vec![&map], vec![&operator]], false, &["a"][..]),
-            ("with no mending", vec![vec![&map], vec![&other]], false, &[]),
+            ("before the fix", vec![vec![&map], vec![&operator]], false, &["a"][..]),
+            ("with no fix", vec![vec![&map], vec![&other]], false, &[]),
             ("beside it", vec![vec![&other, &operator]], false, &["operator"]),
             ("a custom resource", vec![vec![&cart], vec![&operator]], false, &[]),
             ("on the way back", vec![vec![&cart, &other], vec![&map]], true, &["cart", "other"]),

@@ -66,9 +66,11 @@ impl Run {
         // Only a run that goes on past failures has done steps after failed ones.
         let mut unfinished: Vec<_> = self.journal.progress().steps.keys().copied().collect();
         unfinished.retain(|at| mode == Mode::Persistent && is_open(*at));
-        let was_in_vain = sequels(plan, &unfinished);
+        let follows_failure = sequels(plan, &unfinished);
         let is_left = |at: Position| {
-            is_open(at) || was_in_vain(at) || (category(plan, at) == Category::GuardsDataForNow && has_open_sequel(at))
+            is_open(at)
+                || follows_failure(at)
+                || (category(plan, at) == Category::GuardsDataForNow && has_open_sequel(at))
         };
         let failures = self.pass(plan, |at| plan.stages[at.0].phase == phase && is_left(at), mode).await;
         // A later step may have removed the obstacle: a broken webhook, say, that is now put back.
@@ -86,9 +88,9 @@ impl Run {
         }
         let failed: HashSet<_> = failures.iter().map(|failure| failure.at).collect();
         let follows_up = |at: Position| matches!(category(plan, at), Category::FollowUp | Category::Wait);
-        let was_in_vain = sequels(plan, &Vec::from_iter(failed.iter().copied()));
+        let follows_failure = sequels(plan, &Vec::from_iter(failed.iter().copied()));
         let again = |at: Position| {
-            failed.contains(&at) || (plan.stages[at.0].phase == phase && (follows_up(at) || was_in_vain(at)))
+            failed.contains(&at) || (plan.stages[at.0].phase == phase && (follows_up(at) || follows_failure(at)))
         };
         self.pass(plan, again, mode).await
     }

@@ -135,7 +135,7 @@ async fn start<'a>(
         let _ = folder.delete();
         return Err(Outcome::blocked(lacks).into());
     }
-    run.heed_journal();
+    run.load_exemptions();
     let is_news = |lack: &Finding| {
         !plan.findings.iter().any(|it| it.code == lack.code && it.objects == lack.objects && !it.objects.is_empty())
     };
@@ -212,7 +212,7 @@ impl Run {
     }
 
     /// Takes on the exemptions that the journal tells of.
-    pub(super) fn heed_journal(&self) {
+    pub(super) fn load_exemptions(&self) {
         let noted = self.journal.progress().set_aside.clone();
         self.set_aside.lock().unwrap_or_else(std::sync::PoisonError::into_inner).extend(noted);
     }

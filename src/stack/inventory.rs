@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, stream};
 use helmchart::semver::{Constraint, Version};
 use helmchart::source::{self, ChartRef};
+use helmchart::values::{Key, get};
 use serde_json::{Value, json};
 
 use super::config::FORMAT;
 use crate::Result;
-use crate::base::error::blocking;
+use crate::base::threads::blocking;
 use crate::cluster::{CONCURRENCY, View};
 use crate::crd::policy::{self, CrdPolicy};
 use crate::helm::manifest::{self, crd_names};
 use crate::helm::{Driver, History, Record, Release};
 use crate::object::{Fields, ObjectId, set};
-use crate::ops::release::comparable;
+use crate::ops::release::{Note, comparable};
 use crate::plan::Finding;
 
 pub struct Installed {
@@ -27,6 +28,8 @@ pub struct Installed {
     /// Those that it was given.
     pub values: Value,
     pub has_secret_values: bool,
+    /// The stack files whose entries have given it values, beyond the switches in `crds`.
+    pub configured_by: Vec<String>,
     /// The chart as `repo/name`, with its versions, if one of Helm's saved repositories has the installed one.
     pub source: Option<(String, Vec<String>)>,
 }
@@ -66,7 +69,10 @@ pub async fn read(view: &View, history: &History) -> Result<Option<Installed>> {
     let mut shown = values.clone();
     let has_secret_values = !record.config().is_empty() && (record.hide_values(&mut shown).is_err() || shown != values);
     let (release, crds) = (history.release.clone(), crds(&record));
-    Ok(Some(Installed { release, chart, version, crds, values, has_secret_values, source: None }))
+    let is_switch = |key: &Key| crds["values"].as_object().is_some_and(|switches| get(switches, key).is_some());
+    let entries = Note::of(Some(&record)).entries().into_iter();
+    let configured_by = entries.filter(|(_, keys)| !keys.iter().all(is_switch)).map(|(file, _)| file).collect();
+    Ok(Some(Installed { release, chart, version, crds, values, has_secret_values, configured_by, source: None }))
 }
 
 /// Of the release's values, only a known switch for its CRDs is ever written.

@@ -12,7 +12,7 @@ use super::config::Pin;
 use super::planner::{Prepared, plan_in_order};
 use super::recipe::Recipe;
 use super::{Requirement, StackPlan, StepSize, Subject, Upgrade, order, requirement, walk};
-use crate::base::error::blocking;
+use crate::base::threads::blocking;
 use crate::cluster::View;
 use crate::helm::{Record, Release};
 use crate::ops::release::{Loaded, ReleaseState, UpgradeRequest, fetch, health_of_need};

@@ -32,7 +32,7 @@ pub async fn apply(run: &Run, step: &Apply, repeated: bool) -> Result<Value> {
     }
     let result = converge(run, step, live).await?;
     if result.is_terminating() {
-        return Err(Error::new("it is being deleted").with_hint("wait until it has gone, or see to its finalizers"));
+        return Err(Error::new("it is being deleted").with_hint("wait until it has gone, or check its finalizers"));
     }
     crd::settle(run, before, &result).await?;
     Ok(result)
@@ -61,8 +61,8 @@ async fn converge(run: &Run, step: &Apply, live: Option<Value>) -> ApiResult<Val
         match claim_fields(run, target, &live, previous, Some(object)).await {
             // A policy may refuse any write to the object as it is, and take it as it will be.
             Err(error) if error.kind == ErrorKind::PolicyRefusal || error.is_invalid() => {
-                if let Some(mended) = patch(run, step, None).await? {
-                    claim_fields(run, target, &mended, previous, Some(object)).await?;
+                if let Some(patched) = patch(run, step, None).await? {
+                    claim_fields(run, target, &patched, previous, Some(object)).await?;
                 }
             }
             claimed => drop(claimed?),

@@ -1,8 +1,10 @@
 //! Writes release records.
 
-use crate::cluster::Writer;
+use serde_json::Value;
+
+use crate::cluster::{ApiResult, Writer};
 use crate::helm::{Record, Release, STACK_ANNOTATION, Status, USER_ANNOTATION};
-use crate::object::take;
+use crate::object::{Fields, take};
 use crate::plan::Plan;
 use crate::runner::Run;
 use crate::{Error, Result};
@@ -21,7 +23,10 @@ pub async fn create(run: &Run, plan: &Plan, release: &Release, record: &Record) 
     }
     match run.writer().create(&target, &holder).await {
         Err(error) if error.already_exists() => {}
-        other => return Ok(other.map(drop)?),
+        written => {
+            run.notes().records.insert(target.id(), written?);
+            return Ok(());
+        }
     }
     if run.view.get(&target).await?.as_ref().and_then(Record::run_of) != Some(&run.id) {
         return Err(Error::new("somebody else has just written that revision"));
@@ -36,29 +41,55 @@ pub async fn set_status(
     status: Status,
     description: Option<&str>,
 ) -> Result<()> {
-    let (target, writer) = (&release.record_target(revision), &run.writer());
+    let target = &release.record_target(revision);
+    let updated = &|live: &Value| updated(run, release, live, status, description);
+    let write = &async |holder: Value| {
+        let written = run.writer().replace(target, "", &holder).await?;
+        run.notes().records.insert(target.id(), written);
+        ApiResult::Ok(())
+    };
+    // What the run knows saves a read. The write names its resource version, and so fails if that is out of date.
+    let written = run.notes().records.remove(&target.id());
+    let known = written.as_ref().or(run.before.get(&target.id())).filter(|it| !it.resource_version().is_empty());
+    if let Some(Ok(Some(holder))) = known.map(updated) {
+        match write(holder).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            result => return Ok(result?),
+        }
+    }
     Writer::until_no_conflict(|_| async move {
         let Some(live) = run.view.get(target).await? else {
             // Only the revision that is to be deployed has to be there.
             return Ok(if status == Status::Deployed { Err(Error::new("its record has gone")) } else { Ok(()) });
         };
-        let mut record = match Record::decode(&live) {
-            Ok(record) => record,
-            Err(error) => return Ok(Err(error)),
-        };
-        let written_by = Record::run_of(&live);
-        let before = record.clone();
-        record.set_status(status, description);
-        if written_by == Some(&run.id) {
-            record.note_hook_runs(&run.notes().hook_runs);
+        match updated(&live) {
+            Ok(Some(holder)) => write(holder).await.map(Ok),
+            unchanged => Ok(unchanged.map(drop)),
         }
-        if record != before {
-            let mut holder = live.clone();
-            take(&mut holder, &["metadata", "labels"]);
-            json_patch::merge(&mut holder, &release.holder(&record, written_by, "modifiedAt"));
-            writer.replace(target, "", &holder).await?;
-        }
-        Ok(Ok(()))
     })
     .await?
+}
+
+/// The Secret or ConfigMap with its record in this status, unless that changes nothing.
+fn updated(
+    run: &Run,
+    release: &Release,
+    live: &Value,
+    status: Status,
+    description: Option<&str>,
+) -> Result<Option<Value>> {
+    let before = Record::decode(live)?;
+    let written_by = Record::run_of(live);
+    let mut record = before.clone();
+    record.set_status(status, description);
+    if written_by == Some(&run.id) {
+        record.note_hook_runs(&run.notes().hook_runs);
+    }
+    if record == before {
+        return Ok(None);
+    }
+    let mut holder = live.clone();
+    take(&mut holder, &["metadata", "labels"]);
+    json_patch::merge(&mut holder, &release.holder(&record, written_by, "modifiedAt"));
+    Ok(Some(holder))
 }

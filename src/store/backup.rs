@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::folder::INDEX;
 use super::index::NEWEST_FORMAT;
 use super::place::Source;
-use super::{Entry, Folder, Index, Role, side_by_side, yaml_file};
+use super::{Entry, Folder, Index, Role, yaml_file};
 use crate::base::files;
+use crate::base::threads::side_by_side;
 use crate::object::{Fields, ObjectId};
 use crate::{Error, Result};
 

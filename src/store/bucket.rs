@@ -208,7 +208,9 @@ fn failure(action: &str, url: &str, cause: &Failure) -> Error {
             "the credentials need the rights to list, read, write and delete there"
         }
         _ if action == "create" => "a run needs a bucket that is in reach, and that takes conditional writes",
-        _ => "check the bucket's name, and the provider's variables for credentials, region and endpoint",
+        _ => {
+            "check the bucket's name, and the provider's variables for credentials, region and endpoint; http:// needs AWS_ALLOW_HTTP=true"
+        }
     };
     Error::new(format!("cannot {action} {url}: {text}")).with_hint(hint).out_of_reach()
 }

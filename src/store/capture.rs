@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::folder::INDEX;
 use super::index::{Lack, NEWEST_FORMAT};
-use super::{Backup, Entry, Folder, Index, Purpose, Role, Unread, YamlFile, side_by_side};
+use super::{Backup, Entry, Folder, Index, Purpose, Role, Unread, YamlFile};
 use crate::base::compressed::Compressed;
-use crate::base::error::blocking;
+use crate::base::threads::{blocking, side_by_side};
 use crate::cluster::{Identity, Resource, Target, View};
 use crate::crd::Crd;
 use crate::graph::{Gap, Reach, RelatedObjects};

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::Backup;
 use super::log::Log;
-use crate::base::error::blocking;
 use crate::base::keys::keys;
+use crate::base::threads::blocking;
 use crate::base::{files, json};
 use crate::cluster::Target;
 use crate::plan::migration::Checksums;

@@ -9,8 +9,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::backup::damaged;
 use super::folder::{JOURNAL, LOCK, Listed, Part, SEGMENTS};
 use super::place::Place;
-use super::{Backup, Folder, Liveness, side_by_side};
+use super::{Backup, Folder, Liveness};
 use crate::base::files;
+use crate::base::threads::side_by_side;
 use crate::{Error, Result};
 
 pub(super) struct Log {
@@ -142,7 +143,7 @@ impl Log {
                 return Err(Error::new("another process has taken the run over, so this one has stopped writing"));
             }
             if *count == 0 && place.write_if_absent(content)? {
-                return Err(Error::new(format!("{} pays no heed to a conditional write", place.path().display()))
+                return Err(Error::new(format!("{} ignores the condition of a write", place.path().display()))
                     .with_hint("two runs could then write one journal; choose another bucket, or a folder"));
             }
             (*count, *next) = (*count + 1, None);

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::folder::{HELD, Listed, Part};
-use super::{Backup, Folder, Index, RunStatus, Store, side_by_side};
+use super::{Backup, Folder, Index, RunStatus, Store};
 use crate::Result;
 use crate::base::error::Read;
+use crate::base::threads::side_by_side;
 use crate::plan::Operation;
 
 /// Nobody is at work on a folder that has had no index, or has been held, for longer than this.

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::place::Place;
-use super::{Backup, Folder, Keys, side_by_side};
+use super::{Backup, Folder, Keys};
 use crate::base::error::Read;
 use crate::base::files;
+use crate::base::threads::side_by_side;
 use crate::cluster::Identity;
 use crate::{Error, Result};
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::damaged;
 use super::folder::{END, JOURNAL, PLAN, Part};
-use super::{Backup, Ending, Folder, Progress, Purpose, Store, log, side_by_side};
+use super::{Backup, Ending, Folder, Progress, Purpose, Store, log};
 use crate::base::error::Read;
+use crate::base::threads::side_by_side;
 use crate::cluster::Identity;
 use crate::object::ObjectId;
 use crate::plan::{Plan, Step};

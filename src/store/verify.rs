@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::backup::damaged;
 use super::folder::{CHECKSUMS, DISPLACED, END, JOURNAL, Listed, Part, RESCUED};
 use super::run::End;
-use super::{Backup, Ending, PastRun, Role, YamlFile, side_by_side, yaml_file};
+use super::{Backup, Ending, PastRun, Role, YamlFile, yaml_file};
 use crate::base::files;
 use crate::base::text::random_suffix;
+use crate::base::threads::side_by_side;
 use crate::cluster::Resource;
 use crate::{Error, Result};
 

@@ -254,3 +254,25 @@ fn a_chart_may_render_the_namespace_that_is_created_for_it() {
     site.chartup(&format!("execute rel v1.0.0 --install --create-namespace -n {}-own", site.namespace)).exits(0);
     site.kubectl(&format!("get namespace {}-own --show-labels", site.namespace)).says("a=b");
 }
+
+#[test]
+fn a_record_that_is_labelled_during_the_run_keeps_its_label() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[config_map("a", json!({"k": "1"}))]);
+    site.chart_of("1.1.0", &[config_map("a", json!({"k": "2"}))]);
+    site.helm(Helm::V4, "install rel v1.0.0");
+    let records = [1, 2].map(|revision| format!("Secret/sh.helm.release.v1.rel.v{revision}"));
+    let label = || records.iter().for_each(|it| _ = site.patch(it, json!({"metadata": {"labels": {"team": "a"}}})));
+    site.disturbed("execute rel v1.1.0", "/configmaps/a", label).exits(0);
+    assert_eq!(site.statuses(), ["superseded", "deployed"]);
+    assert!(records.iter().all(|it| site.get(it)["metadata"]["labels"]["team"] == "a"));
+}
+
+#[test]
+fn a_plan_names_the_namespace_that_a_failure_would_leave() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[deployment("1")]);
+    let namespace = format!("{}-new", site.namespace);
+    let plan = site.json(&format!("plan rel v1.0.0 --install --create-namespace -n {namespace}"), 0);
+    assert_eq!(plan["irreversible"], json!([format!("the creation of Namespace/{namespace}")]));
+}

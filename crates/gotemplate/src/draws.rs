@@ -22,7 +22,7 @@ pub struct Draw {
     pub signer: Option<String>,
 }
 
-/// What a replayed [`Draw`] must meet. One that does not is drawn anew.
+/// What a replayed [`Draw`] must meet. One that does not is drawn again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DrawKind {
     /// A string, a number or a private key. Any will do.
@@ -127,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn what_no_longer_fits_its_call_is_drawn_anew() {
+    fn what_no_longer_fits_its_call_is_drawn_again() {
         let leaf = |names: &str| {
             format!(r#"{{{{ $ca := genCA "ca" 90 }}}}{{{{ genSignedCert "a" nil (list {names}) 90 $ca }}}}"#)
         };

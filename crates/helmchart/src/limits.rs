@@ -86,6 +86,11 @@ pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send, me
     })
 }
 
+/// On a thread with a deep stack, which nothing waits for.
+pub(crate) fn drop_elsewhere(value: impl Send + 'static) {
+    let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(value));
+}
+
 /// As [`on_deep_stack`], with both results.
 pub(crate) fn side_by_side<A: Send, B>(
     there: impl FnOnce() -> Result<A> + Send,

@@ -12,7 +12,7 @@ use xtask::tools::Tools;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Commands for working on chartup")]
 enum Task {
-    /// Time chartup beside Helm 3, Helm 4 and kubectl
+    /// Time chartup beside Helm 3, Helm 4, helmfile and kubectl
     Bench(bench::Args),
     /// Run a good upgrade and a failing one on a local control plane
     Demo,

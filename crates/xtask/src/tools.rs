@@ -108,6 +108,10 @@ pub fn program(package: &str, name: &str) -> Result<PathBuf> {
     Ok(prefix.join("bin").join(name))
 }
 
+pub fn helmfile() -> Result<PathBuf> {
+    program("helmfile=1.5.2", "helmfile")
+}
+
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
@@ -169,8 +173,9 @@ fn find_installer() -> Result<PathBuf> {
     match INSTALLERS.into_iter().find_map(on_path) {
         Some(installer) => Ok(installer),
         None => bail!(
-            "the lab's programs come from conda-forge, and none of micromamba, mamba or conda is on PATH.\n\
-             Install micromamba (https://mamba.readthedocs.io, or `brew install micromamba`), or set CHARTUP_TOOLS to \
+            "install micromamba first: bash <(curl -L https://micro.mamba.pm/install.sh)\n\
+             The lab's programs come from conda-forge, and none of micromamba, mamba or conda is on PATH. \
+             Or set CHARTUP_TOOLS to \
              a folder that holds helm3 ({HELM3_VERSION}), helm4 ({HELM4_VERSION}), {} ({NEWEST_KUBERNETES}).",
             CLUSTER_PROGRAMS.join(", ")
         ),

@@ -84,7 +84,7 @@ async fn upgrade(args: &Args, session: &Session) -> Result<Report> {
         record = request.release.record(&cluster.view(), record.revision()).await.unwrap_or(record);
     }
     let is_table = !matches!(session.global.output, Format::Json | Format::Yaml);
-    if flags.hide_secret || (is_table && !session.global.show_secrets) {
+    if !session.global.show_secrets {
         record = status::without_secrets(record, &plan.known_secrets());
     }
     let printed = if is_table {

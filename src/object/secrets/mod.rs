@@ -7,7 +7,7 @@ use base64::prelude::*;
 use known::Known;
 use serde_json::Value;
 
-use super::{Fields, ObjectId};
+use super::{Fields, ObjectId, without_server_metadata};
 use crate::base::text::from_base64;
 
 /// Stands where a secret value would.
@@ -45,11 +45,18 @@ pub fn is_sensitive_key(key: &str) -> bool {
         "connectionstring",
         "dsn",
     ];
+    const SHORT_FORMS: [&str; 3] = ["pass", "pwd", "salt"];
+    // Every key of every object comes here, and its last two characters clear nearly all.
+    let mut backwards = key.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+    let (Some(last), Some(before)) = (backwards.next(), backwards.next()) else { return false };
+    if !ENDINGS.iter().chain(&SHORT_FORMS).any(|ending| ending.as_bytes().ends_with(&[before, last])) {
+        return false;
+    }
     let lower = key.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()).to_ascii_lowercase();
     let key: String = lower.chars().filter(char::is_ascii_alphanumeric).collect();
     let names_an_object = key.starts_with("existing") || key.contains("pullsecret");
     // A web server's `proxy_pass` is an address.
-    let is_short_form = matches!(lower.rsplit(['_', '-', '.']).next(), Some("pass" | "pwd" | "salt"))
+    let is_short_form = lower.rsplit(['_', '-', '.']).next().is_some_and(|word| SHORT_FORMS.contains(&word))
         && !["proxypass", "gipass", "grpcpass"].iter().any(|ending| key.ends_with(ending));
     !names_an_object && (ENDINGS.iter().any(|ending| key.ends_with(ending)) || is_short_form)
 }
@@ -71,11 +78,12 @@ impl Secrets {
 
     /// Learns all of a Secret, and of other kinds what lies under a sensitive key. Their names are never hidden.
     pub fn learn_object(&mut self, object: &Value) {
-        self.known.spare(&format!("{}.{}", object.name(), object.namespace()));
-        if !ObjectId::of(object).is("", "Secret") {
+        let id = ObjectId::of(object);
+        self.known.spare(&format!("{}.{}", id.name, id.namespace));
+        if !id.is("", "Secret") {
             // A schema only describes credentials.
-            if !ObjectId::of(object).is_crd() {
-                self.learn_values(object);
+            if !id.is_crd() {
+                self.learn_sensitive(without_server_metadata(object));
             }
             return;
         }
@@ -115,7 +123,11 @@ impl Secrets {
 
     /// Learns the values whose keys look sensitive.
     pub fn learn_values(&mut self, values: &Value) {
-        visit_sensitive(&mut values.clone(), &mut |value| {
+        self.learn_sensitive(values.clone());
+    }
+
+    fn learn_sensitive(&mut self, mut values: Value) {
+        visit_sensitive(&mut values, &mut |value| {
             if value.text("").trim().len() >= SHORTEST {
                 self.known.learn(value.text(""), true);
             }
@@ -190,7 +202,7 @@ fn visit_sensitive(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
 
 /// With `is_data`, all that lies below is secret.
 fn visit_under(value: &mut Value, sensitive: bool, is_data: bool, visit: &mut impl FnMut(&mut Value)) {
-    let is_reference = value.entries("").any(|(key, _)| key.to_lowercase().ends_with("name"));
+    let is_reference = sensitive && value.entries("").any(|(key, _)| key.to_lowercase().ends_with("name"));
     let named_sensitive = is_sensitive_key(value.text("/name"));
     match value {
         Value::Array(items) => {

@@ -111,7 +111,11 @@ pub(super) async fn plan(
 pub(super) async fn keeping_crds(view: &View, receiver: &ReleaseState, record: Record) -> Result<Record> {
     let mut names = BTreeSet::from_iter(record.kept_crds());
     for crd in manifest::parse(record.manifest(), "the rendered chart")?.iter().filter(|it| ObjectId::of(it).is_crd()) {
-        let live = view.get_metadata(&Target::crd(crd.name())).await.ok().flatten();
+        let live = match view.get_metadata(&Target::crd(crd.name())).await {
+            // The check of permissions stops the plan, and names all that are missing.
+            Err(error) if error.is_denied() => None,
+            live => live?,
+        };
         let is_given = live.is_some_and(|live| receiver.holds(&live) && !receiver.release().owns(&live));
         if is_given && !is_kept(crd) {
             names.insert(crd.name().to_owned());

@@ -371,8 +371,8 @@ impl Search<'_> {
             pod_template(it).is_some_and(|pod| matches!(pod.text("/spec/serviceAccountName"), "" | "default"))
         };
         if users.iter().any(is_default) && from.namespace != to.namespace {
-            let account = self.view.get(&Resource::core("ServiceAccount").target(&from.namespace, "default")).await;
-            self.inventory.default_account = account.ok().flatten();
+            let account = Resource::core("ServiceAccount").target(&from.namespace, "default");
+            self.inventory.default_account = self.view.get(&account).await?;
             users.extend(self.inventory.default_account.iter().map(|it| relocation.object(it)));
         }
         let present: HashMap<_, _> = self.others.iter().map(|(target, _)| (target.id(), target.clone())).collect();

@@ -154,7 +154,7 @@ fn losses(
     note(
         &|pod| pod::is_bare(pod) && !is_rolled(pod),
         true,
-        "a drain deletes pods that no controller would make again",
+        "a drain deletes pods that no controller would recreate",
         "move them by hand; with --allow data-deleted they are left only in the backup, for `restore --kind Pod`",
     );
     // With the wider waiver it stays a blocker, so that the run records it as waived.

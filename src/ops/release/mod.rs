@@ -32,10 +32,10 @@ pub use restarts::only_restarts;
 pub use survey::Survey;
 pub use transition::{Donor, Goal, Pass, ReleaseState, Transition};
 use values::numbers::Numbers;
-pub use values::{Loaded, Origins, comparable, has_key, split_renaming};
+pub use values::{Loaded, Note, Origins, comparable, has_key, split_renaming};
 
 use crate::Result;
-use crate::base::error::blocking;
+use crate::base::threads::blocking;
 use crate::cluster::{Discovery, Identity, View};
 use crate::helm::{History, Record, Release, Status};
 use crate::plan::{Operation, Plan};
@@ -135,12 +135,23 @@ pub async fn fetch(request: &UpgradeRequest) -> Result<Arc<Chart>> {
 impl ReleaseState {
     pub async fn read(view: &View, release: &Release) -> Result<Self> {
         let discovery = async { Result::<Discovery>::Ok(view.discover().await?) };
-        let (discovery, identity, (history, present)): (_, Identity, _) =
-            futures::try_join!(discovery, view.identity(), release.present(view))?;
-        Ok(Self::new(identity, discovery, history, present))
+        let may_do_all = async { Ok(view.may_do_all().await.is_ok_and(|may| may)) };
+        let (discovery, identity, (history, present), may_do_all) =
+            futures::try_join!(discovery, view.identity(), release.present(view), may_do_all)?;
+        Ok(Self { may_do_all, ..Self::new(identity, discovery, history, present) })
     }
 
     pub fn new(identity: Identity, discovery: Discovery, history: History, present: Vec<Record>) -> Self {
-        Self { identity, discovery, history, present, donor: None, passes: Vec::new(), chart: None, controller: None }
+        Self {
+            identity,
+            discovery,
+            history,
+            present,
+            donor: None,
+            passes: Vec::new(),
+            chart: None,
+            controller: None,
+            may_do_all: false,
+        }
     }
 }

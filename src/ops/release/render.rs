@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::values::numbers::Numbers;
 use super::{ReleaseState, UpgradeRequest};
-use crate::base::error::blocking;
+use crate::base::threads::{blocking, side_by_side};
 use crate::cluster::{Absent, Discovery, Listing, View};
 use crate::crd::Crd;
 use crate::crd::policy::{self, CrdPolicy};
@@ -94,6 +94,11 @@ impl Renderer {
         Ok(Bench::on_own_thread(|| work(Request { draws: &self.draws, ..request }, answers))?)
     }
 
+    /// Whether templates have seen just these kinds.
+    pub(super) fn has_seen(&self, discovery: &Discovery) -> bool {
+        self.discovery.api_versions() == discovery.api_versions()
+    }
+
     /// Renders once, with something changed.
     pub async fn with(&self, change: impl FnOnce(&mut Self)) -> Result<Rendered> {
         let mut other = self.clone();
@@ -117,8 +122,8 @@ impl Renderer {
             rendered = self.once()?;
         }
         let mut crds = Vec::new();
-        for file in &rendered.crds {
-            crds.extend(manifest::parse(&file.text, &file.path)?);
+        for parsed in side_by_side(&rendered.crds, |file| manifest::parse(&file.text, &file.path)) {
+            crds.extend(parsed?);
         }
         // As in Helm's install, templates see the kinds that crds/ is about to bring.
         let known = self.discovery.api_versions();

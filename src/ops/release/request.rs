@@ -113,7 +113,7 @@ impl ChangeOptions {
         Ok(())
     }
 
-    /// Lets the chart draw an object's generated values anew.
+    /// Lets the chart regenerate an object's generated values.
     ///
     /// # Errors
     /// Unless it is named as `KIND/NAME` or `KIND/NAMESPACE/NAME`.

@@ -37,6 +37,8 @@ pub struct ReleaseState {
     pub chart: Option<Arc<Chart>>,
     /// The one whose upgrade is planned, in place of chartup's own.
     pub controller: Option<Controller>,
+    /// The user is known to have every right, so none needs to be asked for.
+    pub may_do_all: bool,
 }
 
 /// An object that one release of a stack stops rendering and another starts to. The first leaves it, and the second takes it.
@@ -340,7 +342,7 @@ impl<'a> Transition<'a> {
             let unread = some_of(survey.unreadable.iter().map(|(resource, _)| resource.qualified()), 8);
             let finding = Finding::not_checked(format!("the live {unread}"), "these credentials cannot read them");
             plan.findings.extend((!unread.is_empty()).then(|| finding.at(Severity::Warning)));
-        } else if !self.view.is_offline() {
+        } else if !self.view.is_offline() && !self.state.may_do_all {
             plan.findings.extend(rights::check(self.view, &needs, self.options.for_review).await);
         }
         plan.waive(&self.options.waivers());

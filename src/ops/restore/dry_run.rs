@@ -137,7 +137,10 @@ async fn over_quota(view: &View, survey: &Survey) -> Vec<Finding> {
     let coming: Vec<_> =
         survey.items.iter().filter(|it| it.fate == Fate::Create && !it.target.namespace.is_empty()).collect();
     let Some(namespace) = common_namespace(coming.iter().map(|it| &*it.target.namespace)) else { return Vec::new() };
-    let quotas = view.list(&Listing::of(&Resource::core("ResourceQuota")).within(namespace)).await.unwrap_or_default();
+    let quotas = match view.list(&Listing::of(&Resource::core("ResourceQuota")).within(namespace)).await {
+        Ok(quotas) => quotas,
+        Err(error) => return vec![Finding::not_checked("whether the quotas have room for all objects", error)],
+    };
     let mut findings = Vec::new();
     for quota in quotas.iter().filter(|it| it["spec"]["scopes"].is_null() && it["spec"]["scopeSelector"].is_null()) {
         for (key, hard) in quota.entries("/status/hard") {

@@ -133,7 +133,7 @@ fn a_field_is_lost_only_if_a_crd_or_a_recreation_may_have_taken_it() {
 }
 
 #[test]
-fn a_loss_shows_in_another_version_in_a_secret_made_anew_and_in_a_claim_that_is_unbound() {
+fn a_loss_shows_in_another_version_in_a_recreated_secret_and_in_a_claim_that_is_unbound() {
     let patched = |object: &Value, patch: Value| {
         let mut result = object.clone();
         json_patch::merge(&mut result, &patch);

@@ -84,7 +84,7 @@ fn a_bucket_that_fails_or_keeps_no_conditions_stops_the_run_before_its_first_wri
     let faults: [(Rule, &str); 4] = [
         (|_| Fault::Refuse(403), "rights"),
         (|it| if it.has_header("if-none-match") { Fault::Refuse(400) } else { Fault::None }, "conditional writes"),
-        (|it| if it.has_header("if-none-match") { Fault::Refuse(200) } else { Fault::None }, "pays no heed"),
+        (|it| if it.has_header("if-none-match") { Fault::Refuse(200) } else { Fault::None }, "ignores the condition"),
         (|it| if it.path().ends_with("plan.json") { Fault::Refuse(503) } else { Fault::None }, "plan.json"),
     ];
     for (fault, says) in faults {

@@ -145,9 +145,9 @@ impl Survey {
         let repeat = (ran.code == Some(5) && S::is_mended_by_repeating()).then_some(line);
         let recovery = format!("{}{}", scenario.recovery(), if resume { " --resume" } else { "" });
         for line in repeat.into_iter().chain([recovery]) {
-            let mended = scenario.site().chartup(&line);
-            story = format!("{story}\n$ chartup {line}\n{}", mended.all());
-            assert_eq!(mended.code, Some(0), "{story}");
+            let fixed = scenario.site().chartup(&line);
+            story = format!("{story}\n$ chartup {line}\n{}", fixed.all());
+            assert_eq!(fixed.code, Some(0), "{story}");
         }
         let (state, midway) = (scenario.state(), S::midway());
         let whole: Vec<_> = [&self.before, &self.after].into_iter().chain(&midway).collect();

@@ -17,7 +17,7 @@ fn helmfile_diffs_applies_syncs_and_destroys_through_it() {
     site.chart_of("2.0.0", &[widget("w", json!({"size": "{{ .Values.size }}"}))]);
     let ours = super::command(&site, Helm::V4, "");
     std::os::unix::fs::symlink(ours.get_program(), site.dir.join("chartup-helm")).unwrap();
-    let program = xtask::tools::program("helmfile=1.5.2", "helmfile").unwrap();
+    let program = xtask::tools::helmfile().unwrap();
     let helmfile = |line: &str, operator: &str, size: &str| {
         let releases = json!([
             {"name": "user", "chart": "./v2.0.0", "needs": ["operator", "db"], "values": [{"size": size}]},

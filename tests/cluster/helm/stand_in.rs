@@ -104,6 +104,22 @@ fn it_waits_only_when_asked_and_frees_a_pending_release_by_a_rollback() {
 }
 
 #[test]
+fn the_release_that_it_prints_shows_secrets_only_when_asked() {
+    let site = Site::new();
+    let data = json!({"p": "{{ .Values.word }}"});
+    site.chart_of(
+        "1.0.0",
+        &[json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data})],
+    );
+    let install =
+        |flags: &str| stand_in(&site, Helm::V4, &format!("upgrade -i rel v1.0.0 --set word=open-sesame {flags}"));
+    for flags in ["--dry-run", "--dry-run -o json", "-o yaml"] {
+        install(flags).exits(0).omits("open-sesame");
+    }
+    assert_eq!(install("-o json --show-secrets").exits(0).json()["config"]["word"], "open-sesame");
+}
+
+#[test]
 fn a_diff_tells_changes_from_blockers_and_a_variable_waives_those() {
     let site = Site::new();
     let secret = |password: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"p": password}});

@@ -28,7 +28,7 @@ fn an_exemption_lets_nothing_else_by_and_goes_after_a_kill() {
     let shop = Shop::installed(Helm::V4, &["deployments", "configmaps"]);
     let pod = shop.crash();
     let admission = shop.admission(1, &["deployments", "configmaps"]);
-    shop.chart_of("1.0.1", &[shop.widgets(&["v1"]), operator("operator-1-mended"), hook(), admission, settings("new")]);
+    shop.chart_of("1.0.1", &[shop.widgets(&["v1"]), operator("operator-1-fixed"), hook(), admission, settings("new")]);
     assert!(shop.chartup("plan rel v1.0.1").exits(0).all().contains(&pod));
 
     static SEEN: Mutex<u32> = Mutex::new(0);
@@ -50,7 +50,7 @@ fn an_exemption_lets_nothing_else_by_and_goes_after_a_kill() {
     shop.chartup("recover rel --resume").exits(0);
     assert_eq!(
         (image(&shop.get("Deployment/app")), &shop.webhook()["matchConditions"]),
-        ("example.invalid/operator-1-mended", &Value::Null)
+        ("example.invalid/operator-1-fixed", &Value::Null)
     );
 }
 
@@ -103,7 +103,7 @@ fn objects_that_only_the_dead_operator_can_convert_stop_a_rollback_and_not_a_men
     let stopped = shop.json("rollback rel --allow backup-incomplete", 3);
     assert!(finding(&stopped, "crd-stored-version").contains(&pod));
     assert!(finding(&shop.json("backup create rel", 3), "backup-incomplete").contains(&pod));
-    shop.second("1.1.1", "operator-2-mended", &[widget_v2("own", 4)]);
+    shop.second("1.1.1", "operator-2-fixed", &[widget_v2("own", 4)]);
     assert!(finding(&shop.json("execute rel v1.1.1", 3), "backup-incomplete").contains(&pod));
     let run = shop.json("execute rel v1.1.1 --allow backup-incomplete=crd/widgets.example.io", 0);
     let id = run["id"].as_str().unwrap();
@@ -160,7 +160,7 @@ fn a_hook_runs_and_the_endpoints_follow_while_the_webhook_that_judges_them_is_do
     let first = with(job("sound"), json!({"metadata": metadata, "spec": {"template": {"metadata": null}}}));
     shop.chart_of(
         "1.0.1",
-        &[shop.widgets(&["v1"]), operator("operator-1-mended"), hook(), shop.admission(1, &KINDS), first],
+        &[shop.widgets(&["v1"]), operator("operator-1-fixed"), hook(), shop.admission(1, &KINDS), first],
     );
     shop.chartup("execute rel v1.0.1 --settle 2s").exits(0).says("set aside for the pods of a Job");
     assert!(shop.webhook()["matchConditions"].is_null());

@@ -78,6 +78,13 @@ fn the_values_that_init_writes_change_nothing_and_its_secrets_are_named() {
     site.write(&file, "{size: 2000000, mode: 'on'}");
     let plan = site.json("plan --config env/c.yaml --exit-code", 10);
     assert_eq!(plan["releases"][0]["steps"][0]["values"][0]["path"], "password");
+
+    // A second file of that name, without those values, would take them from the release.
+    site.chartup("execute --config env/c.yaml").exits(0);
+    let again = |file: &str| site.chartup(&format!("init -n {} --config {file}", site.namespace));
+    again("c.yaml").exits(1).says("would drop the values").says("--values");
+    assert!(!site.dir.join("c.yaml").exists());
+    again("other.yaml").exits(0);
 }
 
 #[test]

@@ -50,7 +50,7 @@ impl<'a> Validator<'a> {
     }
 
     /// As [`Self::check`], for a write that changes nothing. A server that `ratchets`, as from Kubernetes 1.30 on, then
-    /// heeds only the transition rules.
+    /// applies only the transition rules.
     pub fn check_unchanged(&self, object: &Value, ratchets: bool) -> Verdict {
         let mut verdict = Verdict { transitions: Some(Vec::new()), ..Verdict::default() };
         verdict.visit(object, &self.root, Path::Root);

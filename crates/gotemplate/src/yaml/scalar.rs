@@ -41,6 +41,7 @@ pub(super) fn is_timestamp(text: &str) -> bool {
     const LAYOUTS: [&str; 4] =
         ["2006-1-2", "2006-1-2T15:4:5.999999999Z07:00", "2006-1-2t15:4:5.999999999Z07:00", "2006-1-2 15:4:5.999999999"];
     matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', ..])
+        && text.bytes().all(|byte| byte.is_ascii_digit() || b"-+:., TtZ".contains(&byte))
         && LAYOUTS.iter().any(|layout| layout::parse(layout, text, Zone::utc()).is_some())
 }
 

@@ -165,7 +165,7 @@ impl Writer {
         let may_fold = may_fold && self.flavor != Flavor::Pretty;
         match choose_style(text, self.flavor) {
             Style::Literal => self.literal(text, indent),
-            Style::Plain if !may_fold || self.column + text.len() <= WIDTH => self.put(text),
+            Style::Plain if !may_fold || self.column + text.len() <= WIDTH || !text.contains(' ') => self.put(text),
             style => self.flow(text, style, indent, may_fold),
         }
     }

@@ -32,6 +32,14 @@ impl Workshop {
     }
 }
 
+impl Drop for Workshop {
+    /// Freeing a large chart's syntax trees takes a twentieth of its render, and nothing needs to wait for that.
+    fn drop(&mut self) {
+        self.engine.clear();
+        limits::drop_elsewhere(std::mem::take(&mut self.compiled));
+    }
+}
+
 /// The other thread starts on the chart's own templates, while this one reads the values, which choose the subcharts.
 pub(super) fn prepare<'a>(chart: &'a Chart, request: &Request<'_>, cluster: Cluster) -> Result<(Node<'a>, Workshop)> {
     let mut engine = new_engine(request.dialect);

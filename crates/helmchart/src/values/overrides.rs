@@ -147,7 +147,7 @@ impl Given {
                 .extend(root.parts.into_iter().filter(|(_, part)| has_anchor(part, &text)).map(|(name, _)| name));
         }
         let loss = super::first_loss(&text, dialect).context(file)?;
-        self.losses.extend(loss.map(|loss| loss.within(file).with_hint("mend the file at that place")));
+        self.losses.extend(loss.map(|loss| loss.within(file).with_hint("fix the file at that place")));
         Ok(values)
     }
 }

@@ -1,9 +1,10 @@
-//! Times chartup beside Helm 3, Helm 4 and kubectl, on one control plane.
+//! Times chartup beside Helm 3, Helm 4, helmfile and kubectl, on one control plane.
 
 mod measure;
 mod real_chart;
 mod relay;
 mod resources;
+mod stacks;
 mod upgrades;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use anyhow::Result;
 use measure::{Figures, Meter};
 use relay::Relay;
 use xtask::lab::{Helm, Lab, Options};
+use xtask::tools;
 
 use crate::project;
 
@@ -21,7 +23,7 @@ const ROUND_TRIP: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to measure [default: upgrade, backup and, with --chart, chart]
+    /// What to measure [default: upgrade, stack, backup and, with --chart, chart]
     #[arg(value_name = "PART")]
     parts: Vec<Part>,
     /// A folder with a real chart's `old/` and `new/`, and perhaps a `values.yaml`
@@ -30,7 +32,7 @@ pub struct Args {
     /// How often each is run, for its median
     #[arg(long, value_name = "N", default_value = "3")]
     runs: std::num::NonZeroUsize,
-    /// Leave Helm and kubectl out
+    /// Leave the other tools out
     #[arg(long)]
     alone: bool,
     /// A chartup to measure, instead of a release build of this one
@@ -42,10 +44,14 @@ pub struct Args {
 enum Part {
     /// 500 ConfigMaps
     Upgrade,
-    /// The real chart: its render, and its upgrade
+    /// Ten releases
+    Stack,
+    /// The real chart: its render, its comparison and its upgrade
     Chart,
-    /// 20,000 custom resources: into a folder, into a bucket, and back
+    /// 20,000 custom resources, into a folder and into a bucket
     Backup,
+    /// The same, from a bucket back into the cluster, once
+    Restore,
     /// chartup alone, at one and at ten times the size
     Scale,
     /// 500 and 5,000 custom resources, to another API group
@@ -58,7 +64,21 @@ enum Part {
 enum Tool {
     Chartup,
     Helm(Helm),
+    Helmfile(Helm),
     Kubectl,
+}
+
+impl Tool {
+    fn name(self) -> &'static str {
+        match self {
+            Tool::Chartup => "chartup",
+            Tool::Helm(Helm::V3) => "Helm 3",
+            Tool::Helm(Helm::V4) => "Helm 4",
+            Tool::Helmfile(Helm::V3) => "helmfile, Helm 3",
+            Tool::Helmfile(Helm::V4) => "helmfile, Helm 4",
+            Tool::Kubectl => "kubectl",
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,13 +91,14 @@ struct Bench {
     lab: Lab,
     relay: Relay,
     binary: PathBuf,
+    helmfile: PathBuf,
     runs: usize,
     alone: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let binary = args.binary.map_or_else(|| project::build_chartup(true), |path| Ok(std::path::absolute(path)?))?;
-    let usual = [Some(Part::Upgrade), args.chart.as_ref().map(|_| Part::Chart), Some(Part::Backup)];
+    let usual = [Some(Part::Upgrade), Some(Part::Stack), args.chart.as_ref().map(|_| Part::Chart), Some(Part::Backup)];
     let parts = if args.parts.is_empty() { usual.into_iter().flatten().collect() } else { args.parts };
     println!(
         "| Work | Tool | Median | Peak memory | Requests | chartup's share of the time |\n|---|---|--:|--:|--:|--:|"
@@ -85,9 +106,18 @@ pub fn run(args: Args) -> Result<()> {
     for part in parts {
         let lab = Lab::start(Options { audit_log: true, ..Options::default() })?;
         let relay = Relay::start(&lab, ROUND_TRIP)?;
-        let bench = Bench { lab, relay, binary: binary.clone(), runs: args.runs.get(), alone: args.alone };
+        let bench = Bench {
+            lab,
+            relay,
+            binary: binary.clone(),
+            helmfile: tools::helmfile()?,
+            runs: args.runs.get(),
+            alone: args.alone,
+        };
         match part {
             Part::Upgrade => upgrades::beside_helm(&bench)?,
+            Part::Stack => stacks::beside_helmfile(&bench)?,
+            Part::Restore => resources::restore(&bench)?,
             Part::Chart => {
                 real_chart::beside_helm(&bench, &std::path::absolute(args.chart.clone().unwrap_or_default())?)?
             }
@@ -106,6 +136,13 @@ impl Bench {
         let mut command = match tool {
             Tool::Chartup => project::chartup(&self.binary, &self.lab),
             Tool::Helm(helm) => self.lab.helm(helm),
+            Tool::Helmfile(helm) => {
+                let helm = self.lab.helm(helm);
+                let mut command = Command::new(&self.helmfile);
+                command.env_clear().envs(helm.get_envs().filter_map(|(name, value)| Some((name, value?))));
+                command.env("HELMFILE_UPGRADE_NOTICE_DISABLED", "true").arg("--helm-binary").arg(helm.get_program());
+                command
+            }
             Tool::Kubectl => self.lab.kubectl(),
         };
         if link == Link::Distant {
@@ -151,15 +188,11 @@ impl Bench {
         }
         let medians: Vec<_> = samples.iter().map(|samples| Figures::median(samples)).collect();
         for (tool, Figures { seconds, peak_bytes, requests }) in tools.iter().zip(&medians) {
-            let (work, name, share) = match tool {
-                Tool::Chartup => (work, "chartup", String::new()),
-                Tool::Helm(helm) => (
-                    "",
-                    if *helm == Helm::V3 { "Helm 3" } else { "Helm 4" },
-                    format!("{:.3}", medians[0].seconds / seconds),
-                ),
-                Tool::Kubectl => ("", "kubectl", format!("{:.3}", medians[0].seconds / seconds)),
+            let (work, share) = match tool {
+                Tool::Chartup => (work, String::new()),
+                _ => ("", format!("{:.3}", medians[0].seconds / seconds)),
             };
+            let name = tool.name();
             let digits = if *seconds < 1.0 { 3 } else { 2 };
             println!(
                 "| {work} | {name} | {seconds:.digits$} s | {} MB | {requests} | {share} |",

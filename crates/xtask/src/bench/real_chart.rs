@@ -1,6 +1,7 @@
-//! The render and the upgrade of a chart that the user names.
+//! The render, the comparison and the upgrade of a chart that the user names.
 
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use xtask::lab::Helm;
@@ -17,6 +18,12 @@ pub fn beside_helm(bench: &Bench, pair: &Path) -> Result<()> {
     bench.compare_often(bench.runs * 5, &format!("Render {name}"), &helms, |tool, meter| {
         meter.run(bench.command(tool, Link::Loopback, "template rel new -f values.yaml")).map(drop)
     })?;
+    bench.compare_often(bench.runs * 3, &format!("Compare {name}; Helm twice, then diff"), &helms, |tool, meter| {
+        match tool {
+            Tool::Helm(helm) => render_both_and_diff(bench, helm, meter),
+            _ => meter.run(bench.command(tool, Link::Loopback, "compare old new -f values.yaml")).map(drop),
+        }
+    })?;
     bench.compare(&format!("Upgrade {name}, 20 ms; Helm after kubectl"), &helms, |tool, meter| {
         let helm = if let Tool::Helm(helm) = tool { helm } else { Helm::V4 };
         bench.prepare(Tool::Helm(helm), "install rel old -n ns --create-namespace -f values.yaml --wait")?;
@@ -27,6 +34,18 @@ pub fn beside_helm(bench: &Bench, pair: &Path) -> Result<()> {
         bench.prepare(Tool::Helm(helm), "uninstall rel -n ns --wait")?;
         bench.prepare(Tool::Kubectl, "delete crd --all")
     })
+}
+
+fn render_both_and_diff(bench: &Bench, helm: Helm, meter: &mut Meter) -> Result<()> {
+    for version in ["old", "new"] {
+        let line = format!("template rel {version} -f values.yaml --include-crds");
+        let output = meter.run(bench.command(Tool::Helm(helm), Link::Loopback, &line))?;
+        std::fs::rename(output, bench.lab.dir().join(format!("{version}.yaml")))?;
+    }
+    let mut diff = Command::new("sh");
+    // Exit code 1 says that they differ.
+    diff.current_dir(bench.lab.dir()).args(["-c", "diff -u old.yaml new.yaml; test $? -le 1"]);
+    meter.run(diff).map(drop)
 }
 
 /// What a careful user does without chartup: dump the CRDs and their objects, apply the CRDs, and upgrade with

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use xtask::lab::Bucket;
 use xtask::tools;
 
-use super::{Bench, Link, Tool};
+use super::{Bench, Link, Meter, Tool};
 
 const WRITERS: usize = 16;
 
@@ -54,21 +54,37 @@ fn fill(bench: &Bench, group: &str, numbers: Range<usize>, then: impl Fn(Value) 
 }
 
 /// The server gives the later pages of a list from its cache only if the kind has been written to since etcd was last
-/// compacted, and else decodes them from etcd. A write puts every run on the same footing.
-fn stir(bench: &Bench) -> Result<()> {
-    let mark = std::time::UNIX_EPOCH.elapsed()?.as_nanos();
-    bench.prepare(Tool::Kubectl, &format!("annotate --overwrite things.bench.test t0 stirred={mark}"))
+/// compacted, which it is every five minutes. Otherwise it decodes them from etcd.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Idle,
+    JustWritten,
 }
 
-fn back_up(bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
-    bench.compare(&format!("Back up {count} custom resources"), peers, |tool, meter| {
+impl Kind {
+    /// An idle kind stays so after [`Lab::compact`](xtask::lab::Lab::compact).
+    fn prepare_run(self, bench: &Bench) -> Result<()> {
+        if self == Self::Idle {
+            return Ok(());
+        }
+        let mark = std::time::UNIX_EPOCH.elapsed()?.as_nanos();
+        bench.prepare(Tool::Kubectl, &format!("annotate --overwrite things.bench.test t0 written={mark}"))
+    }
+
+    fn objects(self, count: usize) -> String {
+        format!("{count} custom resources, {}", if self == Self::Idle { "idle" } else { "just written to" })
+    }
+}
+
+fn back_up(bench: &Bench, count: usize, kind: Kind, peers: &[Tool]) -> Result<()> {
+    bench.compare(&format!("Back up {}", kind.objects(count)), peers, |tool, meter| {
         let line = if tool == Tool::Chartup {
             "backup create --group bench.test --backup-dir once"
         } else {
             "get things -A -o yaml"
         };
         let _ = std::fs::remove_dir_all(bench.lab.dir().join("once"));
-        stir(bench)?;
+        kind.prepare_run(bench)?;
         meter.run(bench.command(tool, Link::Loopback, line)).map(drop)
     })
 }
@@ -96,11 +112,10 @@ impl Vault {
         command
     }
 
-    fn back_up(&self, bench: &Bench, count: usize, peers: &[Tool]) -> Result<()> {
-        bench.compare(&format!("Back up {count} custom resources, encrypted, into a bucket"), peers, |tool, meter| {
-            let line = if tool == Tool::Chartup { "backup create --group bench.test" } else { "get things -A -o yaml" };
-            stir(bench)?;
-            meter.run(self.command(bench, tool, line)).map(drop)
+    fn back_up(&self, bench: &Bench, count: usize, kind: Kind) -> Result<()> {
+        bench.compare(&format!("Back up {}, encrypted, into a bucket", kind.objects(count)), &[], |tool, meter| {
+            kind.prepare_run(bench)?;
+            meter.run(self.command(bench, tool, "backup create --group bench.test")).map(drop)
         })
     }
 }
@@ -108,12 +123,20 @@ impl Vault {
 pub fn beside_kubectl(bench: &Bench) -> Result<()> {
     define(bench, "bench.test")?;
     fill(bench, "bench.test", 0..20_000, |_| Ok(()))?;
+    bench.lab.compact()?;
+    back_up(bench, 20_000, Kind::Idle, &[Tool::Kubectl])?;
+    Vault::new(bench)?.back_up(bench, 20_000, Kind::Idle)?;
+    back_up(bench, 20_000, Kind::JustWritten, &[Tool::Kubectl])
+}
+
+pub fn restore(bench: &Bench) -> Result<()> {
+    define(bench, "bench.test")?;
+    fill(bench, "bench.test", 0..20_000, |_| Ok(()))?;
     let vault = Vault::new(bench)?;
-    back_up(bench, 20_000, &[Tool::Kubectl])?;
-    vault.back_up(bench, 20_000, &[Tool::Kubectl])?;
+    Meter::new(&bench.lab).run(vault.command(bench, Tool::Chartup, "backup create --group bench.test"))?;
     // Once, and beside the originals: the server takes minutes to delete them.
     bench.prepare(Tool::Kubectl, "create namespace restored")?;
-    bench.compare_often(1, "Restore them from there", &[], |tool, meter| {
+    bench.compare_often(1, "Restore 20000 custom resources from a bucket", &[], |tool, meter| {
         let line = "restore latest --backup-identity key --kind Thing --namespace-map default=restored";
         meter.run(vault.command(bench, tool, line)).map(drop)
     })
@@ -127,10 +150,10 @@ pub fn at_scale(bench: &Bench) -> Result<()> {
     for numbers in [0..20_000, 20_000..200_000] {
         let count = numbers.end;
         fill(bench, "bench.test", numbers, |_| Ok(()))?;
-        back_up(bench, count, &[])?;
-        vault.back_up(bench, count, &[])?;
+        back_up(bench, count, Kind::JustWritten, &[])?;
+        vault.back_up(bench, count, Kind::JustWritten)?;
         bench.compare(&format!("Plan a stricter schema over {count} custom resources"), &[], |tool, meter| {
-            stir(bench)?;
+            Kind::JustWritten.prepare_run(bench)?;
             meter.run(bench.command(tool, Link::Loopback, "plan stricter stricter --install")).map(drop)
         })?;
     }

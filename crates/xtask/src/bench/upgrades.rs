@@ -16,7 +16,7 @@ data:
 {{- end }}
 "#;
 
-fn write_chart(bench: &Bench) -> Result<()> {
+pub fn write_chart(bench: &Bench) -> Result<()> {
     bench.write("maps/Chart.yaml", "apiVersion: v2\nname: maps\nversion: 1.0.0\n")?;
     bench.write("maps/values.yaml", "{count: 1, changed: 0, round: 0}")?;
     bench.write("maps/templates/maps.yaml", TEMPLATE)

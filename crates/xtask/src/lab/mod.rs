@@ -184,6 +184,14 @@ impl Lab {
         kubelet::register_node(&self.api, name, &format!("v{}", kubernetes_version()), &json!({"pool": pool}), &taints)
     }
 
+    /// Compacts etcd, as happens every five minutes, and returns once the API server's caches have learnt of it.
+    pub fn compact(&self) -> Result<()> {
+        etcd::compact(&self.dir.join("etcd:0"))?;
+        // They look every 15 s.
+        std::thread::sleep(Duration::from_secs(17));
+        Ok(())
+    }
+
     /// Kills the API server, and returns once a new one is ready on the same port.
     pub fn restart_api_server(&self) -> Result<()> {
         for (_, mut server) in self.servers().extract_if(.., |(name, _)| *name == API_SERVER) {

@@ -75,6 +75,9 @@ pub(super) fn add(plan: &mut Plan, facts: Facts, before_wait: Vec<Stage>) -> Res
     let story = if goal.operation == Operation::Install { "Install complete" } else { "Upgrade complete" };
     plan.commit(release, deployed, revision, goal.description.as_deref().unwrap_or(story));
     super::describe::describe(plan, facts);
+    if let Some(namespace) = plan.created_namespace() {
+        plan.preview.irreversible.push(format!("the creation of {namespace}"));
+    }
     Ok(())
 }
 
@@ -288,7 +291,8 @@ fn expectations(Facts { survey, .. }: Facts) -> Vec<Expectation> {
         let target = item.apply.current.clone();
         if let Some(live) = item.live.as_ref().filter(|_| !item.id().is_crd() && (item.is_applied() || !item.in_folder))
         {
-            expectations.push(Expectation::Overwrites { target: target.clone(), fields: item.apply.overwrites(live) });
+            let fields = if item.confirmed || item.changes_live() { item.apply.overwrites(live) } else { Vec::new() };
+            expectations.push(Expectation::Overwrites { target: target.clone(), fields });
         }
         if let Some(live) = item.live.as_ref().filter(|_| item.id().holds_data()) {
             expectations.push(Expectation::unchanged(target.clone(), live));

@@ -217,7 +217,7 @@ fn judge(
             || survey.webhooks.all.iter().any(|it| error.webhook() == Some(it.webhook().name()))
             || backend.and_then(|it| it.service.as_ref()).is_some_and(|service| state.holds(service))
     };
-    let is_judged_anew = || {
+    let has_new_judge = || {
         let (judges, rolling_out) = (survey.webhooks.judging(&target.resource), survey.rolling_out());
         let changes = |it: &&Served| it.depends_on(&rolling_out);
         let is_judged_no_more = !judges.iter().any(|it| error.webhook() == Some(it.webhook().name()));
@@ -237,11 +237,11 @@ fn judge(
         }
     } else if let Some(other) = named.find(|other| **other != id) {
         Judgement::Unknown(format!("{}/{} does not exist yet", other.kind, other.name))
-    } else if let Some(release) = view.mender_of(error) {
+    } else if let Some(release) = view.fixer_of(error) {
         Judgement::Unknown(format!("that depends on {release}, which comes first"))
     } else if error.kind == ErrorKind::ConversionDown || (error.is_webhook_down() && is_own()) {
-        Judgement::Unknown(format!("a webhook that the run may mend does not answer{behind}"))
-    } else if error.kind == ErrorKind::PolicyRefusal && is_own() && is_judged_anew() {
+        Judgement::Unknown(format!("a webhook that the run may fix does not answer{behind}"))
+    } else if error.kind == ErrorKind::PolicyRefusal && is_own() && has_new_judge() {
         let why = format!("the run replaces the webhook that refuses it now: {cause}");
         Judgement::Refused(Finding::not_checked(format!("whether the server accepts {id}"), why).at(Severity::Warning))
     } else if error.kind == ErrorKind::NoDryRun || (error.may_pass() && !error.is_webhook_down()) {
@@ -281,7 +281,7 @@ fn unchangeable(id: &ObjectId, cause: &str, facts: Facts) -> Finding {
 fn obstacle(item: &Item, pods_go_first: bool) -> Option<Finding> {
     let (id, live) = (item.id(), item.live.as_ref()?);
     if live.is_terminating() && !id.is_crd() {
-        let hint = "wait until it has gone, or see to its finalizers";
+        let hint = "wait until it has gone, or check its finalizers";
         return Some(
             Finding::new(Code::Rejected, format!("{id} is being deleted, and would be gone after the upgrade"), hint)
                 .about([id]),

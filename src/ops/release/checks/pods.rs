@@ -132,7 +132,7 @@ fn doubt(error: &ApiError, Facts { view, survey, .. }: Facts) -> Option<(Severit
         Some((Severity::Note, "no right to create pods".into()))
     } else if error.kind == ErrorKind::NoDryRun || error.may_pass() || error.missing().any(|name| name == "default") {
         Some((Severity::Note, error.cause()))
-    } else if let Some(release) = view.mender_of(error) {
+    } else if let Some(release) = view.fixer_of(error) {
         Some((Severity::Note, format!("that depends on {release}, which comes first")))
     } else if let Some(rule) = changed.chain(pruned).find(|object| is_its_rule(object)) {
         Some((

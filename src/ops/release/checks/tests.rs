@@ -27,6 +27,7 @@ async fn plan_of(case: Case<'_>) -> Plan {
     let kinds: Vec<_> = live.iter().chain(case.new.iter().copied()).map(|object| target(object).resource).collect();
     let view = View::offline(live, case.unreadable).with(case.earlier.unwrap_or_default());
     let state = ReleaseState {
+        may_do_all: false,
         identity: identity(),
         discovery: Discovery::of(&kinds),
         history: history(&[(Deployed, None)]),

@@ -10,14 +10,13 @@ use crate::cluster::Resource;
 use crate::graph::Graph;
 use crate::graph::mounts::{Detached, Instead, Mount, detached, mounts};
 use crate::helm::is_kept;
-use crate::object::claim::SIZE;
+use crate::object::claim::{SIZE, is_unbound_claim};
 use crate::object::quantity::same_amount;
 use crate::object::workload::{claim_ordinal, deletes_claims_when_deleted, pod_template, split_image};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::hints::{Renamed, flag_that};
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Severity};
-use crate::runner::is_unbound_claim;
 
 pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
     let (before, after, mut findings) = (facts.survey.before(), facts.survey.after(), Vec::new());
@@ -130,6 +129,7 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
             Instead::Folder(folder) => (true, place(&claim.name, folder)),
             Instead::OtherVolume => (true, "a volume that is no claim".into()),
             Instead::NoVolume => (true, "no volume".into()),
+            Instead::StalePath(path) => (true, format!("it elsewhere, while its settings still name {path}")),
             Instead::NoContainer => (false, format!("no container {} any more", mount.container)),
         };
         let change = format!("{} at {}, and would have {what}", place(&claim.name, &mount.folder), mount.path);

@@ -78,6 +78,9 @@ pub fn populate(own: Vec<Value>, others: Vec<Value>, release: &Release, discover
         if let Some(crd) = crds.iter().map(Crd).find(|crd| crd.defines(object.group(), object.kind())) {
             *object = crd.rewritten(object).0;
         }
+        if ObjectId::of(object).is_crd() && object["spec"]["conversion"].is_null() {
+            set(object, &["spec", "conversion", "strategy"], "None");
+        }
         if object.uid().is_empty() {
             set(object, &["metadata", "uid"], number.to_string());
         }

@@ -16,7 +16,7 @@ use super::render::Renderer;
 use super::values::{self, Verdicts};
 use super::{ChangeOptions, Loaded, ReleaseState, Transition, UpgradeRequest, fetch, goal};
 use crate::base::document;
-use crate::base::error::blocking;
+use crate::base::threads::blocking;
 use crate::cluster::{Identity, View};
 use crate::helm::{History, Revision, Status, manifest};
 use crate::object::KubeVersion;
@@ -118,6 +118,7 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         );
     }
     let mut state = ReleaseState {
+        may_do_all: false,
         identity: Identity::default(),
         discovery: cluster::discovery(request.kube_version.as_ref(), &request.api_versions),
         history: History::new(release.clone(), Vec::new()),
@@ -140,11 +141,9 @@ async fn install(request: &CompareRequest, old: &UpgradeRequest, chart: Arc<Char
         let installed =
             goal(&view, old, &ReleaseState { chart: None, ..state.clone() }, chart.clone()).await.map_err(explain)?;
         let objects = manifest::parse(installed.record.manifest(), "the old chart")?;
-        let known = state.discovery.api_versions();
-
         cluster::serve(&mut state.discovery, &[&installed.folder_crds[..], &objects].concat(), true);
         // Both charts must see the same kinds, the release's own among them.
-        if is_last || state.discovery.api_versions() == known {
+        if is_last || installed.renderer.as_ref().is_some_and(|it| it.has_seen(&state.discovery)) {
             break (installed, objects);
         }
         is_last = true;

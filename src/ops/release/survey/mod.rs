@@ -19,7 +19,7 @@ use crate::crd::Crd;
 use crate::graph::{Graph, Webhooks};
 use crate::helm::manifest::{self, Placed};
 use crate::object::ready::is_workload;
-use crate::object::{ObjectId, intent};
+use crate::object::{ObjectId, has_same_intent};
 use crate::plan::{Apply, CrdChoice, Finding};
 use crate::{Error, Result};
 
@@ -43,8 +43,7 @@ impl Item {
     }
 
     pub fn changes_live(&self) -> bool {
-        let differs = |live: &Value| *live != self.planned && intent(live) != intent(&self.planned);
-        self.apply.recreate || self.live.as_ref().is_none_or(differs)
+        self.apply.recreate || self.live.as_ref().is_none_or(|live| !has_same_intent(live, &self.planned))
     }
 
     /// An apply that changes no value may still change which fields are Helm's.

@@ -143,7 +143,7 @@ impl Survey {
             }
             let hint = match self.discovery.nearest(&api_version, &kind) {
                 _ if self.discovery.unavailable.contains(&api_version) => {
-                    "its APIService does not answer; mend that first".into()
+                    "its APIService does not answer; fix that first".into()
                 }
                 Some(served) => {
                     format!("it serves {kind} in {}; use a chart, or values, that render that", served.api_version())

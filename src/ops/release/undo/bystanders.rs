@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use crate::Result;
 use crate::cluster::{Resource, Target};
+use crate::object::claim::is_unbound_claim;
 use crate::object::{Fields, take};
 use crate::plan::{Apply, Code, Ensure, Finding, Plan, Rebind, Step};
-use crate::runner::{Run, has_lasted, is_unbound_claim};
+use crate::runner::{Run, has_lasted};
 use crate::steps::undo::SideEffects;
 
 pub async fn observe(run: &Run, forward: &Plan) -> Result<SideEffects> {

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::review::{Fate, Installed, Judged, Review, review};
 use super::{Resolved, repeats, same, shape, spell};
-use crate::base::error::blocking;
 use crate::base::text::{count, flag, shorten, some_of};
+use crate::base::threads::blocking;
 use crate::helm::{Record, manifest};
 use crate::object::diff::FieldChange;
 use crate::object::secrets::{HIDDEN, Secrets};

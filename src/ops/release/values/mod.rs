@@ -13,11 +13,11 @@ use key::parse_key;
 pub(super) use key::spell;
 pub use key::{has_key, split_renaming};
 use serde_json::Value;
-pub use sources::{Loaded, Origins};
+pub use sources::{Loaded, Note, Origins};
 
 use super::{ReleaseState, UpgradeRequest, ValueRule};
-use crate::base::error::blocking;
 use crate::base::text::some_of;
+use crate::base::threads::blocking;
 use crate::cluster::View;
 use crate::helm::{History, Record};
 use crate::object::secrets::{HIDDEN, Secrets};

@@ -12,6 +12,9 @@ use crate::base::files::{relative, without_dots};
 use crate::helm::Record;
 use crate::ops::release::UpgradeRequest;
 
+/// Stands before a stack file's name, to name the release's entry there as a source.
+const ENTRY: &str = "the entry in ";
+
 /// The values that a run is given.
 #[derive(Clone, Default)]
 pub struct Loaded {
@@ -56,7 +59,7 @@ impl Loaded {
             let inline = own().filter(|source| source.file.is_none()).flat_map(|source| source.keys.clone());
             origins.entries.push((file.clone(), inline.collect()));
             let all = own().flat_map(|source| source.keys.clone()).collect();
-            origins.sources.extend(lasting_name(file).map(|name| (format!("the entry in {name}"), all)));
+            origins.sources.extend(lasting_name(file).map(|name| (format!("{ENTRY}{name}"), all)));
         }
         for (file, keys) in given.sources.into_iter().filter_map(|source| Some((source.file?, source.keys))) {
             if let Some(name) = lasting_name(&file) {
@@ -129,6 +132,12 @@ impl Note {
             }
         }
         all
+    }
+
+    /// By stack file, the keys that the release's entry there has given.
+    pub fn entries(&self) -> Vec<(String, Vec<Key>)> {
+        let of_entry = |(name, tree): (&String, _)| Some((name.strip_prefix(ENTRY)?.to_owned(), keys(tree).collect()));
+        self.sources.iter().filter_map(of_entry).collect()
     }
 
     pub fn has_source(&self, key: &[String]) -> bool {
