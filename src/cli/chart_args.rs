@@ -14,10 +14,10 @@ use crate::ops::release::UpgradeRequest;
 #[command(next_help_heading = "Chart source")]
 pub struct SourceArgs {
     /// The URL of the repository that has the chart
-    #[arg(long, value_name = "URL", help_heading = None)]
+    #[arg(long, value_name = "URL", help_heading = None, display_order = 0)]
     pub repo: Option<String>,
     /// The chart's version, or a constraint such as 1.15.x [default: the newest]
-    #[arg(long = "version", id = "chart_version", value_name = "VERSION", help_heading = None)]
+    #[arg(long = "version", id = "chart_version", value_name = "VERSION", help_heading = None, display_order = 0)]
     pub version: Option<String>,
     /// Take pre-releases too, unless --version is given
     #[arg(long)]
@@ -116,10 +116,10 @@ impl SourceArgs {
 #[command(next_help_heading = "Values")]
 pub struct ValueArgs {
     /// A values file, its URL, or - for standard input; later ones win
-    #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',', help_heading = None)]
+    #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',', help_heading = None, display_order = 0)]
     files: Vec<String>,
     /// Set values, as in a.b=1,c[0]=x,d={x,y},e=null
-    #[arg(long, value_name = "KEY=VALUE", help_heading = None)]
+    #[arg(long, value_name = "KEY=VALUE", help_heading = None, display_order = 0)]
     set: Vec<String>,
     /// Set values that stay strings
     #[arg(long, value_name = "KEY=VALUE")]

@@ -30,10 +30,10 @@ pub struct ExecuteArgs {
     #[command(flatten)]
     upgrade: UpgradeArgs,
     /// How many releases to upgrade at once, of those that do not wait for each other
-    #[arg(long, value_name = "N", default_value = "1", help_heading = "Stacks and steps")]
+    #[arg(long, value_name = "N", default_value = "1", help_heading = "Stacks")]
     parallel: NonZeroUsize,
     /// What a failure, or Ctrl-C, means for the other releases and steps
-    #[arg(long, value_name = "WHAT", default_value = "rollback", help_heading = "Stacks and steps")]
+    #[arg(long, value_name = "WHAT", default_value = "rollback", help_heading = "Stacks")]
     on_failure: OnFailure,
 }
 

@@ -90,7 +90,7 @@ impl Args {
             "a new {} would drop the values that an earlier one gave to {releases}",
             name.display()
         ))
-        .with_hint("pass --values FOLDER to write them down, or name another file with --config"))
+        .with_hint("pass --values FOLDER, which writes them down"))
     }
 
     /// Gives what there is to say, and the files that hold secrets.

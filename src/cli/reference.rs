@@ -20,7 +20,8 @@ const JOBS: [(&str, &[&str]); 6] = [
 
 /// With its commands listed by job.
 pub fn by_job(command: Command) -> Command {
-    let layout = textwrap::Options::new(crate::report::text::width().min(120)).subsequent_indent("               ");
+    let width = super::session::number_in("COLUMNS").unwrap_or_else(crate::report::text::width);
+    let layout = textwrap::Options::new(width.min(120)).subsequent_indent("               ");
     let mut list = String::new();
     for (job, names) in JOBS {
         list += &format!("{job}:\n");

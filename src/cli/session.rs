@@ -23,10 +23,10 @@ use crate::{Error, Result, ops};
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
-    #[arg(short, long, global = true, help_heading = None)]
+    #[arg(short, long, global = true, help_heading = None, display_order = 0)]
     pub namespace: Option<String>,
     /// How to print the result
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text", help_heading = None)]
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text", help_heading = None, display_order = 0)]
     pub output: Format,
     /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]

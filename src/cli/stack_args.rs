@@ -14,10 +14,10 @@ use crate::stack::config::{Config, Files};
 #[derive(clap::Args)]
 pub struct ConfigArgs {
     /// A stack's file; a later one lies over the earlier ones
-    #[arg(long, value_name = "FILE", help_heading = "Stacks and steps")]
+    #[arg(long, value_name = "FILE", help_heading = "Stacks")]
     pub config: Vec<PathBuf>,
     /// Only these releases of the stack
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Stacks and steps")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Stacks")]
     pub only: Vec<String>,
 }
 

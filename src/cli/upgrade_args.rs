@@ -34,7 +34,7 @@ pub struct UpgradeArgs {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Stacks and steps")]
+#[command(next_help_heading = "Version steps")]
 struct StackArgs {
     #[command(flatten)]
     files: ConfigArgs,

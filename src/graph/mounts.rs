@@ -1,5 +1,7 @@
 //! Which folder of which claim a pod finds at each path, and what becomes of that under another template.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::object::workload::pod_template;
@@ -30,8 +32,11 @@ pub enum Instead {
     /// An `emptyDir`, say.
     OtherVolume,
     NoVolume,
-    /// The volume is mounted elsewhere, and a variable or an argument still names this path in the old mount.
-    StalePath(String),
+    /// The volume is still mounted, but this setting of the program leads to another place than before.
+    OtherPath {
+        setting: String,
+        path: String,
+    },
     /// The container that had it has gone, and the others stay.
     NoContainer,
 }
@@ -81,13 +86,40 @@ fn find<'a>(mounts: &[&'a Mount], path: &str) -> Option<(&'a Mount, String)> {
     innermost.map(|(mount, rest)| (mount, format!("{}{rest}", mount.folder)))
 }
 
-/// The absolute paths that a container is given as a variable's value, or as an argument.
-fn paths_given<'a>(workload: &'a Value, container: &str) -> Vec<&'a str> {
-    let Some(container) = containers(workload).find(|it| it["name"] == container) else { return Vec::new() };
-    let variables = container.items("/env").iter().map(|variable| variable.text("/value"));
-    let words = container.items("/command").iter().chain(container.items("/args")).map(|word| word.text(""));
-    let arguments = words.map(|word| word.split_once('=').map_or(word, |(_, value)| value));
-    variables.chain(arguments).filter(|text| text.starts_with('/') && !text.contains(char::is_whitespace)).collect()
+/// Whether a variable or a flag is named as those are that tell a program where its data is.
+fn locates_data(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let is_data = |word: &&str| word.ends_with("data") || matches!(*word, "datadir" | "dbpath" | "storage");
+    let is_dispensable = |word: &&str| matches!(*word, "log" | "logs" | "tmp" | "temp" | "cache" | "url" | "endpoint");
+    (words.iter().any(is_data) || matches!(words[..], ["dir"] | [_, .., "home"])) && !words.iter().any(is_dispensable)
+}
+
+/// By the name of its variable or flag, each absolute path at which a container is told to keep data.
+fn data_paths(container: &Value) -> BTreeMap<&str, &str> {
+    let mut settings: BTreeMap<_, _> =
+        container.items("/env").iter().map(|variable| (variable.text("/name"), variable.text("/value"))).collect();
+    let words: Vec<_> =
+        container.items("/command").iter().chain(container.items("/args")).map(|it| it.text("")).collect();
+    for (at, flag) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
+        settings.extend(flag.split_once('=').or_else(|| Some((*flag, *words.get(at + 1)?))));
+    }
+    settings.retain(|name, path| path.starts_with('/') && locates_data(name));
+    settings
+}
+
+/// A setting of the server, which is the first container, that led into `mount` and no longer leads to the same folder.
+fn misled(mount: &Mount, [(old_pod, had), (new_pod, has)]: [(&Value, &[&Mount]); 2]) -> Option<Instead> {
+    let [old, new] = [old_pod, new_pod].map(|pod| pod.at("/spec/containers/0"));
+    if old["name"] != *mount.container || new["name"] != old["name"] {
+        return None;
+    }
+    let before = data_paths(old);
+    data_paths(new).into_iter().find_map(|(setting, path)| {
+        let (_, folder) = find(had, &clean(before.get(setting)?)).filter(|(it, _)| *it == mount)?;
+        let is_same = find(has, &clean(path)).is_some_and(|(it, now)| it.claim == mount.claim && now == folder);
+        (!is_same).then(|| Instead::OtherPath { setting: setting.into(), path: path.into() })
+    })
 }
 
 /// What the pods of `before` have on claims, and those of `after` do not find.
@@ -105,15 +137,7 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
         let is_part_of_it = |other: &Mount| find(&had, &other.path) == Some((mount, other.folder.clone()));
         let is_displaced = has.iter().any(|other| other.path == mount.path && other.claim != mount.claim);
         if of_claim.clone().any(|other| (other.folder == mount.folder && !is_displaced) || is_part_of_it(other)) {
-            let has_moved = has.iter().all(|other| other.claim != mount.claim || find(&had, &other.path).is_none());
-            let is_left_behind = |path: &&str| {
-                has_moved
-                    && find(&had, &clean(path)).is_some_and(|(it, _)| it == mount)
-                    && find(&has, &clean(path)).is_none_or(|(it, _)| it.claim.is_none())
-                    && paths_given(before, &mount.container).contains(path)
-            };
-            let stale = paths_given(after, &mount.container).into_iter().find(is_left_behind);
-            return stale.map(|path| Instead::StalePath(path.into()));
+            return misled(mount, [(before_pod, &had), (after_pod, &has)]);
         }
         let is_new = |other: &Mount| old.iter().all(|it| (&it.claim, &it.folder) != (&other.claim, &other.folder));
         // The first container is the server. Another one may well do without, as long as some running container has the claim.
@@ -145,7 +169,7 @@ mod tests {
 
     /// From mounts as in `container:volume:path:subPath`. The volume `tmp` is no claim.
     fn pod(mounts: &str) -> Value {
-        let mut containers = std::collections::BTreeMap::<_, Vec<_>>::new();
+        let mut containers = BTreeMap::<_, Vec<_>>::new();
         for parts in mounts.split(' ').map(|mount| mount.split(':').collect::<Vec<_>>()) {
             let mount =
                 (parts.len() > 1).then(|| json!({"name": parts[1], "mountPath": parts[2], "subPath": parts.get(3)}));
@@ -188,26 +212,37 @@ mod tests {
     }
 
     #[test]
-    fn a_mount_may_move_only_with_the_settings_that_name_it() {
-        let told = |mounts: &str, setting: &str| {
+    fn a_setting_that_locates_the_data_must_lead_to_the_same_folder() {
+        let told = |(mounts, setting): (&str, &str)| {
             let mut pod = pod(mounts);
-            pod["spec"]["containers"][0][if setting.starts_with('/') { "env" } else { "args" }] =
-                if setting.starts_with('/') { json!([{"name": "DATA", "value": setting}]) } else { json!([setting]) };
+            let container = &mut pod["spec"]["containers"][0];
+            match setting.split_once('=').filter(|_| !setting.starts_with('-')) {
+                Some((name, value)) => container["env"] = json!([{"name": name, "value": value}]),
+                None => container["args"] = setting.split(' ').collect(),
+            }
             pod
         };
-        for (before, after, stale) in [
-            (("db:a:/data", "/data/pg"), ("db:a:/new", "/data/pg"), Some("/data/pg")),
-            (("db:a:/data", "--dir=/data"), ("db:a:/new", "--dir=/data"), Some("/data")),
-            (("db:a:/data", "/data/pg"), ("db:a:/new", "/new/pg"), None),
-            (("db:a:/data", "/data/pg"), ("db:a:/data", "/data/pg"), None),
-            (("db:a:/data", "/database"), ("db:a:/new", "/database"), None),
-            (("db:a:/data/pg:pg", "/data/pg"), ("db:a:/data", "/data/pg"), None),
-            (("db:a:/data", "/data/log"), ("db:a:/data/pg:pg", "/data/log"), None),
-            (("db:a:/data db:tmp:/data/run", "/data/run"), ("db:a:/new db:tmp:/data/run", "/data/run"), None),
-            (("db:a:/data", "ls /data"), ("db:a:/new", "ls /data"), None),
+        for (before, after, is_detached) in [
+            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/data/pg"), true),
+            (("db:a:/lib/db", "PGDATA=/lib/db/pg"), ("db:a:/lib", "PGDATA=/lib/db/pg"), true),
+            (("db:a:/lib", "PGDATA=/lib/db/pg"), ("db:a:/lib/db", "PGDATA=/lib/db/pg"), true),
+            (("db:a:/data", "PGDATA=/data/15"), ("db:a:/data", "PGDATA=/data/16"), true),
+            (("db:a:/data", "--dir=/data"), ("db:a:/new", "--dir=/data"), true),
+            (("db:a:/data", "--storage.path /data"), ("db:a:/new", "--storage.path /data"), true),
+            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/new/pg/"), false),
+            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/data", "PGDATA=/data/pg"), false),
+            (("db:a:/data", "PGDATA=/database"), ("db:a:/new", "PGDATA=/database"), false),
+            (("db:a:/data/pg:pg", "PGDATA=/data/pg"), ("db:a:/data", "PGDATA=/data/pg"), false),
+            (("db:a:/web", "METRICS_PATH=/web/metrics"), ("db:a:/new", "METRICS_PATH=/web/metrics"), false),
+            (("db:a:/data", "DATA_LOG_DIR=/data/log"), ("db:a:/data", "DATA_LOG_DIR=/log"), false),
+            (
+                ("db:a:/data db:tmp:/data/run", "DATA=/data/run"),
+                ("db:a:/new db:tmp:/data/run", "DATA=/data/run"),
+                false,
+            ),
         ] {
-            let found = detached(&told(before.0, before.1), &told(after.0, after.1)).pop().map(|it| it.instead);
-            assert_eq!(found, stale.map(|path| Instead::StalePath(path.into())), "{before:?} to {after:?}");
+            let found = detached(&told(before), &told(after)).pop().map(|it| it.instead);
+            assert_eq!(found.is_some(), is_detached, "{before:?} to {after:?}: {found:?}");
         }
     }
 }

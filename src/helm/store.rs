@@ -274,6 +274,15 @@ mod tests {
     }
 
     #[test]
+    fn a_record_whose_base64_is_wrapped_reads_as_helm_reads_it() {
+        let release = Release::new("ns", "rel", Driver::ConfigMap).unwrap();
+        let mut holder = release.holder(&record("a: b"), None, "createdAt");
+        let lines: Vec<_> = holder.text("/data/release").as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
+        holder["data"]["release"] = (lines.join("\r\n") + "\n").into();
+        assert_eq!(Record::decode(&holder).unwrap(), record("a: b"));
+    }
+
+    #[test]
     fn a_record_that_unpacks_without_end_is_refused() {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         let block = vec![b' '; 1 << 20];

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Result;
 use crate::helm::{Record, manifest};
 use crate::object::secrets::Secrets;
-use crate::object::{Fields, ObjectId, take};
+use crate::object::{Fields, ObjectId, set, take};
 use crate::report::{Format, Text};
 
 const HIDDEN: &str = "# HIDDEN: The Secret output has been suppressed";
@@ -57,7 +57,14 @@ pub fn without_secrets(mut record: Record, secrets: &Secrets) -> Record {
         .pointer_mut("/info/notes")
         .into_iter()
         .for_each(|notes| *notes = secrets.hide_text(notes.text("")).into());
-    record.body.get_mut("config").into_iter().for_each(|values| secrets.hide_values(values));
+    for values in ["/config", "/chart/values"] {
+        record.body.pointer_mut(values).into_iter().for_each(|values| secrets.hide_values(values));
+    }
+    // A file of the chart may be a key, and a template may spell a password out.
+    for list in ["/chart/files", "/chart/templates"] {
+        let files = record.body.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        files.for_each(|file| set(file, &["data"], Value::Null));
+    }
     record
 }
 

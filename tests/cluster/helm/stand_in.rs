@@ -113,8 +113,10 @@ fn the_release_that_it_prints_shows_secrets_only_when_asked() {
     );
     let install =
         |flags: &str| stand_in(&site, Helm::V4, &format!("upgrade -i rel v1.0.0 --set word=open-sesame {flags}"));
+    site.write("v1.0.0/values.yaml", "password: by-default");
+    site.write("v1.0.0/tls.key", "private");
     for flags in ["--dry-run", "--dry-run -o json", "-o yaml"] {
-        install(flags).exits(0).omits("open-sesame");
+        install(flags).exits(0).omits("open-sesame").omits("by-default").omits("cHJpdmF0ZQ");
     }
     assert_eq!(install("-o json --show-secrets").exits(0).json()["config"]["word"], "open-sesame");
 }

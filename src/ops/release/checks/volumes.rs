@@ -129,7 +129,7 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
             Instead::Folder(folder) => (true, place(&claim.name, folder)),
             Instead::OtherVolume => (true, "a volume that is no claim".into()),
             Instead::NoVolume => (true, "no volume".into()),
-            Instead::StalePath(path) => (true, format!("it elsewhere, while its settings still name {path}")),
+            Instead::OtherPath { setting, path } => (true, format!("{setting} at {path}, where that data is not")),
             Instead::NoContainer => (false, format!("no container {} any more", mount.container)),
         };
         let change = format!("{} at {}, and would have {what}", place(&claim.name, &mount.folder), mount.path);
@@ -165,6 +165,9 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
         Some(flag) => format!("{flag} keeps it on its data"),
         None if old.name() != new.name() => {
             "keep its old name, or give it the old claim, through the chart's values".into()
+        }
+        None if matches!(instead, Instead::OtherPath { .. }) => {
+            "keep the mount and that setting as they are, or move both alike, through the chart's values".into()
         }
         None => "keep the mount as it is through the chart's values, or move the data first".into(),
     };
