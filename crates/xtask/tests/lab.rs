@@ -74,5 +74,6 @@ fn says_how_to_get_the_programs() {
     let output = xtask.arg("tools").env_clear().env("CHARTUP_CACHE", cache.path()).output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success());
-    assert!(message.contains("Install micromamba") && message.contains("CHARTUP_TOOLS"), "{message}");
+    assert!(message.lines().next().is_some_and(|line| line.contains("install micromamba first: ")), "{message}");
+    assert!(message.contains("CHARTUP_TOOLS"), "{message}");
 }
