@@ -9,3 +9,8 @@ pub mod keys;
 pub mod shared;
 pub mod text;
 pub mod threads;
+
+/// An environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

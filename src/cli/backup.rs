@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::backup_args::{WORTH_RESTORING, Which};
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::global_args::{AllowArgs, WriteArgs};
+use super::session::Session;
 use super::stack_args::{Chosen, ConfigArgs};
 use crate::base::text::count;
 use crate::cluster::Cluster;
@@ -21,6 +22,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  chartup backup create web -n shop\n  chartup backup create --group cert-manager.io\n  chartup backup create --config chartup.yaml"
     )]
+    #[command(override_usage = "chartup backup create [OPTIONS] [RELEASE]")]
     #[command(group = clap::ArgGroup::new("subject").required(true).multiple(true).arg("config"))]
     Create {
         /// A release: its records, objects and CRDs, and the claims and Secrets that they need

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::session::Session;
-use crate::base::error::Read;
 use crate::base::text::some_of;
 use crate::plan::Operation;
 use crate::runner::Event;
@@ -52,7 +51,7 @@ impl Which {
             return Some(store.find(id)?).filter(is_its).ok_or(error);
         }
         let identity = cluster.view().identity().await?;
-        let within = format!("{}/", session.limit(&cluster, release.is_some())?);
+        let within = format!("{}/", session.namespace_filter(&cluster, release.is_some())?);
         let is_there = |releases: &[String]| {
             within == "/" || releases.is_empty() || releases.iter().any(|it| it.starts_with(&within))
         };
@@ -63,11 +62,7 @@ impl Which {
         };
         let is_wanted = |backup: &Backup| backup.index.cluster.is_same(&identity) != of_another && is_fit(backup);
         let others = || -> Result<BTreeSet<_>> {
-            let known = store
-                .read_all()?
-                .into_iter()
-                .filter_map(|(_, it)| if let Read::Known(it) = it { Some(it) } else { None });
-            let others = known.filter(|it| !it.index.cluster.is_same(&identity) && is_fit(it));
+            let others = store.all_readable()?.filter(|it| !it.index.cluster.is_same(&identity) && is_fit(it));
             Ok(others.map(|it| it.index.cluster).map(|it| it.uid.unwrap_or(it.server)).collect())
         };
         if of_another && others()?.len() > 1 {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::session::{AllowArgs, number_in};
+use super::global_args::AllowArgs;
+use super::session::number_in;
 use super::words::boolean;
 use crate::Result;
 use crate::base::text::duration_or_zero;

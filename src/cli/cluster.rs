@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::global_args::{AllowArgs, WriteArgs};
+use super::session::Session;
 use crate::Result;
 use crate::base::text::duration;
 use crate::cluster::Cluster;

@@ -6,7 +6,8 @@ use helmchart::source::ChartRef;
 use helmchart::values::Overrides;
 
 use super::chart_args::{RenderArgs, SourceArgs, ValueArgs};
-use super::session::{AllowArgs, Session};
+use super::global_args::AllowArgs;
+use super::session::Session;
 use super::stack_args::{ConfigArgs, for_every_release};
 use crate::Result;
 use crate::crd::policy::CrdPolicy;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 
-use super::session::{Session, WriteArgs};
+use super::global_args::WriteArgs;
+use super::session::Session;
 use super::upgrade_args::{Planned, UpgradeArgs};
 use crate::plan::Plan;
 use crate::report::{Detail, Exit, Report};

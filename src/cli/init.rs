@@ -44,7 +44,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         args.may_write(path, "--config")?;
     }
     let cluster = session.cluster().await?;
-    let (view, namespace) = (cluster.view(), session.limit(&cluster, args.all_namespaces)?);
+    let (view, namespace) = (cluster.view(), session.namespace_filter(&cluster, args.all_namespaces)?);
     let (identity, (all, findings)) =
         futures::try_join!(view.identity(), inventory::installed(&view, session.driver()?, &namespace))?;
     args.check_values_stay(&all)?;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as Filled;
 
+use super::global_args::{AllowArgs, WriteArgs};
 use super::recover::finish_earlier;
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::session::Session;
 use crate::Result;
 use crate::base::text::duration;
 use crate::object::ObjectRef;
@@ -88,7 +89,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         from_version: args.from_version,
         to_version: args.to_version,
         rules,
-        namespace: session.limit(&cluster, args.all_namespaces)?,
+        namespace: session.namespace_filter(&cluster, args.all_namespaces)?,
         labels: args.selector.unwrap_or_default(),
         names: args.names,
         stop: args.stop,

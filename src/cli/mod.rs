@@ -8,6 +8,7 @@ mod chart_args;
 mod cluster;
 mod compare;
 mod execute;
+mod global_args;
 mod helm;
 mod helm_args;
 mod init;
@@ -33,7 +34,8 @@ mod words;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use session::{Global, Session};
+use global_args::Global;
+use session::Session;
 
 use crate::Result;
 use crate::base::json::STACK;

@@ -52,7 +52,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
             let (all, findings) = inventory::installed(
                 &cluster.view(),
                 session.driver()?,
-                &session.limit(&cluster, args.all_namespaces)?,
+                &session.namespace_filter(&cluster, args.all_namespaces)?,
             )
             .await?;
             let unlisted = || Error::new("no repository of Helm's has its chart; name it in chartup.yaml");

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::change_args::ChangeArgs;
-use super::session::{Session, WriteArgs};
+use super::global_args::WriteArgs;
+use super::session::Session;
 use crate::cluster::Cluster;
 use crate::helm::Release;
 use crate::ops::recover::{DeadRun, Scope, Unfinished, blocking_run, plan_recovery, unfinished};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::backup_args::{WORTH_RESTORING, Which};
 use super::change_args::pair;
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::global_args::{AllowArgs, WriteArgs};
+use super::session::Session;
 use crate::base::text::{duration, some_of};
 use crate::helm::check_namespace;
 use crate::ops::restore::{RestoreRequest, Selection, plan_restore};
@@ -77,7 +78,7 @@ pub async fn run(args: Args, session: &Session) -> Result<Report> {
         .with_hint(format!("`chartup restore {id}` takes all of it; -n, --kind and --name choose among its objects")));
     }
     let cluster = session.cluster().await?;
-    let namespace = session.limit(&cluster, args.all_namespaces || args.which.release.is_some())?;
+    let namespace = session.namespace_filter(&cluster, args.all_namespaces || args.which.release.is_some())?;
     let request = RestoreRequest {
         selection: Selection {
             kinds: args.kind,

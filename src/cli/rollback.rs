@@ -1,8 +1,9 @@
 //! `chartup rollback`
 
 use super::change_args::ChangeArgs;
+use super::global_args::WriteArgs;
 use super::helm_args::RefusedArgs;
-use super::session::{Session, WriteArgs};
+use super::session::Session;
 use super::stack_args::{Chosen, ConfigArgs};
 use crate::Result;
 use crate::ops::release::rollback::plan_rollback;

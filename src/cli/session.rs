@@ -1,4 +1,4 @@
-//! What every command shares: the global flags, the cluster, signals, and the way from a plan to its report.
+//! What every command shares: the cluster, signals, and the way from a plan to its report.
 
 use std::io::{IsTerminal, Write};
 use std::os::unix::fs::FileTypeExt;
@@ -8,173 +8,18 @@ use std::sync::{Arc, OnceLock};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::global_args::{AllowArgs, Global, WriteArgs};
 use super::progress::Progress;
 use super::words::boolean;
+use crate::base::variable;
 use crate::cluster::{Cluster, ConnectOptions, Endpoint, Rate};
 use crate::helm::{Driver, Release, check_namespace};
-use crate::plan::{Plan, Waiver, Waivers};
-use crate::report::{Detail, Exit, Format, Report, plan_text};
+use crate::plan::Plan;
+use crate::report::{Exit, Format, Report, plan_text};
 use crate::runner::{Event, RunOptions};
 use crate::stack::config::{Config, Files};
 use crate::store::{Keys, Store};
 use crate::{Error, Result, ops};
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// The namespace to work in [default: HELM_NAMESPACE, or the context's]
-    #[arg(short, long, global = true, help_heading = None, display_order = 0)]
-    pub namespace: Option<String>,
-    /// How to print the result
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text", help_heading = None, display_order = 0)]
-    pub output: Format,
-    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
-    #[arg(long, global = true, value_name = "NAME", env = "HELM_KUBECONTEXT")]
-    kube_context: Option<String>,
-    /// A user to impersonate
-    #[arg(long, global = true, value_name = "USER", env = "HELM_KUBEASUSER", hide_short_help = true)]
-    kube_as_user: Option<String>,
-    /// A group to impersonate [default: those in HELM_KUBEASGROUPS]
-    #[arg(long, global = true, value_name = "GROUP", hide_short_help = true)]
-    kube_as_group: Vec<String>,
-    /// The API server, instead of the context's
-    #[arg(long, global = true, value_name = "URL", env = "HELM_KUBEAPISERVER", hide_short_help = true)]
-    kube_apiserver: Option<String>,
-    /// A bearer token, instead of the context's user
-    #[arg(
-        long,
-        global = true,
-        value_name = "TOKEN",
-        env = "HELM_KUBETOKEN",
-        hide_env_values = true,
-        hide_short_help = true
-    )]
-    kube_token: Option<String>,
-    /// Verify the API server with these authorities
-    #[arg(long, global = true, value_name = "FILE", env = "HELM_KUBECAFILE", hide_short_help = true)]
-    kube_ca_file: Option<String>,
-    /// The name to expect in the API server's certificate
-    #[arg(long, global = true, value_name = "NAME", env = "HELM_KUBETLS_SERVER_NAME", hide_short_help = true)]
-    kube_tls_server_name: Option<String>,
-    /// Accept any certificate from the API server [default: HELM_KUBEINSECURE_SKIP_TLS_VERIFY]
-    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true",
-        value_parser = boolean, hide_short_help = true)]
-    kube_insecure_skip_tls_verify: Option<bool>,
-    /// Send at most this many requests a second, after a burst [default: HELM_QPS, or no limit]
-    #[arg(long, global = true, value_name = "N", hide_short_help = true)]
-    qps: Option<f64>,
-    /// How many requests may go out at once [default: HELM_BURST_LIMIT]
-    #[arg(long, global = true, value_name = "N", hide_short_help = true)]
-    burst_limit: Option<i64>,
-    /// When to print colours: auto, always or never
-    #[arg(long, alias = "colour", global = true, value_name = "WHEN", value_parser = colour, hide_short_help = true)]
-    color: Option<anstream::ColorChoice>,
-    /// Log each request to the cluster on stderr, without its body
-    #[arg(short, long, global = true, alias = "debug", action = clap::ArgAction::Count)]
-    verbose: u8,
-    /// Where backups and journals are kept: a folder, or s3://, gs:// or az:// [default: chartup/backups in the user's state folder]
-    #[arg(long, global = true, value_name = "FOLDER")]
-    backup_dir: Option<PathBuf>,
-    /// Encrypt backups to this age public key
-    #[arg(
-        long,
-        global = true,
-        value_name = "KEY",
-        env = "CHARTUP_BACKUP_RECIPIENT",
-        hide_env_values = true,
-        value_delimiter = ',',
-        hide_short_help = true
-    )]
-    backup_recipient: Vec<String>,
-    /// Open encrypted backups with this file's age keys; with no recipient, encrypt to them too
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        env = "CHARTUP_BACKUP_IDENTITY",
-        hide_env_values = true,
-        hide_short_help = true
-    )]
-    backup_identity: Vec<std::ffi::OsString>,
-    /// Show secret values in diffs, values and errors
-    #[arg(long, global = true)]
-    pub show_secrets: bool,
-    /// Stdout is for what Helm would print, and nobody is asked.
-    #[arg(skip)]
-    pub stands_in: bool,
-}
-
-/// The flags of every command that writes.
-#[derive(clap::Args)]
-pub struct WriteArgs {
-    /// Show the plan, and stop
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = dry_run)]
-    dry_run: Option<bool>,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    /// Show every field that changes
-    #[arg(long)]
-    diff: bool,
-}
-
-fn dry_run(how: &str) -> Result<bool, String> {
-    match how {
-        "server" | "client" | "unset" => Ok(true),
-        "none" => Ok(false),
-        _ => boolean(how).map_err(|_| "it is server, client or none".into()),
-    }
-}
-
-fn colour(when: &str) -> Result<anstream::ColorChoice, String> {
-    match when {
-        "auto" => Ok(anstream::ColorChoice::Auto),
-        "always" | "true" => Ok(anstream::ColorChoice::Always),
-        "never" | "false" => Ok(anstream::ColorChoice::Never),
-        _ => Err("it is auto, always or never".into()),
-    }
-}
-
-impl WriteArgs {
-    pub fn detail(&self) -> Detail {
-        if self.diff || self.is_dry_run() { Detail::Diff } else { Detail::Short }
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run == Some(true)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct AllowArgs {
-    /// Waive a kind of blocker, such as cr-field-lost, or with CODE=KIND/NAME for one object; the run records it
-    #[arg(long, value_name = "CODE", env = "CHARTUP_ALLOW", value_parser = waivers)]
-    allow: Vec<Waivers>,
-}
-
-fn waivers(list: &str) -> Result<Waivers, String> {
-    list.split(',')
-        .map(str::trim)
-        .filter(|it| !it.is_empty())
-        .map(str::parse::<Waiver>)
-        .collect::<Result<_, _>>()
-        .map_err(|why| {
-            if variable("CHARTUP_ALLOW").as_deref() == Some(list) {
-                format!("CHARTUP_ALLOW has it, and {why}")
-            } else {
-                why
-            }
-        })
-}
-
-impl AllowArgs {
-    pub fn waivers(&self) -> Waivers {
-        self.allow.iter().flat_map(Waivers::iter).cloned().collect()
-    }
-}
 
 pub struct Session {
     pub global: Global,
@@ -182,12 +27,7 @@ pub struct Session {
     interrupt: CancellationToken,
     /// An identity may come from a pipe, which can be read only once.
     store: OnceLock<Result<Store>>,
-    /// The context that a stack is bound to.
-    bound: OnceLock<String>,
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    stack_context: OnceLock<String>,
 }
 
 /// As in Helm, a value that makes no sense is none.
@@ -210,7 +50,7 @@ impl Session {
             progress: Arc::new(Progress::new()),
             interrupt: CancellationToken::new(),
             store: OnceLock::new(),
-            bound: OnceLock::new(),
+            stack_context: OnceLock::new(),
         };
         session.global.color.into_iter().for_each(anstream::ColorChoice::write_global);
         if session.global.verbose > 0 || is_on("HELM_DEBUG") {
@@ -274,7 +114,7 @@ impl Session {
                     .unwrap_or_default(),
             },
             kubeconfig: self.global.kubeconfig.clone(),
-            context: given(&self.global.kube_context).or(self.bound.get().cloned()),
+            context: given(&self.global.kube_context).or(self.stack_context.get().cloned()),
             as_user: given(&self.global.kube_as_user),
             as_groups: groups.into_iter().filter(|group| !group.is_empty()).collect(),
         };
@@ -284,7 +124,7 @@ impl Session {
     /// The context to use unless a flag names a cluster.
     pub fn prefer_context(&self, context: &str) {
         if given(&self.global.kube_apiserver).is_none() {
-            let _ = self.bound.set(context.into());
+            let _ = self.stack_context.set(context.into());
         }
     }
 
@@ -320,7 +160,7 @@ impl Session {
     }
 
     /// For a command that covers every namespace unless one is named: that one, or else nothing.
-    pub fn limit(&self, cluster: &Cluster, all_namespaces: bool) -> Result<String> {
+    pub fn namespace_filter(&self, cluster: &Cluster, all_namespaces: bool) -> Result<String> {
         if all_namespaces || !self.names_namespace() {
             return Ok(String::new());
         }

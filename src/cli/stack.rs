@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::global_args::WriteArgs;
 use super::progress::Progress;
-use super::session::{Session, WriteArgs};
+use super::session::Session;
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::plan::Plan;

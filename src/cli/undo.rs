@@ -1,8 +1,9 @@
 //! `chartup undo`
 
 use super::backup_args::Which;
+use super::global_args::{AllowArgs, WriteArgs};
 use super::recover::finish_earlier;
-use super::session::{AllowArgs, Session, WriteArgs};
+use super::session::Session;
 use crate::Result;
 use crate::ops::recover::plan_undo;
 use crate::plan::{Operation, Plan};

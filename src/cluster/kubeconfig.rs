@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::ConnectOptions;
 use crate::base::text::some_of;
+use crate::base::variable;
 use crate::object::{Fields, take};
 use crate::{Error, Result};
 
@@ -99,10 +100,6 @@ impl Files {
         let context = self.find("context", name).map(|entry| entry.fields);
         context.ok_or_else(|| Error::new(format!("the kubeconfig has no context {name:?}")).with_hint(hint))
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The cluster, the user and the namespace of the pod that this runs in.

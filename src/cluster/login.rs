@@ -41,7 +41,7 @@ enum Source {
 }
 
 struct State {
-    pass: Pass,
+    access: Access,
     credential: Credential,
     expires: Option<Timestamp>,
     /// When the source was last asked again, and how that went.
@@ -50,7 +50,7 @@ struct State {
 
 /// A client with one credential.
 #[derive(Clone)]
-pub(super) struct Pass {
+pub(super) struct Access {
     pub client: Client,
     pub headers: HeaderMap,
     number: u64,
@@ -67,11 +67,11 @@ impl Login {
     pub async fn new(context: Context) -> Result<Self> {
         let source = Source::of(&context.user.fields)?;
         let (credential, expires) = source.ask(&context).await?;
-        let pass = credential.pass(&context, 0)?;
-        Ok(Self { context, source, state: Mutex::new(State { pass, credential, expires, renewed: None }) })
+        let access = credential.access(&context, 0)?;
+        Ok(Self { context, source, state: Mutex::new(State { access, credential, expires, renewed: None }) })
     }
 
-    pub async fn pass(&self) -> Result<Pass> {
+    pub async fn access(&self) -> Result<Access> {
         let mut state = self.state.lock().await;
         if let Some(expires) = state.expires.filter(|expires| Timestamp::now() + MARGIN >= *expires) {
             let renewed = self.renew(&mut state).await;
@@ -80,20 +80,20 @@ impl Login {
                 renewed?;
             }
         }
-        Ok(state.pass.clone())
+        Ok(state.access.clone())
     }
 
     pub fn can_renew(&self) -> bool {
         !matches!(self.source, Source::Fixed)
     }
 
-    /// Another pass than one that the server has refused, if there is one to be had.
-    pub async fn instead_of(&self, refused: &Pass) -> Result<Option<Pass>> {
+    /// A newer credential than one that the server has refused, if there is one to be had.
+    pub async fn instead_of(&self, refused: &Access) -> Result<Option<Access>> {
         let mut state = self.state.lock().await;
-        if state.pass.number == refused.number {
+        if state.access.number == refused.number {
             self.renew(&mut state).await?;
         }
-        Ok((state.pass.number != refused.number).then(|| state.pass.clone()))
+        Ok((state.access.number != refused.number).then(|| state.access.clone()))
     }
 
     async fn renew(&self, state: &mut State) -> Result<()> {
@@ -108,7 +108,7 @@ impl Login {
     async fn ask_again(&self, state: &mut State) -> Result<()> {
         let (credential, expires) = self.source.ask(&self.context).await?;
         if credential != state.credential {
-            state.pass = credential.pass(&self.context, state.pass.number + 1)?;
+            state.access = credential.access(&self.context, state.access.number + 1)?;
         }
         (state.credential, state.expires) = (credential, expires);
         Ok(())
@@ -208,7 +208,7 @@ async fn run(plugin: &Value, cluster: &Value) -> Result<(Credential, Option<Time
 }
 
 impl Credential {
-    fn pass(&self, Context { server, cluster, user, .. }: &Context, number: u64) -> Result<Pass> {
+    fn access(&self, Context { server, cluster, user, .. }: &Context, number: u64) -> Result<Access> {
         let identity = match self.certificate.is_empty() {
             true => (content(&user.fields, "client-certificate")?, content(&user.fields, "client-key")?),
             false => (Some(self.certificate.clone().into()), Some(self.key.clone().into())),
@@ -219,7 +219,7 @@ impl Credential {
             let hint = error.hint().unwrap_or("check the context's certificates in the kubeconfig").to_owned();
             error.context(format!("cannot set up the connection to {server}")).with_hint(hint)
         })?;
-        Ok(Pass { client, headers: self.headers(&user.fields)?, number })
+        Ok(Access { client, headers: self.headers(&user.fields)?, number })
     }
 
     fn headers(&self, user: &Value) -> Result<HeaderMap> {

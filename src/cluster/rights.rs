@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use serde_json::json;
 
 use super::{ApiResult, Resource, Target, View};
+use crate::object::Fields;
 
 /// A verb, a kind and a namespace.
 pub type Need = (&'static str, Resource, String);
@@ -34,6 +36,25 @@ impl Needs {
 }
 
 impl View {
+    /// Whether RBAC lets the user do this. The review is sent as a dry run, so that a plan makes no other request.
+    async fn may(&self, verb: &str, target: &Target, subresource: &str) -> ApiResult<bool> {
+        let (group, kind) = ("authorization.k8s.io", "SelfSubjectAccessReview");
+        let reviews = Resource::new(group, "v1", kind, "selfsubjectaccessreviews", false);
+        let review = json!({"apiVersion": reviews.api_version(), "kind": kind, "spec": {"resourceAttributes": {
+            "verb": verb, "group": target.resource.group, "resource": target.resource.plural,
+            "subresource": subresource, "namespace": target.namespace, "name": target.name,
+        }}});
+        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?["status"]["allowed"] == true)
+    }
+
+    /// The name by which the server knows the user.
+    pub async fn user(&self) -> ApiResult<String> {
+        let kind = "SelfSubjectReview";
+        let reviews = Resource::new("authentication.k8s.io", "v1", kind, "selfsubjectreviews", false);
+        let review = json!({"apiVersion": reviews.api_version(), "kind": kind});
+        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?.text("/status/userInfo/username").into())
+    }
+
     pub async fn may_do_all(&self) -> ApiResult<bool> {
         self.may("*", &Resource::new("*", "", "", "*", false).target("", ""), "").await
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect::root_cause;
-use super::login::Pass;
+use super::login::Access;
 use super::resource::escape;
 use super::{ApiError, ApiResult, Cluster, ErrorKind, Fence};
 use crate::Result;
@@ -198,23 +198,23 @@ impl Cluster {
     pub(super) async fn open(&self, request: &Request) -> ApiResult<http::Response<Incoming>> {
         let unusable =
             |error: crate::Error| ApiError { code: 401, ..ApiError::local(ErrorKind::Unauthorized, error.to_string()) };
-        let pass = self.0.login.pass().await.map_err(unusable)?;
-        let reply = self.open_with(&pass, request).await?;
+        let access = self.0.login.access().await.map_err(unusable)?;
+        let reply = self.open_with(&access, request).await?;
         if reply.status() == StatusCode::UNAUTHORIZED
-            && let Some(pass) = self.0.login.instead_of(&pass).await.map_err(unusable)?
+            && let Some(access) = self.0.login.instead_of(&access).await.map_err(unusable)?
         {
-            return self.open_with(&pass, request).await;
+            return self.open_with(&access, request).await;
         }
         Ok(reply)
     }
 
-    async fn open_with(&self, pass: &Pass, request: &Request) -> ApiResult<http::Response<Incoming>> {
+    async fn open_with(&self, access: &Access, request: &Request) -> ApiResult<http::Response<Incoming>> {
         let mut builder = http::Request::builder()
             .method(&request.method)
             .uri(format!("{}{}", self.0.server, request.url))
             .header("accept", request.accept)
             .header("user-agent", concat!("chartup/", env!("CARGO_PKG_VERSION")));
-        builder.headers_mut().into_iter().for_each(|headers| headers.extend(pass.headers.clone()));
+        builder.headers_mut().into_iter().for_each(|headers| headers.extend(access.headers.clone()));
         // A watch is read as it comes.
         if self.0.compresses && !request.url.contains("watch=true") {
             builder = builder.header("accept-encoding", "gzip");
@@ -228,7 +228,7 @@ impl Cluster {
             ApiError::local(ErrorKind::Unusable, format!("cannot request {}: {cause}", request.url))
         })?;
         let started = Instant::now();
-        let reply = pass.client.send(built).await.map_err(|cause| self.unreachable(&cause));
+        let reply = access.client.send(built).await.map_err(|cause| self.unreachable(&cause));
         let status = reply.as_ref().map_or_else(ToString::to_string, |reply| reply.status().as_u16().to_string());
         tracing::debug!("{} {}: {status} in {} ms", request.method, request.url, started.elapsed().as_millis());
         reply

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::error::is_telling;
 use super::transport::backoff;
-use super::{Absent, ApiResult, Cluster, Fence, Request, Resource, Target, View, Warnings};
+use super::{Absent, ApiResult, Cluster, Fence, Request, Target, View, Warnings};
 use crate::object::managed::HELM;
 use crate::object::merge::merge_patch;
 use crate::object::{Fields, set};
@@ -57,25 +57,6 @@ impl View {
             validation: "",
             is_impatient: false,
         }
-    }
-
-    /// Whether RBAC lets the user do this. The review is sent as a dry run, so that a plan makes no other request.
-    pub(super) async fn may(&self, verb: &str, target: &Target, subresource: &str) -> ApiResult<bool> {
-        let (group, kind) = ("authorization.k8s.io", "SelfSubjectAccessReview");
-        let reviews = Resource::new(group, "v1", kind, "selfsubjectaccessreviews", false);
-        let review = json!({"apiVersion": reviews.api_version(), "kind": kind, "spec": {"resourceAttributes": {
-            "verb": verb, "group": target.resource.group, "resource": target.resource.plural,
-            "subresource": subresource, "namespace": target.namespace, "name": target.name,
-        }}});
-        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?["status"]["allowed"] == true)
-    }
-
-    /// The name by which the server knows the user.
-    pub async fn user(&self) -> ApiResult<String> {
-        let kind = "SelfSubjectReview";
-        let reviews = Resource::new("authentication.k8s.io", "v1", kind, "selfsubjectreviews", false);
-        let review = json!({"apiVersion": reviews.api_version(), "kind": kind});
-        Ok(self.dry_run().create(&reviews.target("", ""), &review).await?.text("/status/userInfo/username").into())
     }
 }
 

@@ -65,6 +65,8 @@ pub struct Impact {
     pub unchecked: BTreeSet<String>,
     /// Stored versions that go, have fields which the new storage version lacks, and cannot be read.
     pub unreadable: Vec<String>,
+    /// The version that objects will be stored in, if it loses fields and the webhook that converts to it is down.
+    pub unconverted: Option<String>,
 }
 
 /// Judges objects by a new CRD, against how they fare under the live one.
@@ -172,6 +174,9 @@ impl<'a> Judge<'a> {
                 impact.unchecked.insert(format!(
                     "version {version}: the conversion webhook is down, so the objects can be read only as {listed}"
                 ));
+                if version == self.new.storage() && self.new.lacks_fields_of(live, version) {
+                    impact.unconverted = Some(version.into());
+                }
             }
             impact.absorb(found);
         }

@@ -4,6 +4,7 @@
 //! a plan touches, and say what they could not read.
 
 mod claims;
+mod data_paths;
 mod dependents;
 mod edges;
 pub mod mounts;
@@ -15,10 +16,11 @@ mod releases;
 mod serves;
 
 pub use claims::{Set, claims_of, makes_claims};
+pub use data_paths::data_paths;
 pub use dependents::dependents;
 pub use edges::Graph;
 pub use order::{collected, generations, owners_first};
-pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims};
+pub use owners::{Children, Descendants, Doomed, children, doomed_among, doomed_claims, may_own_claims};
 pub use references::{can_be_needed, names, pod_references, reads_key, scale_target, uses};
 pub use related::{Gap, Reach, RelatedObjects};
 pub use releases::{Interest, interests};

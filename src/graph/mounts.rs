@@ -1,9 +1,8 @@
 //! Which folder of which claim a pod finds at each path, and what becomes of that under another template.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
+use super::data_paths::{data_paths, is_main_folder};
 use crate::object::workload::pod_template;
 use crate::object::{Fields, pod};
 
@@ -37,6 +36,14 @@ pub enum Instead {
         setting: String,
         path: String,
     },
+    /// A setting that leads to a folder below the mount comes or goes. The program's default may be the same.
+    OtherSetting {
+        setting: String,
+        /// The path that it had, if it goes.
+        was: Option<String>,
+    },
+    /// The server has the volume at this path instead, and no setting follows it there.
+    Moved(String),
     /// The container that had it has gone, and the others stay.
     NoContainer,
 }
@@ -86,40 +93,48 @@ fn find<'a>(mounts: &[&'a Mount], path: &str) -> Option<(&'a Mount, String)> {
     innermost.map(|(mount, rest)| (mount, format!("{}{rest}", mount.folder)))
 }
 
-/// Whether a variable or a flag is named as those are that tell a program where its data is.
-fn locates_data(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let is_data = |word: &&str| word.ends_with("data") || matches!(*word, "datadir" | "dbpath" | "storage");
-    let is_dispensable = |word: &&str| matches!(*word, "log" | "logs" | "tmp" | "temp" | "cache" | "url" | "endpoint");
-    (words.iter().any(is_data) || matches!(words[..], ["dir"] | [_, .., "home"])) && !words.iter().any(is_dispensable)
-}
-
-/// By the name of its variable or flag, each absolute path at which a container is told to keep data.
-fn data_paths(container: &Value) -> BTreeMap<&str, &str> {
-    let mut settings: BTreeMap<_, _> =
-        container.items("/env").iter().map(|variable| (variable.text("/name"), variable.text("/value"))).collect();
-    let words: Vec<_> =
-        container.items("/command").iter().chain(container.items("/args")).map(|it| it.text("")).collect();
-    for (at, flag) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
-        settings.extend(flag.split_once('=').or_else(|| Some((*flag, *words.get(at + 1)?))));
-    }
-    settings.retain(|name, path| path.starts_with('/') && locates_data(name));
-    settings
-}
-
-/// A setting of the server, which is the first container, that led into `mount` and no longer leads to the same folder.
+/// For a container that keeps the volume of `mount`: why its program may look for the data elsewhere.
 fn misled(mount: &Mount, [(old_pod, had), (new_pod, has)]: [(&Value, &[&Mount]); 2]) -> Option<Instead> {
-    let [old, new] = [old_pod, new_pod].map(|pod| pod.at("/spec/containers/0"));
-    if old["name"] != *mount.container || new["name"] != old["name"] {
-        return None;
+    let [old, new] = [old_pod, new_pod]
+        .map(|pod| pod.items("/spec/containers").iter().find(|container| container["name"] == *mount.container));
+    let (before, after) = (data_paths(old?), data_paths(new?));
+    let folder = |mounts: &[&Mount], path: &str| {
+        find(mounts, &clean(path)).filter(|(it, _)| it.claim == mount.claim).map(|(_, folder)| folder)
+    };
+    let leads_to = |mounts: &[&Mount], paths: &[String], wanted: &str| {
+        paths.iter().any(|path| folder(mounts, path).as_deref() == Some(wanted))
+    };
+    let (mut is_followed, mut doubt) = (false, None);
+    for (setting, path) in before.iter().flat_map(|(setting, paths)| paths.iter().map(move |path| (*setting, path))) {
+        let Some((_, data)) = find(had, &clean(path)).filter(|(it, _)| *it == mount) else { continue };
+        match after.get(setting).filter(|paths| !paths.is_empty()) {
+            Some(paths) if leads_to(has, paths, &data) => is_followed = true,
+            Some(paths) => {
+                let other = find(has, &clean(&paths[0])).and_then(|(it, _)| it.claim.clone());
+                return Some(match other.filter(|other| Some(other) != mount.claim.as_ref()) {
+                    Some(other) => Instead::Claim(other),
+                    None => Instead::OtherPath { setting: setting.into(), path: paths.join(",") },
+                });
+            }
+            None if after.values().any(|paths| leads_to(has, paths, &data)) => is_followed = true,
+            None if data == mount.folder => {}
+            None => doubt = Some(Instead::OtherSetting { setting: setting.into(), was: Some(path.clone()) }),
+        }
     }
-    let before = data_paths(old);
-    data_paths(new).into_iter().find_map(|(setting, path)| {
-        let (_, folder) = find(had, &clean(before.get(setting)?)).filter(|(it, _)| *it == mount)?;
-        let is_same = find(has, &clean(path)).is_some_and(|(it, now)| it.claim == mount.claim && now == folder);
-        (!is_same).then(|| Instead::OtherPath { setting: setting.into(), path: path.into() })
-    })
+    for (setting, paths) in
+        after.iter().filter(|(setting, _)| is_main_folder(setting) && !before.contains_key(*setting))
+    {
+        let is_new = |data: String| data != mount.folder && !before.values().any(|paths| leads_to(had, paths, &data));
+        if paths.iter().filter_map(|path| folder(has, path)).any(is_new) {
+            doubt = Some(Instead::OtherSetting { setting: (*setting).into(), was: None });
+        }
+    }
+    // A sidecar has no data of its own, and a template's claim that nothing mounts has no path.
+    let is_servers = old_pod.text("/spec/containers/0/name") == mount.container
+        && old?.items("/volumeMounts").iter().any(|it| clean(it.text("/mountPath")) == mount.path);
+    let has_left = is_servers && !is_followed && folder(has, &mount.path).is_none();
+    let moved = has.iter().find(|it| has_left && (&it.claim, &it.folder) == (&mount.claim, &mount.folder));
+    moved.map(|it| Instead::Moved(it.path.clone())).or(doubt)
 }
 
 /// What the pods of `before` have on claims, and those of `after` do not find.
@@ -163,6 +178,8 @@ pub fn detached(before: &Value, after: &Value) -> Vec<Detached> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use serde_json::json;
 
     use super::*;
@@ -186,7 +203,8 @@ mod tests {
         let folder = |name: &str| Some(Instead::Folder(name.into()));
         for (before, after, expected) in [
             ("db:a:/data", "db:a:/data/", None),
-            ("db:a:/data", "db:a:/var/lib/db", None),
+            ("db:a:/data", "db:a:/var/lib/db", Some(Instead::Moved("/var/lib/db".into()))),
+            ("db side:a:/data", "db side:a:/in", None),
             ("db:a:/data", "renamed:a:/data", None),
             ("db:a:/data", "db:a:/data db:b:/wal", None),
             ("db:a:/data/pg:pg", "db:a:/data", None),
@@ -213,36 +231,44 @@ mod tests {
 
     #[test]
     fn a_setting_that_locates_the_data_must_lead_to_the_same_folder() {
-        let told = |(mounts, setting): (&str, &str)| {
+        let told = |(mounts, settings): (&str, &str)| {
             let mut pod = pod(mounts);
-            let container = &mut pod["spec"]["containers"][0];
-            match setting.split_once('=').filter(|_| !setting.starts_with('-')) {
-                Some((name, value)) => container["env"] = json!([{"name": name, "value": value}]),
-                None => container["args"] = setting.split(' ').collect(),
+            let container = pod["spec"]["containers"].as_array_mut().unwrap().last_mut().unwrap();
+            if settings.contains("--") || settings.starts_with('-') {
+                container["args"] = json!([settings]);
+            } else {
+                let variables = settings.split(' ').filter_map(|it| it.split_once('='));
+                container["env"] = variables.map(|(name, value)| json!({"name": name, "value": value})).collect();
             }
             pod
         };
-        for (before, after, is_detached) in [
-            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/data/pg"), true),
-            (("db:a:/lib/db", "PGDATA=/lib/db/pg"), ("db:a:/lib", "PGDATA=/lib/db/pg"), true),
-            (("db:a:/lib", "PGDATA=/lib/db/pg"), ("db:a:/lib/db", "PGDATA=/lib/db/pg"), true),
-            (("db:a:/data", "PGDATA=/data/15"), ("db:a:/data", "PGDATA=/data/16"), true),
-            (("db:a:/data", "--dir=/data"), ("db:a:/new", "--dir=/data"), true),
-            (("db:a:/data", "--storage.path /data"), ("db:a:/new", "--storage.path /data"), true),
-            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/new/pg/"), false),
-            (("db:a:/data", "PGDATA=/data/pg"), ("db:a:/data", "PGDATA=/data/pg"), false),
-            (("db:a:/data", "PGDATA=/database"), ("db:a:/new", "PGDATA=/database"), false),
-            (("db:a:/data/pg:pg", "PGDATA=/data/pg"), ("db:a:/data", "PGDATA=/data/pg"), false),
-            (("db:a:/web", "METRICS_PATH=/web/metrics"), ("db:a:/new", "METRICS_PATH=/web/metrics"), false),
-            (("db:a:/data", "DATA_LOG_DIR=/data/log"), ("db:a:/data", "DATA_LOG_DIR=/log"), false),
-            (
-                ("db:a:/data db:tmp:/data/run", "DATA=/data/run"),
-                ("db:a:/new db:tmp:/data/run", "DATA=/data/run"),
-                false,
-            ),
+        let data = "db:a:/data";
+        for (before, after, expected) in [
+            ((data, "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/data/pg"), "OtherPath"),
+            (("db:a:/lib/db", "PGDATA=/lib/db/pg"), ("db:a:/lib", "PGDATA=/lib/db/pg"), "OtherPath"),
+            (("db:a:/lib", "PGDATA=/lib/db/pg"), ("db:a:/lib/db", "PGDATA=/lib/db/pg"), "OtherPath"),
+            ((data, "PGDATA=/data/15"), (data, "PGDATA=/data/16"), "OtherPath"),
+            ((data, "--dir=/data"), ("db:a:/new", "--dir=/data"), "OtherPath"),
+            ((data, "--storage.path /data"), ("db:a:/new", "--storage.path /data"), "OtherPath"),
+            ((data, "exec db --data-dir='/data/a'"), (data, "exec db --data-dir='/data/b'"), "OtherPath"),
+            (("a-reloader db:a:/data", "--dir=/data"), ("a-reloader db:a:/data", "--dir=/data/v3"), "OtherPath"),
+            ((data, "V=15 PGDATA=/data/$(V)"), (data, "V=16 PGDATA=/data/$(V)"), "OtherPath"),
+            ((data, "PGDATA=/data"), ("db:a:/data db:b:/new", "PGDATA=/new"), "Claim"),
+            ((data, ""), (data, "PGDATA=/data/pg"), "OtherSetting"),
+            ((data, "PGDATA=/data/pg"), (data, ""), "OtherSetting"),
+            ((data, "DB_PATH=/data/db"), ("db:a:/new", "DB_PATH=/data/db"), "Moved"),
+            ((data, "PGDATA=/data/pg"), ("db:a:/new", "PGDATA=/new/pg/"), "None"),
+            ((data, "PGDATA=/data/pg"), (data, "PGDATA=/data/pg"), "None"),
+            ((data, "DB_DATA=/data/pg"), (data, "PGDATA=/data/pg"), "None"),
+            ((data, ""), (data, "PGDATA=/data PLUGIN_DATA=/data/plugins"), "None"),
+            ((data, "A=x PGDATA=/data/$(A)"), (data, "B=x PGDATA=/data/$(B)"), "None"),
+            ((data, "-dir=/data"), ("db:a:/data db:b:/more", "-dir=/more,/data"), "None"),
+            (("db:a:/data/pg:pg", "PGDATA=/data/pg"), (data, "PGDATA=/data/pg"), "None"),
+            ((data, "DATA_LOG_DIR=/data/log"), (data, "DATA_LOG_DIR=/log"), "None"),
+            (("db:a:/data db:tmp:/data/run", "DATA=/data/run"), ("db:a:/data db:tmp:/run", "DATA=/run"), "None"),
         ] {
-            let found = detached(&told(before), &told(after)).pop().map(|it| it.instead);
-            assert_eq!(found.is_some(), is_detached, "{before:?} to {after:?}: {found:?}");
+            let found = format!("{:?}", detached(&told(before), &told(after)).pop().map(|it| it.instead));
+            assert!(found.trim_start_matches("Some(").starts_with(expected), "{before:?} to {after:?}: {found}");
         }
     }
 }

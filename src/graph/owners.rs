@@ -10,7 +10,8 @@ use crate::base::error::Read;
 use crate::cluster::Absent;
 use crate::cluster::{ApiResult, Discovery, Listing, Resource, Target, View};
 use crate::object::claim::is_ephemeral;
-use crate::object::{Fields, ObjectId};
+use crate::object::workload::deletes_claims_when_deleted;
+use crate::object::{Fields, ObjectId, is_built_in};
 
 /// Objects that are to be deleted, by uid.
 pub type Doomed<'a> = HashMap<&'a str, ObjectId>;
@@ -63,6 +64,11 @@ pub struct Descendants<'a> {
     pub found: Vec<(Value, &'a ObjectId)>,
     /// Those with an owner that cannot be read, which so may descend from one.
     pub unknown: Vec<(ObjectId, Error)>,
+}
+
+/// Operators and StatefulSets are known to own claims. For other objects it is rare.
+pub fn may_own_claims(object: &Value) -> bool {
+    !is_built_in(object.group()) || deletes_claims_when_deleted(object)
 }
 
 /// The metadata of the claims that the garbage collector would delete.

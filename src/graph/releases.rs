@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::cluster::{ApiError, ApiResult, Listing, View};
+use crate::Error;
+use crate::cluster::{ApiError, Listing, View};
 use crate::crd::Crd;
 use crate::helm::manifest::{self, crd_names};
 use crate::helm::{Driver, Record};
@@ -24,19 +25,35 @@ pub struct Interest {
     pub since: String,
 }
 
+#[derive(Default)]
+pub struct Interests {
+    pub found: Vec<Interest>,
+    /// Why there may be more.
+    pub unknown: Option<Error>,
+}
+
 /// Of the revisions that are in force or underway, in all namespaces, but for the `own` releases.
-pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[String]) -> ApiResult<Vec<Interest>> {
+pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[String]) -> Interests {
     let listing = Listing::of(&driver.resource())
         .labelled("owner=helm,status notin (superseded,failed,uninstalled)")
         .page_size(25);
-    let visit = |interests: &mut Vec<Interest>, holder: Value| {
+    let visit = |interests: &mut Interests, holder: Value| {
         let release = format!("{}/{}", holder.namespace(), holder.label("name"));
-        if let Some(Ok(record)) = (!own.contains(&release)).then(|| Record::decode(&holder)) {
-            interests.extend(of_record(&record, crds, &release, holder.text("/metadata/creationTimestamp")));
+        if !own.contains(&release) {
+            match Record::decode(&holder) {
+                Ok(record) => interests.found.extend(of_record(
+                    &record,
+                    crds,
+                    &release,
+                    holder.text("/metadata/creationTimestamp"),
+                )),
+                Err(why) => interests.unknown = Some(why),
+            }
         }
         Ok::<_, ApiError>(())
     };
-    view.fold(&listing, || Ok(Vec::new()), visit).await
+    let listed = view.fold(&listing, || Ok(Interests::default()), visit).await;
+    listed.unwrap_or_else(|why| Interests { found: Vec::new(), unknown: Some(why.into()) })
 }
 
 fn of_record(record: &Record, crds: &[Crd], release: &str, since: &str) -> Vec<Interest> {

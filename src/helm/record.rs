@@ -222,6 +222,16 @@ impl Record {
         self.body["chartup"]["post_rendered"].as_bool()
     }
 
+    /// Whether chartup has rendered it, and Helm has not rewritten it since.
+    pub fn is_by_chartup(&self) -> bool {
+        self.was_post_rendered().is_some()
+    }
+
+    pub fn has_subcharts(&self) -> bool {
+        let is_from_one = |line: &str| line.starts_with("# Source: ") && line.contains("/charts/");
+        !self.metadata().items("/dependencies").is_empty() || self.manifest().lines().any(is_from_one)
+    }
+
     /// By source, the keys that it gave; and the keys that were encrypted. Each is a tree of names.
     pub fn value_notes(&self) -> (Values, Values) {
         let note = |name: &str| self.body["chartup"][name].as_object().cloned().unwrap_or_default();
@@ -265,7 +275,7 @@ impl Record {
 
     /// Whether it names all of the chart's CRDs, those in its subcharts' `crds/` too.
     pub fn knows_its_crds(&self) -> bool {
-        self.was_post_rendered().is_some() || self.crd_names().next().is_some()
+        self.is_by_chartup() || self.crd_names().next().is_some()
     }
 
     pub fn crd_names(&self) -> impl Iterator<Item = &str> {

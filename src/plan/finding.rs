@@ -131,6 +131,9 @@ pub struct Finding {
     pub moved_to: Option<String>,
 }
 
+/// Between the two parts of a message. Saved plans hold it.
+const UNREAD: &str = " cannot be read for the backup: ";
+
 impl Finding {
     /// A finding about many objects names this many.
     pub(crate) const MOST_NAMED: usize = 200;
@@ -156,6 +159,10 @@ impl Finding {
         )
     }
 
+    pub(crate) fn unlisted_webhooks(why: impl std::fmt::Display) -> Self {
+        Self::not_checked("whether custom resources must wait for webhooks that an operator has set up", why)
+    }
+
     pub(crate) fn lacks_rights(needs: &Needs, unmet: &[&Need]) -> Self {
         let mut lines = BTreeMap::<_, Vec<_>>::new();
         for (verb, resource, namespace) in unmet {
@@ -176,16 +183,21 @@ impl Finding {
     }
 
     pub(crate) fn backup_incomplete(crd: &str, why: impl std::fmt::Display) -> Self {
-        let message = format!("the objects of {crd} cannot be read for the backup: {why}");
+        let message = format!("the objects of {crd}{UNREAD}{why}");
         let hint = format!("fix that first; --allow backup-incomplete=crd/{crd} goes on without them");
         Self::new(Code::BackupIncomplete, message, hint).about([crate::object::ObjectId::crd(crd)])
     }
 
     /// Whoever has rights in one namespace can never read what has none, so only the lack of the others is a blocker.
     pub(crate) fn unread(gap: &crate::graph::Gap) -> Self {
-        let message = format!("{} cannot be read for the backup: {}", gap.what, gap.why);
+        let message = format!("{}{UNREAD}{}", gap.what, gap.why);
         let finding = Self::new(Code::BackupIncomplete, message, "get the right to read that").about_many(&gap.ids);
         if gap.is_namespaced { finding.or_waive("goes on without", "") } else { finding.at(Severity::Warning) }
+    }
+
+    /// What a backup will lack, and why.
+    pub(crate) fn as_unread(&self) -> Option<(&str, &str)> {
+        self.message.split_once(UNREAD).filter(|_| self.code == Code::BackupIncomplete)
     }
 
     /// For a workload whose pod template has changed from `before`, if no pod of the new one is to be seen.

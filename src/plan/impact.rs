@@ -31,6 +31,14 @@ pub fn findings_of(crd: Crd, impact: &Impact, whose: &str) -> Vec<Finding> {
                 .about([ObjectId::crd(crd.name())]),
         );
     }
+    if let Some(version) = &impact.unconverted {
+        let message = format!(
+            "{} may erase fields of {version}, which cannot be read: its conversion webhook is down",
+            crd.name()
+        );
+        let finding = Finding::new(Code::CrFieldLost, message, "bring that webhook up first");
+        findings.push(finding.about([ObjectId::crd(crd.name())]).or_waive("goes on without knowing", ""));
+    }
     if impact.invalid.total > 0 {
         let message =
             format!("{} would not accept {}: {}", crd.name(), named(&impact.invalid), faults(&impact.invalid));

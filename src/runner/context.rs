@@ -49,7 +49,7 @@ pub struct Run {
     pub secrets: Secrets,
     pub notes: Mutex<Notes>,
     /// What the plan has said, and the run need not repeat.
-    pub(super) foretold: Vec<Finding>,
+    pub(super) plan_findings: Vec<Finding>,
     pub(super) outages: tokio::sync::Mutex<Outages>,
     /// The webhook configurations that may have an exemption.
     pub(super) set_aside: Mutex<HashSet<Target>>,
@@ -116,7 +116,7 @@ impl Run {
     pub fn report(&self, mut finding: Finding) {
         finding.hide(&self.secrets);
         let mut notes = self.notes();
-        if !notes.findings.contains(&finding) && !self.foretold.contains(&finding) {
+        if !notes.findings.contains(&finding) && !self.plan_findings.contains(&finding) {
             notes.findings.push(finding);
         }
     }

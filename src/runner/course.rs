@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::data_guard::Moment;
-use super::outages::Place;
+use super::outages::Remaining;
 use super::stages::{Failure, Mode};
 use super::{Event, Next, Outcome, Recovery, Run, RunState, Undo, Verdict};
 use crate::base::text::some_of;
@@ -33,7 +33,7 @@ impl Run {
         self.put_webhooks_back().await?;
         let histories = self.histories(plan).await?;
         self.complete_journal(plan).await?;
-        let state = self.judge(plan, &histories, |evidence| evidence.classify());
+        let state = self.with_evidence(plan, &histories, |evidence| evidence.classify());
         match state.next(recovery) {
             Next::Nothing | Next::Wait => Ok(Outcome::new(Verdict::Done)),
             Next::Close => {
@@ -211,9 +211,9 @@ impl Run {
     /// Performs steps whose failure changes no verdict, and tells whether all succeeded.
     async fn tidy(&self, plan: &Plan, steps: impl IntoIterator<Item = Step>) -> bool {
         let stage = [Stage { phase: Phase::Commit, title: String::new(), steps: Vec::from_iter(steps) }];
-        let (mut all, place) = (true, Place { stages: &stage, goes_back: true });
+        let (mut all, remaining) = (true, Remaining { stages: &stage, goes_back: true });
         for step in &stage[0].steps {
-            if let Err(error) = self.past_webhooks(place, |again| self.perform(plan, step, again)).await {
+            if let Err(error) = self.past_webhooks(remaining, |again| self.perform(plan, step, again)).await {
                 self.emit(Event::Warning(format!("cannot {step}: {}", self.hide(error))));
                 all = false;
             }

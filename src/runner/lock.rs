@@ -68,13 +68,13 @@ impl Run {
         plan.histories(&self.view).await
     }
 
-    pub fn judge<T>(&self, plan: &Plan, histories: &[History], ask: impl FnOnce(Evidence) -> T) -> T {
+    pub fn with_evidence<T>(&self, plan: &Plan, histories: &[History], ask: impl FnOnce(Evidence) -> T) -> T {
         let (journal, superseded) = (&*self.journal.progress(), &self.superseded);
         ask(Evidence { id: &self.id, plan, journal, histories, liveness: Liveness::Dead, superseded })
     }
 
     pub fn overtakers(&self, plan: &Plan, histories: &[History]) -> Vec<Finding> {
-        self.judge(plan, histories, |evidence| evidence.overtakers())
+        self.with_evidence(plan, histories, |evidence| evidence.overtakers())
     }
 
     /// Helm's rollback and uninstall ignore a pending record.

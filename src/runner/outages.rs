@@ -34,9 +34,9 @@ struct Outage {
     is_aside: bool,
 }
 
-/// Where in a run a step is.
+/// The rest of a run, as one step sees it.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct Remaining<'a> {
     /// Its stage, and those after it.
     pub stages: &'a [Stage],
     /// What it writes was there before the run.
@@ -47,7 +47,7 @@ impl Run {
     /// Repeats `attempt` while a webhook is all that it fails for. It is told whether it has been tried before.
     pub(super) async fn past_webhooks<T, F: Future<Output = Result<T>>>(
         &self,
-        place: Place<'_>,
+        remaining: Remaining<'_>,
         attempt: impl Fn(bool) -> F,
     ) -> Result<T> {
         let (started, mut missed) = (Instant::now(), None);
@@ -61,7 +61,7 @@ impl Run {
                 }
             };
             missed = error.unanswered().cloned();
-            if !self.may_try_again(place, &error, started).await? {
+            if !self.may_try_again(remaining, &error, started).await? {
                 return Err(self.view.explain(error).await);
             }
             tokio::select! {
@@ -71,7 +71,7 @@ impl Run {
         }
     }
 
-    async fn may_try_again(&self, place: Place<'_>, error: &Error, started: Instant) -> Result<bool> {
+    async fn may_try_again(&self, remaining: Remaining<'_>, error: &Error, started: Instant) -> Result<bool> {
         let Some(webhook) = error.unanswered() else { return Ok(false) };
         let (patience, mut outages) = (PATIENCE.min(self.settings.timeout), self.outages.lock().await);
         let new = || Outage { since: started, looked: None, backend: None, is_settled: false, is_aside: false };
@@ -86,10 +86,10 @@ impl Run {
             outage.backend.as_ref().is_some_and(Backend::is_down) || outage.since.elapsed() >= GRACE.min(patience / 2);
         if is_due && !outage.is_settled && webhook.name.is_some() {
             outage.is_settled = true;
-            outage.is_aside = self.set_aside_for(place, webhook, outage.backend.as_ref()).await?;
+            outage.is_aside = self.set_aside_for(remaining, webhook, outage.backend.as_ref()).await?;
             if outage.is_aside {
                 outage.looked = Some(Instant::now());
-                if place.stages.first().is_some_and(|stage| stage.phase == Phase::Commit) {
+                if remaining.stages.first().is_some_and(|stage| stage.phase == Phase::Commit) {
                     let message = format!(
                         "a webhook of the release still does not answer, and refuses what it intercepts: {state}"
                     );
@@ -103,7 +103,12 @@ impl Run {
     }
 
     /// Tells whether any write has been exempted.
-    async fn set_aside_for(&self, place: Place<'_>, webhook: &Unanswered, backend: Option<&Backend>) -> Result<bool> {
+    async fn set_aside_for(
+        &self,
+        remaining: Remaining<'_>,
+        webhook: &Unanswered,
+        backend: Option<&Backend>,
+    ) -> Result<bool> {
         let is_meant = |it: Webhook| it.is(webhook);
         let Ok(found) = self.view.webhook_configurations(is_meant).await else { return Ok(false) };
         let service = backend.and_then(|it| it.service.as_ref().or(self.before.get(&it.id)));
@@ -112,7 +117,7 @@ impl Run {
             if !self.is_own(&configuration) && !service.is_some_and(|service| self.is_own(service)) {
                 continue;
             }
-            let steps = Operator { configuration: target.id(), backend, before: &self.before }.exempt(place);
+            let steps = WebhookServer { configuration: target.id(), backend, before: &self.before }.exempt(remaining);
             if steps.is_empty() {
                 continue;
             }
@@ -140,16 +145,16 @@ impl Run {
 }
 
 /// What a webhook needs in order to answer.
-struct Operator<'a> {
+struct WebhookServer<'a> {
     configuration: ObjectId,
     backend: Option<&'a Backend>,
     before: &'a super::Objects,
 }
 
-impl Operator<'_> {
+impl WebhookServer<'_> {
     /// The steps of a stage that may pass the webhook by. On the way forward they are those that cannot wait for it,
     /// because the step that may fix it is still to come.
-    fn exempt<'s>(&self, Place { stages, goes_back }: Place<'s>) -> Vec<&'s Step> {
+    fn exempt<'s>(&self, Remaining { stages, goes_back }: Remaining<'s>) -> Vec<&'s Step> {
         let own = stages.iter().take(1).flat_map(|stage| &stage.steps);
         let own = own.filter(|step| !step.effects().all.is_empty() || step.effects().is_open_ended);
         let own: Vec<_> = own.filter(|step| step.effects().category != Category::Wait).collect();
@@ -213,8 +218,9 @@ mod tests {
         ] {
             let mut plan = plan(Operation::Upgrade, []);
             stages.into_iter().for_each(|objects| plan.stage(Phase::Work, "", objects.into_iter().map(apply)));
-            let operator = Operator { configuration: ObjectId::crd(""), backend: Some(&backend), before: &by_id(&[]) };
-            let exempt = operator.exempt(Place { stages: &plan.stages, goes_back });
+            let operator =
+                WebhookServer { configuration: ObjectId::crd(""), backend: Some(&backend), before: &by_id(&[]) };
+            let exempt = operator.exempt(Remaining { stages: &plan.stages, goes_back });
             let names: Vec<_> = exempt.iter().filter_map(|step| Some(step.target()?.name)).collect();
             assert_eq!(names, expected, "{name}");
         }

@@ -11,7 +11,7 @@ use crate::cluster::{Target, View};
 use crate::graph::{Gap, Reach};
 use crate::helm::History;
 use crate::object::{Fields, ObjectId};
-use crate::plan::{Code, Expectation, Finding, Plan, Step};
+use crate::plan::{Expectation, Finding, Plan, Step};
 use crate::store::{Backup, Capture, Folder, Purpose, Role, Saved, Unread};
 
 pub type Objects = HashMap<ObjectId, Value>;
@@ -56,15 +56,10 @@ pub async fn observe(view: &View, plan: &Plan) -> Result<(Objects, ById<Compress
 /// The same, from the backup of that plan's run.
 pub fn state_before(backup: &Backup, plan: &Plan) -> Result<(Objects, ById<Compressed>)> {
     let (mut whole, mut compressed, is_compressed) = (Objects::new(), ById::default(), is_compressed(plan));
-    for entry in [Role::Crd, Role::Objects, Role::Records].into_iter().flat_map(|role| backup.index.entries(role)) {
-        for object in backup.objects(entry)? {
-            let object = object?;
-            match ObjectId::of(&object) {
-                id if is_compressed(&id) => compressed.insert(&id, Compressed::new(&object)),
-                id => _ = whole.insert(id, object),
-            }
-        }
-    }
+    backup.visit_state_before(|id, object| match is_compressed(&id) {
+        true => compressed.insert(&id, Compressed::new(&object)),
+        false => _ = whole.insert(id, object),
+    })?;
     Ok((whole, compressed))
 }
 
@@ -109,9 +104,7 @@ pub async fn back_up(
     drop(seen);
     releases.sort();
     releases.dedup();
-    let lacks =
-        plan.findings.iter().filter(|it| it.code == Code::BackupIncomplete && plan.backup_reach == Some(Reach::Whole));
-    let lacks = lacks.filter_map(|it| it.message.split_once(" cannot be read for the backup: "));
+    let lacks = plan.findings.iter().filter(|_| plan.backup_reach == Some(Reach::Whole)).filter_map(Finding::as_unread);
     let unread = lacks.map(|(what, reason)| Unread { what: what.into(), reason: reason.into() }).collect();
     let (description, purpose, reach) = (&plan.title, Purpose::of(plan), plan.backup_reach);
     Capture { description, purpose, cluster: &plan.cluster, releases, crds, objects, reach, unread }

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 
 use super::context::interrupted;
 use super::data_guard::Moment;
-use super::outages::Place;
+use super::outages::Remaining;
 use super::{Event, Run};
 use crate::base::text::some_of;
 use crate::cluster::CONCURRENCY;
@@ -114,7 +114,7 @@ impl Run {
                     self.check_guarded(plan, Moment::BeforeApplying).await?;
                     is_fresh = true;
                 }
-                let reading = Place { stages: &[], goes_back: false };
+                let reading = Remaining { stages: &[], goes_back: false };
                 self.past_webhooks(reading, |_| self.needed(stage, positions.clone())).await
             };
             match needed.await {
@@ -208,15 +208,14 @@ impl Run {
         }
         let goes_back =
             plan.operation == Operation::Undo || (!plan.reserved.is_empty() && step.may_bring_operator_back());
-        let place = Place { stages: &plan.stages[at.0..], goes_back };
-        let object =
-            self.past_webhooks(place, |again| self.perform(plan, step, repeated || again)).await.map_err(|error| {
-                match category(plan, at) {
-                    Category::Wait => error,
-                    Category::Hook => error.context(step),
-                    _ => error.context(format!("cannot {step}")),
-                }
-            })?;
+        let remaining = Remaining { stages: &plan.stages[at.0..], goes_back };
+        let object = self.past_webhooks(remaining, |again| self.perform(plan, step, repeated || again)).await.map_err(
+            |error| match category(plan, at) {
+                Category::Wait => error,
+                Category::Hook => error.context(step),
+                _ => error.context(format!("cannot {step}")),
+            },
+        )?;
         if mode == Mode::Undo { Ok(()) } else { self.journal.append(JournalEntry::Done { at, object }) }
     }
 }

@@ -57,7 +57,7 @@ pub async fn take_over(
         let superseded = store.superseded(past, plan)?;
         let run = Run::new(cluster, plan, options, operations, (store, past.backup.clone(), journal), before);
         let user = user(&run.view, plan).await;
-        Ok(Some(Run { user, is_taken_over: true, superseded, foretold: Vec::new(), ..run }))
+        Ok(Some(Run { user, is_taken_over: true, superseded, plan_findings: Vec::new(), ..run }))
     };
     match reopen.await {
         Ok(Some(mut run)) => {
@@ -181,7 +181,7 @@ impl Run {
             set_aside: Default::default(),
             store,
             outages: Default::default(),
-            foretold: plan.findings.clone(),
+            plan_findings: plan.findings.clone(),
             id: backup.index.id.clone(),
             backup,
             operations,

@@ -6,7 +6,7 @@ use crate::base::text::some_of;
 use crate::cluster::View;
 use crate::helm::{Release, Stamp, Status};
 use crate::plan::{Code, Finding, Severity};
-use crate::store::{PastRun, Store};
+use crate::store::{Backup, PastRun, Store};
 use crate::{Error, Result};
 
 /// `stamps` are those of all the file's releases. Also gives a blocker if there may have been a later run.
@@ -22,17 +22,40 @@ pub(super) async fn find(
     let since = in_cluster.as_ref().map(|mark| mark.planned);
     let mut backups = store.readable(&view.identity().await?)?;
     backups.retain(|it| Some(it.index.created) > since && it.index.releases.iter().any(|name| names.contains(name)));
-    let noted = backups.into_iter().rev().filter_map(|it| Mark::parse(&PastRun::open(it).ok()??.plan().ok()?.stack?));
-    let later = noted.filter(|mark| mark.file == file).take(1).find(|mark| Some(mark.planned) > since);
+    // The cluster tells of these runs.
+    backups.retain(|it| !stamps.iter().any(|stamp| stamp.revision.is_by(&it.index.id)));
+    let (mut noted, mut unread) = (None, Vec::new());
+    for backup in backups.into_iter().rev() {
+        let id = backup.index.id.clone();
+        match mark_of(backup) {
+            Ok(Some(mark)) if mark.file == file => {
+                noted = Some(mark);
+                break;
+            }
+            Ok(_) => {}
+            Err(why) => unread.push(format!("{id} ({why})")),
+        }
+    }
+    let later = noted.filter(|mark| Some(mark.planned) > since);
     let mark = later.or(in_cluster).ok_or_else(|| {
         Error::new(format!("no release of {} has a revision from a run of the stack", config.file))
             .with_hint("`chartup rollback RELEASE` takes one release back")
     })?;
     let suspects = suspects(&mark, &releases, stamps);
-    let message = format!("a later run may have changed {}, where Helm has erased the traces", some_of(&suspects, 5));
+    let message = if !suspects.is_empty() {
+        format!("a later run may have changed {}, where Helm has erased the traces", some_of(&suspects, 5))
+    } else if unread.is_empty() {
+        return Ok((mark, None));
+    } else {
+        format!("a later run cannot be read, and may be the stack's: {}", some_of(unread, 1))
+    };
     let hint = "--allow not-restored takes back this earlier run";
-    let doubt = (!suspects.is_empty()).then(|| Finding::new(Code::NotRestored, message, hint).at(Severity::Blocker));
-    Ok((mark, doubt))
+    Ok((mark, Some(Finding::new(Code::NotRestored, message, hint).at(Severity::Blocker))))
+}
+
+fn mark_of(backup: Backup) -> Result<Option<Mark>> {
+    let Some(run) = PastRun::open(backup)? else { return Ok(None) };
+    Ok(run.plan()?.stack.and_then(|text| Mark::parse(&text)))
 }
 
 /// The releases outside of the run that have a later revision of unknown origin, or may have come and gone since.

@@ -96,10 +96,13 @@ impl StackPlan {
             others: listed.iter().filter(|it| !changed.contains(it)).map(Release::to_string).collect(),
         };
         let left = departed(&mark, &stamps(view, &listed).await);
-        let past = futures::future::try_join_all(listed.iter().map(|release| release.stamps(view)))
-            .await
-            .unwrap_or_default()
-            .concat();
+        let mut past = Vec::new();
+        for read in futures::future::join_all(listed.iter().map(|release| release.stamps(view))).await {
+            match read {
+                Ok(stamps) => past.extend(stamps),
+                Err(why) => self.findings.push(Finding::not_checked("whether this run continues an earlier one", why)),
+            }
+        }
         if let Some(earlier) = Mark::newest(&mark.file, &past) {
             mark = mark.continuing(earlier, &changed, &past);
         }

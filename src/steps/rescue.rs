@@ -24,7 +24,12 @@ pub async fn rescue(run: &Run, definition: &Value) -> Result<()> {
             let hint = format!("they are saved whole in {}", file.display());
             run.report(Finding::new(Code::CrFieldLost, message, hint).at(Severity::Warning).about_many(&ids));
         }
-        Err(error) => run.report(Finding::not_checked(format!("whether the old {name} hides newer fields"), error)),
+        // Only going back brings a dead conversion webhook up again, and the user has waived a kind that cannot be listed.
+        Err(why) if why.unanswered().is_some() || run.backup.resources_of(name).is_none() => {
+            let finding = Finding::not_checked(format!("whether the old {name} hides newer fields"), why);
+            run.report(finding.at(Severity::Warning));
+        }
+        Err(why) => return Err(why),
     }
     Ok(())
 }

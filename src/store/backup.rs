@@ -86,18 +86,18 @@ impl Backup {
     /// The CRDs, and the other objects that the run was to touch, as they were before it.
     pub fn state_before(&self) -> Result<HashMap<ObjectId, Value>> {
         let mut state = HashMap::new();
-        for entry in self
-            .index
-            .entries(Role::Crd)
-            .chain(self.index.entries(Role::Objects))
-            .chain(self.index.entries(Role::Records))
-        {
+        self.visit_state_before(|id, object| _ = state.insert(id, object))?;
+        Ok(state)
+    }
+
+    pub fn visit_state_before(&self, mut visit: impl FnMut(ObjectId, Value)) -> Result<()> {
+        for entry in [Role::Crd, Role::Objects, Role::Records].into_iter().flat_map(|role| self.index.entries(role)) {
             for object in self.objects(entry)? {
                 let object = object?;
-                state.insert(ObjectId::of(&object), object);
+                visit(ObjectId::of(&object), object);
             }
         }
-        Ok(state)
+        Ok(())
     }
 
     /// The file of a CRD's objects.

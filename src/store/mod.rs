@@ -5,6 +5,7 @@
 mod backup;
 mod bucket;
 mod capture;
+mod copies;
 mod folder;
 mod index;
 mod journal;

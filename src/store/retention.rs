@@ -106,7 +106,12 @@ impl Store {
         // What is out of reach may be the run that needs another.
         let candidates =
             read.filter(|it| it.as_ref().err().is_none_or(|why| why.is_out_of_reach())).collect::<Result<Vec<_>>>()?;
-        let needed: HashSet<_> = candidates.iter().flat_map(|it| it.needs.iter().flatten()).collect();
+        // A run whose journal is damaged may not have ended.
+        let known: HashSet<_> = candidates.iter().map(|it| it.backup.folder.id()).collect();
+        let damaged = backups.iter().filter(|it| !known.contains(&it.folder.id()));
+        let needed_by_damaged = damaged.flat_map(|it| &it.index.purpose).flat_map(|it| &it.needs);
+        let needed: HashSet<_> =
+            candidates.iter().flat_map(|it| it.needs.iter().flatten()).chain(needed_by_damaged).collect();
         let mut kept = HashMap::<_, Vec<&Candidate>>::new();
         for candidate in candidates.iter().filter(|it| it.needs.is_none()) {
             let Candidate { backup, subject, is_deliberate, keeps, .. } = candidate;

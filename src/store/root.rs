@@ -63,11 +63,29 @@ impl Store {
         Ok(all)
     }
 
-    /// The backups of one cluster that can be read, oldest first. [`Self::open_runs`] tells of those that cannot.
+    /// The backups that can be read, oldest first. [`Self::open_runs`] tells of those that cannot.
+    pub fn all_readable(&self) -> Result<impl Iterator<Item = Backup>> {
+        Ok(self.read_all()?.into_iter().filter_map(|(_, it)| if let Read::Known(it) = it { Some(it) } else { None }))
+    }
+
+    /// Those of one cluster.
     pub fn readable(&self, cluster: &Identity) -> Result<Vec<Backup>> {
-        let known =
-            self.read_all()?.into_iter().filter_map(|(_, it)| if let Read::Known(it) = it { Some(it) } else { None });
-        Ok(known.filter(|backup| backup.index.cluster.is_same(cluster)).collect())
+        Ok(self.all_readable()?.filter(|backup| backup.index.cluster.is_same(cluster)).collect())
+    }
+
+    /// The cluster's backups since `backup` whose IDs have this label. It fails if one cannot be read.
+    pub fn later(&self, backup: &Backup, label: &str) -> Result<Vec<Backup>> {
+        let (own, mut later) = (&backup.index, Vec::new());
+        for (folder, read) in self.read_all()?.into_iter().filter(|(folder, _)| folder.id().contains(label)) {
+            match read {
+                Read::Known(it) if it.index.cluster.is_same(&own.cluster) && it.index.created > own.created => {
+                    later.push(it)
+                }
+                Read::Unknown(why) if folder.id() > own.id => return Err(why),
+                _ => {}
+            }
+        }
+        Ok(later)
     }
 
     /// The newest of the wanted backups that is sound, and why each that is newer is not.

@@ -188,15 +188,10 @@ impl Store {
             return Ok(superseded);
         }
         let own = written_by(plan.steps());
-        for backup in
-            self.readable(&plan.cluster)?.into_iter().filter(|it| it.index.created > past.backup.index.created)
-        {
-            // An ID names the operation of a run that concerns no release.
-            if !backup.index.id.contains(&plan.label()) {
-                continue;
-            }
-            let doubt =
-                |error: Error| error.context(format!("cannot tell whether a later run has overtaken {}", past.id()));
+        let doubt =
+            |error: Error| error.context(format!("cannot tell whether a later run has overtaken {}", past.id()));
+        // An ID names the operation of a run that concerns no release.
+        for backup in self.later(&past.backup, &plan.label()).map_err(doubt)? {
             let Some(later) = PastRun::open(backup).map_err(doubt)? else { continue };
             if !matches!(later.progress.ending, Some(Ending::Done | Ending::Failed)) {
                 continue;

@@ -1,37 +1,16 @@
-//! What a run adds to its folder beside the backup, and the check of all of it.
+//! The checksums of a run's folder: writing them, and holding the files against them.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
-
-use serde_json::Value;
 
 use super::backup::damaged;
-use super::folder::{CHECKSUMS, DISPLACED, END, JOURNAL, Listed, Part, RESCUED};
+use super::folder::{CHECKSUMS, END, JOURNAL, Listed, Part};
 use super::run::End;
-use super::{Backup, Ending, PastRun, Role, YamlFile, yaml_file};
+use super::{Backup, Ending, PastRun, yaml_file};
 use crate::base::files;
-use crate::base::text::random_suffix;
 use crate::base::threads::side_by_side;
-use crate::cluster::Resource;
 use crate::{Error, Result};
 
 impl Backup {
-    /// For objects whose fields a CRD is about to hide.
-    pub fn rescue_file(&self, resource: &Resource) -> YamlFile {
-        let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f");
-        let within = format!("{RESCUED}{time}/{}", Role::CustomResources.folder());
-        YamlFile::new(&self.folder, &within, Role::CustomResources, &resource.qualified(), resource)
-    }
-
-    /// Saves objects that are about to be overwritten or deleted, and gives their file.
-    pub fn keep_displaced(&self, objects: &[Value]) -> Result<PathBuf> {
-        let name = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_suffix(6));
-        let mut file = YamlFile::new(&self.folder, DISPLACED, Role::Objects, &name, &Resource::core("List"));
-        objects.iter().try_for_each(|object| file.add(object.clone()))?;
-        let path = file.path();
-        file.finish().and_then(|_| self.folder.place.sync()).map(|()| path)
-    }
-
     pub(super) fn seal(&self, ending: Ending, has_loss: bool) -> Result<()> {
         if self.index.has_segments() {
             self.folder.place.join(END).write(serde_json::json!(End { ending, has_loss }).to_string().as_bytes())?;

@@ -61,7 +61,15 @@ fn a_password_stays_wherever_it_went_and_however_it_was_made() {
     site.chartup("execute rel v1.1.0 --regenerate Secret/auth").exits(0);
     assert_ne!(text(&site, "auth", "password"), password);
     assert_eq!(site.get("Deployment/app")["metadata"]["generation"], 3);
-    site.chartup("rollback rel --dry-run").exits(0).says("earlier generated value");
+    site.chartup("rollback rel").exits(3).says("earlier generated value");
+    site.chartup("rollback rel --allow secret-regenerated=Secret/auth").exits(0);
+    assert_eq!(text(&site, "auth", "password"), password);
+
+    // Helm draws a new password by mistake, and a rollback is the cure.
+    site.helm(Helm::V3, "upgrade rel v1.1.0");
+    assert_ne!(text(&site, "auth", "password"), password);
+    site.chartup("rollback rel").exits(0).says("earlier generated value");
+    assert_eq!(text(&site, "auth", "password"), password);
 }
 
 #[test]

@@ -31,5 +31,6 @@ mod samples;
 mod site;
 mod stacks;
 mod storage;
+mod unreadable;
 mod upgrades;
 mod values;

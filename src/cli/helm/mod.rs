@@ -6,14 +6,15 @@ mod rollback;
 mod status;
 mod upgrade;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Command, FromArgMatches};
 
+use super::global_args::Global;
 use super::helm_args::FolderArgs;
-use super::session::{Global, Session};
+use super::session::Session;
 use super::words;
 use crate::plan::{Finding, Plan};
 use crate::report::{Detail, Exit, Format, Report, Text, plan_text};
@@ -22,13 +23,17 @@ use crate::{Error, Result};
 /// The words that are meant for Helm, if the command line is.
 pub fn words_for_helm(line: &[OsString]) -> Option<Vec<OsString>> {
     let (program, words) = line.split_first()?;
-    if Path::new(program).file_name().is_some_and(|name| name == "chartup-helm" || name == "helm") {
+    if is_helms_name(program) {
         return Some(words.to_vec());
     }
     let at = *positions(words).first().filter(|at| words[**at] == "helm")?;
     // That help is about the stand-in.
     Some([&words[..at], &words[at + 1..]].concat())
         .filter(|words| !(words.len() == 1 && (words[0] == "--help" || words[0] == "-h")))
+}
+
+fn is_helms_name(program: &OsStr) -> bool {
+    Path::new(program).file_name().is_some_and(|name| name == "chartup-helm" || name == "helm")
 }
 
 /// Helm's global flags may stand before its command.

@@ -42,11 +42,21 @@ fn helm() -> Result<Command> {
 pub fn become_helm(words: &[OsString]) -> Error {
     match helm() {
         Ok(mut helm) => {
+            if let Some(name) = name_for_plugins(Path::new(helm.get_program())) {
+                helm.arg0(name);
+            }
             let cause = helm.args(words).exec();
             Error::file("run", Path::new(helm.get_program()), cause).with_hint(HINT)
         }
         Err(error) => error,
     }
+}
+
+/// Helm gives its plugins its own name as `HELM_BIN`. With ours, `helm secrets upgrade` comes back here.
+fn name_for_plugins(helm: &Path) -> Option<OsString> {
+    // A version manager's shim goes by the name that it is run under.
+    let is_helm_itself = helm.canonicalize().ok()?.file_name()?.to_str()?.starts_with("helm");
+    std::env::args_os().next().filter(|own| is_helm_itself && super::is_helms_name(own))
 }
 
 fn ask(words: &[&str]) -> Option<String> {

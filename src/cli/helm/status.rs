@@ -56,7 +56,7 @@ pub fn without_secrets(mut record: Record, secrets: &Secrets) -> Record {
         .body
         .pointer_mut("/info/notes")
         .into_iter()
-        .for_each(|notes| *notes = secrets.hide_text(notes.text("")).into());
+        .for_each(|notes| *notes = secrets.hide_content(notes.text("")).into());
     for values in ["/config", "/chart/values"] {
         record.body.pointer_mut(values).into_iter().for_each(|values| secrets.hide_values(values));
     }
@@ -72,7 +72,7 @@ fn hidden(text: &str, secrets: &Secrets) -> String {
     let hide = |document: String| {
         let objects = manifest::parse(&document, "");
         if objects.is_ok_and(|objects| !objects.iter().any(|it| ObjectId::of(it).is("", "Secret"))) {
-            return secrets.hide_text(&document);
+            return secrets.hide_content(&document);
         }
         let head = document.lines().take_while(|line| *line == "---" || line.starts_with("# Source: "));
         head.chain([HIDDEN]).map(|line| format!("{line}\n")).collect()

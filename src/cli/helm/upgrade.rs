@@ -3,8 +3,9 @@
 use helmchart::Dialect;
 
 use super::{carry_out, in_helms_words, real, status};
+use crate::cli::global_args::WriteArgs;
 use crate::cli::release_args::ReleaseArgs;
-use crate::cli::session::{Session, WriteArgs};
+use crate::cli::session::Session;
 use crate::cluster::Cluster;
 use crate::helm::Status;
 use crate::ops::release::{ReleaseState, UpgradeRequest, fetch, plan_from};

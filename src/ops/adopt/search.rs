@@ -420,9 +420,11 @@ impl Search<'_> {
             let finding = Finding::new(Code::Rejected, format!("{item} is being deleted"), "wait until it has gone");
             self.inventory.findings.push(finding.about([item]));
         }
-        // Without the right to read CRDs, they move in the version that they were read in.
-        let crds =
-            self.view.get_many(&Vec::from_iter(names.iter().map(|name| Target::crd(name)))).await.unwrap_or_default();
+        let crds = match self.view.get_many(&Vec::from_iter(names.iter().map(|name| Target::crd(name)))).await {
+            // Without the right to read CRDs, they move in the version that they were read in.
+            Err(error) if error.is_denied() => Default::default(),
+            crds => crds?,
+        };
         let converted: Vec<_> = crds.values().map(Crd).filter(|crd| crd.converts_by_webhook()).collect();
         for crd in converted.iter().filter(|crd| crd.serves(crd.storage())) {
             let stored = crd.resource(crd.storage());

@@ -8,7 +8,7 @@ use crate::graph;
 use crate::object::claim::{claim_ref, is_reserved_for};
 use crate::object::managed::CHARTUP;
 use crate::object::{Fields, common_namespace, is_built_in, set, take};
-use crate::plan::{AdoptStep, Rebind};
+use crate::plan::{AdoptStep, Finding, Rebind};
 use crate::runner::Run;
 use crate::steps::{delete, displaced, edit, revert};
 use crate::{Error, Result};
@@ -77,11 +77,13 @@ async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
     if all.iter().any(|(target, _)| is_custom(target)) {
         let namespace = common_namespace(all.iter().map(|(target, _)| &*target.namespace)).unwrap_or_default();
         let is_resource = |it: &Value| !is_built_in(it.group()) && has_custom_owner(it);
-        let mut owned =
-            graph::children(&run.view, &*run.discovery(|_| false).await?, namespace, is_resource).await.found;
+        let mut owned = graph::children(&run.view, &*run.discovery(|_| false).await?, namespace, is_resource).await;
+        if let Some(why) = owned.unlisted_kinds() {
+            run.report(Finding::not_checked("what else the deleted copies own", why));
+        }
         all.extend(graph::collected(
             Vec::from_iter(all.iter().map(|(_, it)| it.uid().to_owned())),
-            &mut owned,
+            &mut owned.found,
             |_, _| false,
         ));
     }

@@ -11,7 +11,7 @@ use crate::object::leaves::Path;
 use crate::object::{Fields, ObjectId, common_namespace, is_built_in, managed};
 use crate::ops::release;
 use crate::ops::release::undo::NewObjects;
-use crate::plan::{AdoptStep, Code, Finding, Plan, RecordAction, Step};
+use crate::plan::{AdoptStep, Code, Finding, Plan, RecordAction, Severity, Step};
 use crate::runner::{Run, Undo};
 use crate::steps::undo::Past;
 use crate::{Error, Result};
@@ -65,15 +65,21 @@ async fn changed_since(view: &View, plan: &Plan, past: &Past<'_>) -> Result<Vec<
         }
     }
     let known: HashSet<_> = past.plan.steps().flat_map(Step::written).collect();
-    let made = data_of(view, &Vec::from_iter(live.values())).await?.into_iter().filter(|id| !known.contains(id));
-    changes.extend(made.map(|id| (id, "has been made")));
+    let (data, unlisted) = data_of(view, &Vec::from_iter(live.values())).await?;
+    changes.extend(data.into_iter().filter(|id| !known.contains(id)).map(|id| (id, "has been made")));
+    // Operators keep data in what they make, and the children of other objects can be made again.
+    let severity = if live.keys().all(|id| is_built_in(&id.group)) { Severity::Note } else { Severity::Blocker };
+    let unknown = unlisted.map(|why| {
+        let finding = Finding::not_checked("what the release has gained since the move", why).at(severity);
+        finding.with_hint("--allow not-checked gives it up")
+    });
     let finding = |(id, what): (ObjectId, &str)| {
         let message = format!("{id} {what} since the move, and undoing would not take that back with it");
         let finding =
             Finding::new(Code::DataDeleted, message, "move the release back with `chartup adopt --all` instead");
         finding.about([id]).or_waive("gives it up", "")
     };
-    Ok(changes.into_iter().map(finding).collect())
+    Ok(changes.into_iter().map(finding).chain(unknown).collect())
 }
 
 /// Whether somebody has written to its spec, or has noted something on a custom resource, such as what it stands for in a cloud.
@@ -85,12 +91,12 @@ fn is_edited(live: &Value, left: &Value) -> bool {
         && paths.any(|path| (path.is_under("/spec") || is_note(&path)) && !is_kubectls(&path))
 }
 
-/// What a move would take along with these.
-async fn data_of(view: &View, roots: &[&Value]) -> Result<Vec<ObjectId>> {
+/// What a move would take along with these, and why there may be more.
+async fn data_of(view: &View, roots: &[&Value]) -> Result<(Vec<ObjectId>, Option<String>)> {
     let scoped = roots.iter().filter(|it| !it.namespace().is_empty() || !is_built_in(it.group()));
-    let Some(namespace) = common_namespace(scoped.map(|it| it.namespace())) else { return Ok(Vec::new()) };
-    let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await.found;
-    let family = graph::collected(roots.iter().map(|it| it.uid().to_owned()), &mut owned, |_, _| false);
+    let Some(namespace) = common_namespace(scoped.map(|it| it.namespace())) else { return Ok(Default::default()) };
+    let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await;
+    let family = graph::collected(roots.iter().map(|it| it.uid().to_owned()), &mut owned.found, |_, _| false);
     let sets =
         view.get_many(family.iter().map(|(target, _)| target).filter(|it| it.id().is("apps", "StatefulSet"))).await?;
     let claims = graph::claims_of(view, &Vec::from_iter(sets.values().map(|set| Set::new(set, &[set])))).await?;
@@ -102,5 +108,5 @@ async fn data_of(view: &View, roots: &[&Value]) -> Result<Vec<ObjectId>> {
             ids.push(target.id());
         }
     }
-    Ok(ids)
+    Ok((ids, owned.unlisted_kinds()))
 }

@@ -155,7 +155,7 @@ async fn add_release(view: &View, discovery: &Discovery, release: &Release, plan
             plan.backup_crds.extend(found.into_iter().map(|(name, _)| name));
         }
         Err(error) if error.is_cut_off() => return Err(error.into()),
-        Err(error) if subcharts::has_subcharts(&record) && !record.knows_its_crds() => {
+        Err(error) if record.has_subcharts() && !record.knows_its_crds() => {
             let gap = Gap {
                 what: "the CRDs of its subcharts".into(),
                 why: error.into(),

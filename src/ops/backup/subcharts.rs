@@ -60,11 +60,6 @@ pub fn verdict(chart: Chart, is_by_helm: bool, own: Signs, others: &[Signs]) -> 
     }
 }
 
-pub fn has_subcharts(record: &Record) -> bool {
-    let is_from_one = |line: &str| line.starts_with("# Source: ") && line.contains("/charts/");
-    !record.metadata().items("/dependencies").is_empty() || record.manifest().lines().any(is_from_one)
-}
-
 /// Helm's field manager is its program's name, or that of what embeds it.
 fn is_by_helm(crd: &Value) -> bool {
     let entries = managed::entries(crd);
@@ -119,7 +114,7 @@ pub async fn find(
 ) -> ApiResult<Vec<(String, Verdict)>> {
     let is_open = |crd: &Value| owner(crd).is_none() && !known.iter().any(|name| name == crd.name());
     let all = view.list_where(&Listing::of(&Resource::crds()).metadata_only(), is_open).await?;
-    let chart = Chart { has_subcharts: has_subcharts(record), knows_its_crds: record.knows_its_crds() };
+    let chart = Chart { has_subcharts: record.has_subcharts(), knows_its_crds: record.knows_its_crds() };
     let candidates = signs(record, &all)
         .into_iter()
         .zip(all)

@@ -131,11 +131,14 @@ async fn readable(view: &View, store: &Store, scope: &Scope, past: PastRun, plan
     })
 }
 
-/// For a run that has left a release of another namespace pending.
+/// For a run that has left a release of another namespace pending, or may have.
 async fn elsewhere(view: &View, past: &PastRun, plan: &Plan) -> Option<Unfinished> {
     let is_pending =
         |history: &&History| history.newest().is_some_and(|it| it.is_by(past.id()) && it.status.is_pending());
-    let release = plan.histories(view).await.ok()?.iter().find(is_pending)?.release.clone();
+    let release = match plan.histories(view).await {
+        Ok(histories) => histories.iter().find(is_pending)?.release.clone(),
+        Err(_) => plan.releases.first()?.release.clone(),
+    };
     let finding =
         Finding::not_checked(format!("run {}, which has not finished", past.id()), format!("it is of {release}"));
     Some(Unfinished::Remark(

@@ -97,8 +97,7 @@ pub async fn goal(view: &View, state: &ReleaseState, target: Record, store: &Sto
             crds.entry(crd.name().to_owned()).or_insert(crd);
         }
         let has_crds = |record: &Record| record.manifest().contains(CRD_KIND) || !crd_names(record).is_empty();
-        let has_subcharts = |record: &Record| !record.metadata().items("/dependencies").is_empty();
-        if state.present.iter().chain([&target]).any(|record| has_crds(record) || has_subcharts(record)) {
+        if state.present.iter().chain([&target]).any(|record| has_crds(record) || record.has_subcharts()) {
             let message = format!(
                 "there is no backup from before revision {}, so this goes by Helm's records: custom resources and fields that \
                  have gone since do not come back, nor do the CRDs in subcharts' crds/",

@@ -15,7 +15,7 @@ use crate::helm::manifest::rank;
 use crate::object::diff::FieldChange;
 use crate::object::service::keep_addresses;
 use crate::object::{Fields, ObjectId, claim, common_namespace, take};
-use crate::plan::{Action, Change, Phase, Plan, RestoreStep, Reversed, Revert, Rollout, Step, busy};
+use crate::plan::{Action, Change, Finding, Phase, Plan, RestoreStep, Reversed, Revert, Rollout, Step, busy};
 use crate::store::Role;
 
 /// What matters to a restore beside the backup's own objects.
@@ -25,22 +25,35 @@ pub struct Context {
     webhooks: Vec<Value>,
     /// Children that an earlier restore has left with their owners' old uids.
     orphans: Vec<ObjectId>,
+    /// For what could not be read of those.
+    findings: Vec<Finding>,
 }
 
 impl Context {
     pub async fn read(view: &View, survey: &Survey) -> Self {
         let has_work = survey.items.iter().any(|it| it.fate != Fate::Leave);
         let services: Vec<_> = survey.items.iter().filter(|it| has_work && it.is("Service")).map(Item::id).collect();
-        let webhooks =
-            graph::webhooks_calling(view, &services).await.unwrap_or_default().into_iter().map(|it| it.live).collect();
+        let mut context = Self::default();
+        match graph::webhooks_calling(view, &services).await {
+            Ok(found) => context.webhooks.extend(found.into_iter().map(|it| it.live)),
+            Err(why) if survey.items.iter().any(Item::is_custom) => {
+                context.findings.push(Finding::unlisted_webhooks(why))
+            }
+            Err(_) => {}
+        }
         let owners = if has_work { Vec::new() } else { renewed(survey) };
         let Some(namespace) = common_namespace(owners.iter().map(|(target, _)| &*target.namespace)) else {
-            return Self { webhooks, orphans: Vec::new() };
+            return context;
         };
         let uids: HashSet<_> = owners.iter().map(|(_, uid)| uid.as_str()).collect();
         let is_orphan = |child: &Value| child.owners().iter().any(|owner| uids.contains(owner.text("/uid")));
         let children = graph::children(view, &survey.discovery, namespace, is_orphan).await;
-        Self { webhooks, orphans: children.found.iter().map(|(target, _)| target.id()).collect() }
+        context.orphans.extend(children.found.iter().map(|(target, _)| target.id()));
+        let unknown = children.unlisted_kinds();
+        context
+            .findings
+            .extend(unknown.map(|why| Finding::not_checked("whether restored owners have other children", why)));
+        context
     }
 }
 
@@ -72,6 +85,7 @@ pub fn add(
     context: &Context,
 ) {
     plan.findings.append(&mut survey.findings);
+    plan.findings.extend(context.findings.iter().cloned());
     lock(plan, &survey);
     let (owners, adoptions) = (renewed(&survey), owners_to_give(&mut survey));
     let frame: Vec<_> =

@@ -115,8 +115,10 @@ fn the_release_that_it_prints_shows_secrets_only_when_asked() {
         |flags: &str| stand_in(&site, Helm::V4, &format!("upgrade -i rel v1.0.0 --set word=open-sesame {flags}"));
     site.write("v1.0.0/values.yaml", "password: by-default");
     site.write("v1.0.0/tls.key", "private");
+    let settings = config_map("c", json!({"file": "basic_auth:\n  password: within-a-file\n"}));
+    site.write("v1.0.0/templates/settings.yaml", &helmchart::yaml::to_string(&settings));
     for flags in ["--dry-run", "--dry-run -o json", "-o yaml"] {
-        install(flags).exits(0).omits("open-sesame").omits("by-default").omits("cHJpdmF0ZQ");
+        install(flags).exits(0).omits("open-sesame").omits("by-default").omits("cHJpdmF0ZQ").omits("within-a-file");
     }
     assert_eq!(install("-o json --show-secrets").exits(0).json()["config"]["word"], "open-sesame");
 }
@@ -167,4 +169,20 @@ fn a_plugin_post_renders_for_helm_4_and_a_helm_that_leads_back_is_named() {
     let mut list = site.command("helm list");
     list.env("CHARTUP_HELM", site.dir.join("loop"));
     Ran::of(list).exits(1).says("leads back to chartup");
+}
+
+#[test]
+fn a_plugin_that_calls_helm_comes_back_to_the_stand_in() {
+    for helm in Helm::BOTH {
+        let site = site_with_charts();
+        let plugin = json!({"name": "wrap", "version": "1.0.0", "platformCommand": [{"command": "$HELM_BIN"}]});
+        site.write("plugins/wrap/plugin.yaml", &plugin.to_string());
+        let template = command(&site, helm, "");
+        std::os::unix::fs::symlink(template.get_program(), site.dir.join("chartup-helm")).unwrap();
+        let mut upgrade = std::process::Command::new(site.dir.join("chartup-helm"));
+        upgrade.env_clear().envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        upgrade.current_dir(&site.dir).env("HELM_PLUGINS", site.dir.join("plugins"));
+        upgrade.args(["wrap", "upgrade", "--install", "rel", "v1.0.0"]);
+        Ran::of(upgrade).exits(0).says("Backup: ");
+    }
 }

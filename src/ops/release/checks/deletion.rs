@@ -9,7 +9,7 @@ use crate::base::text::{count, some_of};
 use crate::cluster::{Listing, Resource, View};
 use crate::crd::Crd;
 use crate::graph::{self, Descendants, Doomed};
-use crate::object::workload::{deletes_claims_when_deleted, scales_claims_away};
+use crate::object::workload::scales_claims_away;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Severity};
@@ -153,9 +153,8 @@ async fn doomed_resources<'a>(
     crd.fold(view, crd.storage(), Listing::metadata_only, |_| Ok(Vec::new()), keep).await
 }
 
-/// Operators and StatefulSets are known to own claims. For other objects it is rare.
 fn unknown_claims(facts: Facts, why: Error) -> Finding {
-    let may_own = |live: &&Value| !is_built_in(live.group()) || deletes_claims_when_deleted(live);
+    let may_own = |live: &&Value| graph::may_own_claims(live);
     let owners: Vec<_> =
         facts.survey.pruned.iter().map(|pruned| &pruned.live).filter(may_own).map(ObjectId::of).collect();
     let finding =

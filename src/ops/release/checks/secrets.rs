@@ -1,7 +1,8 @@
 //! Generated values that are meant to change: who does not get them, and which go back to older ones.
 
-use crate::base::text::some_of;
+use crate::base::text::{from_base64, some_of};
 use crate::graph::Graph;
+use crate::helm::Status;
 use crate::object::workload::{keeps_old_pods, pod_template};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::generated::{generated_words, is_certificate};
@@ -39,21 +40,40 @@ fn regenerated_by_controller(Facts { goal, survey, state, .. }: Facts) -> Vec<Fi
     new.filter_map(finding).collect()
 }
 
-/// Only the user knows which of the two the data goes by: Helm may have replaced the password by mistake.
+/// The data goes by a value that somebody has chosen to replace. One that Helm or a failed revision has put there is often
+/// the very mistake that the rollback is for.
 fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
     let Some(base) = state.base().filter(|_| goal.operation == Operation::Rollback) else { return Vec::new() };
+    let may_be_mistake = |value: &str| {
+        let mut doubtful = state.present.iter().filter(|it| !it.is_by_chartup() || it.status() != Status::Deployed);
+        let plain = from_base64(value).unwrap_or_else(|| value.into());
+        doubtful.any(|record| record.manifest().contains(value) || record.manifest().contains(&plain))
+    };
     let finding = |item: &Item| {
         let (id, live) = (item.id(), item.live.as_ref()?);
         let is_replaced = |(key, value): &(&String, &Value)| {
             let old = &item.planned["data"][key];
             old.is_string() && old != *value && !generated_words(value.text(""), None, base).is_empty()
         };
-        let keys =
-            some_of(live.entries("/data").filter(|_| id.is("", "Secret")).filter(is_replaced).map(|(key, _)| key), 3);
+        let replaced: Vec<_> = live.entries("/data").filter(|_| id.is("", "Secret")).filter(is_replaced).collect();
+        if replaced.is_empty() {
+            return None;
+        }
+        let keys = some_of(replaced.iter().map(|(key, _)| key), 3);
         let message = format!("{id} goes back to an earlier generated value of {keys}");
-        let hint = "if the data goes by the present one, copy that back from this run's backup afterwards";
-        (!keys.is_empty())
-            .then(|| Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([id]))
+        let mut values = replaced.iter().map(|(_, value)| value.text(""));
+        Some(if values.any(|value| is_certificate(value).is_none() && !may_be_mistake(value)) {
+            Finding::new(
+                Code::SecretRegenerated,
+                message,
+                "`chartup execute` with the earlier chart keeps the present one",
+            )
+            .about([id])
+            .or_waive("goes back to it", state.release().home())
+        } else {
+            let hint = "if the data goes by the present one, copy that back from this run's backup afterwards";
+            Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([id])
+        })
     };
     survey.items.iter().filter_map(finding).collect()
 }

@@ -198,6 +198,46 @@ async fn a_workload_is_not_cut_off_from_its_data() {
 }
 
 #[tokio::test]
+async fn a_server_must_be_told_where_its_data_has_moved() {
+    let server = |image: &str, path: &str| {
+        let mounts = json!([{"name": "v", "mountPath": path}]);
+        let container = json!({"volumeMounts": mounts, "envFrom": [{"configMapRef": {"name": "env"}}]});
+        workload(
+            "db",
+            image,
+            container,
+            json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}),
+        )
+    };
+    let settings = |data: Value| object("v1", "ConfigMap", "env", json!({"data": data}));
+    let (stops, warns) = (["Blocker data-detached Deployment/db"], ["Warning data-detached Deployment/db"]);
+    let (none, told) = (json!({}), json!({"PGDATA": "/data/15"}));
+    for (name, before, (image, path, after), expected) in [
+        ("only the mount moves", &none, ("pg:1.0", "/new", json!({})), &stops[..]),
+        ("with another image", &none, ("pg:1.1", "/new", json!({})), &warns),
+        ("a file follows it", &none, ("pg:1.0", "/new", json!({"db.conf": "dir /new"})), &[]),
+        ("a variable follows it", &told, ("pg:1.0", "/new", json!({"PGDATA": "/new/15"})), &[]),
+        ("only a variable changes", &told, ("pg:1.0", "/data", json!({"PGDATA": "/data/16"})), &stops),
+        ("it goes", &told, ("pg:1.0", "/data", json!({})), &warns),
+        ("it moves into a file", &told, ("pg:1.0", "/data", json!({"db.conf": "dir /data/15"})), &[]),
+    ] {
+        let (old, new) =
+            (&[&server("pg:1.0", "/data"), &settings(before.clone())], &[&server(image, path), &settings(after)]);
+        assert_eq!(alarms(Case { old, new, others: &[&claim("data")], ..NOTHING }).await, expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_release_with_a_corrupt_record_may_use_a_crd() {
+    let metadata = json!({"labels": {"owner": "helm", "name": "other", "status": "deployed", "version": "1"}});
+    let corrupt =
+        object("v1", "Secret", "sh.helm.release.v1.other.v1", json!({"metadata": metadata, "data": {"release": "?"}}));
+    let (old, new) = (&[&widget_crd(&["size"])], &[&widget_crd(&["size", "note"])]);
+    let findings = plan_of(Case { old, new, others: &[&corrupt], ..NOTHING }).await.findings;
+    assert!(findings.iter().any(|it| it.code == Code::NotChecked && it.message.contains("is corrupt")), "{findings:?}");
+}
+
+#[tokio::test]
 async fn what_is_still_needed_is_not_pruned() {
     let (secret, account) = (
         object("v1", "Secret", "auth", json!({})),

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::base::error::Read;
 use crate::base::text::some_of;
 use crate::cluster::Resource;
-use crate::graph::Graph;
 use crate::graph::mounts::{Detached, Instead, Mount, detached, mounts};
+use crate::graph::{Graph, data_paths};
 use crate::helm::is_kept;
 use crate::object::claim::{SIZE, is_unbound_claim};
 use crate::object::quantity::same_amount;
@@ -26,9 +26,8 @@ pub async fn check(facts: Facts<'_>) -> Vec<Finding> {
         .filter(|(_, old)| !facts.state.is_moving() && mounts(old).iter().any(|it| it.claim.is_some()))
     {
         match after.get(id).or_else(|| before.successor(old, &after)) {
-            Some(new) if new == old => {}
             Some(new) => {
-                findings.extend(cut_off(facts, old, new, &after).await);
+                findings.extend(cut_off(facts, (old, &before), (new, &after)).await);
                 findings.extend(major_step(old, new));
             }
             None if facts.survey.is_pruned(id) => findings.extend(left_unused(facts, old, &after).await),
@@ -104,6 +103,27 @@ fn is_from_failed_revision(Facts { survey, state, .. }: Facts, mount: &Mount) ->
         && failed.iter().flatten().any(|it| has_it(&it.object))
 }
 
+/// With what the ConfigMaps and Secrets around each workload tell its program.
+fn lost((old, before): (&Value, &Graph), (new, after): (&Value, &Graph)) -> Vec<Detached> {
+    let mut all = detached(&before.with_variables(old), &after.with_variables(new));
+    all.retain(|it| match &it.instead {
+        Instead::Moved(path) | Instead::OtherSetting { was: Some(path), .. } => !after.tells_of(new, path),
+        _ => true,
+    });
+    all
+}
+
+/// Whether a workload finds its data just where the last good revision had it, after others that failed.
+fn is_as_last_good(Facts { survey, state, .. }: Facts, new: (&Value, &Graph)) -> bool {
+    let [good, _, ..] = &survey.earlier[..] else { return false };
+    let good = Graph::from_iter(good.iter().map(|it| &it.object));
+    state.good().is_some() && good.get(&ObjectId::of(new.0)).is_some_and(|old| lost((old, &good), new).is_empty())
+}
+
+fn server_image(workload: &Value) -> Option<&Value> {
+    pod_template(workload).map(|pod| pod.at("/spec/containers/0/image"))
+}
+
 fn place(claim: &str, folder: &str) -> String {
     match folder.strip_prefix('/') {
         Some(folder) => format!("folder {folder} of claim {claim}"),
@@ -111,9 +131,13 @@ fn place(claim: &str, folder: &str) -> String {
     }
 }
 
-async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) -> Option<Finding> {
+async fn cut_off(
+    facts: Facts<'_>,
+    (old, before): (&Value, &Graph<'_>),
+    (new, after): (&Value, &Graph<'_>),
+) -> Option<Finding> {
     let (id, mut found) = (ObjectId::of(old), Vec::new());
-    for Detached { mount, instead } in detached(old, new) {
+    for Detached { mount, instead } in lost((old, before), (new, after)) {
         let claim = claim_id(old, mount.claim.as_deref()?);
         let is_handed_on =
             matches!(instead, Instead::NoVolume | Instead::NoContainer) && is_taken_up(old, &claim, after);
@@ -130,10 +154,20 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
             Instead::OtherVolume => (true, "a volume that is no claim".into()),
             Instead::NoVolume => (true, "no volume".into()),
             Instead::OtherPath { setting, path } => (true, format!("{setting} at {path}, where that data is not")),
+            Instead::OtherSetting { setting, was: Some(_) } => (false, format!("no {setting} to find it by")),
+            Instead::OtherSetting { setting, .. } => (false, format!("a new {setting}, which may lead past that data")),
+            // Another image may look there by itself.
+            Instead::Moved(path) => {
+                (server_image(old) == server_image(new), format!("it at {path}, which no setting names"))
+            }
             Instead::NoContainer => (false, format!("no container {} any more", mount.container)),
         };
         let change = format!("{} at {}, and would have {what}", place(&claim.name, &mount.folder), mount.path);
-        found.push((is_empty && !is_from_failed_revision(facts, &mount), change, mount, instead));
+        let goes_back = match instead {
+            Instead::OtherPath { .. } | Instead::Moved(_) => is_as_last_good(facts, (new, after)),
+            _ => is_from_failed_revision(facts, &mount),
+        };
+        found.push((is_empty && !goes_back, change, mount, instead));
     }
     found.sort_by_key(|(is_empty, ..)| !is_empty);
     let (is_empty, _, mount, instead) = found.first()?;
@@ -142,11 +176,11 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
     let changes = BTreeSet::from_iter(found.iter().filter(|it| it.0 == *is_empty).map(|it| &it.1));
     let message = format!("{id}{renamed} has {}", some_of(changes, 2));
     if !is_empty {
-        return Some(
-            Finding::new(Code::DataDetached, message, "the old claim stays, with its data")
-                .at(Severity::Warning)
-                .about([id]),
-        );
+        let hint = match instead {
+            Instead::OtherSetting { .. } | Instead::Moved(_) => "check where the new image looks for its data",
+            _ => "the old claim stays, with its data",
+        };
+        return Some(Finding::new(Code::DataDetached, message, hint).at(Severity::Warning).about([id]));
     }
     let [claim, folder] = [mount.claim.as_deref()?, mount.folder.trim_start_matches('/')];
     let other = match instead {
@@ -155,10 +189,13 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
         _ => Renamed { old: claim, new: "" },
     };
     let keeps_data = |objects: &[Value]| {
-        let (before, then) = (facts.survey.before(), Graph::from_iter(objects));
+        let then = Graph::from_iter(objects);
         let has_claim = !facts.survey.is_pruned(&claim_id(old, claim)) || then.get(&claim_id(old, claim)).is_some();
         has_claim
-            && then.get(&id).or_else(|| before.successor(old, &then)).is_some_and(|new| detached(old, new).is_empty())
+            && then
+                .get(&id)
+                .or_else(|| before.successor(old, &then))
+                .is_some_and(|new| lost((old, before), (new, &then)).is_empty())
     };
     let names = [Renamed { old: old.name(), new: new.name() }, other];
     let hint = match flag_that(facts, new, &names[usize::from(old.name() == new.name())..], keeps_data).await {
@@ -166,8 +203,8 @@ async fn cut_off(facts: Facts<'_>, old: &Value, new: &Value, after: &Graph<'_>) 
         None if old.name() != new.name() => {
             "keep its old name, or give it the old claim, through the chart's values".into()
         }
-        None if matches!(instead, Instead::OtherPath { .. }) => {
-            "keep the mount and that setting as they are, or move both alike, through the chart's values".into()
+        None if matches!(instead, Instead::OtherPath { .. } | Instead::Moved(_)) => {
+            "keep the mount and the data's setting as they are, or move both alike, through the chart's values".into()
         }
         None => "keep the mount as it is through the chart's values, or move the data first".into(),
     };
@@ -205,8 +242,10 @@ fn major(tag: &str) -> Option<u32> {
 fn major_step(old: &Value, new: &Value) -> Option<Finding> {
     let (had, has) = (mounts(old), mounts(new));
     let containers = |workload| pod_template(workload).into_iter().flat_map(|pod| pod.items("/spec/containers"));
-    // The first is the server. A sidecar may share the volume, but seldom has a format of its own there.
-    let (container, from, to, claim) = containers(new).take(1).find_map(|container| {
+    // The server is the first, or is told where its data is. A sidecar seldom has a format of its own on the volume.
+    let is_server =
+        |(at, container): &(usize, &Value)| *at == 0 || data_paths(container).values().any(|it| !it.is_empty());
+    let (container, from, to, claim) = containers(new).enumerate().filter(is_server).find_map(|(_, container)| {
         let (name, to) = split_image(container.text("/image"));
         let (_, from) = containers(old).map(|it| split_image(it.text("/image"))).find(|(old, _)| *old == name)?;
         let kept = has.iter().find(|it| {

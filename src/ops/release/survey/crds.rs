@@ -91,14 +91,13 @@ impl Survey {
         let crds: Vec<_> =
             self.dropped_crds.iter().filter_map(|name| self.live.get(&ObjectId::crd(name))).map(Crd).collect();
         if goal.operation == Operation::Rollback && !crds.is_empty() {
-            self.shared_crds = match graph::interests(view, state.release().driver, &crds, &state.own_releases()).await
-            {
-                Ok(found) => found.into_iter().map(|it| (it.crd, format!("release {} needs it", it.release))).collect(),
-                Err(_) => crds
-                    .iter()
-                    .map(|crd| (crd.name().into(), "other releases, which cannot be read, may need it".into()))
-                    .collect(),
-            };
+            let others = graph::interests(view, state.release().driver, &crds, &state.own_releases()).await;
+            if others.unknown.is_some() {
+                let why = "other releases, which cannot be read, may need it";
+                self.shared_crds.extend(crds.iter().map(|crd| (crd.name().into(), why.into())));
+            }
+            self.shared_crds
+                .extend(others.found.into_iter().map(|it| (it.crd, format!("release {} needs it", it.release))));
         }
     }
 

@@ -12,7 +12,7 @@ use crate::graph::{self, Graph, can_be_needed};
 use crate::object::workload::keeps_old_pods;
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::ReleaseState;
-use crate::plan::{Finding, Severity};
+use crate::plan::{Code, Finding, Severity};
 
 impl Survey {
     pub(super) async fn keep_needed(&mut self, view: &View, state: &ReleaseState) -> Result<()> {
@@ -25,11 +25,19 @@ impl Survey {
         let mut neighbours = graph::dependents(view, &state.discovery, &leaving).await?;
         if !neighbours.unlisted.is_empty() {
             let why = format!("no right to list {}", some_of(&neighbours.unlisted, 4));
-            let finding = Finding::not_checked(format!("whether others need {}", some_of(&leaving, 3)), why);
+            let finding = Finding::not_checked(format!("whether others need {}", some_of(&leaving, 3)), &why);
             let misses_pods =
                 neighbours.unlisted.contains("deployments.apps") || neighbours.unlisted.contains("statefulsets.apps");
             self.findings
                 .push(finding.at(if misses_pods { Severity::Warning } else { Severity::Note }).about(&leaving));
+            if misses_pods && state.controller.is_none() {
+                for id in Vec::from_iter(leaving.extract_if(.., |id| id.kind != "Service")) {
+                    let message = format!("{id} leaves the release and stays, since pods may need it");
+                    let finding = Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed");
+                    self.findings.push(finding.about([&id]));
+                    self.leave(&id);
+                }
+            }
         }
         let pruned: HashSet<_> = self.pruned.iter().map(|it| it.live.uid()).collect();
         neighbours.found.retain(|live| !pruned.contains(live.uid()) && !self.speaks_for(live, &leaving));
@@ -62,15 +70,16 @@ impl Survey {
                 }
                 self.findings.push(Finding::still_in_use(&id, &users, "leaves the release and stays"));
                 // An account that stays needs its pull secrets in turn.
-                let kept = self
-                    .pruned
-                    .extract_if(.., |pruned| pruned.target.id() == id)
-                    .map(|pruned| pruned.live)
-                    .collect::<Vec<_>>();
-                neighbours.found.extend(kept.iter().cloned());
-                self.left.extend(kept);
+                neighbours.found.extend(self.leave(&id));
             }
         }
+    }
+
+    /// Takes an object off those that are pruned, and gives it.
+    fn leave(&mut self, id: &ObjectId) -> Option<Value> {
+        let kept = self.pruned.remove(self.pruned.iter().position(|pruned| pruned.target.id() == *id)?).live;
+        self.left.push(kept.clone());
+        Some(kept)
     }
 
     /// Whether the plan tells what a live object will need: it is the release's, or an operator makes it from one that is.

@@ -124,6 +124,7 @@ impl Survey {
             findings,
         };
         view.announce(&mut survey.discovery);
+        survey.note_unanswered(state);
         // A plan expects the objects as they are now. Where an earlier plan changes one, this one is made again at its turn.
         let present = &view.present();
         let folder = survey.read_crds(present, state, goal, options, rendered.iter().chain(&hooks)).await?;

@@ -1,6 +1,6 @@
 //! Which objects are applied, which are pruned, and whose they are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -47,6 +47,21 @@ impl Survey {
             }
         }
         wanted
+    }
+
+    /// The present objects whose API group does not answer can be neither saved nor pruned.
+    pub(super) fn note_unanswered(&mut self, state: &ReleaseState) {
+        for api_version in &state.discovery.unavailable {
+            let manifests = state.present.iter().map(|record| record.manifest()).filter(|it| it.contains(api_version));
+            let objects = manifests.flat_map(|text| manifest::parse(text, "").unwrap_or_default());
+            let ids =
+                BTreeSet::from_iter(objects.filter(|it| it.api_version() == api_version).map(|it| ObjectId::of(&it)));
+            if !ids.is_empty() {
+                let what = format!("{}, which will be neither saved nor pruned", some_of(&ids, 3));
+                let finding = Finding::not_checked(what, format!("{api_version} does not answer"));
+                self.findings.push(finding.at(Severity::Warning).about(ids));
+            }
+        }
     }
 
     /// All that the old and new revisions name, but for the CRDs, which have been read.

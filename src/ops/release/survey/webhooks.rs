@@ -16,6 +16,7 @@ use crate::object::webhook::Webhook;
 use crate::object::workload::pod_template;
 use crate::object::{Fields, ObjectId, is_built_in};
 use crate::ops::release::Goal;
+use crate::plan::Finding;
 
 impl Survey {
     pub(super) async fn read_webhooks(&mut self, view: &View, goal: &Goal) -> Result<()> {
@@ -30,7 +31,9 @@ impl Survey {
         let has_custom = !crds.is_empty() || self.items.iter().any(|item| !is_built_in(item.planned.group()));
         let may_matter = has_custom && self.items.iter().any(|item| is_workload(&item.planned) && item.rolls_out());
         let services: Vec<_> = self.after().services().filter(|_| may_matter).map(|(id, _)| id.clone()).collect();
-        let mut outside = graph::webhooks_calling(view, &services).await.unwrap_or_default();
+        let listed = graph::webhooks_calling(view, &services).await;
+        let unknown = listed.as_ref().err().map(Finding::unlisted_webhooks);
+        let mut outside = listed.unwrap_or_default();
         outside.retain(|it| !self.is_pruned(&it.target.id()));
 
         let planned = self.items.iter().map(|item| &item.planned);
@@ -50,6 +53,7 @@ impl Survey {
         };
         webhooks.all.retain(|served| !is_certified_later(&served.holder.name, served.webhook()));
         self.webhooks = webhooks;
+        self.findings.extend(unknown);
         Ok(())
     }
 

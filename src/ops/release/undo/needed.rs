@@ -8,21 +8,45 @@ use crate::base::text::some_of;
 use crate::cluster::{Discovery, Target, View};
 use crate::crd::Crd;
 use crate::crd::diff::diff;
-use crate::graph::{self, Graph, Interest, can_be_needed};
+use crate::graph::{self, Doomed, Graph, Interest, can_be_needed};
 use crate::object::{Fields, ObjectId, split_api_version};
 use crate::plan::{AdoptStep, Code, Finding, Step};
 use crate::steps::undo::{Past, SideEffects};
 
 /// Adds them to `side_effects`.
 pub async fn observe(view: &View, discovery: &Discovery, past: &Past<'_>, side_effects: &mut SideEffects) {
-    let (crds, objects) = futures::join!(crds(view, past), objects(view, discovery, past));
-    for (id, finding) in crds.into_iter().chain(objects) {
+    let (crds, objects, owners) =
+        futures::join!(crds(view, past), objects(view, discovery, past), owners(view, discovery, past));
+    for (id, finding) in [crds, objects, owners].concat() {
         side_effects.spared.extend(id);
         side_effects.findings.push(finding);
     }
 }
 
 type Spared = Vec<(Option<ObjectId>, Finding)>;
+
+fn stay(ids: impl IntoIterator<Item = ObjectId>, why: &str) -> Spared {
+    let finding = |id: &ObjectId| {
+        Finding::new(Code::ObjectKept, format!("{id} stays: {why}"), "delete it by hand if it is not needed")
+            .about([id])
+    };
+    ids.into_iter().map(|id| (Some(id.clone()), finding(&id))).collect()
+}
+
+/// What the run has made that is known to own claims, if those cannot be found and detached.
+async fn owners(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared {
+    let made = past.begun.iter().filter_map(|(step, _)| step.manifest());
+    let made =
+        made.filter(|apply| !past.before.contains_key(&apply.target.id()) && graph::may_own_claims(&apply.object));
+    // An error other than a denial stops the step that looks for claims, before anything is deleted.
+    let Ok(live) = view.get_many(made.map(|apply| &apply.target)).await else { return Vec::new() };
+    let doomed: Doomed = live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect();
+    let why = match graph::doomed_claims(view, discovery, &doomed).await {
+        Ok(claims) => claims.unknown.first().map(|(claim, _)| format!("{claim} may go with it")),
+        Err(error) => error.is_denied().then(|| "it may own claims, and the user may not list them".into()),
+    };
+    why.map(|why| stay(BTreeSet::from_iter(live.keys().cloned()), &why)).unwrap_or_default()
+}
 
 async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared {
     let applied = past.begun.iter().filter_map(|(step, _)| step.manifest()).map(|apply| apply.target.id());
@@ -38,7 +62,7 @@ async fn objects(view: &View, discovery: &Discovery, past: &Past<'_>) -> Spared 
         |why: String| (None, Finding::not_checked("whether others need the objects that the run has made", why));
     let mut dependents = match graph::dependents(view, discovery, &made).await {
         Ok(dependents) => dependents,
-        Err(error) => return vec![unknown(error.to_string())],
+        Err(error) => return stay(made, &format!("it is unknown whether others need it by now: {error}")),
     };
     // What the run has written goes back, and with it what operators have made of that.
     let touched: HashSet<_> =
@@ -88,19 +112,19 @@ async fn crds(view: &View, past: &Past<'_>) -> Spared {
     };
     let judge = |crd: &Crd| {
         let old = past.before.get(&ObjectId::crd(crd.name())).map(Crd);
-        match &interests {
-            Ok(all) => {
-                let needs =
-                    |it: &&Interest| it.crd == crd.name() && old.is_none_or(|old| needs_newer(it, old, *crd, &began));
-                all.iter().find(needs).map(|it| stays(crd, format!("release {} needs it by now", it.release)))
+        let needs = |it: &&Interest| it.crd == crd.name() && old.is_none_or(|old| needs_newer(it, old, *crd, &began));
+        match interests.found.iter().find(needs) {
+            Some(it) => Some(stays(crd, format!("release {} needs it by now", it.release))),
+            None if old.is_none() && interests.unknown.is_some() => {
+                Some(stays(crd, "other releases, which cannot be read, may need it".into()))
             }
-            Err(_) => old.is_none().then(|| stays(crd, "other releases, which cannot be read, may need it".into())),
+            None => None,
         }
     };
     let unknown = interests
+        .unknown
         .as_ref()
-        .err()
-        .map(|error| (None, Finding::not_checked("whether other releases need the newer CRDs", error)));
+        .map(|why| (None, Finding::not_checked("whether other releases need the newer CRDs", why)));
     crds.iter().filter_map(judge).chain(unknown).collect()
 }
 

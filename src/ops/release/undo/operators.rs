@@ -29,7 +29,9 @@ pub async fn observe(view: &View, past: &Past<'_>, side_effects: &mut SideEffect
 
     let has_custom = past.before.keys().any(|id| id.is_crd() || !is_built_in(&id.group));
     let services: Vec<_> = past.before.keys().filter(|id| has_custom && id.is("", "Service")).cloned().collect();
-    let mut outside = graph::webhooks_calling(view, &services).await.unwrap_or_default();
+    let listed = graph::webhooks_calling(view, &services).await;
+    side_effects.findings.extend(listed.as_ref().err().map(Finding::unlisted_webhooks));
+    let mut outside = listed.unwrap_or_default();
     outside.retain(|it| !is_own(&it.target.id()));
     Graph::from_iter(outside.iter().map(|it| &it.live).chain(past.before.values())).webhooks()
 }

@@ -1,0 +1,99 @@
+//! The variables and flags that tell a program where its data is.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Graph;
+use crate::base::text::from_base64;
+use crate::object::workload::pod_template;
+use crate::object::{Fields, ObjectId, pod};
+
+fn words(name: &str) -> Vec<String> {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_ascii_lowercase).collect()
+}
+
+fn locates_data(name: &str) -> bool {
+    let words = words(name);
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    let is_data = |word: &&str| word.ends_with("data") || matches!(*word, "datadir" | "dbpath" | "storage");
+    let is_dispensable = |word: &&str| matches!(*word, "log" | "logs" | "tmp" | "temp" | "cache" | "url" | "endpoint");
+    (words.iter().any(is_data) || matches!(words[..], ["dir"] | [_, .., "home"])) && !words.iter().any(is_dispensable)
+}
+
+/// Whether a setting is for the one folder of a database, and not for some new kind of data.
+pub fn is_main_folder(name: &str) -> bool {
+    matches!(&*words(name).concat(), "pgdata" | "dbpath" | "datadir")
+}
+
+/// By the name of its variable or flag, the absolute paths at which a container is told to keep data.
+pub fn data_paths(container: &Value) -> BTreeMap<&str, Vec<String>> {
+    let variables = container.items("/env");
+    let mut settings: BTreeMap<_, _> = variables.iter().map(|it| (it.text("/name"), it.text("/value"))).collect();
+    let line = container.items("/command").iter().chain(container.items("/args"));
+    let words: Vec<_> = line.flat_map(|word| word.text("").split_whitespace()).collect();
+    for (at, flag) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
+        settings.extend(flag.split_once('=').or_else(|| Some((*flag, *words.get(at + 1)?))));
+    }
+    let paths = |value: &str| {
+        let value = expanded(value.trim_matches(['"', '\'']), variables);
+        Vec::from_iter(value.split(',').filter(|path| path.starts_with('/')).map(String::from))
+    };
+    settings.into_iter().filter(|(name, _)| locates_data(name)).map(|(name, value)| (name, paths(value))).collect()
+}
+
+/// A variable that comes from a field of the pod is replaced by that field's name, so that its own does not count.
+fn expanded(text: &str, variables: &[Value]) -> String {
+    // Each can refer only to earlier ones.
+    variables.iter().rev().fold(text.to_owned(), |text, variable| {
+        let value = variable["value"].as_str().or(variable.at("/valueFrom/fieldRef/fieldPath").as_str());
+        let reference = format!("$({})", variable.text("/name"));
+        match value.filter(|value| text.len() + value.len() < 4096) {
+            Some(value) => text.replace(&reference, value),
+            None => text,
+        }
+    })
+}
+
+impl Graph<'_> {
+    /// A workload whose containers spell out the variables that they take from these ConfigMaps.
+    pub fn with_variables(&self, workload: &Value) -> Value {
+        let data = |reference: &Value| {
+            let id = ObjectId::new("", "ConfigMap", workload.namespace(), reference.text("/name"));
+            self.get(&id).map_or(&Value::Null, |map| &map["data"])
+        };
+        let mut copy = workload.clone();
+        let containers = copy.pointer_mut("/spec/template/spec/containers").and_then(Value::as_array_mut);
+        for container in containers.into_iter().flatten().filter(|it| it.is_object()) {
+            let mut variables = Vec::new();
+            for source in container.items("/envFrom") {
+                for (key, value) in data(&source["configMapRef"]).entries("") {
+                    variables.push(json!({"name": format!("{}{key}", source.text("/prefix")), "value": value}));
+                }
+            }
+            for variable in container.items("/env") {
+                let reference = variable.at("/valueFrom/configMapKeyRef");
+                variables.push(match data(reference).get(reference.text("/key")) {
+                    Some(value) => json!({"name": variable["name"], "value": value}),
+                    None => variable.clone(),
+                });
+            }
+            container["env"] = variables.into();
+        }
+        copy
+    }
+
+    /// Whether a workload's variables or arguments, or any of these ConfigMaps and Secrets, hold a path.
+    pub fn tells_of(&self, workload: &Value, path: &str) -> bool {
+        let containers = pod::containers(pod_template(workload).unwrap_or(workload));
+        let mut settings = containers.flat_map(|it| ["env", "command", "args"].map(|key| it[key].to_string()));
+        let holds = |(id, object): (&ObjectId, &Value)| {
+            object.entries("/data").any(|(_, value)| match &*id.kind {
+                "Secret" => from_base64(value.text("")).is_some_and(|text| text.contains(path)),
+                _ => value.text("").contains(path),
+            })
+        };
+        settings.any(|text| text.contains(path)) || self.objects().any(holds)
+    }
+}
