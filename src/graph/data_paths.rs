@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::Graph;
 use crate::base::text::from_base64;
-use crate::object::workload::pod_template;
-use crate::object::{Fields, ObjectId, pod};
+use crate::object::leaves::leaves_where;
+use crate::object::{Fields, ObjectId};
 
 fn words(name: &str) -> Vec<String> {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -32,12 +32,17 @@ pub fn data_paths(container: &Value) -> BTreeMap<&str, Vec<String>> {
     let variables = container.items("/env");
     let mut settings: BTreeMap<_, _> = variables.iter().map(|it| (it.text("/name"), it.text("/value"))).collect();
     let line = container.items("/command").iter().chain(container.items("/args"));
-    let words: Vec<_> = line.flat_map(|word| word.text("").split_whitespace()).collect();
+    // An argument is one word, unless it is a shell's script.
+    let is_script = |text: &str| text.split_whitespace().skip(1).any(|word| word.starts_with('-'));
+    let mut words = Vec::new();
+    for text in line.map(|word| word.text("")) {
+        if is_script(text) { words.extend(text.split_whitespace()) } else { words.push(text) }
+    }
     for (at, flag) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
         settings.extend(flag.split_once('=').or_else(|| Some((*flag, *words.get(at + 1)?))));
     }
     let paths = |value: &str| {
-        let value = expanded(value.trim_matches(['"', '\'']), variables);
+        let value = expanded(value.trim_matches(['"', '\'', ';', '&']), variables);
         Vec::from_iter(value.split(',').filter(|path| path.starts_with('/')).map(String::from))
     };
     settings.into_iter().filter(|(name, _)| locates_data(name)).map(|(name, value)| (name, paths(value))).collect()
@@ -84,16 +89,29 @@ impl Graph<'_> {
         copy
     }
 
-    /// Whether a workload's variables or arguments, or any of these ConfigMaps and Secrets, hold a path.
-    pub fn tells_of(&self, workload: &Value, path: &str) -> bool {
-        let containers = pod::containers(pod_template(workload).unwrap_or(workload));
-        let mut settings = containers.flat_map(|it| ["env", "command", "args"].map(|key| it[key].to_string()));
-        let holds = |(id, object): (&ObjectId, &Value)| {
-            object.entries("/data").any(|(_, value)| match &*id.kind {
-                "Secret" => from_base64(value.text("")).is_some_and(|text| text.contains(path)),
-                _ => value.text("").contains(path),
+    /// Whether a container's settings, or any of these ConfigMaps and Secrets, hold a path or one below it. Those at or
+    /// below `stale` do not count.
+    pub fn tells_of(&self, container: &Value, path: &str, stale: Option<&str>) -> bool {
+        let is_within = |word: &str, folder: &str| {
+            word.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let path = path.trim_end_matches('/');
+        let names_it = |text: &str| {
+            let mut words = text.split(|c: char| !c.is_alphanumeric() && !"/._-".contains(c));
+            // A shell gives a default as in `${DIR:-/data}`.
+            words.any(|word| {
+                let word = word.trim_start_matches('-');
+                is_within(word, path) && !stale.is_some_and(|stale| is_within(word, stale))
             })
         };
-        settings.any(|text| text.contains(path)) || self.objects().any(holds)
+        let settings = ["env", "command", "args", "workingDir"].map(|key| &container[key]);
+        let mut settings = settings.into_iter().flat_map(|it| leaves_where(it, Value::is_string));
+        let holds = |(id, object): (&ObjectId, &Value)| {
+            object.entries("/data").any(|(_, value)| match &*id.kind {
+                "Secret" => from_base64(value.text("")).is_some_and(|text| names_it(&text)),
+                _ => names_it(value.text("")),
+            })
+        };
+        settings.any(|(_, text)| names_it(text.text(""))) || self.objects().any(holds)
     }
 }

@@ -235,7 +235,7 @@ mod tests {
             let mut pod = pod(mounts);
             let container = pod["spec"]["containers"].as_array_mut().unwrap().last_mut().unwrap();
             if settings.contains("--") || settings.starts_with('-') {
-                container["args"] = json!([settings]);
+                container["args"] = settings.split('|').collect();
             } else {
                 let variables = settings.split(' ').filter_map(|it| it.split_once('='));
                 container["env"] = variables.map(|(name, value)| json!({"name": name, "value": value})).collect();
@@ -249,10 +249,12 @@ mod tests {
             (("db:a:/lib", "PGDATA=/lib/db/pg"), ("db:a:/lib/db", "PGDATA=/lib/db/pg"), "OtherPath"),
             ((data, "PGDATA=/data/15"), (data, "PGDATA=/data/16"), "OtherPath"),
             ((data, "--dir=/data"), ("db:a:/new", "--dir=/data"), "OtherPath"),
-            ((data, "--storage.path /data"), ("db:a:/new", "--storage.path /data"), "OtherPath"),
+            ((data, "--storage.path|/data"), ("db:a:/new", "--storage.path|/data"), "OtherPath"),
             ((data, "exec db --data-dir='/data/a'"), (data, "exec db --data-dir='/data/b'"), "OtherPath"),
             (("a-reloader db:a:/data", "--dir=/data"), ("a-reloader db:a:/data", "--dir=/data/v3"), "OtherPath"),
             ((data, "V=15 PGDATA=/data/$(V)"), (data, "V=16 PGDATA=/data/$(V)"), "OtherPath"),
+            ((data, "--data-dir=/data/db 1"), (data, "--data-dir=/data/db 2"), "OtherPath"),
+            ((data, "--data-dir=/data/a"), (data, "exec db --data-dir=/data/a;"), "None"),
             ((data, "PGDATA=/data"), ("db:a:/data db:b:/new", "PGDATA=/new"), "Claim"),
             ((data, ""), (data, "PGDATA=/data/pg"), "OtherSetting"),
             ((data, "PGDATA=/data/pg"), (data, ""), "OtherSetting"),

@@ -29,6 +29,14 @@ impl Children {
         self.unlisted.contains(&resource.qualified())
     }
 
+    /// Whether a kind of this API group is among those.
+    pub fn lacks_group(&self, group: &str) -> bool {
+        let is_its = |name: &String| {
+            name.split_once('.').is_some_and(|(_, its)| its == group) || name.starts_with(&format!("{group}/"))
+        };
+        self.unlisted.iter().any(is_its)
+    }
+
     /// Why there may be more.
     pub fn unlisted_kinds(&self) -> Option<String> {
         (!self.unlisted.is_empty()).then(|| format!("cannot list {}", crate::base::text::some_of(&self.unlisted, 6)))

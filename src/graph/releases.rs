@@ -28,8 +28,17 @@ pub struct Interest {
 #[derive(Default)]
 pub struct Interests {
     pub found: Vec<Interest>,
-    /// Why there may be more.
-    pub unknown: Option<Error>,
+    unlisted: Option<Error>,
+    /// When each record that cannot be decoded was made.
+    corrupt: Vec<(String, Error)>,
+}
+
+impl Interests {
+    /// Why there may be more of them in what was made at this time. An older record cannot have come to need that.
+    pub fn unknown_since(&self, made: &Value) -> Option<&Error> {
+        let later = self.corrupt.iter().find(|(since, _)| **since >= *made.text("/metadata/creationTimestamp"));
+        self.unlisted.as_ref().or(later.map(|(_, why)| why))
+    }
 }
 
 /// Of the revisions that are in force or underway, in all namespaces, but for the `own` releases.
@@ -40,20 +49,16 @@ pub async fn interests(view: &View, driver: Driver, crds: &[Crd<'_>], own: &[Str
     let visit = |interests: &mut Interests, holder: Value| {
         let release = format!("{}/{}", holder.namespace(), holder.label("name"));
         if !own.contains(&release) {
+            let since = holder.text("/metadata/creationTimestamp");
             match Record::decode(&holder) {
-                Ok(record) => interests.found.extend(of_record(
-                    &record,
-                    crds,
-                    &release,
-                    holder.text("/metadata/creationTimestamp"),
-                )),
-                Err(why) => interests.unknown = Some(why),
+                Ok(record) => interests.found.extend(of_record(&record, crds, &release, since)),
+                Err(why) => interests.corrupt.push((since.into(), why)),
             }
         }
         Ok::<_, ApiError>(())
     };
     let listed = view.fold(&listing, || Ok(Interests::default()), visit).await;
-    listed.unwrap_or_else(|why| Interests { found: Vec::new(), unknown: Some(why.into()) })
+    listed.unwrap_or_else(|why| Interests { unlisted: Some(why.into()), ..Interests::default() })
 }
 
 fn of_record(record: &Record, crds: &[Crd], release: &str, since: &str) -> Vec<Interest> {

@@ -38,9 +38,6 @@ fn each_obstacle_is_named_and_nothing_is_changed() {
         assert!(error["message"].as_str().unwrap().contains(cause), "{line}: {error}");
         assert!(error["hint"].as_str().is_some_and(|text| text.contains(hint)), "{line}: {error}");
     }
-    site.patch("Secret/sh.helm.release.v1.rel.v1", json!({"data": {"release": "SDRzSUFBQUE="}}));
-    site.chartup("execute rel v1.0.0").exits(1).says("is corrupt").says("hint:");
-    site.chartup("list").exits(0).says("deployed").says("is corrupt");
     site.assert_untouched();
 }
 

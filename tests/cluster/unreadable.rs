@@ -1,7 +1,7 @@
 //! What cannot be read is unknown, and never counts as absent.
 
 use serde_json::{Value, json};
-use xtask::lab::Helm;
+use xtask::lab::{Helm, Lab, Options};
 use xtask::proxy::{Fault, Proxy, Request};
 
 use crate::charts::*;
@@ -21,6 +21,34 @@ fn without(site: &Site, (status, ending): (u16, &str), line: &str) -> Ran {
     Ran::of(command)
 }
 
+/// Runs `line` as a user who may do all with these kinds, and with Secrets, in the site's namespace.
+fn with_rights_to(site: &Site, kinds: &str, line: &str) -> Ran {
+    site.kubectl(&format!("create role own --verb * --resource secrets,configmaps,leases,{kinds}"));
+    site.kubectl("create rolebinding own --role own --user tenant");
+    site.until("the rights", || site.chartup("history rel --kube-as-user tenant").code == Some(0));
+    site.chartup(&format!("{line} --kube-as-user tenant"))
+}
+
+#[test]
+fn a_corrupt_record_is_named_and_its_release_may_need_a_new_crd() {
+    // Every release in the cluster would meet that record.
+    let lab = Lab::start(Options::default()).unwrap();
+    let site = Site::on(&lab);
+    site.chart_of("1.0.0", &[config_map("{{ .Release.Name }}", json!({}))]);
+    site.chart_with_crd("1.1.0", &widgets(), &[]);
+    let corrupt = |release: &str| {
+        site.helm(Helm::V4, &format!("install {release} v1.0.0"));
+        site.patch(&format!("Secret/sh.helm.release.v1.{release}.v1"), json!({"data": {"release": "SDRzSUFBQUE="}}));
+    };
+    site.helm(Helm::V4, "install rel v1.0.0");
+    site.chartup("execute rel v1.1.0").exits(0);
+    corrupt("other");
+    site.chartup("execute other v1.0.0").exits(1).says("is corrupt").says("hint:");
+    site.chartup("list").exits(0).says("deployed").says("is corrupt");
+    site.chartup("rollback rel").exits(0).says("cannot be read, may need it");
+    assert!(site.find("CRD/widgets").is_some());
+}
+
 fn widgets() -> Value {
     crd(strings(&["size"]))
 }
@@ -30,7 +58,9 @@ fn undoing_keeps_a_new_custom_resource_whose_claims_cannot_be_listed() {
     let new = [deployment("broken"), widget("db", json!({})), config_map("new", json!({}))];
     let site = installed(Helm::V4, &[deployment("1")], &new);
     site.create(widgets());
-    without(&site, (403, "/persistentvolumeclaims"), "execute rel v1.1.0").exits(4).says("may own claims");
+    with_rights_to(&site, "deployments,replicasets,pods,widgets.example.io", "execute rel v1.1.0")
+        .exits(4)
+        .says("may own claims");
     assert!(site.find("Widget/db").is_some() && site.find("ConfigMap/new").is_none());
 }
 
@@ -38,7 +68,7 @@ fn undoing_keeps_a_new_custom_resource_whose_claims_cannot_be_listed() {
 fn a_secret_is_not_pruned_while_its_readers_cannot_be_listed() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "auth"}});
     let site = installed(Helm::V4, &[secret], &[config_map("new", json!({}))]);
-    without(&site, (403, "/deployments"), "execute rel v1.1.0").exits(0).says("pods may need it");
+    with_rights_to(&site, "pods", "execute rel v1.1.0").exits(0).says("pods may need it");
     assert!(site.find("Secret/auth").is_some());
 }
 
@@ -75,7 +105,8 @@ fn undoing_a_move_stops_if_what_an_operator_has_made_since_cannot_be_listed() {
     site.chart_of("1.0.0", &[widget("db", json!({}))]);
     site.helm(Helm::V4, "install rel v1.0.0");
     let moved = site.json(&format!("adopt --from {0}/rel --to {0}-new/rel --all", site.namespace), 0);
-    let line = format!("undo {} --dry-run", moved["run"].as_str().unwrap());
+    let line = format!("undo {} --dry-run", moved["id"].as_str().unwrap());
     site.chartup(&line).exits(0);
+    without(&site, (400, "/nodes"), &line).exits(0);
     without(&site, (400, "/statefulsets"), &line).exits(3).says("what the release has gained since the move");
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::Value;
 
 use super::inventory::{ChildFate, child_fate};
-use crate::cluster::View;
+use crate::cluster::{Resource, View};
 use crate::graph::{self, Set};
 use crate::object::leaves::Path;
 use crate::object::{Fields, ObjectId, common_namespace, is_built_in, managed};
@@ -65,14 +65,8 @@ async fn changed_since(view: &View, plan: &Plan, past: &Past<'_>) -> Result<Vec<
         }
     }
     let known: HashSet<_> = past.plan.steps().flat_map(Step::written).collect();
-    let (data, unlisted) = data_of(view, &Vec::from_iter(live.values())).await?;
+    let (data, unknown) = data_of(view, &Vec::from_iter(live.values())).await?;
     changes.extend(data.into_iter().filter(|id| !known.contains(id)).map(|id| (id, "has been made")));
-    // Operators keep data in what they make, and the children of other objects can be made again.
-    let severity = if live.keys().all(|id| is_built_in(&id.group)) { Severity::Note } else { Severity::Blocker };
-    let unknown = unlisted.map(|why| {
-        let finding = Finding::not_checked("what the release has gained since the move", why).at(severity);
-        finding.with_hint("--allow not-checked gives it up")
-    });
     let finding = |(id, what): (ObjectId, &str)| {
         let message = format!("{id} {what} since the move, and undoing would not take that back with it");
         let finding =
@@ -91,8 +85,8 @@ fn is_edited(live: &Value, left: &Value) -> bool {
         && paths.any(|path| (path.is_under("/spec") || is_note(&path)) && !is_kubectls(&path))
 }
 
-/// What a move would take along with these, and why there may be more.
-async fn data_of(view: &View, roots: &[&Value]) -> Result<(Vec<ObjectId>, Option<String>)> {
+/// What a move would take along with these, and a finding if there may be more.
+async fn data_of(view: &View, roots: &[&Value]) -> Result<(Vec<ObjectId>, Option<Finding>)> {
     let scoped = roots.iter().filter(|it| !it.namespace().is_empty() || !is_built_in(it.group()));
     let Some(namespace) = common_namespace(scoped.map(|it| it.namespace())) else { return Ok(Default::default()) };
     let mut owned = graph::children(view, &view.discover().await?, namespace, |it| !it.owners().is_empty()).await;
@@ -108,5 +102,13 @@ async fn data_of(view: &View, roots: &[&Value]) -> Result<(Vec<ObjectId>, Option
             ids.push(target.id());
         }
     }
-    Ok((ids, owned.unlisted_kinds()))
+    // Operators keep data in these kinds and in their own. The children of other objects can be made again.
+    let holders = [Resource::claims(), Resource::core("Secret"), Resource::apps("StatefulSet")];
+    let mut custom = roots.iter().map(|it| it.group()).filter(|group| !is_built_in(group));
+    let may_miss_data = custom.any(|group| owned.lacks_group(group) || holders.iter().any(|kind| owned.lacks(kind)));
+    let unknown = owned.unlisted_kinds().map(|why| {
+        let finding = Finding::not_checked("what the release has gained since the move", why);
+        if may_miss_data { finding.at(Severity::Blocker).with_hint("--allow not-checked gives it up") } else { finding }
+    });
+    Ok((ids, unknown))
 }

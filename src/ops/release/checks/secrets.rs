@@ -3,6 +3,7 @@
 use crate::base::text::{from_base64, some_of};
 use crate::graph::Graph;
 use crate::helm::Status;
+use crate::helm::manifest::Placed;
 use crate::object::workload::{keeps_old_pods, pod_template};
 use crate::object::{Fields, ObjectId};
 use crate::ops::release::generated::{generated_words, is_certificate};
@@ -44,10 +45,14 @@ fn regenerated_by_controller(Facts { goal, survey, state, .. }: Facts) -> Vec<Fi
 /// the very mistake that the rollback is for.
 fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
     let Some(base) = state.base().filter(|_| goal.operation == Operation::Rollback) else { return Vec::new() };
-    let may_be_mistake = |value: &str| {
-        let mut doubtful = state.present.iter().filter(|it| !it.is_by_chartup() || it.status() != Status::Deployed);
-        let plain = from_base64(value).unwrap_or_else(|| value.into());
-        doubtful.any(|record| record.manifest().contains(value) || record.manifest().contains(&plain))
+    let may_be_mistake = |id: &ObjectId, key: &str, value: &str| {
+        let has_it = |placed: &Placed| {
+            let plain = placed.object["stringData"][key].as_str();
+            placed.target.id() == *id
+                && (placed.object["data"][key] == value || (plain.is_some() && plain == from_base64(value).as_deref()))
+        };
+        let first = state.present.iter().zip(&survey.earlier).find(|(_, objects)| objects.iter().any(has_it));
+        first.is_some_and(|(record, _)| !record.is_by_chartup() || record.status() != Status::Deployed)
     };
     let finding = |item: &Item| {
         let (id, live) = (item.id(), item.live.as_ref()?);
@@ -61,8 +66,10 @@ fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
         }
         let keys = some_of(replaced.iter().map(|(key, _)| key), 3);
         let message = format!("{id} goes back to an earlier generated value of {keys}");
-        let mut values = replaced.iter().map(|(_, value)| value.text(""));
-        Some(if values.any(|value| is_certificate(value).is_none() && !may_be_mistake(value)) {
+        let is_chosen = |(key, value): &(&String, &Value)| {
+            is_certificate(value.text("")).is_none() && !may_be_mistake(&id, key, value.text(""))
+        };
+        Some(if replaced.iter().any(is_chosen) {
             Finding::new(
                 Code::SecretRegenerated,
                 message,

@@ -26,11 +26,11 @@ pub async fn check(Facts { view, state, survey, goal, .. }: Facts<'_>) -> Vec<Fi
     let (own, crds): (_, Vec<_>) = (state.own_releases(), changing.iter().map(|(live, ..)| *live).collect());
     let (mut findings, mut interests) = (Vec::new(), Interests::new());
     let others = graph::interests(view, state.release().driver, &crds, &own).await;
+    if let Some(why) = crds.iter().find_map(|crd| others.unknown_since(crd.0)) {
+        findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", why));
+    }
     for it in others.found {
         interests.entry((it.release, if it.ships { "ships" } else { "uses" })).or_default().insert(it.crd);
-    }
-    if let Some(why) = others.unknown {
-        findings.push(Finding::not_checked("whether other releases ship or use the CRDs that change", why));
     }
     for ((other, verb), names) in &interests {
         let hint = match *verb {

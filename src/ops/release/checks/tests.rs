@@ -67,6 +67,9 @@ async fn data_that_would_go_with_a_pruned_object_blocks() {
     let [child, grandchild, shared] =
         [&[&db][..], &[&middle], &[&db, &other]].map(|owners| owned_by(claim("data"), owners));
     let cart = widget("cart", json!({}));
+    let owner = object("v1", "Service", "db", json!({}));
+    let between = owned_by(deployment("middle", "a"), &[&owner]);
+    let below = owned_by(claim("data"), &[&between]);
     let twice = owned_by(claim("data"), &[&db, &middle]);
     let (lost, unknown) =
         (["data-deleted PersistentVolumeClaim/shop/data"], ["not-checked PersistentVolumeClaim/shop/data"]);
@@ -84,7 +87,7 @@ async fn data_that_would_go_with_a_pruned_object_blocks() {
         ("one of two owners", Case { old: &[&db], others: &[&other, &shared], ..NOTHING }, &[]),
         (
             "an unreadable owner",
-            Case { old: &[&db], others: &[&middle, &grandchild], unreadable: &["Deployment"], ..NOTHING },
+            Case { old: &[&owner], others: &[&between, &below], unreadable: &["Deployment"], ..NOTHING },
             &unknown,
         ),
     ] {
@@ -216,6 +219,7 @@ async fn a_server_must_be_told_where_its_data_has_moved() {
         ("only the mount moves", &none, ("pg:1.0", "/new", json!({})), &stops[..]),
         ("with another image", &none, ("pg:1.1", "/new", json!({})), &warns),
         ("a file follows it", &none, ("pg:1.0", "/new", json!({"db.conf": "dir /new"})), &[]),
+        ("a file names a longer path", &none, ("pg:1.0", "/new", json!({"db.conf": "dir /newer"})), &stops),
         ("a variable follows it", &told, ("pg:1.0", "/new", json!({"PGDATA": "/new/15"})), &[]),
         ("only a variable changes", &told, ("pg:1.0", "/data", json!({"PGDATA": "/data/16"})), &stops),
         ("it goes", &told, ("pg:1.0", "/data", json!({})), &warns),
@@ -225,16 +229,6 @@ async fn a_server_must_be_told_where_its_data_has_moved() {
             (&[&server("pg:1.0", "/data"), &settings(before.clone())], &[&server(image, path), &settings(after)]);
         assert_eq!(alarms(Case { old, new, others: &[&claim("data")], ..NOTHING }).await, expected, "{name}");
     }
-}
-
-#[tokio::test]
-async fn a_release_with_a_corrupt_record_may_use_a_crd() {
-    let metadata = json!({"labels": {"owner": "helm", "name": "other", "status": "deployed", "version": "1"}});
-    let corrupt =
-        object("v1", "Secret", "sh.helm.release.v1.other.v1", json!({"metadata": metadata, "data": {"release": "?"}}));
-    let (old, new) = (&[&widget_crd(&["size"])], &[&widget_crd(&["size", "note"])]);
-    let findings = plan_of(Case { old, new, others: &[&corrupt], ..NOTHING }).await.findings;
-    assert!(findings.iter().any(|it| it.code == Code::NotChecked && it.message.contains("is corrupt")), "{findings:?}");
 }
 
 #[tokio::test]

@@ -106,9 +106,14 @@ fn is_from_failed_revision(Facts { survey, state, .. }: Facts, mount: &Mount) ->
 /// With what the ConfigMaps and Secrets around each workload tell its program.
 fn lost((old, before): (&Value, &Graph), (new, after): (&Value, &Graph)) -> Vec<Detached> {
     let mut all = detached(&before.with_variables(old), &after.with_variables(new));
-    all.retain(|it| match &it.instead {
-        Instead::Moved(path) | Instead::OtherSetting { was: Some(path), .. } => !after.tells_of(new, path),
-        _ => true,
+    let containers = pod_template(new).map_or(&[][..], |pod| pod.items("/spec/containers"));
+    all.retain(|Detached { mount, instead }| {
+        let Some(container) = containers.iter().find(|it| it["name"] == *mount.container) else { return true };
+        match instead {
+            Instead::Moved(path) => !after.tells_of(container, path, Some(&mount.path)),
+            Instead::OtherSetting { was: Some(path), .. } => !after.tells_of(container, path, None),
+            _ => true,
+        }
     });
     all
 }
@@ -118,6 +123,12 @@ fn is_as_last_good(Facts { survey, state, .. }: Facts, new: (&Value, &Graph)) ->
     let [good, _, ..] = &survey.earlier[..] else { return false };
     let good = Graph::from_iter(good.iter().map(|it| &it.object));
     state.good().is_some() && good.get(&ObjectId::of(new.0)).is_some_and(|old| lost((old, &good), new).is_empty())
+}
+
+fn is_kept_by_another(workload: &Value, mount: &Mount) -> bool {
+    let running = pod_template(workload).map_or(&[][..], |pod| pod.items("/spec/containers"));
+    let kept = |container: &Value| Mount { container: container.text("/name").into(), ..mount.clone() };
+    running.iter().any(|container| mounts(workload).contains(&kept(container)))
 }
 
 fn server_image(workload: &Value) -> Option<&Value> {
@@ -156,10 +167,11 @@ async fn cut_off(
             Instead::OtherPath { setting, path } => (true, format!("{setting} at {path}, where that data is not")),
             Instead::OtherSetting { setting, was: Some(_) } => (false, format!("no {setting} to find it by")),
             Instead::OtherSetting { setting, .. } => (false, format!("a new {setting}, which may lead past that data")),
-            // Another image may look there by itself.
-            Instead::Moved(path) => {
-                (server_image(old) == server_image(new), format!("it at {path}, which no setting names"))
-            }
+            // Another image may look there by itself, and a container that keeps the mount may be the real server.
+            Instead::Moved(path) => (
+                server_image(old) == server_image(new) && !is_kept_by_another(new, &mount),
+                format!("it at {path}, which no setting names"),
+            ),
             Instead::NoContainer => (false, format!("no container {} any more", mount.container)),
         };
         let change = format!("{} at {}, and would have {what}", place(&claim.name, &mount.folder), mount.path);

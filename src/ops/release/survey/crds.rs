@@ -92,9 +92,8 @@ impl Survey {
             self.dropped_crds.iter().filter_map(|name| self.live.get(&ObjectId::crd(name))).map(Crd).collect();
         if goal.operation == Operation::Rollback && !crds.is_empty() {
             let others = graph::interests(view, state.release().driver, &crds, &state.own_releases()).await;
-            if others.unknown.is_some() {
-                let why = "other releases, which cannot be read, may need it";
-                self.shared_crds.extend(crds.iter().map(|crd| (crd.name().into(), why.into())));
+            for crd in crds.iter().filter(|crd| others.unknown_since(crd.0).is_some()) {
+                self.shared_crds.insert(crd.name().into(), "other releases, which cannot be read, may need it".into());
             }
             self.shared_crds
                 .extend(others.found.into_iter().map(|it| (it.crd, format!("release {} needs it", it.release))));

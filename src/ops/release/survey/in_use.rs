@@ -34,7 +34,7 @@ impl Survey {
                 for id in Vec::from_iter(leaving.extract_if(.., |id| id.kind != "Service")) {
                     let message = format!("{id} leaves the release and stays, since pods may need it");
                     let finding = Finding::new(Code::ObjectKept, message, "delete it by hand if it is not needed");
-                    self.findings.push(finding.about([&id]));
+                    self.findings.push(finding.at(Severity::Note).about([&id]));
                     self.leave(&id);
                 }
             }

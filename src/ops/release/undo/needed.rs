@@ -115,15 +115,14 @@ async fn crds(view: &View, past: &Past<'_>) -> Spared {
         let needs = |it: &&Interest| it.crd == crd.name() && old.is_none_or(|old| needs_newer(it, old, *crd, &began));
         match interests.found.iter().find(needs) {
             Some(it) => Some(stays(crd, format!("release {} needs it by now", it.release))),
-            None if old.is_none() && interests.unknown.is_some() => {
+            None if old.is_none() && interests.unknown_since(&began).is_some() => {
                 Some(stays(crd, "other releases, which cannot be read, may need it".into()))
             }
             None => None,
         }
     };
     let unknown = interests
-        .unknown
-        .as_ref()
+        .unknown_since(&began)
         .map(|why| (None, Finding::not_checked("whether other releases need the newer CRDs", why)));
     crds.iter().filter_map(judge).chain(unknown).collect()
 }
