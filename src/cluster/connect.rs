@@ -102,8 +102,3 @@ impl Cluster {
         self.0.seen.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }
-
-/// The innermost cause: the outer ones name only the layers of the client.
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
-}

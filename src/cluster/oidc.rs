@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use helmchart::net::Url;
+use helmchart::net::root_cause;
 use http::Request;
 use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::client::{Client, basic};
-use super::connect::root_cause;
 use super::kubeconfig::{self, Entry, word};
 use super::resource::escape;
 use crate::base::files::TextFile;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::write::GzDecoder;
+use helmchart::net::root_cause;
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -14,7 +15,6 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::connect::root_cause;
 use super::login::Access;
 use super::resource::escape;
 use super::{ApiError, ApiResult, Cluster, ErrorKind, Fence};

@@ -63,7 +63,7 @@ impl Release {
     /// If Helm would not accept the name, or Kubernetes the namespace.
     pub fn new(namespace: &str, name: &str, driver: Driver) -> Result<Self> {
         check_namespace(namespace)?;
-        if name.len() > 53 || !name.split('.').all(is_dns_label) {
+        if helmchart::render::check_release_name(name).is_err() {
             return Err(Error::new(format!("{name:?} is not a release name")).with_hint(
                 "a name has at most 53 lower-case letters, digits, '-' and '.'; it comes before the chart, as in Helm",
             ));

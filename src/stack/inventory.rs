@@ -48,14 +48,14 @@ pub async fn installed(view: &View, driver: Driver, namespace: &str) -> Result<(
     let mut names: Vec<_> = all.iter().map(|one| one.chart.clone()).collect();
     names.sort();
     names.dedup();
-    for holding in blocking(move || Ok(source::search(&names)?)).await? {
-        let charts = holding.charts.unwrap_or_else(|error| {
-            findings.push(Finding::not_checked(format!("repository {}", holding.alias), error));
+    for repository in blocking(move || Ok(source::search(&names)?)).await? {
+        let charts = repository.charts.unwrap_or_else(|error| {
+            findings.push(Finding::not_checked(format!("repository {}", repository.alias), error));
             Vec::new()
         });
         for one in all.iter_mut().filter(|one| one.source.is_none()) {
             let offer = charts.iter().find(|(name, versions)| *name == one.chart && versions.contains(&one.version));
-            one.source = offer.map(|(name, versions)| (format!("{}/{name}", holding.alias), versions.clone()));
+            one.source = offer.map(|(name, versions)| (format!("{}/{name}", repository.alias), versions.clone()));
         }
     }
     Ok((all, findings))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use helmchart::Chart;
-use helmchart::semver::{Constraint, Version};
+use helmchart::semver::satisfies;
 use helmchart::source::ChartRef;
 use serde_json::Value;
 
@@ -171,8 +171,8 @@ fn due<T: Clone>(all: &[T], step: usize, step_of: impl Fn(&T) -> Result<usize>) 
 /// For a folder or a URL that holds another version than is asked for.
 pub fn other_version(reference: &ChartRef, chart: &Chart) -> Option<Finding> {
     let wanted = reference.version.as_deref()?;
-    let admits = || Some(Constraint::parse(wanted).ok()?.matches(&Version::parse(chart.version()).ok()?));
     let message = format!("version {wanted} is asked for, and the chart at {reference} is {}", chart.version());
     let hint = "put that version of the chart there, or ask for the one that it is";
-    (wanted != chart.version() && admits() != Some(true)).then(|| Finding::new(Code::RequirementUnmet, message, hint))
+    (wanted != chart.version() && !satisfies(chart.version(), wanted))
+        .then(|| Finding::new(Code::RequirementUnmet, message, hint))
 }

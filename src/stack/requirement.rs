@@ -1,6 +1,5 @@
 //! `requires`: a version that another release, or Kubernetes, must have.
 
-use helmchart::semver::{Constraint, Version};
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
@@ -57,8 +56,7 @@ impl Requirement {
         // A provider's suffix, as in v1.30.2-gke.100, marks no pre-release.
         let version =
             if self.subject == Subject::Kubernetes { version.split('-').next().unwrap_or(version) } else { version };
-        Version::parse(version)
-            .is_ok_and(|version| Constraint::parse(&self.version).is_ok_and(|it| it.matches(&version)))
+        helmchart::semver::satisfies(version, &self.version)
     }
 
     /// Judges the cluster as it is. A version that cannot be read does not meet it.

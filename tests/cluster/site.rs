@@ -247,7 +247,11 @@ impl<'a> Site<'a> {
     }
 
     pub fn find(&self, reference: &str) -> Option<Value> {
-        self.lab.api().get(&self.path(reference))
+        match self.lab.api().request("GET", &self.path(reference), None) {
+            (200, object) => Some(object),
+            (404, _) => None,
+            (status, why) => panic!("cannot read {reference}: {status} {why}"),
+        }
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::draws::Tape;
 use crate::function::{Body, Function};
-use crate::functions::{self, Library, Numbers};
+use crate::functions::{self, FunctionIds, Library};
 use crate::syntax::{self, Name, Parsed, Template};
 use crate::{Context, Draw, Error, Mentions, Signature, Str, Value};
 
@@ -28,7 +28,7 @@ pub struct Engine {
 
 /// Parses templates for one [`Engine`].
 #[derive(Clone, Copy)]
-pub struct Compiler<'a>(&'a Numbers);
+pub struct Compiler<'a>(&'a FunctionIds);
 
 /// A template that is parsed, and not yet part of its [`Engine`].
 #[derive(Clone)]
@@ -114,12 +114,10 @@ impl Engine {
         self.tape.borrow().drawn.clone()
     }
 
-    /// What the parsed templates name, and the texts that renders have run so far.
+    /// What the parsed templates name.
     pub fn mentions(&self) -> Mentions {
-        let texts = self.texts.borrow();
-        let in_texts = texts.values().flat_map(|parsed| parsed.defines.values().chain([&parsed.root]));
         let mut mentions = Mentions::default();
-        self.templates.values().chain(in_texts).for_each(|template| mentions.add(template));
+        self.templates.values().for_each(|template| mentions.add(template));
         mentions
     }
 

@@ -32,5 +32,7 @@ pub use error::{Error, ErrorKind, Location};
 pub use exec::Context;
 pub use function::{Method, Param, Signature};
 pub use go::duration::parse_duration;
+pub use go::number::shortest as format_float;
+pub use go::regexp::translate_regexp;
 pub use syntax::Mentions;
 pub use value::{Element, List, Map, Object, Str, Type, Usage, Value};

@@ -27,6 +27,7 @@ pub mod net;
 mod pattern;
 pub mod render;
 pub mod source;
+mod threads;
 pub mod values;
 
 pub use chart::Chart;

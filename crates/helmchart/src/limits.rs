@@ -1,8 +1,7 @@
-//! Bounds on what is read. Those on templates and YAML are in [`templates`].
+//! Bounds on what is read. Those on templates and YAML are in [`gotemplate::limits`].
 
 use std::io::Read;
 
-pub use gotemplate::limits as templates;
 use serde_json::Value as Json;
 
 use crate::{Error, Result, Values};
@@ -71,32 +70,4 @@ pub(crate) fn weight(value: &Json) -> usize {
 
 pub(crate) fn weight_of_map(entries: &Values) -> usize {
     entries.iter().map(|(key, value)| weight_of_bytes(key.len()) + weight(value)).sum()
-}
-
-/// Enough for walks over values that are nested up to the limit, whatever the caller's stack.
-const STACK_BYTES: usize = 64 << 20;
-
-/// Runs `work` on a thread with a deep stack, while this thread runs `meanwhile`.
-pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send, meanwhile: impl FnOnce()) -> Result<T> {
-    std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let worker = worker.map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
-        meanwhile();
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-/// On a thread with a deep stack, which nothing waits for.
-pub(crate) fn drop_elsewhere(value: impl Send + 'static) {
-    let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(value));
-}
-
-/// As [`on_deep_stack`], with both results.
-pub(crate) fn side_by_side<A: Send, B>(
-    there: impl FnOnce() -> Result<A> + Send,
-    here: impl FnOnce() -> B,
-) -> Result<(A, B)> {
-    let mut result = None;
-    let other = on_deep_stack(there, || result = Some(here()))?;
-    Ok((other, result.expect("it runs once the thread has started")))
 }

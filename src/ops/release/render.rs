@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use helmchart::render::{Answers, Bench, Capabilities, Draw, Rendered, Request};
+use helmchart::render::{Answers, Capabilities, Draw, ParsedChart, Rendered, Request};
 use helmchart::{Chart, Dialect, Values};
 use serde_json::{Value, json};
 
@@ -87,11 +87,11 @@ impl Renderer {
     }
 
     /// Runs experiments. They see what this renderer's lookups have found, and render as for an install, which needs none.
-    pub(super) fn on_bench<T: Send>(&self, work: impl FnOnce(Request<'_>, Answers) -> T + Send) -> Result<T> {
+    pub(super) fn on_deep_stack<T: Send>(&self, work: impl FnOnce(Request<'_>, Answers) -> T + Send) -> Result<T> {
         let (release, capabilities) = (&self.request.release, self.capabilities());
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let request = Request::new(&release.name, release.home(), &self.config, self.dialect, &capabilities);
-        Ok(Bench::on_own_thread(|| work(Request { draws: &self.draws, ..request }, answers))?)
+        Ok(ParsedChart::on_own_thread(|| work(Request { draws: &self.draws, ..request }, answers))?)
     }
 
     /// Whether templates have seen just these kinds.

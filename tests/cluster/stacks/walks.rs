@@ -77,6 +77,10 @@ fn init_finds_charts_in_helms_repositories_and_its_file_changes_nothing() {
         &format!("repositories: [{{name: ours, url: '{}'}}]", repository(&site)),
     );
     assert_eq!(column(&site.json(&format!("outdated -n {}", site.namespace), 0), "newest"), ["2.0.0"]);
+    let index = std::fs::read_to_string(site.dir.join("repo/index.yaml")).unwrap();
+    site.write("repo/index.yaml", "<html>Please log in</html>");
+    site.chartup(&format!("outdated -n {}", site.namespace)).says("not a chart repository's index");
+    site.write("repo/index.yaml", &index);
     let init = format!("init -n {}", site.namespace);
     site.chartup(&init).exits(0);
     let written = std::fs::read_to_string(site.dir.join("chartup.yaml")).unwrap();

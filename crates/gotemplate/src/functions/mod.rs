@@ -40,11 +40,11 @@ fn recover(outcome: Outcome, describe: fn(&str) -> Value) -> Outcome {
 }
 
 /// The number of each function in its [`Library`], which is all that parsing needs.
-pub(crate) type Numbers = HashMap<&'static [u8], usize>;
+pub(crate) type FunctionIds = HashMap<&'static [u8], usize>;
 
 #[derive(Default)]
 pub(crate) struct Library {
-    numbers: Numbers,
+    numbers: FunctionIds,
     /// One that has been replaced stays, for the templates that were parsed before.
     functions: Vec<Function>,
 }
@@ -75,7 +75,7 @@ impl Library {
         library
     }
 
-    pub fn numbers(&self) -> &Numbers {
+    pub fn numbers(&self) -> &FunctionIds {
         &self.numbers
     }
 

@@ -43,8 +43,7 @@ impl Regexp {
     fn build(pattern: &[u8]) -> Result<Self, Error> {
         let invalid = |reason: &str| Error::new(format!("error parsing regexp: {reason}"));
         let rest = str::from_utf8(pattern).map_err(|_| invalid("invalid UTF-8"))?;
-        let mut translator = Translator { rest, out: String::new(), flags: String::new(), names: vec![String::new()] };
-        translator.pattern().map_err(invalid)?;
+        let translator = Translator::run(rest).map_err(invalid)?;
         let regex =
             RegexBuilder::new(&translator.out).size_limit(limits::STRING_BYTES / 2).build().map_err(|error| {
                 // The lines before the last show the rewritten pattern, which the user never wrote.
@@ -122,7 +121,17 @@ enum Escape {
 
 type Failure = &'static str;
 
-impl Translator<'_> {
+/// A pattern of Go's as the regex crate spells it, unless Go would refuse it.
+pub fn translate_regexp(pattern: &str) -> Option<String> {
+    Translator::run(pattern).ok().map(|translator| translator.out)
+}
+
+impl<'a> Translator<'a> {
+    fn run(rest: &'a str) -> Result<Self, Failure> {
+        let mut translator = Self { rest, out: String::new(), flags: String::new(), names: vec![String::new()] };
+        translator.pattern().map(|()| translator)
+    }
+
     fn next(&mut self) -> Option<char> {
         let character = self.rest.chars().next()?;
         self.rest = &self.rest[character.len_utf8()..];

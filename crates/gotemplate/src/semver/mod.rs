@@ -6,6 +6,11 @@ mod version;
 pub use constraint::Constraint;
 pub use version::Version;
 
+/// False if either is malformed, as in Helm.
+pub fn satisfies(version: &str, constraint: &str) -> bool {
+    Version::parse(version).is_ok_and(|version| Constraint::parse(constraint).is_ok_and(|it| it.matches(&version)))
+}
+
 /// Why a text is not a version or a constraint.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

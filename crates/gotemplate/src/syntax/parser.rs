@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use super::lexer::{self, Kind, Mistake, Token};
 use super::{Command, Control, Name, Node, Operand, Parsed, ROOT, Span, Template, Variable};
 use crate::error::Source;
-use crate::functions::Numbers;
+use crate::functions::FunctionIds;
 use crate::{Error, ErrorKind, Location, limits};
 
-pub(crate) fn parse(name: &str, text: &[u8], functions: &Numbers) -> Result<Parsed, Error> {
+pub(crate) fn parse(name: &str, text: &[u8], functions: &FunctionIds) -> Result<Parsed, Error> {
     let source = Arc::new(Source { name: name.to_owned(), text: text.into() });
     let parsed = lexer::tokenize(text).and_then(|tokens| Parser::new(&source, functions, tokens).file());
     parsed.map_err(|Mistake { message, span }| {
@@ -20,7 +20,7 @@ pub(crate) fn parse(name: &str, text: &[u8], functions: &Numbers) -> Result<Pars
 
 pub(super) struct Parser<'a> {
     source: &'a Arc<Source>,
-    pub functions: &'a Numbers,
+    pub functions: &'a FunctionIds,
     tokens: Vec<Token>,
     next: usize,
     pub names: HashMap<&'a [u8], Variable>,
@@ -42,7 +42,7 @@ enum Stop {
 }
 
 impl<'a> Parser<'a> {
-    fn new(source: &'a Arc<Source>, functions: &'a Numbers, tokens: Vec<Token>) -> Self {
+    fn new(source: &'a Arc<Source>, functions: &'a FunctionIds, tokens: Vec<Token>) -> Self {
         Self {
             source,
             functions,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::ignore::Ignore;
 use super::{Budget, File, missing_chart_yaml};
 use crate::error::Context;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, limits, threads};
 
 /// The files that `.helmignore` lets through, depth first and by name.
 pub(super) fn read(root: &Path, budget: &mut Budget) -> Result<Vec<File>> {
@@ -71,7 +71,7 @@ impl Budget {
             let files = found.iter().skip(first).step_by(2).map(|(path, name)| budget.read_file(path, name.clone()));
             Ok((files.collect::<Result<Vec<_>>>()?, budget.bytes))
         };
-        let ((odd, odd_bytes), even) = limits::side_by_side(|| share(1), || share(0))?;
+        let ((odd, odd_bytes), even) = threads::join(|| share(1), || share(0))?;
         let (even, even_bytes) = even?;
         self.count_bytes(even_bytes + odd_bytes)?;
         let mut odd = odd.into_iter();

@@ -17,8 +17,9 @@ use serde_json::Value as Json;
 
 pub(crate) use self::metadata::{Dependency, Lock, Maintainer, Metadata, NO_TIME};
 use crate::error::Context;
+use crate::semver::satisfies;
 use crate::yaml::{self, Numbers};
-use crate::{Error, Result, limits};
+use crate::{Error, Result, limits, threads};
 
 /// A chart with its subcharts. It serializes as the list of its files.
 #[derive(Clone)]
@@ -56,7 +57,7 @@ impl Chart {
                 Chart::unpack(fs::File::open(path).map_err(Error::new)?)
             }
         };
-        limits::on_deep_stack(load, || ()).context(format_args!("cannot load the chart {}", path.display()))
+        threads::on_deep_stack(load, || ()).context(format_args!("cannot load the chart {}", path.display()))
     }
 
     /// The `chart` of a release's record. Helm stores no subchart there, so one that declares any is refused.
@@ -101,7 +102,7 @@ impl Chart {
                 files.push(file(name, decoded(&entry["data"])?));
             }
         }
-        limits::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ())
+        threads::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ())
     }
 
     /// With these in place of its values.yaml, as under Helm's `--reuse-values`.
@@ -230,12 +231,6 @@ impl fmt::Debug for Chart {
 
 fn missing_chart_yaml() -> Error {
     Error::new("there is no Chart.yaml").with_hint("a chart is a folder with a Chart.yaml, or a .tgz archive of one")
-}
-
-/// False if either is malformed, as in Helm.
-pub(crate) fn satisfies(version: &str, constraint: &str) -> bool {
-    use crate::semver::{Constraint, Version};
-    Version::parse(version).is_ok_and(|version| Constraint::parse(constraint).is_ok_and(|c| c.matches(&version)))
 }
 
 impl File {

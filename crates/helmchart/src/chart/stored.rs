@@ -6,7 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Budget, Chart, File};
-use crate::limits;
+use crate::threads;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -51,6 +51,6 @@ impl<'de> Deserialize<'de> for Chart {
             Ok(File { name, data: BASE64_STANDARD.decode(data).map_err(D::Error::custom)?, modified })
         };
         let files = Vec::deserialize(deserializer)?.into_iter().map(decode).collect::<Result<_, D::Error>>()?;
-        limits::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ()).map_err(D::Error::custom)
+        threads::on_deep_stack(|| Chart::assemble(files, &mut Budget::default(), 0), || ()).map_err(D::Error::custom)
     }
 }

@@ -74,14 +74,3 @@ fn flatten(object: Json, source: Option<&str>, found: &mut Vec<Document>) -> Res
     }
     Ok(())
 }
-
-/// A kind's place in Helm's install order. Kinds without one come last, by name.
-pub fn kind_rank(kind: &str) -> Option<usize> {
-    const ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
-        PodDisruptionBudget ServiceAccount Secret SecretList ConfigMap StorageClass PersistentVolume \
-        PersistentVolumeClaim CustomResourceDefinition ClusterRole ClusterRoleList ClusterRoleBinding \
-        ClusterRoleBindingList Role RoleList RoleBinding RoleBindingList Service DaemonSet Pod ReplicationController \
-        ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
-        MutatingWebhookConfiguration ValidatingWebhookConfiguration";
-    ORDER.split(' ').position(|known| known == kind)
-}

@@ -7,11 +7,10 @@ use std::sync::mpsc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::kind_rank;
 use crate::error::Context;
 use crate::fields::Fields;
 use crate::yaml::{self, Numbers};
-use crate::{Dialect, Error, Result, limits};
+use crate::{Dialect, Error, Result, threads};
 
 /// Rendered text by the template's path.
 pub(crate) type Files = BTreeMap<String, String>;
@@ -72,9 +71,8 @@ impl Heads {
         let (sender, files) = mpsc::channel::<(String, String)>();
         let read_all =
             move || Ok(files.into_iter().map(|(path, text)| (path.clone(), read(&path, &text, dialect))).collect());
-        let (heads, produced) = limits::side_by_side(read_all, move || {
-            produce(&|path, text| drop(sender.send((path.into(), text.into()))))
-        })?;
+        let (heads, produced) =
+            threads::join(read_all, move || produce(&|path, text| drop(sender.send((path.into(), text.into())))))?;
         Ok((produced?, Self(heads)))
     }
 }
@@ -189,4 +187,15 @@ impl Entry<'_> {
             output_log_policies: words("helm.sh/hook-output-log-policy"),
         })
     }
+}
+
+/// A kind's place in Helm's install order. Kinds without one come last, by name.
+fn kind_rank(kind: &str) -> Option<usize> {
+    const ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
+        PodDisruptionBudget ServiceAccount Secret SecretList ConfigMap StorageClass PersistentVolume \
+        PersistentVolumeClaim CustomResourceDefinition ClusterRole ClusterRoleList ClusterRoleBinding \
+        ClusterRoleBindingList Role RoleList RoleBinding RoleBindingList Service DaemonSet Pod ReplicationController \
+        ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress APIService \
+        MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+    ORDER.split(' ').position(|known| known == kind)
 }

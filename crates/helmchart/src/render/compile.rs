@@ -9,18 +9,18 @@ use super::Request;
 use super::engine::{new_engine, template_files};
 use super::lookup::Cluster;
 use crate::values::tree::Node;
-use crate::{Chart, Result, limits};
+use crate::{Chart, Result, threads};
 
 /// A path, and the place of a text: aliases can bring two charts to one path.
 type Key = (String, usize);
 
 /// An engine, and the templates that are ready to be added to it.
-pub(super) struct Workshop {
+pub(super) struct TemplateCache {
     pub engine: Engine,
     compiled: HashMap<Key, Result<Compiled, gotemplate::Error>>,
 }
 
-impl Workshop {
+impl TemplateCache {
     pub fn new(engine: Engine) -> Self {
         Self { engine, compiled: HashMap::new() }
     }
@@ -32,16 +32,20 @@ impl Workshop {
     }
 }
 
-impl Drop for Workshop {
+impl Drop for TemplateCache {
     /// Freeing a large chart's syntax trees takes a twentieth of its render, and nothing needs to wait for that.
     fn drop(&mut self) {
         self.engine.clear();
-        limits::drop_elsewhere(std::mem::take(&mut self.compiled));
+        threads::drop_elsewhere(std::mem::take(&mut self.compiled));
     }
 }
 
 /// The other thread starts on the chart's own templates, while this one reads the values, which choose the subcharts.
-pub(super) fn prepare<'a>(chart: &'a Chart, request: &Request<'_>, cluster: Cluster) -> Result<(Node<'a>, Workshop)> {
+pub(super) fn prepare<'a>(
+    chart: &'a Chart,
+    request: &Request<'_>,
+    cluster: Cluster,
+) -> Result<(Node<'a>, TemplateCache)> {
     let mut engine = new_engine(request.dialect);
     cluster.serve(&mut engine);
     let (compiler, (sender, receiver)) = (engine.compiler(), mpsc::channel());
@@ -55,9 +59,9 @@ pub(super) fn prepare<'a>(chart: &'a Chart, request: &Request<'_>, cluster: Clus
         drop(sender);
         Result::<_>::Ok((root, work_off(backlog, compiler)))
     };
-    let (theirs, ours) = limits::side_by_side(|| Ok(work_off(backlog, compiler)), here)?;
+    let (theirs, ours) = threads::join(|| Ok(work_off(backlog, compiler)), here)?;
     let (root, ours) = ours?;
-    Ok((root, Workshop { compiled: ours.into_iter().chain(theirs).collect(), engine }))
+    Ok((root, TemplateCache { compiled: ours.into_iter().chain(theirs).collect(), engine }))
 }
 
 fn work_off(

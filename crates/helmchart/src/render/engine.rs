@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use gotemplate::{Draw, Engine, Error as TemplateError, Map, Method, Param, Signature, Value};
 
-use super::compile::Workshop;
+use super::compile::TemplateCache;
 use super::{Request, chart_object, diagnosis, files};
 
 use crate::manifest::sort::Files;
@@ -40,11 +40,11 @@ pub(super) fn run(
     request: &Request<'_>,
     values: &Map,
     capabilities: Value,
-    workshop: &mut Workshop,
+    cache: &mut TemplateCache,
     on_file: &dyn Fn(&str, &str),
 ) -> Result<(Files, Vec<Draw>)> {
-    workshop.engine.clear();
-    workshop.engine.replay(request.draws);
+    cache.engine.clear();
+    cache.engine.replay(request.draws);
     let release = Map::from_iter([
         ("Name", request.name.into()),
         ("Namespace", request.namespace.into()),
@@ -62,7 +62,7 @@ pub(super) fn run(
     order.sort_by_key(|&(path, _)| Reverse((path.matches('/').count(), path)));
 
     for (path, template) in &order {
-        workshop.add(path, template.text).map_err(|error| diagnosis::explain(&error, &templates, template))?;
+        cache.add(path, template.text).map_err(|error| diagnosis::explain(&error, &templates, template))?;
     }
 
     let values_type = &request.dialect.go_types().values;
@@ -70,7 +70,7 @@ pub(super) fn run(
     for (path, template) in order.into_iter().filter(|(path, _)| !is_partial(path)) {
         let about = Map::from_iter([("Name", path.as_str()), ("BasePath", &template.base_path)]);
         template.scope.insert("Template", about.with_type(values_type));
-        let output = workshop.engine.render(path, &template.scope.with_type(values_type).into());
+        let output = cache.engine.render(path, &template.scope.with_type(values_type).into());
         let output = without_no_value(output.map_err(|error| diagnosis::explain(&error, &templates, template))?);
         total += output.len() as u64;
         if total > limits::OUTPUT_BYTES {
@@ -88,7 +88,7 @@ pub(super) fn run(
         on_file(path, &text);
         files.insert(path.clone(), text);
     }
-    Ok((files, workshop.engine.draws()))
+    Ok((files, cache.engine.draws()))
 }
 
 struct Scopes<'a> {

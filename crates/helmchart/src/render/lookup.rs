@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Sender};
 use gotemplate::{Engine, Map, Param, Signature, Value};
 use serde_json::Value as Json;
 
-use crate::{Result, limits};
+use crate::{Result, threads};
 
 /// Answers `lookup`, given an API version, a kind, a namespace and a name. An empty name asks for a list.
 ///
@@ -44,7 +44,7 @@ pub(super) fn serving<T: Send>(
     render: impl FnOnce(Cluster) -> Result<T> + Send,
 ) -> Result<T> {
     let (cluster, questions) = mpsc::channel();
-    limits::on_deep_stack(
+    threads::on_deep_stack(
         move || render(Cluster(lookup.map(|_| cluster))),
         move || {
             for ([api_version, kind, namespace, name], reply) in questions {

@@ -1,6 +1,5 @@
 //! Renders a chart as Helm does.
 
-mod bench;
 mod capabilities;
 mod chart_object;
 mod compile;
@@ -8,6 +7,7 @@ mod diagnosis;
 mod engine;
 mod files;
 mod lookup;
+mod parsed;
 mod post_render;
 mod record;
 mod template;
@@ -18,16 +18,16 @@ use std::borrow::Cow;
 pub use gotemplate::{Draw, DrawKind};
 use serde_json::Value as Json;
 
-pub use self::bench::{Answers, Bench, Output};
 pub(crate) use self::capabilities::API_VERSIONS_METHODS;
 pub use self::capabilities::Capabilities;
 use self::capabilities::KubeVersion;
-use self::compile::Workshop;
+use self::compile::TemplateCache;
 pub(crate) use self::engine::VALUES_METHODS;
 pub use self::lookup::Lookup;
+pub use self::parsed::{Answers, Output, ParsedChart};
 pub use self::post_render::PostRenderer;
 pub use self::template::{Piece, TemplateOptions, pieces, template};
-pub use self::usage::Reading;
+pub use self::usage::ValuesUsage;
 pub use crate::manifest::sort::Hook;
 use crate::manifest::sort::{self, Files, Heads};
 use crate::values::tree::Node;
@@ -122,10 +122,10 @@ pub struct CrdFile {
 /// Renders a chart, on a thread with a stack of its own. [`Request::lookup`] is called on the caller's thread.
 pub fn render(chart: &Chart, request: &Request<'_>) -> Result<Rendered> {
     lookup::serving(request.lookup, |cluster| {
-        let (root, workshop) = compile::prepare(chart, request, cluster)?;
+        let (root, cache) = compile::prepare(chart, request, cluster)?;
         let mut rendered =
             Rendered { stored_chart: record::stored_chart(&root, request.dialect)?, ..Rendered::default() };
-        let files = render_files(&root, request, KubeVersion::of(request.capabilities), workshop, &mut rendered)?;
+        let files = render_files(&root, request, KubeVersion::of(request.capabilities), cache, &mut rendered)?;
         (rendered.manifest, rendered.hooks) = assemble(files, &[], request)?;
         rendered.crds = crds(&root).into_iter().map(|(path, text)| CrdFile { path, text: text.into() }).collect();
         rendered.charts = root.descendants().iter().map(|(_, node)| node.chart.name().to_owned()).collect();
@@ -138,7 +138,7 @@ fn render_files(
     root: &Node<'_>,
     request: &Request<'_>,
     kube_version: KubeVersion,
-    mut workshop: Workshop,
+    mut cache: TemplateCache,
     rendered: &mut Rendered,
 ) -> Result<(Files, Heads)> {
     check_release_name(request.name)?;
@@ -153,7 +153,7 @@ fn render_files(
     }
 
     let capabilities = capabilities::object(request.capabilities, kube_version, request.dialect);
-    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, &mut workshop, on_file);
+    let run = |on_file: &dyn Fn(&str, &str)| engine::run(root, request, &values, capabilities, &mut cache, on_file);
     let ((mut files, draws), heads) = Heads::beside(request.dialect, run)?;
     rendered.draws = draws;
     rendered.notes = files.remove(&format!("{}/templates/NOTES.txt", root.name())).unwrap_or_default();

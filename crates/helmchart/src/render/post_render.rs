@@ -90,7 +90,11 @@ impl PostRenderer {
             ));
         }
         // Taken at its word, an empty manifest would delete everything that the release has.
-        if output.trim_ascii().is_empty() && !input.trim().is_empty() {
+        let has_objects = |text: &[u8]| {
+            let documents = yaml::parse_all(text, Numbers::Exact);
+            documents.map_or(true, |all| all.iter().any(|it| !it.is_null() && *it != Json::Object(Values::new())))
+        };
+        if !has_objects(&output) && has_objects(input.as_bytes()) {
             return Err(Error::new("it wrote nothing").with_hint("it has to write the manifests to standard output"));
         }
         String::from_utf8(output).map_err(|_| Error::new("its output is not UTF-8"))

@@ -87,8 +87,8 @@ fn parts(
         Some(text) => KubeVersion::parse(text, request.dialect)?,
     };
     let (manifest, mut hooks) = lookup::serving(request.lookup, |cluster| {
-        let (root, workshop) = compile::prepare(chart, request, cluster)?;
-        let files = render_files(&root, request, kube_version, workshop, &mut Rendered::default())?;
+        let (root, cache) = compile::prepare(chart, request, cluster)?;
+        let files = render_files(&root, request, kube_version, cache, &mut Rendered::default())?;
         let crds = if options.include_crds { crds(&root) } else { Vec::new() };
         assemble(files, if takes_crds(&crds) { &crds } else { &[] }, request)
     })?;

@@ -15,7 +15,7 @@ use crate::values::tree::Node;
 use crate::{Dialect, Error, Result, Values, values};
 
 /// What one render, and the text of its templates, tell of a chart's values.
-pub struct Reading {
+pub struct ValuesUsage {
     usage: Usage,
     /// `.Values` before any template changed them.
     effective: Json,
@@ -41,7 +41,7 @@ pub struct Reading {
     commented: BTreeSet<String>,
 }
 
-impl Reading {
+impl ValuesUsage {
     /// Call before rendering with `values`.
     pub(super) fn start(root: &Node<'_>, values: &Map) -> Result<Self> {
         let effective = Json::from(values::to_json(values)?);

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::{ChartRef, Reporter, Tls, fetch_one};
-use crate::chart::{Dependency, satisfies};
+use crate::chart::Dependency;
 use crate::error::Context;
+use crate::semver::satisfies;
 use crate::{Chart, Error, Result, limits};
 
 /// `reference` is the chart's own.

@@ -11,6 +11,7 @@ use reqwest::{Proxy, StatusCode, Url, redirect};
 
 use super::{Progress, Reporter, Tls};
 use crate::net::proxy_for;
+use crate::net::root_cause;
 use crate::{Error, Result, limits};
 
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(600), Duration::from_secs(2)];
@@ -206,10 +207,6 @@ impl<F: Fn(u64)> Read for Counted<F> {
         (self.report)(self.received);
         Ok(count)
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 /// Whether a login for `home` may go to `other`: the same scheme, host and port, or the same host upgraded to TLS.

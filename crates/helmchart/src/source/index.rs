@@ -21,12 +21,13 @@ pub(super) struct Entry {
 }
 
 /// The versions of one chart. As in Helm, malformed entries are passed over.
-pub(super) fn entries(index: &[u8], name: &str) -> Result<Vec<Entry>> {
+/// The inner error is for a sound index that lacks the chart.
+pub(super) fn entries(index: &[u8], name: &str) -> Result<Result<Vec<Entry>>> {
     let listed = match in_json(index, name).or_else(|| in_block_yaml(index, name)) {
-        Some(found) => found?,
+        Some(found) => found,
         None => in_any_yaml(index, name)?,
     };
-    let entry = |item| {
+    let entry = |item: &Json| {
         let fields = Fields::of(item, "an entry").ok()?;
         Some(Entry {
             version: Version::parse(&fields.text("version").ok()?).ok()?,
@@ -34,7 +35,7 @@ pub(super) fn entries(index: &[u8], name: &str) -> Result<Vec<Entry>> {
             digest: fields.text("digest").ok().filter(|digest| !digest.is_empty()),
         })
     };
-    Ok(listed.as_array().into_iter().flatten().filter_map(entry).collect())
+    Ok(listed.map(|listed| listed.as_array().into_iter().flatten().filter_map(entry).collect()))
 }
 
 fn in_json(index: &[u8], name: &str) -> Option<Result<Json>> {
@@ -81,7 +82,7 @@ fn in_block_yaml(index: &[u8], name: &str) -> Option<Result<Json>> {
     yaml::parse(section, Numbers::Exact).ok()?.as_object_mut()?.remove(name).map(Ok)
 }
 
-fn in_any_yaml(index: &[u8], name: &str) -> Result<Json> {
+fn in_any_yaml(index: &[u8], name: &str) -> Result<Result<Json>> {
     let not_an_index = |cause: &dyn std::fmt::Display| {
         Error::new(format!("its index.yaml is not a chart repository's index: {cause}"))
             .with_hint("check the repository's URL; it may lead to a web page or a login form")
@@ -89,7 +90,7 @@ fn in_any_yaml(index: &[u8], name: &str) -> Result<Json> {
     let mut document = yaml::parse(index, Numbers::Exact).map_err(|error| not_an_index(&error))?;
     let entries = document.get_mut("entries").and_then(Json::as_object_mut);
     let entries = entries.ok_or_else(|| not_an_index(&"it has no entries"))?;
-    entries.remove(name).ok_or_else(|| not_listed(name, entries.keys().map(String::as_str)))
+    Ok(entries.remove(name).ok_or_else(|| not_listed(name, entries.keys().map(String::as_str))))
 }
 
 fn not_listed<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Error {

@@ -18,7 +18,7 @@ use self::repository::Repository;
 use crate::error::Context;
 pub use crate::net::Tls;
 use crate::semver::{Constraint, Version};
-use crate::{Chart, Error, Result, limits};
+use crate::{Chart, Error, Result, limits, threads};
 
 /// Where a chart is, and how to get in there. The fields are Helm's flags.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -90,7 +90,7 @@ pub fn fetch(reference: &ChartRef, progress: &(dyn Fn(Progress) + Sync)) -> Resu
         }
         Ok(chart)
     };
-    limits::on_deep_stack(fetch, || ())
+    threads::on_deep_stack(fetch, || ())
 }
 
 fn fetch_one(reference: &ChartRef, progress: Reporter<'_>) -> Result<Chart> {
@@ -114,7 +114,7 @@ pub fn versions(reference: &ChartRef) -> Result<Vec<String>> {
         Source::Named(repository, name) => Ok(repository.entries(name)?.into_iter().map(|e| e.version).collect()),
         Source::Oci(mut registry) => registry.versions(),
     };
-    let mut versions: Vec<Version> = limits::on_deep_stack(list, || ())?;
+    let mut versions: Vec<Version> = threads::on_deep_stack(list, || ())?;
     versions.sort();
     let mut texts: Vec<String> = versions.into_iter().map(|version| version.original).collect();
     texts.dedup();
@@ -123,7 +123,7 @@ pub fn versions(reference: &ChartRef) -> Result<Vec<String>> {
 
 /// Charts in one of Helm's saved repositories.
 #[derive(Debug)]
-pub struct Holding {
+pub struct SearchResult {
     /// The repository's name.
     pub alias: String,
     /// Each chart that was asked for and is there, with its versions; or why the repository cannot be read.
@@ -131,20 +131,22 @@ pub struct Holding {
 }
 
 /// Looks for charts of these names in every repository that Helm has saved.
-pub fn search(names: &[String]) -> Result<Vec<Holding>> {
+pub fn search(names: &[String]) -> Result<Vec<SearchResult>> {
     let reference = ChartRef::default();
     let look = |alias: &str| {
         let index = Repository::saved_as(alias, &reference, &|_| ())?.index()?;
-        let versions = |name: &String| {
-            let entries = index::entries(&index, name).ok()?;
-            Some((name.clone(), entries.into_iter().map(|entry| entry.version.original).collect()))
-        };
-        Ok(names.iter().filter_map(versions).collect())
+        let mut charts = Vec::new();
+        for name in names {
+            if let Ok(entries) = index::entries(&index, name)? {
+                charts.push((name.clone(), entries.into_iter().map(|entry| entry.version.original).collect()));
+            }
+        }
+        Ok(charts)
     };
-    let holding = |alias: String| Holding { charts: limits::on_deep_stack(|| look(&alias), || ()), alias };
+    let found = |alias: String| SearchResult { charts: threads::on_deep_stack(|| look(&alias), || ()), alias };
     let aliases = repository::aliases(&reference)?;
     Ok(std::thread::scope(|scope| {
-        let threads: Vec<_> = aliases.into_iter().map(|alias| scope.spawn(|| holding(alias))).collect();
+        let threads: Vec<_> = aliases.into_iter().map(|alias| scope.spawn(|| found(alias))).collect();
         threads.into_iter().filter_map(|thread| thread.join().ok()).collect()
     }))
 }

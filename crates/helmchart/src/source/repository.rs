@@ -73,9 +73,13 @@ impl<'a> Repository<'a> {
                 let is_home = Url::parse(url)
                     .is_ok_and(|it| it.host_str() == self.base.host_str() && it.port() == self.base.port());
                 let username = reference.username.clone().filter(|_| is_home || self.pass_credentials);
+                let mut tls = reference.tls.clone();
+                if !is_home && !self.pass_credentials {
+                    (tls.cert_file, tls.key_file) = (None, None);
+                }
                 let is_tagged = url.rsplit('/').next().is_some_and(|name| name.contains(':'));
                 let version = (!is_tagged).then(|| version.original.clone());
-                Registry::new(url, &ChartRef { username, version, ..reference.clone() }, progress)
+                Registry::new(url, &ChartRef { username, version, tls, ..reference.clone() }, progress)
                     .and_then(|mut it| it.pull())
             }
             Some(url) => self.resolve(url).and_then(|url| self.download(url.as_str(), digest.as_deref())),
@@ -85,7 +89,7 @@ impl<'a> Repository<'a> {
     }
 
     pub fn entries(&self, name: &str) -> Result<Vec<Entry>> {
-        index::entries(&self.index()?, name).context(self.describe(name))
+        index::entries(&self.index()?, name).flatten().context(self.describe(name))
     }
 
     pub fn download(&self, url: &str, digest: Option<&str>) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{get, put, remove};
 use crate::yaml::{self, Numbers, Outline};
-use crate::{Error, Result, Values, limits};
+use crate::{Error, Result, Values, threads};
 
 /// The text with the value at `from` moved to `to`, in each document that has it.
 pub fn move_key(text: &str, from: &[String], to: &[String]) -> Result<String> {
@@ -15,7 +15,7 @@ pub fn move_key(text: &str, from: &[String], to: &[String]) -> Result<String> {
         documents.extend(line.starts_with("---").then(String::new));
         documents.last_mut().into_iter().for_each(|document| document.push_str(line));
     }
-    limits::on_deep_stack(|| documents.iter().map(|document| in_document(document, from, to)).collect(), || ())
+    threads::on_deep_stack(|| documents.iter().map(|document| in_document(document, from, to)).collect(), || ())
 }
 
 fn parse(text: &str) -> Option<Values> {

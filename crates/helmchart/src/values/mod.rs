@@ -17,7 +17,7 @@ pub use self::overrides::{Given, Layer, Overrides, Source};
 use self::tree::Node;
 use crate::fields::describe;
 use crate::yaml::{self, Numbers};
-use crate::{Chart, Dialect, Error, Result, Values, documents, limits};
+use crate::{Chart, Dialect, Error, Result, Values, documents, limits, threads};
 
 /// The keys that lead to a value.
 pub type Key = Vec<String>;
@@ -76,7 +76,7 @@ pub fn remove(values: &mut Values, key: &[String]) -> Option<Json> {
 
 /// What `.Values` would be: `user` over the defaults of the chart and of the subcharts that it enables.
 pub fn effective(chart: &Chart, user: &Values, dialect: Dialect) -> Result<Values> {
-    limits::on_deep_stack(|| to_json(&Node::resolve(chart, user, dialect)?.coalesce(user.into(), dialect)?), || ())
+    threads::on_deep_stack(|| to_json(&Node::resolve(chart, user, dialect)?.coalesce(user.into(), dialect)?), || ())
 }
 
 /// `user` over a record's `chart.values`, as `helm get values --all` shows them.

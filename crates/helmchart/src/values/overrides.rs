@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::set::{self, Syntax};
 use super::{Key, get, leaves, sops};
 use crate::error::Context;
-use crate::{Dialect, Error, Result, Values, limits, source, yaml};
+use crate::{Dialect, Error, Result, Values, limits, source, threads, yaml};
 
 /// Helm's value flags. Whatever their order on the command line, they apply in the order of these fields.
 #[derive(Clone, Default)]
@@ -79,7 +79,7 @@ impl Overrides {
 
     /// Reads the files and applies the flags. Errors name keys, never values.
     pub fn load(&self, dialect: Dialect) -> Result<Given> {
-        limits::on_deep_stack(|| self.gather(dialect), || ())
+        threads::on_deep_stack(|| self.gather(dialect), || ())
     }
 
     fn gather(&self, dialect: Dialect) -> Result<Given> {

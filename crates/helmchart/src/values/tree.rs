@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use gotemplate::{Map, Value};
 
 use super::layers::{self, Nulls};
-use crate::chart::{Dependency, Metadata, satisfies};
+use crate::chart::{Dependency, Metadata};
 use crate::error::Context;
 use crate::limits::Tally;
+use crate::semver::satisfies;
 use crate::{Chart, Dialect, Error, Result, Values, limits};
 
 /// A chart in its place in a release.

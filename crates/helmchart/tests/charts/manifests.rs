@@ -85,9 +85,11 @@ fn post_renderers() {
     let ours = fixture.template(Dialect::Helm4, &flags).unwrap();
     assert_eq!(manifest::objects(&ours).unwrap(), manifest::objects(&theirs).unwrap());
 
-    for (name, body, expected) in
-        [("fails", "echo no patch >&2; exit 3", "no patch"), ("silent", "true", "wrote nothing")]
-    {
+    for (name, body, expected) in [
+        ("fails", "echo no patch >&2; exit 3", "no patch"),
+        ("silent", "true", "wrote nothing"),
+        ("blank", "echo ---; echo null", "wrote nothing"),
+    ] {
         let program = fixture.script(&format!("../{name}"), body);
         assert_mentions(&fixture.error(&["--post-renderer", &program]), &[&program, expected]);
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use helmchart::render::{self, Bench, Capabilities, PostRenderer, Rendered, Request, TemplateOptions};
+use helmchart::render::{self, Capabilities, ParsedChart, PostRenderer, Rendered, Request, TemplateOptions};
 use helmchart::values::Overrides;
 use helmchart::{Chart, Dialect, Error};
 use tempfile::TempDir;
@@ -83,10 +83,16 @@ impl Fixture {
         self.with_request(dialect, flags, |chart, request, _| render::render(chart, request))
     }
 
-    /// Does something with a bench for the chart, and the values of the flags.
-    pub fn on_bench<T: Send>(&self, flags: &[&str], work: impl Fn(&mut Bench, &helmchart::Values) -> T + Sync) -> T {
+    /// Does something with the parsed chart, and the values of the flags.
+    pub fn on_parsed<T: Send>(
+        &self,
+        flags: &[&str],
+        work: impl Fn(&mut ParsedChart, &helmchart::Values) -> T + Sync,
+    ) -> T {
         let run = |chart: &Chart, request: &Request, _: &TemplateOptions| {
-            Bench::on_own_thread(|| work(&mut Bench::new(chart, *request, Default::default()).unwrap(), request.values))
+            ParsedChart::on_own_thread(|| {
+                work(&mut ParsedChart::new(chart, *request, Default::default()).unwrap(), request.values)
+            })
         };
         self.with_request(Dialect::Helm4, flags, run).unwrap()
     }

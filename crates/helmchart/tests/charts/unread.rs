@@ -4,7 +4,7 @@ use crate::support::Fixture;
 
 fn unread(fixture: &Fixture, values: &str) -> Vec<String> {
     let flags = ["-f", &fixture.write("../user.yaml", values)];
-    let unread = fixture.on_bench(&flags, |bench, values| bench.read(values).unwrap().1.unread(values));
+    let unread = fixture.on_parsed(&flags, |parsed, values| parsed.read(values).unwrap().1.unread(values));
     unread.iter().map(|path| path.join(".")).collect()
 }
 
@@ -19,7 +19,7 @@ fn keys_that_were_renamed_or_dropped() {
     let given = "image: {name: a, repository: a}\nservice: {number: 1, port: 1}\nold: {a: 1, b: 2}\nstale: 2";
     assert_eq!(unread(&fixture, given), ["image.name", "old", "service.number", "stale"]);
 
-    let known = fixture.on_bench(&[], |bench, values| bench.read(values).unwrap().1.known());
+    let known = fixture.on_parsed(&[], |parsed, values| parsed.read(values).unwrap().1.known());
     let known: Vec<_> = known.iter().map(|path| path.join(".")).collect();
     assert_eq!(known, ["extra", "global", "image", "image.repository", "service", "service.port", "stale"]);
 }
@@ -63,10 +63,10 @@ fn subcharts_conditions_tags_and_globals() {
 fn a_bench_renders_alike_until_a_value_differs() {
     let template = "{{ $_ := set .Values.seen \"count\" (add1 .Values.seen.count) }}{{ .Values.seen.count }} {{ uuidv4 }} {{ .Values.a }}";
     let fixture = Fixture::new(&[("values.yaml", "seen: {count: 0}"), ("templates/a.yaml", template)]);
-    fixture.on_bench(&["--set", "a=1"], |bench, values| {
-        let first = bench.read(values).unwrap().0.unwrap();
-        assert_eq!(bench.render(values).unwrap(), first);
-        let other = bench.render(&Default::default()).unwrap();
+    fixture.on_parsed(&["--set", "a=1"], |parsed, values| {
+        let first = parsed.read(values).unwrap().0.unwrap();
+        assert_eq!(parsed.render(values).unwrap(), first);
+        let other = parsed.render(&Default::default()).unwrap();
         assert_eq!(format!("{}1", other["app/templates/a.yaml"]), first["app/templates/a.yaml"]);
     });
 }

@@ -74,7 +74,7 @@ pub async fn judge(
             })
         };
         let installed = base.as_ref().map(installed).transpose()?;
-        let mut review = renderer.on_bench(|request, answers| {
+        let mut review = renderer.on_deep_stack(|request, answers| {
             review(
                 &renderer.chart,
                 Request { values: &resolved.config, skip_schema_validation, ..request },

@@ -98,14 +98,7 @@ pub fn spell(value: &Val) -> Option<String> {
         Bool(value) => value.to_string(),
         Int(number) => number.to_string(),
         Uint(number) => number.to_string(),
-        Double(number) if number.is_finite() => {
-            let scientific = format!("{number:e}");
-            let (digits, exponent) = scientific.split_once('e')?;
-            match exponent.parse::<i32>().ok()? {
-                -4..6 => number.to_string(),
-                exponent => format!("{digits}e{exponent:+03}"),
-            }
-        }
+        Double(number) if number.is_finite() => gotemplate::format_float(*number),
         Duration(nanos) => format!("{}s", (nanos / SECOND) as f64 + (nanos % SECOND) as f64 / 1e9),
         Val::Ip(address) => address.to_string(),
         Val::Cidr(network) => network.to_string(),

@@ -10,16 +10,16 @@ use super::{Old, has_changed_shape};
 /// Looks for values with which a chart that fails on the user's does render. Gives the keys that it rejects.
 pub fn find_baseline(new: &mut Trial, old: &Old, config: &Values, budget: &Budget) -> Vec<Key> {
     let is_suspect = |key: &Key| {
-        let declared = new.reading.declared(key);
+        let declared = new.usage.declared(key);
         declared < old.declared(key)
-            || (declared < key.len() && new.reading.spelled(key) < key.len() && old.knows(key))
-            || has_changed_shape(key, &new.reading, old)
+            || (declared < key.len() && new.usage.spelled(key) < key.len() && old.knows(key))
+            || has_changed_shape(key, &new.usage, old)
     };
     let all: Vec<_> = leaves(config).into_iter().map(|(key, _)| key).collect();
     let likely: Vec<_> = all.iter().filter(|key| is_suspect(key)).collect();
     // A chart that refuses an old key names it, whether or not that ever had a default.
     let undeclared: Vec<_> =
-        all.iter().filter(|key| likely.contains(key) || new.reading.declared(key) < key.len()).collect();
+        all.iter().filter(|key| likely.contains(key) || new.usage.declared(key) < key.len()).collect();
     let search = Search::new(new, old, config);
     let guess = |key: &&Key| {
         Some((search.by_name(key, false).or_else(|| search.candidates(key).into_iter().next())?, get(config, key)?))
@@ -50,12 +50,14 @@ fn take_back(new: &mut Trial, keys: &[&Key], config: &Values, budget: &Budget) -
         [] => Vec::new(),
         // A key that makes the chart fail on another, or that it still documents, is alive.
         [key] => {
-            let is_documented = key.get(new.reading.declared(key)).is_some_and(|name| new.reading.has_example(name));
+            let is_documented = key.get(new.usage.declared(key)).is_some_and(|name| new.usage.has_example(name));
             let names_it = |error: &Error| {
                 error.to_string().split("-->").next().is_some_and(|said| said.contains(&key[key.len() - 1]))
             };
-            let is_turned_away =
-                new.bench.render(&values).is_err_and(|error| error.is_raised() && (!is_documented || names_it(&error)));
+            let is_turned_away = new
+                .parsed
+                .render(&values)
+                .is_err_and(|error| error.is_raised() && (!is_documented || names_it(&error)));
             Vec::from_iter(is_turned_away.then(|| (*key).clone()))
         }
         _ => keys.chunks(keys.len().div_ceil(2)).flat_map(|half| take_back(new, half, config, budget)).collect(),

@@ -13,7 +13,7 @@ use crate::ops::release::values::{same, spell};
 /// Those that switch something come first.
 pub fn changed(new: &mut Trial, old: &Old, budget: &Budget) -> Vec<FieldChange> {
     let (Some(before), Some(after), Some(output)) =
-        (&old.defaults, new.reading.defaults().as_object().cloned(), new.output.clone())
+        (&old.defaults, new.usage.defaults().as_object().cloned(), new.output.clone())
     else {
         return Vec::new();
     };
@@ -23,7 +23,7 @@ pub fn changed(new: &mut Trial, old: &Old, budget: &Budget) -> Vec<FieldChange> 
     keys.sort();
     keys.dedup();
     keys.retain(|key| {
-        let scope = new.reading.scope_of(key);
+        let scope = new.usage.scope_of(key);
         let is_overridden = (1..=key.len())
             .any(|end| get(&new.values, &key[..end]).is_some_and(|it| end == key.len() || !it.is_object()));
         let is_inherited = !scope.is_empty()
@@ -31,9 +31,9 @@ pub fn changed(new: &mut Trial, old: &Old, budget: &Budget) -> Vec<FieldChange> 
             && get(&after, &key[scope.len()..]).is_some();
         let differs = match sides(key) {
             [Some(before), Some(after)] => {
-                !same(before, after) && (new.reading.was_read(key) || new.reading.is_for_helm(key))
+                !same(before, after) && (new.usage.was_read(key) || new.usage.is_for_helm(key))
             }
-            [None, Some(after)] => *after == true && new.reading.was_read(key),
+            [None, Some(after)] => *after == true && new.usage.was_read(key),
             [Some(_), None] => get(&after, key).is_none_or(Value::is_null),
             [None, None] => false,
         };

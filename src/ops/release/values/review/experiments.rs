@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use helmchart::Values;
-use helmchart::render::{Output, Reading};
+use helmchart::render::{Output, ValuesUsage};
 use helmchart::values::{Key, get, put, remove};
 use serde_json::Value;
 
@@ -104,7 +104,7 @@ impl Experiments<'_> {
             remove(&mut moved_values, key).into_iter().for_each(|value| put(&mut moved_values, to, value))
         });
         let unfit = if moves().next().is_some() && self.checks_schema {
-            self.new.bench.refused(&moved_values)
+            self.new.parsed.refused(&moved_values)
         } else {
             Vec::new()
         };
@@ -112,10 +112,10 @@ impl Experiments<'_> {
             !unfit.iter().any(|it| !it.is_empty() && to.starts_with(it))
                 && moves().filter(|(_, other)| *other == to).count() == 1
         };
-        let known = self.new.reading.known();
+        let known = self.new.usage.known();
         let judged = |(key, fate): (Key, Option<Fate>)| {
-            let reading = &self.new.reading;
-            let depth = reading.declared(&key).max(reading.spelled(&key));
+            let usage = &self.new.usage;
+            let depth = usage.declared(&key).max(usage.spelled(&key));
             let judged = Judged {
                 fate: fate.unwrap_or(Fate::Idle),
                 had_effect: self.had_effect(&key),
@@ -144,7 +144,7 @@ impl Experiments<'_> {
 
     /// The nearest switch that is off by default, and behind which a key stands.
     fn switch_of(&mut self, key: &Key) -> Option<Key> {
-        let defaults = self.new.reading.defaults().as_object()?;
+        let defaults = self.new.usage.defaults().as_object()?;
         let off = |end: usize| {
             let section = get(defaults, &key[..end]).and_then(Value::as_object).into_iter().flatten();
             section
@@ -166,11 +166,11 @@ impl Experiments<'_> {
     }
 
     fn verdicts(&mut self, doubts: &[&Key]) -> BTreeMap<Key, Option<Fate>> {
-        let unread = if self.new.output.is_some() { self.new.reading.unread(self.config) } else { Vec::new() };
+        let unread = if self.new.output.is_some() { self.new.usage.unread(self.config) } else { Vec::new() };
         let unread: std::collections::HashSet<&[String]> = unread.iter().map(|start| &start[..]).collect();
         let refused: std::collections::HashSet<&[String]> = self.refused.iter().map(|start| &start[..]).collect();
         let is_out_of_reach = |key: &Key| {
-            let is_refused = |start: &[String]| refused.contains(start) && start.len() > self.new.reading.declared(key);
+            let is_refused = |start: &[String]| refused.contains(start) && start.len() > self.new.usage.declared(key);
             (0..=key.len()).any(|end| unread.contains(&key[..end]) || is_refused(&key[..end]))
         };
         let mut fates = BTreeMap::new();
@@ -181,15 +181,12 @@ impl Experiments<'_> {
         // A key that neither chart reads with these values, and that both declare, needs no render.
         signs.retain(|(key, signs)| {
             let was_read =
-                self.old_trial.as_ref().is_some_and(|it| it.reading.was_read(key) || it.reading.is_for_helm(key));
+                self.old_trial.as_ref().is_some_and(|it| it.usage.was_read(key) || it.usage.is_for_helm(key));
             let is_lost_to_a_subchart = signs.is_out_of_reach && self.subcharts.contains_key(key);
             let is_quiet =
                 verdict(*signs) == Some(Fate::Idle) && !was_read && !signs.has_left_defaults && !is_lost_to_a_subchart;
-            let fate = if self.new.reading.was_read(key) || self.new.reading.is_for_helm(key) {
-                Fate::Read
-            } else {
-                Fate::Idle
-            };
+            let fate =
+                if self.new.usage.was_read(key) || self.new.usage.is_for_helm(key) { Fate::Read } else { Fate::Idle };
             if is_quiet {
                 fates.insert((*key).clone(), Some(fate));
             }
@@ -204,11 +201,8 @@ impl Experiments<'_> {
         let is_dead = |key: &Key, signs: &Signs| signs.is_out_of_reach || inert.contains(key);
         let dead: Vec<_> = signs.iter().filter(|(key, signs)| is_dead(key, signs)).map(|(key, _)| *key).collect();
         let never_moved = self.old_trial.as_mut().map(|old| {
-            let unread: Vec<_> = dead
-                .iter()
-                .copied()
-                .filter(|key| !old.reading.was_read(key) && !old.reading.is_for_helm(key))
-                .collect();
+            let unread: Vec<_> =
+                dead.iter().copied().filter(|key| !old.usage.was_read(key) && !old.usage.is_for_helm(key)).collect();
             old.inert(&unread, self.budget)
         });
         for (key, signs) in signs {
@@ -221,7 +215,7 @@ impl Experiments<'_> {
                 Some(Fate::Untried)
             } else if self.new.output.is_none() {
                 // Only the texts are left to go by.
-                verdict(signs).filter(|_| self.new.reading.spelled(key) < key.len()).or(Some(Fate::Untried))
+                verdict(signs).filter(|_| self.new.usage.spelled(key) < key.len()).or(Some(Fate::Untried))
             } else if self.budget.is_spent() {
                 Some(Fate::Untried)
             } else {
@@ -233,14 +227,14 @@ impl Experiments<'_> {
     }
 
     fn signs(&self, key: &Key) -> Signs {
-        let (new, old) = (&self.new.reading, self.old_trial.as_ref().map(|it| &it.reading));
+        let (new, old) = (&self.new.usage, self.old_trial.as_ref().map(|it| &it.usage));
         let (declared, spelled) = (new.declared(key), new.spelled(key));
         let was_declared =
             old.filter(|_| self.old.defaults.is_some()).map_or(0, |old| old.declared(key)).max(self.old.declared(key));
         let section = new.defaults().as_object().and_then(|defaults| get(defaults, &key[..declared]));
         let is_open =
             declared > 0 && section.is_none_or(|it| it.is_null() || it.as_object().is_some_and(Values::is_empty));
-        let lost_name = |old: &Reading| {
+        let lost_name = |old: &ValuesUsage| {
             key.get(declared.max(spelled)).is_some_and(|name| old.mentions(name) && !new.mentions(name))
         };
         let is_switched_off = new.is_for_helm(key);
@@ -275,8 +269,8 @@ impl Experiments<'_> {
     fn has_lost_section(&self, key: &Key, declared: usize) -> bool {
         names::is_kubernetes_own(key)
             && !names::is_kubernetes_own(&key[..(declared + 1).min(key.len())])
-            && self.new.reading.spelled(key) <= declared
-            && !self.new.reading.was_read(key)
+            && self.new.usage.spelled(key) <= declared
+            && !self.new.usage.was_read(key)
     }
 
     /// Finds what a key did in the old chart, and tells whether it did anything.
@@ -317,14 +311,14 @@ impl Experiments<'_> {
 
     /// For a key that still changes the output.
     fn passes_through(&mut self, key: &Key, signs: Signs) -> Fate {
-        let reading = &self.new.reading;
-        if has_changed_shape(&key[..key.len() - 1], reading, self.old) {
+        let usage = &self.new.usage;
+        if has_changed_shape(&key[..key.len() - 1], usage, self.old) {
             return Fate::Removed;
         }
-        let section = reading.defaults().as_object().and_then(|defaults| get(defaults, &key[..reading.declared(key)]));
+        let section = usage.defaults().as_object().and_then(|defaults| get(defaults, &key[..usage.declared(key)]));
         let is_open =
             section.is_some_and(|it| it.as_object().is_none_or(Values::is_empty)) || names::is_kubernetes_own(key);
-        if !signs.has_left_defaults || is_open || reading.spelled(key) == key.len() {
+        if !signs.has_left_defaults || is_open || usage.spelled(key) == key.len() {
             return Fate::Read;
         }
         let effect = match self.new.outcome(key, self.budget) {
@@ -346,7 +340,7 @@ impl Experiments<'_> {
                 .count()
         };
         let mut without = self.new.values.clone();
-        remove(&mut without, &key[..=self.new.reading.declared(key).min(key.len() - 1)]);
+        remove(&mut without, &key[..=self.new.usage.declared(key).min(key.len() - 1)]);
         let without = self.new.render(&without, self.budget);
         let has_rival = without
             .as_ref()
@@ -363,10 +357,10 @@ impl Experiments<'_> {
 
     /// Whether the map that held a key has lost most of its defaults, as when a chart stops repeating its program's own.
     fn has_lost_most_defaults(&self, key: &Key) -> bool {
-        let section = &key[..self.new.reading.declared(key)];
+        let section = &key[..self.new.usage.declared(key)];
         let had = self.old.default_of(section).and_then(Value::as_object).map(Values::keys).into_iter().flatten();
         let left: Vec<_> = had
-            .map(|name| self.new.reading.declared(&[section, std::slice::from_ref(name)].concat()) == section.len())
+            .map(|name| self.new.usage.declared(&[section, std::slice::from_ref(name)].concat()) == section.len())
             .collect();
         let gone = left.iter().filter(|has_left| **has_left).count();
         gone >= 4 && gone * 2 >= left.len()

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use baseline::find_baseline;
 use effect::{Effect, Lines, lines_of};
 use experiments::Experiments;
-use helmchart::render::{Answers, Bench, Reading, Request};
+use helmchart::render::{Answers, ParsedChart, Request, ValuesUsage};
 use helmchart::values::{Key, get, leaves, merge};
 use helmchart::{Chart, Values};
 use serde_json::Value;
@@ -121,7 +121,7 @@ enum Evidence {
     None,
 }
 
-/// `request` has the user's values. A chart that `has_rendered` with them has met its schema. It must run on a bench's thread.
+/// `request` has the user's values. A chart that `has_rendered` with them has met its schema. It must run on a deep stack.
 pub fn review(
     chart: &Chart,
     request: Request<'_>,
@@ -131,7 +131,7 @@ pub fn review(
 ) -> Review {
     let config = request.values;
     let Some(mut new) =
-        Bench::new(chart, request, answers.clone()).ok().and_then(|bench| Trial::new(bench, config.clone()))
+        ParsedChart::new(chart, request, answers.clone()).ok().and_then(|parsed| Trial::new(parsed, config.clone()))
     else {
         return Review::default();
     };
@@ -139,8 +139,10 @@ pub fn review(
         let installed = installed.as_ref()?;
         let mut values = installed.config.clone();
         merge(&mut values, config.clone());
-        let mut trial =
-            Trial::new(Bench::new(installed.chart?, Request { draws: &[], ..request }, answers.clone()).ok()?, values)?;
+        let mut trial = Trial::new(
+            ParsedChart::new(installed.chart?, Request { draws: &[], ..request }, answers.clone()).ok()?,
+            values,
+        )?;
         _ = trial.output.is_some() || trial.rebase(installed.config.clone());
         Some(trial)
     };
@@ -151,16 +153,16 @@ pub fn review(
     let is_whole = installed.as_ref().is_some_and(|it| it.is_whole);
     let mut old_trial = if is_whole || new.output.is_none() { start_old() } else { None };
     if let Some(trial) = old_trial.as_ref().filter(|_| is_whole) {
-        old.defaults = trial.reading.defaults().as_object().cloned();
+        old.defaults = trial.usage.defaults().as_object().cloned();
     }
-    old.known = old_trial.as_ref().map(|trial| trial.reading.known()).unwrap_or_default();
+    old.known = old_trial.as_ref().map(|trial| trial.usage.known()).unwrap_or_default();
     let budget = match &new.output {
         Some(output) => Budget::for_documents(output.values()),
         None => Budget::for_documents([&old.documents].into_iter()),
     };
 
     let mut refused =
-        if request.skip_schema_validation || has_rendered { Vec::new() } else { new.bench.refused(config) };
+        if request.skip_schema_validation || has_rendered { Vec::new() } else { new.parsed.refused(config) };
     if new.output.is_none() {
         refused.extend(find_baseline(&mut new, &old, config, &budget));
     }
@@ -173,15 +175,15 @@ pub fn review(
         .collect();
     if old_trial.is_none() && !doubts.is_empty() {
         old_trial = start_old();
-        old.known = old_trial.as_ref().map(|trial| trial.reading.known()).unwrap_or_default();
+        old.known = old_trial.as_ref().map(|trial| trial.usage.known()).unwrap_or_default();
     }
-    let new_defaults = new.reading.defaults().as_object().cloned().unwrap_or_default();
-    let subchart_of = |key: &Key, new: &Reading| {
+    let new_defaults = new.usage.defaults().as_object().cloned().unwrap_or_default();
+    let subchart_of = |key: &Key, new: &ValuesUsage| {
         let is_lacking =
             |it: &Installed| !it.is_whole && (it.subcharts.contains(&key[0]) || !new.scope_of(key).is_empty());
         installed.as_ref().filter(|it| is_lacking(it)).map(|_| key[0].clone())
     };
-    let subcharts = keys.iter().filter_map(|key| Some((key, subchart_of(key, &new.reading)?))).collect();
+    let subcharts = keys.iter().filter_map(|key| Some((key, subchart_of(key, &new.usage)?))).collect();
     let mut experiments = Experiments {
         new,
         old_trial,
@@ -219,19 +221,19 @@ pub fn review(
     }
 }
 
-fn has_changed_shape(key: &[String], new: &Reading, old: &Old) -> bool {
+fn has_changed_shape(key: &[String], new: &ValuesUsage, old: &Old) -> bool {
     let default = |start| new.defaults().as_object().and_then(|defaults| get(defaults, start));
     let shapes = |end: usize| old.default_of(&key[..end]).and_then(shape).zip(default(&key[..end]).and_then(shape));
     (1..=key.len()).filter_map(shapes).any(|(was, is)| was != is)
 }
 
 fn is_in_doubt(key: &Key, new: &Trial, old: &Old, config: &Values) -> bool {
-    let (reading, value) = (&new.reading, get(config, key).unwrap_or(&Value::Null));
-    let has_left = reading.declared(key) < old.declared(key) || has_changed_shape(key, reading, old);
+    let (usage, value) = (&new.usage, get(config, key).unwrap_or(&Value::Null));
+    let has_left = usage.declared(key) < old.declared(key) || has_changed_shape(key, usage, old);
     // A chart may read all of its values, to copy them, and then use only some.
     let has_vanished = value.as_str().filter(|text| text.len() >= 4).is_some_and(|text| {
         old.documents.contains(text) && !new.output.iter().flatten().any(|(_, file)| file.contains(text))
     });
-    let is_undeclared = reading.declared(key).max(reading.spelled(key)) <= reading.scope_of(key).len();
-    has_left || (!value.is_null() && (!reading.was_read(key) || has_vanished || is_undeclared))
+    let is_undeclared = usage.declared(key).max(usage.spelled(key)) <= usage.scope_of(key).len();
+    has_left || (!value.is_null() && (!usage.was_read(key) || has_vanished || is_undeclared))
 }

@@ -44,7 +44,7 @@ struct Match {
 
 impl<'a> Search<'a> {
     pub fn new(new: &Trial, old: &'a Old, config: &'a Values) -> Self {
-        let (keys, defaults) = (new.reading.known(), new.reading.defaults().as_object());
+        let (keys, defaults) = (new.usage.known(), new.usage.defaults().as_object());
         let known = |key: &Key| Known {
             words: words(key),
             default: defaults.and_then(|defaults| get(defaults, key)).filter(|it| !it.is_null()).cloned(),

@@ -41,7 +41,7 @@ fn reviewed(old: Source, new: Source, given: &str) -> Review {
         defaults: None,
         documents,
     };
-    Bench::on_own_thread(|| review(&new, request, Answers::new(), Some(installed), false)).unwrap()
+    ParsedChart::on_own_thread(|| review(&new, request, Answers::new(), Some(installed), false)).unwrap()
 }
 
 /// Each key that is named, with `?` if it still passes through, and its successor.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use helmchart::Values;
-use helmchart::render::{Bench, Output, Reading};
+use helmchart::render::{Output, ParsedChart, ValuesUsage};
 use helmchart::values::{Key, get, put, remove};
 use serde_json::Value;
 
@@ -77,8 +77,8 @@ impl Budget {
 }
 
 pub struct Trial<'a> {
-    pub bench: Bench<'a>,
-    pub reading: Reading,
+    pub parsed: ParsedChart<'a>,
+    pub usage: ValuesUsage,
     /// What each experiment starts from.
     pub values: Values,
     /// `None` if the chart does not render with them.
@@ -97,19 +97,19 @@ pub enum Outcome {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(mut bench: Bench<'a>, values: Values) -> Option<Self> {
+    pub fn new(mut parsed: ParsedChart<'a>, values: Values) -> Option<Self> {
         // A value in the place of a subchart's map keeps the chart from being read at all.
-        let (output, reading) = bench
+        let (output, usage) = parsed
             .read(&values)
-            .or_else(|_| bench.read(&Values::new()).map(|(_, it)| (bench.render(&values), it)))
+            .or_else(|_| parsed.read(&Values::new()).map(|(_, it)| (parsed.render(&values), it)))
             .ok()?;
-        Some(Self { bench, reading, values, output: output.ok(), lines: None })
+        Some(Self { parsed, usage, values, output: output.ok(), lines: None })
     }
 
     /// Starts from these values from now on, if the chart renders with them.
     pub fn rebase(&mut self, values: Values) -> bool {
-        let Ok((Ok(output), reading)) = self.bench.read(&values) else { return false };
-        (self.values, self.output, self.reading, self.lines) = (values, Some(output), reading, None);
+        let Ok((Ok(output), usage)) = self.parsed.read(&values) else { return false };
+        (self.values, self.output, self.usage, self.lines) = (values, Some(output), usage, None);
         true
     }
 
@@ -125,7 +125,7 @@ impl<'a> Trial<'a> {
             return self.output.clone();
         }
         budget.0.set(budget.0.get().checked_sub(1)?);
-        self.bench.render(values).ok()
+        self.parsed.render(values).ok()
     }
 
     pub fn lines(&mut self) -> &Lines {
@@ -156,7 +156,7 @@ impl<'a> Trial<'a> {
     pub fn inert<'k>(&mut self, keys: &[&'k Key], budget: &Budget) -> BTreeSet<&'k Key> {
         // What has been read is likely to move something, which would only split each group that it is in.
         let (read, unread): (Vec<_>, Vec<_>) =
-            keys.iter().copied().partition(|key| self.reading.was_read(key) || self.reading.is_for_helm(key));
+            keys.iter().copied().partition(|key| self.usage.was_read(key) || self.usage.is_for_helm(key));
         let own = self.values.clone();
         let mut inert = BTreeSet::new();
         for mut group in read.chunks(1).map(<[_]>::to_vec).chain([unread]) {

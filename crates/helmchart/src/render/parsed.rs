@@ -6,11 +6,11 @@ use gotemplate::{Draw, Map, Param, Signature, Value};
 use serde_json::Value as Json;
 
 use super::capabilities::{self, KubeVersion};
-use super::compile::Workshop;
-use super::{Reading, Request, crd_files, engine};
+use super::compile::TemplateCache;
+use super::{Request, ValuesUsage, crd_files, engine};
 use crate::values::tree::Node;
 use crate::values::{Key, schema};
-use crate::{Chart, Result, Values, limits};
+use crate::{Chart, Result, Values, threads};
 
 /// What `lookup` has found, by API version, kind, namespace and name.
 pub type Answers = HashMap<[String; 4], Option<Json>>;
@@ -19,17 +19,17 @@ pub type Answers = HashMap<[String; 4], Option<Json>>;
 pub type Output = BTreeMap<String, String>;
 
 /// Its renders differ only by their values: the random functions give the same each time, and no cluster is asked.
-pub struct Bench<'a> {
+pub struct ParsedChart<'a> {
     request: Request<'a>,
     root: Node<'a>,
-    workshop: Workshop,
+    cache: TemplateCache,
     draws: Vec<Draw>,
 }
 
-impl<'a> Bench<'a> {
-    /// Runs `work` on a stack that is deep enough for a bench.
+impl<'a> ParsedChart<'a> {
+    /// Runs `work` on a stack that is deep enough for a parsed chart.
     pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
-        limits::on_deep_stack(|| Ok(work()), || ())
+        threads::on_deep_stack(|| Ok(work()), || ())
     }
 
     /// The request's values, post-renderer and `lookup` are not used, and no schema is checked.
@@ -40,7 +40,7 @@ impl<'a> Bench<'a> {
             Ok(answer.and_then(Option::as_ref).map_or_else(|| Map::new().into(), Value::from))
         });
         let root = Node::read(chart, request.dialect)?;
-        Ok(Self { request, root, workshop: Workshop::new(engine), draws: request.draws.to_vec() })
+        Ok(Self { request, root, cache: TemplateCache::new(engine), draws: request.draws.to_vec() })
     }
 
     /// Renders with the user's values.
@@ -50,14 +50,14 @@ impl<'a> Bench<'a> {
     }
 
     /// Renders, and tells what the chart knows of values even if that fails. Later renders repeat this one's draws.
-    pub fn read(&mut self, user: &Values) -> Result<(Result<Output>, Reading)> {
+    pub fn read(&mut self, user: &Values) -> Result<(Result<Output>, ValuesUsage)> {
         let (root, values) = self.complete(user)?;
-        let reading = Reading::start(&root, &values)?;
+        let usage = ValuesUsage::start(&root, &values)?;
         let output = self.run(&root, &values).map(|(output, draws)| {
             self.draws = draws;
             output
         });
-        Ok((output, reading))
+        Ok((output, usage))
     }
 
     /// The values that a schema refuses.
@@ -77,7 +77,7 @@ impl<'a> Bench<'a> {
         let request = Request { draws: &self.draws, ..self.request };
         let capabilities =
             capabilities::object(request.capabilities, KubeVersion::of(request.capabilities), request.dialect);
-        let (files, draws) = engine::run(root, &request, values, capabilities, &mut self.workshop, &|_, _| ())?;
+        let (files, draws) = engine::run(root, &request, values, capabilities, &mut self.cache, &|_, _| ())?;
         let files = files.into_iter().filter(|(path, text)| !path.ends_with("NOTES.txt") && !text.trim().is_empty());
         Ok((files.chain(crd_files(root).into_iter().map(|(path, _)| (path, String::new()))).collect(), draws))
     }
