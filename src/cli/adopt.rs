@@ -18,7 +18,7 @@ use crate::report::Report;
       --stop Deployment/agent-kueue-controller-manager --require Workload=Admitted
   chartup adopt --from none --to shop/web --select 'ConfigMap/web-*'
   chartup adopt --from shop/db --to data/db --all")]
-#[command(override_usage = "chartup adopt [OPTIONS] --from <NS/RELEASE> --to <NS/RELEASE>")]
+#[command(override_usage = "chartup adopt [OPTIONS] --from <FROM> --to <TO>")]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["chart", "all", "select", "selector", "crd_group"]))]
 pub struct Args {
     /// The release that gives, or `none` for objects that no release owns

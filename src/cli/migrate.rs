@@ -22,6 +22,9 @@ use crate::report::{Exit, Report};
       --stop Deployment/data/controller --keep-stopped Deployment/data/old-controller
   chartup migrate --from datasets.old.example.io --to datasets.example.io --delete-old
   chartup migrate --storage widgets.example.io")]
+#[command(
+    override_usage = "chartup migrate [OPTIONS] --from <CRD> [NAME]...\n       chartup migrate [OPTIONS] --storage <CRD>"
+)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["from", "storage"]))]
 pub struct Args {
     /// Only the objects of these names; * and ? are wildcards. -n limits it to one namespace

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Graph;
+use super::{Graph, pod_references};
 use crate::base::text::from_base64;
 use crate::object::leaves::leaves_where;
 use crate::object::{Fields, ObjectId};
@@ -18,7 +18,8 @@ fn locates_data(name: &str) -> bool {
     let words = words(name);
     let words = Vec::from_iter(words.iter().map(String::as_str));
     let is_data = |word: &&str| word.ends_with("data") || matches!(*word, "datadir" | "dbpath" | "storage");
-    let is_dispensable = |word: &&str| matches!(*word, "log" | "logs" | "tmp" | "temp" | "cache" | "url" | "endpoint");
+    let is_dispensable =
+        |word: &&str| matches!(*word, "log" | "logs" | "tmp" | "temp" | "cache" | "config" | "url" | "endpoint");
     (words.iter().any(is_data) || matches!(words[..], ["dir"] | [_, .., "home"])) && !words.iter().any(is_dispensable)
 }
 
@@ -62,24 +63,33 @@ fn expanded(text: &str, variables: &[Value]) -> String {
 }
 
 impl Graph<'_> {
-    /// A workload whose containers spell out the variables that they take from these ConfigMaps.
+    /// The data of a ConfigMap or a Secret, as far as it is text.
+    fn texts(&self, id: &ObjectId) -> BTreeMap<&str, String> {
+        let text =
+            |value: &Value| if id.kind == "Secret" { from_base64(value.text("")) } else { Some(value.text("").into()) };
+        let entries = self.get(id).into_iter().flat_map(|object| object.entries("/data"));
+        entries.filter_map(|(key, value)| Some((key.as_str(), text(value)?))).collect()
+    }
+
+    /// A workload whose containers spell out the variables that they take from these ConfigMaps and Secrets.
     pub fn with_variables(&self, workload: &Value) -> Value {
-        let data = |reference: &Value| {
-            let id = ObjectId::new("", "ConfigMap", workload.namespace(), reference.text("/name"));
-            self.get(&id).map_or(&Value::Null, |map| &map["data"])
+        let data = |[map, secret]: [&Value; 2]| {
+            let (kind, reference) = if map.is_object() { ("ConfigMap", map) } else { ("Secret", secret) };
+            self.texts(&ObjectId::new("", kind, workload.namespace(), reference.text("/name")))
         };
         let mut copy = workload.clone();
         let containers = copy.pointer_mut("/spec/template/spec/containers").and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten().filter(|it| it.is_object()) {
             let mut variables = Vec::new();
             for source in container.items("/envFrom") {
-                for (key, value) in data(&source["configMapRef"]).entries("") {
+                for (key, value) in data([&source["configMapRef"], &source["secretRef"]]) {
                     variables.push(json!({"name": format!("{}{key}", source.text("/prefix")), "value": value}));
                 }
             }
             for variable in container.items("/env") {
-                let reference = variable.at("/valueFrom/configMapKeyRef");
-                variables.push(match data(reference).get(reference.text("/key")) {
+                let references = ["configMapKeyRef", "secretKeyRef"].map(|key| &variable["valueFrom"][key]);
+                let key = references.iter().find_map(|it| it["key"].as_str()).unwrap_or_default();
+                variables.push(match data(references).get(key) {
                     Some(value) => json!({"name": variable["name"], "value": value}),
                     None => variable.clone(),
                 });
@@ -89,9 +99,9 @@ impl Graph<'_> {
         copy
     }
 
-    /// Whether a container's settings, or any of these ConfigMaps and Secrets, hold a path or one below it. Those at or
+    /// Whether a container's settings, or the ConfigMaps and Secrets that its pod reads, hold a path or one below it. Those at or
     /// below `stale` do not count.
-    pub fn tells_of(&self, container: &Value, path: &str, stale: Option<&str>) -> bool {
+    pub fn tells_of(&self, (workload, container): (&Value, &Value), path: &str, stale: Option<&str>) -> bool {
         let is_within = |word: &str, folder: &str| {
             word.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
@@ -106,12 +116,7 @@ impl Graph<'_> {
         };
         let settings = ["env", "command", "args", "workingDir"].map(|key| &container[key]);
         let mut settings = settings.into_iter().flat_map(|it| leaves_where(it, Value::is_string));
-        let holds = |(id, object): (&ObjectId, &Value)| {
-            object.entries("/data").any(|(_, value)| match &*id.kind {
-                "Secret" => from_base64(value.text("")).is_some_and(|text| names_it(&text)),
-                _ => names_it(value.text("")),
-            })
-        };
-        settings.any(|(_, text)| names_it(text.text(""))) || self.objects().any(holds)
+        let holds = |id: &ObjectId| self.texts(id).values().any(|text| names_it(text));
+        settings.any(|(_, text)| names_it(text.text(""))) || pod_references(workload).iter().any(holds)
     }
 }

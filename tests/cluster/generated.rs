@@ -57,6 +57,8 @@ fn a_password_stays_wherever_it_went_and_however_it_was_made() {
         .says(before["hashed"].as_str().unwrap());
     site.chartup("plan rel v1.1.0 --exit-code").exits(0);
 
+    site.chartup("rollback rel --dry-run").exits(0).omits("secret-regenerated");
+
     site.chartup("plan rel v1.1.0 --regenerate Secret/other").exits(1).says("no such object");
     site.chartup("execute rel v1.1.0 --regenerate Secret/auth").exits(0);
     assert_ne!(text(&site, "auth", "password"), password);
@@ -70,6 +72,9 @@ fn a_password_stays_wherever_it_went_and_however_it_was_made() {
     assert_ne!(text(&site, "auth", "password"), password);
     site.chartup("rollback rel").exits(0).says("earlier generated value");
     assert_eq!(text(&site, "auth", "password"), password);
+
+    site.patch("Secret/auth", json!({"stringData": {"password": "correct-horse"}}));
+    site.chartup("rollback rel 3").exits(3).says("earlier generated value of password");
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn releases_left_behind(survey: &Survey) -> Vec<Finding> {
     }
     let finding = |((release, revision), ids): (_, Vec<ObjectId>)| {
         let message = format!(
-            "release {release} stays at revision {revision}, and gets back as they were before that: {}",
+            "release {release} stays at revision {revision}, though these go back to an earlier state: {}",
             some_of(&ids, 3)
         );
         let hint = "its next upgrade brings them up to date; `chartup rollback` takes a release back as a whole";

@@ -95,7 +95,7 @@ impl PostRenderer {
             documents.map_or(true, |all| all.iter().any(|it| !it.is_null() && *it != Json::Object(Values::new())))
         };
         if !has_objects(&output) && has_objects(input.as_bytes()) {
-            return Err(Error::new("it wrote nothing").with_hint("it has to write the manifests to standard output"));
+            return Err(Error::new("it wrote no objects").with_hint("it has to write the manifests to standard output"));
         }
         String::from_utf8(output).map_err(|_| Error::new("its output is not UTF-8"))
     }

@@ -87,8 +87,8 @@ fn post_renderers() {
 
     for (name, body, expected) in [
         ("fails", "echo no patch >&2; exit 3", "no patch"),
-        ("silent", "true", "wrote nothing"),
-        ("blank", "echo ---; echo null", "wrote nothing"),
+        ("silent", "true", "wrote no objects"),
+        ("blank", "echo ---; echo null", "wrote no objects"),
     ] {
         let program = fixture.script(&format!("../{name}"), body);
         assert_mentions(&fixture.error(&["--post-renderer", &program]), &[&program, expected]);

@@ -6,7 +6,7 @@ use crate::helm::Status;
 use crate::helm::manifest::Placed;
 use crate::object::workload::{keeps_old_pods, pod_template};
 use crate::object::{Fields, ObjectId};
-use crate::ops::release::generated::{generated_words, is_certificate};
+use crate::ops::release::generated::{has_generated_word_beyond, is_certificate};
 use crate::ops::release::survey::Item;
 use crate::ops::release::transition::Facts;
 use crate::plan::{Code, Finding, Operation, Severity};
@@ -57,8 +57,12 @@ fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
     let finding = |item: &Item| {
         let (id, live) = (item.id(), item.live.as_ref()?);
         let is_replaced = |(key, value): &(&String, &Value)| {
-            let old = &item.planned["data"][key];
-            old.is_string() && old != *value && !generated_words(value.text(""), None, base).is_empty()
+            let Some(old) = item.planned["data"][key].as_str().filter(|old| *value != old) else { return false };
+            let goes = has_generated_word_beyond(value.text(""), old, base);
+            let returns = has_generated_word_beyond(old, value.text(""), &goal.record);
+            // A file of settings may just gain or lose a line.
+            let is_one_word = from_base64(old).is_none_or(|text| !text.trim().contains(char::is_whitespace));
+            (goes && returns) || (is_one_word && (goes || returns))
         };
         let replaced: Vec<_> = live.entries("/data").filter(|_| id.is("", "Secret")).filter(is_replaced).collect();
         if replaced.is_empty() {
@@ -73,12 +77,12 @@ fn rolled_back(Facts { goal, survey, state, .. }: Facts) -> Vec<Finding> {
             Finding::new(
                 Code::SecretRegenerated,
                 message,
-                "`chartup execute` with the earlier chart keeps the present one",
+                "`chartup execute` with the earlier chart, its values and --reset-values keeps the present one",
             )
             .about([id])
             .or_waive("goes back to it", state.release().home())
         } else {
-            let hint = "if the data goes by the present one, copy that back from this run's backup afterwards";
+            let hint = "if the data goes by the present one, `chartup restore ID --kind Secret --name NAME --overwrite` brings that back";
             Finding::new(Code::SecretRegenerated, message, hint).at(Severity::Warning).about([id])
         })
     };

@@ -229,6 +229,15 @@ async fn a_server_must_be_told_where_its_data_has_moved() {
             (&[&server("pg:1.0", "/data"), &settings(before.clone())], &[&server(image, path), &settings(after)]);
         assert_eq!(alarms(Case { old, new, others: &[&claim("data")], ..NOTHING }).await, expected, "{name}");
     }
+    let mut db = server("pg:1.0", "/data");
+    db["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "env"}}]);
+    // /data/15 and /data/16
+    let [old, new] =
+        ["L2RhdGEvMTU=", "L2RhdGEvMTY="].map(|it| object("v1", "Secret", "env", json!({"data": {"PGDATA": it}})));
+    assert_eq!(
+        alarms(Case { old: &[&db, &old], new: &[&db, &new], others: &[&claim("data")], ..NOTHING }).await,
+        stops
+    );
 }
 
 #[tokio::test]

@@ -110,8 +110,8 @@ fn lost((old, before): (&Value, &Graph), (new, after): (&Value, &Graph)) -> Vec<
     all.retain(|Detached { mount, instead }| {
         let Some(container) = containers.iter().find(|it| it["name"] == *mount.container) else { return true };
         match instead {
-            Instead::Moved(path) => !after.tells_of(container, path, Some(&mount.path)),
-            Instead::OtherSetting { was: Some(path), .. } => !after.tells_of(container, path, None),
+            Instead::Moved(path) => !after.tells_of((new, container), path, Some(&mount.path)),
+            Instead::OtherSetting { was: Some(path), .. } => !after.tells_of((new, container), path, None),
             _ => true,
         }
     });
@@ -165,7 +165,9 @@ async fn cut_off(
             Instead::OtherVolume => (true, "a volume that is no claim".into()),
             Instead::NoVolume => (true, "no volume".into()),
             Instead::OtherPath { setting, path } => (true, format!("{setting} at {path}, where that data is not")),
-            Instead::OtherSetting { setting, was: Some(_) } => (false, format!("no {setting} to find it by")),
+            Instead::OtherSetting { setting, was: Some(_) } => {
+                (false, format!("no {setting} that is known to lead there"))
+            }
             Instead::OtherSetting { setting, .. } => (false, format!("a new {setting}, which may lead past that data")),
             // Another image may look there by itself, and a container that keeps the mount may be the real server.
             Instead::Moved(path) => (
@@ -189,7 +191,7 @@ async fn cut_off(
     let message = format!("{id}{renamed} has {}", some_of(changes, 2));
     if !is_empty {
         let hint = match instead {
-            Instead::OtherSetting { .. } | Instead::Moved(_) => "check where the new image looks for its data",
+            Instead::OtherSetting { .. } | Instead::Moved(_) => "check where the program will look for its data",
             _ => "the old claim stays, with its data",
         };
         return Some(Finding::new(Code::DataDetached, message, hint).at(Severity::Warning).about([id]));

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use helmchart::render::{Draw, DrawKind};
 use objects::{Objects, is_pod_metadata};
-pub(super) use predecessors::generated_words;
+use predecessors::generated_words;
 use serde_json::Value;
 pub(super) use text::is_certificate;
 
@@ -206,4 +206,9 @@ fn note(kept: &BTreeSet<ObjectId>, state: &ReleaseState) -> Option<Finding> {
     let hint = format!("--regenerate {} has the chart generate new values", objects::flag_name(ids.first()?, state));
     let message = format!("what the chart generates keeps its live value in {}", some_of(&ids, 3));
     Some(Finding::new(Code::FieldKept, message, hint).about(ids))
+}
+
+/// Whether a Secret's value in a revision has a generated word that `other` lacks.
+pub fn has_generated_word_beyond(value: &str, other: &str, record: &crate::helm::Record) -> bool {
+    generated_words(value, None, record).iter().any(|word| !text::holds(&text::layers(other), word))
 }
