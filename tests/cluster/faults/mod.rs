@@ -56,7 +56,7 @@ pub trait Scenario: Sized {
         "recover rel"
     }
 
-    /// Whether exit code 5 is fixed by running the command again, which leaves `recover` nothing to do.
+    /// Whether exit codes 1 and 5 are fixed by running the command again, which leaves `recover` nothing to do.
     fn is_mended_by_repeating() -> bool {
         false
     }

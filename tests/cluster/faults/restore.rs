@@ -58,6 +58,7 @@ impl Scenario for Restore {
         let (site, widgets) = (&self.site, self.site.list("Widget.v1alpha1"));
         let mut state = State::from([("records".into(), site.statuses().join(" "))]);
         state.extend(site.find("CRD/widgets").map(|crd| ("crd".into(), crd["spec"].to_string())));
+        state.extend(site.find("Secret/credentials").map(|_| ("credentials".into(), "there".into())));
         for object in [site.list("ConfigMap"), site.list("Deployment"), widgets.clone()].concat() {
             let (metadata, is_widget) = (&object["metadata"], object["kind"] == "Widget");
             let owner = |it: &Value| json!(widgets.iter().find(|live| it["uid"] == uid(live)).map(name));

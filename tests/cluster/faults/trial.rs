@@ -142,7 +142,7 @@ impl Survey {
             Some(1 | 4) => assert_eq!(scenario.state(), self.before, "{story}"),
             code => assert!(matches!(code, None | Some(5)), "{story}"),
         }
-        let repeat = (ran.code == Some(5) && S::is_mended_by_repeating()).then_some(line);
+        let repeat = (matches!(ran.code, Some(1 | 5)) && S::is_mended_by_repeating()).then_some(line);
         let recovery = format!("{}{}", scenario.recovery(), if resume { " --resume" } else { "" });
         for line in repeat.into_iter().chain([recovery]) {
             let fixed = scenario.site().chartup(&line);
