@@ -1,24 +1,43 @@
 //! Deletes objects, after a last look at each.
 
-use super::{detach, displaced};
+use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::{detach, displaced};
 use crate::base::text::{count, some_of};
 use crate::cluster::{Absent, ApiResult, Propagation, Target, Writer};
 use crate::crd::Crd;
 use crate::helm::{Release, is_kept};
 use crate::object::managed::CHARTUP;
 use crate::object::ready::{Readiness, completion};
-use crate::object::{Fields, ObjectId, take};
+use crate::object::{Fields, ObjectId, is_built_in, take};
 use crate::plan::{Code, Finding};
 use crate::runner::{Event, Run};
 use crate::{Error, Result};
 
+/// Those that exist. The server's answer for a version that the run has taken out of a CRD is that for an absent object.
+pub async fn find_all(run: &Run, targets: &[Target]) -> Result<HashMap<ObjectId, Value>> {
+    let mut live = run.view.get_many(targets).await?;
+    let missing = targets.iter().filter(|it| !is_built_in(&it.resource.group) && !live.contains_key(&it.id()));
+    let missing = Vec::from_iter(missing);
+    if !missing.is_empty() {
+        let discovery = run.discovery(|_| false).await?;
+        let mut others = Vec::new();
+        for target in missing {
+            let versions = discovery.versions_of(&target.resource).filter(|it| it.version != target.resource.version);
+            others.extend(versions.map(|resource| resource.target(&target.namespace, &target.name)));
+        }
+        live.extend(run.view.get_many(&others).await?);
+    }
+    Ok(live)
+}
+
 pub async fn delete(run: &Run, target: &Target, uid: Option<&str>, owner: Option<&Release>) -> Result<()> {
-    let Some(live) = run.view.get(target).await? else { return Ok(()) };
+    let Some(live) = find_all(run, std::slice::from_ref(target)).await?.into_values().next() else { return Ok(()) };
+    let target = &target.in_version_of(&live);
     let why_kept = match owner {
         _ if uid.is_some_and(|uid| uid != live.uid()) => "somebody has recreated it",
         Some(owner) if !owner.owns(&live) => "it is no longer this release's",
@@ -50,7 +69,7 @@ pub async fn for_recreation(run: &Run, target: &Target, uid: &str) -> Result<()>
     if let Some(live) = run.view.get(target).await?.filter(|live| live.uid() == uid) {
         displaced::keep(run, &live, None)?;
     }
-    let keeps_children = target.id().is("apps", "StatefulSet") || !crate::object::is_built_in(&target.resource.group);
+    let keeps_children = target.id().is("apps", "StatefulSet") || !is_built_in(&target.resource.group);
     let propagation = if keeps_children { Propagation::Orphan } else { Propagation::Background };
     run.writer().delete(target, uid, propagation).await?;
     until_gone(run, target, uid).await

@@ -15,7 +15,7 @@ use crate::plan::{Code, Finding, Severity};
 use crate::runner::Run;
 
 pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing: bool) -> Result<()> {
-    let live = run.view.get_many(owners).await?;
+    let live = super::delete::find_all(run, owners).await?;
     claims(run, &live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect(), except).await?;
     // A plan has judged what its built-in objects own. Nobody has judged an undoing, nor what an operator has made.
     let roots: Vec<_> = live.values().filter(|owner| is_undoing || !is_built_in(owner.group())).collect();

@@ -69,8 +69,9 @@ async fn carry(run: &Run, from: &Target, to: &Target, patch: &Value, repeated: b
 }
 
 async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
-    let mut live = run.view.get_many(targets).await?;
-    let mut all: Vec<_> = targets.iter().filter_map(|it| Some((it.clone(), live.remove(&it.id())?))).collect();
+    let mut live = delete::find_all(run, targets).await?;
+    let found = targets.iter().filter_map(|it| live.remove(&it.id()).map(|live| (it.in_version_of(&live), live)));
+    let mut all = Vec::from_iter(found);
     for (_, live) in &all {
         displaced::keep(run, live, None)?;
     }

@@ -23,7 +23,13 @@ impl Scenario for Restore {
         let old = json!({"apiVersion": "example.io/v1alpha1", "status": {"phase": "Ready"}});
         let owner = site.create(with(widget("owner", json!({"size": 1, "note": "data"})), old.clone()));
         site.create(owned_by(with(widget("child", json!({"size": 2})), old), &owner));
-        let backup = site.json("backup create rel", 0)["id"].as_str().unwrap().into();
+        // In doubt, a backup also takes a CRD that Helm has just made for another test.
+        let is_alone = |id: &String| {
+            let index = std::fs::read_to_string(site.backups().join(id).join("index.json")).unwrap();
+            !index.replace(&site.group, "").contains(".test")
+        };
+        let create = || site.json("backup create rel", 0)["id"].as_str().unwrap().to_owned();
+        let backup = std::iter::repeat_with(create).take(200).find(is_alone).unwrap();
         // Its finalizer keeps it there, with the old uid, after the collector has come for it.
         let held = json!({"metadata": {"finalizers": ["example.io/hold"]}});
         site.create(owned_by(with(config_map("survivor", json!({})), held), &owner));

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 use xtask::lab::Helm;
+use xtask::proxy::{Fault, Proxy, Request};
 
 use super::*;
 use crate::faults::{Part, Scenario, State, sweep};
-use crate::site::uid;
+use crate::site::{Ran, uid};
 
 /// The new operator converts, serves its webhook at another path, and stores every Widget anew. The webhook intercepts the
 /// operator's own Deployment too.
@@ -93,6 +94,18 @@ fn faults_in_an_operators_upgrade() {
 #[test]
 fn faults_in_undoing_a_failed_operators_upgrade() {
     sweep::<OperatorUpgrade>(Part::Undoing, 1);
+}
+
+#[test]
+fn a_new_resource_is_deleted_even_after_its_version_has_gone() {
+    let scenario = OperatorUpgrade::new(Helm::V4);
+    let refuse = |request: &Request| match request.method == "DELETE" && request.path().contains("/v2/") {
+        true => Fault::Refuse(403),
+        false => Fault::None,
+    };
+    let proxy = Proxy::start(scenario.site().lab, refuse).unwrap();
+    Ran::of(scenario.command(&scenario.line("broken"), &proxy)).exits(4);
+    assert!(scenario.shop.find("Widget/own").is_none());
 }
 
 #[test]
