@@ -82,7 +82,7 @@ pub enum Step {
     },
 
     /// Takes the owners off the claims that would be collected with these objects, other than those in `except`. When
-    /// undoing, also off all that is older than they are.
+    /// undoing, also off all that is older than they are, and the copies in `except` are kept from the collector.
     Detach {
         owners: Vec<Target>,
         except: Vec<Target>,

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::edit;
 use crate::Result;
 use crate::base::text::{count, some_of};
-use crate::cluster::{Resource, Target};
+use crate::cluster::{Resource, Target, View};
 use crate::graph::{self, Doomed};
 use crate::object::managed::{self, CHARTUP};
 use crate::object::{Fields, ObjectId, is_built_in, set_owners};
@@ -17,9 +17,41 @@ use crate::runner::Run;
 pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing: bool) -> Result<()> {
     let live = super::delete::find_all(run, owners).await?;
     claims(run, &live.iter().map(|(id, owner)| (owner.uid(), id.clone())).collect(), except).await?;
+    if is_undoing {
+        // A move's copies are dropped later. The collector would set off their finalizers, and keep no copy of them.
+        let copies = Vec::from_iter(except.iter().filter(|it| it.resource != Resource::claims()).cloned());
+        let live = super::delete::find_all(run, &copies).await?;
+        let owned = |it: &Target| Some(it.in_version_of(live.get(&it.id()).filter(|live| !live.owners().is_empty())?));
+        anchor_all(run, &Vec::from_iter(copies.iter().filter_map(owned))).await?;
+    }
     // A plan has judged what its built-in objects own. Nobody has judged an undoing, nor what an operator has made.
     let roots: Vec<_> = live.values().filter(|owner| is_undoing || !is_built_in(owner.group())).collect();
     if roots.is_empty() { Ok(()) } else { others(run, &roots, except, is_undoing).await }
+}
+
+/// A reference to a namespace, as an owner that stays.
+pub async fn anchor(view: &View, namespace: &str) -> Option<Value> {
+    let target = Some(Resource::namespaces().target("", namespace)).filter(|_| !namespace.is_empty())?;
+    let live = view.get_metadata(&target).await.ok()??;
+    Some(json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live.uid()}))
+}
+
+/// The patch that keeps a child from the garbage collector. An operator puts back an owner that is taken off, and leaves one more.
+pub fn anchored(child: &Value, anchor: Option<&Value>) -> Value {
+    let others = child.owners().iter().filter(|owner| Some(*owner) != anchor);
+    json!({"metadata": {"ownerReferences": anchor.map(|anchor| Vec::from_iter(others.chain([anchor])))}})
+}
+
+pub async fn anchor_all(run: &Run, children: impl IntoIterator<Item = &Target>) -> Result<()> {
+    let (writer, mut anchors) = (run.writer().as_manager(CHARTUP), HashMap::new());
+    for target in Vec::from_iter(children) {
+        if !anchors.contains_key(&target.namespace) {
+            anchors.insert(&target.namespace, anchor(&run.view, &target.namespace).await);
+        }
+        let anchor = anchors[&target.namespace].as_ref();
+        edit(run, &writer, (target, ""), None, |live| json_patch::merge(live, &anchored(live, anchor))).await?;
+    }
+    Ok(())
 }
 
 pub async fn claims_of(run: &Run, owner: &Value) -> Result<()> {

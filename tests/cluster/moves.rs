@@ -237,9 +237,11 @@ fn what_a_workload_owns_and_what_belongs_by_name_goes_along_and_comes_back() {
         json!([address, made["finalizers"], made["deletionTimestamp"], owners(site, "Widget/made"), rest])
     };
     let before = state(&site);
+    // A copy that the collector took with its new owner would have its finalizer set off, and so would stay.
+    site.await_collector(&widget("orphan", json!({})));
     site.chart_of("1.1.0", &[deployment("broken"), with(service(), json!({"spec": {"selector": null}}))]);
     site.chartup(&format!("{line} --chart v1.1.0")).exits(4);
-    assert_eq!(state(&site), before);
+    assert_eq!((state(&site), there.find("Widget/made")), (before.clone(), None));
 
     let moved = site.json(&format!("{line} --include pvc/data"), 0);
     assert_eq!((state(&there), site.find("Widget/made")), (before.clone(), None));
@@ -249,7 +251,7 @@ fn what_a_workload_owns_and_what_belongs_by_name_goes_along_and_comes_back() {
     site.chartup(&undo).exits(3).says("/later has been made").says("/made has changed");
     there.create(with_pod(named(deployment("1"), "other"), json!({"imagePullSecrets": [{"name": "key"}]})));
     site.chartup(&format!("{undo} --allow data-deleted")).exits(0).says("still-in-use");
-    assert_eq!(state(&site), before);
+    assert_eq!((state(&site), there.find("Widget/made")), (before, None));
     assert!(there.find("Secret/key").and(there.find("PersistentVolumeClaim/data")).is_some());
 }
 

@@ -8,7 +8,7 @@ use super::bindings::Bindings;
 use super::callers::Callers;
 use super::inventory::{Inventory, Item, Relation};
 use super::namespace::Namespace;
-use super::{handover, steps, volumes};
+use super::{handover, volumes};
 use crate::base::text::{count, some_of};
 use crate::cluster::Target;
 use crate::graph::generations;
@@ -20,6 +20,7 @@ use crate::ops::release::{Survey, Transition};
 use crate::plan::{
     Action, AdoptStep, Change, Expectation, Phase, Plan, PlannedRelease, Rebind, RecordAction, RestoreStep, Stage, Step,
 };
+use crate::steps::detach;
 use crate::steps::stop::{self, Controllers};
 use crate::{Error, Result};
 
@@ -131,7 +132,7 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     let detach = |it: &Item| {
         let anchor =
             facts.anchor.as_ref().filter(|_| it.is_deleted && it.from.namespace == facts.from.release.namespace);
-        Step::Patch { target: it.from.clone(), patch: steps::anchored(&it.live, anchor), as_helm: false }
+        Step::Patch { target: it.from.clone(), patch: detach::anchored(&it.live, anchor), as_helm: false }
     };
     plan.stage(Phase::Work, "Keep children from the garbage collector", items.iter().filter(is_at_risk).map(detach));
     // These have no counterpart, and go while the operator that runs their finalizers is still there.

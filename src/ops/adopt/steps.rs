@@ -3,14 +3,14 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::cluster::{CONCURRENCY, Propagation, Resource, Target, View};
+use crate::cluster::{CONCURRENCY, Propagation, Target};
 use crate::graph;
 use crate::object::claim::{claim_ref, is_reserved_for};
 use crate::object::managed::CHARTUP;
 use crate::object::{Fields, common_namespace, is_built_in, set, take};
 use crate::plan::{AdoptStep, Finding, Rebind};
 use crate::runner::Run;
-use crate::steps::{delete, displaced, edit, revert};
+use crate::steps::{delete, detach, displaced, edit, revert};
 use crate::{Error, Result};
 
 pub async fn perform(run: &Run, step: &AdoptStep, repeated: bool) -> Result<Option<Value>> {
@@ -89,12 +89,8 @@ async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
         ));
     }
     // Owners go first, or their operators would make the children again.
-    let writer = run.writer().as_manager(CHARTUP);
-    for (target, _) in all.iter().filter(|(target, live)| is_custom(target) && !live.owners().is_empty()) {
-        let anchor = anchor(&run.view, &target.namespace).await;
-        edit(run, &writer, (target, ""), None, |live| json_patch::merge(live, &anchored(live, anchor.as_ref())))
-            .await?;
-    }
+    let children = all.iter().filter(|(target, live)| is_custom(target) && !live.owners().is_empty());
+    detach::anchor_all(run, children.map(|(target, _)| target)).await?;
     for generation in graph::owners_first(all) {
         let remove = |(target, live): (Target, Value)| async move {
             delete::bare(run, &target, Propagation::Background, |it| it.uid() == live.uid()).await.map(drop)
@@ -102,19 +98,6 @@ async fn drop_copies(run: &Run, targets: &[Target]) -> Result<()> {
         stream::iter(generation).map(remove).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
     }
     Ok(())
-}
-
-/// A reference to a namespace, as an owner that stays.
-pub(super) async fn anchor(view: &View, namespace: &str) -> Option<Value> {
-    let target = Some(Resource::namespaces().target("", namespace)).filter(|_| !namespace.is_empty())?;
-    let live = view.get_metadata(&target).await.ok()??;
-    Some(json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live.uid()}))
-}
-
-/// The patch that keeps a child from the garbage collector. An operator puts back an owner that is taken off, and leaves one more.
-pub(super) fn anchored(child: &Value, anchor: Option<&Value>) -> Value {
-    let others = child.owners().iter().filter(|owner| Some(*owner) != anchor);
-    json!({"metadata": {"ownerReferences": anchor.map(|anchor| Vec::from_iter(others.chain([anchor])))}})
 }
 
 pub(super) fn has_custom_owner(child: &Value) -> bool {

@@ -8,7 +8,7 @@ use super::inventory::{Item, Relation, is_data};
 use super::namespace::Namespace;
 use super::neighbours::Neighbours;
 use super::search::{self, Counterparts};
-use super::{AdoptRequest, bindings, checks, handover, moved, steps, volumes};
+use super::{AdoptRequest, bindings, checks, handover, moved, volumes};
 use crate::cluster::{Resource, Target, View};
 use crate::graph::pod_references;
 use crate::helm::manifest::Placed;
@@ -16,6 +16,7 @@ use crate::helm::{History, Release, Status, is_kept};
 use crate::object::{Fields, ObjectRef};
 use crate::ops::release::{Donor, ReleaseState, Transition};
 use crate::plan::{Code, Finding, Operation, Plan, busy};
+use crate::steps::detach;
 use crate::steps::stop::Controllers;
 use crate::{Error, Result};
 
@@ -121,7 +122,7 @@ pub(super) async fn plan(
     }
     let converts = found.converters.iter().any(|service| services.contains_key(service));
     let facts = Facts {
-        anchor: steps::anchor(view, namespace).await,
+        anchor: detach::anchor(view, namespace).await,
         from: &from,
         to: &to.release,
         copies,

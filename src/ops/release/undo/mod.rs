@@ -117,14 +117,15 @@ fn reverse(
     };
     let made = back.new_resources.iter().chain(&back.new_objects).filter_map(Step::target);
     let owners: Vec<_> = made.chain(copied_resources.iter().cloned()).collect();
-    plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
-    // These go while the new operator can still run their finalizers, and before a broken webhook can block the rest.
+    // A broken webhook would block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
     // A webhook that is called for another version needs a conversion, and so would stop the objects from moving.
     let is_unconverted = side_effects.converted.iter().any(|it| it.is_down);
     let goes_ahead =
         |step: &mut Step| is_unconverted && step.target().is_some_and(|it| it.id().is_webhook_configuration());
     plan.stage(Phase::Work, "Put back webhooks", back.objects.extract_if(.., goes_ahead));
+    plan.stage(Phase::Work, "Look for claims to keep", (!owners.is_empty()).then_some(Step::Detach { owners, except }));
+    // These go while the new operator can still run their finalizers.
     plan.stage(Phase::Work, "Delete new custom resources", back.new_resources);
     // Otherwise the operator goes first: some clean up after a deleted resource with no finalizer at all.
     if side_effects.converted.iter().any(|it| !it.is_down) {
