@@ -30,7 +30,7 @@ pub async fn find_all(run: &Run, targets: &[Target]) -> Result<HashMap<ObjectId,
             let versions = discovery.versions_of(&target.resource).filter(|it| it.version != target.resource.version);
             others.extend(versions.map(|resource| resource.target(&target.namespace, &target.name)));
         }
-        live.extend(run.view.get_many(&others).await?);
+        live.extend(run.view.get_many_as_stored(&Vec::from_iter(&others), &discovery).await?);
     }
     Ok(live)
 }

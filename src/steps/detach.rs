@@ -30,10 +30,15 @@ pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing:
 }
 
 /// A reference to a namespace, as an owner that stays.
-pub async fn anchor(view: &View, namespace: &str) -> Option<Value> {
-    let target = Some(Resource::namespaces().target("", namespace)).filter(|_| !namespace.is_empty())?;
-    let live = view.get_metadata(&target).await.ok()??;
-    Some(json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live.uid()}))
+pub async fn anchor(view: &View, namespace: &str) -> Result<Option<Value>> {
+    if namespace.is_empty() {
+        return Ok(None);
+    }
+    let live = match view.get_metadata(&Resource::namespaces().target("", namespace)).await {
+        Err(error) if error.is_denied() => None,
+        live => live?,
+    };
+    Ok(live.map(|live| json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": live.uid()})))
 }
 
 /// The patch that keeps a child from the garbage collector. An operator puts back an owner that is taken off, and leaves one more.
@@ -46,7 +51,7 @@ pub async fn anchor_all(run: &Run, children: impl IntoIterator<Item = &Target>) 
     let (writer, mut anchors) = (run.writer().as_manager(CHARTUP), HashMap::new());
     for target in Vec::from_iter(children) {
         if !anchors.contains_key(&target.namespace) {
-            anchors.insert(&target.namespace, anchor(&run.view, &target.namespace).await);
+            anchors.insert(&target.namespace, anchor(&run.view, &target.namespace).await?);
         }
         let anchor = anchors[&target.namespace].as_ref();
         edit(run, &writer, (target, ""), None, |live| json_patch::merge(live, &anchored(live, anchor))).await?;

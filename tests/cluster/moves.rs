@@ -256,6 +256,35 @@ fn what_a_workload_owns_and_what_belongs_by_name_goes_along_and_comes_back() {
 }
 
 #[test]
+fn undoing_a_move_or_a_renaming_leaves_no_child_to_the_collector() {
+    let annotations = json!({"helm.sh/hook": "pre-upgrade,pre-install"});
+    let hook =
+        with(config_map("{{ .Release.Name }}-hook", json!({})), json!({"metadata": {"annotations": annotations}}));
+    let chart = |tag| [config_map("{{ .Release.Name }}-own", json!({})), hook.clone(), deployment(tag)];
+    let (site, there, line) = installed(&chart("1"));
+    site.chart_of("1.1.0", &chart("broken"));
+    let owned = ["own", "hook"].map(|name| {
+        let owner = site.get(&format!("ConfigMap/rel-{name}"));
+        _ = [held(widget(name, json!({}))), secret(name)].map(|child| site.create(owned_by(child, &owner)));
+        [format!("Widget/{name}"), format!("Secret/{name}")]
+    });
+    let state = || {
+        let each =
+            |it: &String| json!([site.get(it)["metadata"]["deletionTimestamp"], owners(&site, it), there.find(it)]);
+        Value::from_iter(owned.iter().flatten().map(each))
+    };
+    let before = state();
+    site.await_collector(&widget("orphan", json!({})));
+    for line in ["adopt --from rel --to renamed --all", &line] {
+        site.chartup(&format!("{line} --chart v1.1.0")).exits(4);
+        assert_eq!(state(), before, "{line}");
+        let moved = site.json(line, 0);
+        site.chartup(&format!("undo {}", moved["id"].as_str().unwrap())).exits(0);
+        assert_eq!(state(), before, "{line}");
+    }
+}
+
+#[test]
 fn what_counts_on_the_old_place_from_afar_stops_the_move_or_is_named() {
     let spec = json!({"defaultBackend": {"service": {"name": "db", "port": {"number": 80}}}});
     let ingress =

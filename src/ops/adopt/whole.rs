@@ -122,7 +122,7 @@ pub(super) async fn plan(
     }
     let converts = found.converters.iter().any(|service| services.contains_key(service));
     let facts = Facts {
-        anchor: detach::anchor(view, namespace).await,
+        anchor: detach::anchor(view, namespace).await?,
         from: &from,
         to: &to.release,
         copies,
