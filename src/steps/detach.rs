@@ -24,8 +24,7 @@ pub async fn detach(run: &Run, owners: &[Target], except: &[Target], is_undoing:
         let owned = |it: &Target| Some(it.in_version_of(live.get(&it.id()).filter(|live| !live.owners().is_empty())?));
         anchor_all(run, &Vec::from_iter(copies.iter().filter_map(owned))).await?;
     }
-    // A plan has judged what its built-in objects own. Nobody has judged an undoing, nor what an operator has made.
-    let roots: Vec<_> = live.values().filter(|owner| is_undoing || !is_built_in(owner.group())).collect();
+    let roots = Vec::from_iter(live.values());
     if roots.is_empty() { Ok(()) } else { others(run, &roots, except, is_undoing).await }
 }
 
@@ -166,7 +165,9 @@ async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool
                 .await?;
             } else {
                 doomed.insert(child.uid().to_owned(), root);
-                going.push(target);
+                // An upgrade that prunes a CronJob means its Jobs to go too.
+                let is_data = id.is("", "Secret") || id.is("", "ConfigMap") || !is_built_in(&id.group);
+                going.extend((is_undoing || is_data || !is_built_in(root.group())).then_some(target));
             }
         }
     }

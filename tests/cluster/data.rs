@@ -29,6 +29,19 @@ fn assert_appliable(site: &Site, version: &str, name: &str) {
 }
 
 #[test]
+fn a_secret_that_goes_with_its_pruned_owner_is_copied_first() {
+    let site = Site::new();
+    site.chart_of("1.0.0", &[deployment("1")]);
+    site.chart_of("1.1.0", &[config_map("rest", json!({}))]);
+    site.helm(Helm::V3, "install rel v1.0.0");
+    site.create(owned_by(crate::moves::secret("key"), &site.get("Deployment/app")));
+    let report = site.json("execute rel v1.1.0 --health-gate off", 0);
+    let note = report["findings"].as_array().unwrap().iter().find(|it| it["code"] == "data-deleted").unwrap();
+    let copy = std::fs::read_to_string(note["hint"].as_str().unwrap().strip_prefix("a copy is in ").unwrap()).unwrap();
+    assert!(copy.contains("a2V5"), "{copy}");
+}
+
+#[test]
 fn a_failed_upgrade_gives_back_objects_and_fields_and_keeps_later_edits() {
     let site = installed(&crd(strings(&["kept", "pruned"])), &crd(strings(&["kept", "added"])), "slow");
     site.create(widget("edited", json!({"kept": "1", "pruned": "data"})));

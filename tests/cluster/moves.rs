@@ -256,32 +256,53 @@ fn what_a_workload_owns_and_what_belongs_by_name_goes_along_and_comes_back() {
 }
 
 #[test]
-fn undoing_a_move_or_a_renaming_leaves_no_child_to_the_collector() {
-    let annotations = json!({"helm.sh/hook": "pre-upgrade,pre-install"});
-    let hook =
-        with(config_map("{{ .Release.Name }}-hook", json!({})), json!({"metadata": {"annotations": annotations}}));
-    let chart = |tag| [config_map("{{ .Release.Name }}-own", json!({})), hook.clone(), deployment(tag)];
+fn a_move_a_renaming_and_their_undoing_leave_no_child_to_the_collector() {
+    let renamed = |object, name| with(object, json!({"metadata": {"name": format!("{{{{ .Release.Name }}}}-{name}")}}));
+    let map = |name| renamed(config_map("", json!({})), name);
+    let hook = |when| {
+        with(map(when), json!({"metadata": {"annotations": {"helm.sh/hook": format!("{when}-upgrade,pre-install")}}}))
+    };
+    let chart = |tag| [map("own"), hook("pre"), hook("post"), renamed(claim("1Gi"), "data"), deployment(tag)];
     let (site, there, line) = installed(&chart("1"));
     site.chart_of("1.1.0", &chart("broken"));
-    let owned = ["own", "hook"].map(|name| {
-        let owner = site.get(&format!("ConfigMap/rel-{name}"));
+    volume(&site, "rel-data");
+    let parents =
+        [("ConfigMap", "own"), ("ConfigMap", "pre"), ("ConfigMap", "post"), ("PersistentVolumeClaim", "data")];
+    let children = parents.map(|(kind, name)| {
+        let owner = site.get(&format!("{kind}/rel-{name}"));
         _ = [held(widget(name, json!({}))), secret(name)].map(|child| site.create(owned_by(child, &owner)));
         [format!("Widget/{name}"), format!("Secret/{name}")]
     });
-    let state = || {
-        let each =
-            |it: &String| json!([site.get(it)["metadata"]["deletionTimestamp"], owners(&site, it), there.find(it)]);
-        Value::from_iter(owned.iter().flatten().map(each))
+    let state = |site: &Site| {
+        let each = |it: &String| Some(json!([site.find(it)?["metadata"]["deletionTimestamp"], owners(site, it)]));
+        Value::from_iter(children.iter().flatten().filter_map(each)).to_string().replace("renamed-", "rel-")
     };
-    let before = state();
+    let before = (state(&site), "[]".to_owned());
     site.await_collector(&widget("orphan", json!({})));
-    for line in ["adopt --from rel --to renamed --all", &line] {
+    for (line, place) in [("adopt --from rel --to renamed --all", &site), (&line, &there)] {
         site.chartup(&format!("{line} --chart v1.1.0")).exits(4);
-        assert_eq!(state(), before, "{line}");
+        assert_eq!((state(&site), state(&there)), before, "{line}");
         let moved = site.json(line, 0);
+        assert_eq!(state(place), before.0, "{line}");
         site.chartup(&format!("undo {}", moved["id"].as_str().unwrap())).exits(0);
-        assert_eq!(state(), before, "{line}");
+        assert_eq!((state(&site), state(&there)), before, "{line}");
     }
+}
+
+#[test]
+fn a_renaming_stops_at_what_would_go_with_an_object_that_it_recreates() {
+    let site = Site::new();
+    let fixed = json!({"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "field is immutable"}]});
+    site.create(crd(json!({"of": fixed})));
+    let labels = json!({"app": "{{ .Release.Name }}"});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let database = held(widget("db", json!({"of": "{{ .Release.Name }}"})));
+    site.chart_of("1.0.0", &[with(deployment("1"), json!({"spec": spec})), database]);
+    site.helm(Helm::V3, "install rel v1.0.0");
+    site.create(owned_by(secret("key"), &site.get("Deployment/app")));
+    let stopped = site.json("adopt --from rel --to renamed --all", 3);
+    assert!(finding(&stopped, "data-deleted").contains("/key"));
+    assert!(finding(&stopped, "immutable-field").contains("/db"));
 }
 
 #[test]

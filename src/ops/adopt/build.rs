@@ -56,7 +56,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     facts.namespace.add_to(plan);
     facts.controllers.add_to(plan);
     let down = clear_the_way(plan, survey, facts);
-    let [endpoints, later_owners] = carry(plan, facts);
+    let [endpoints, later_owners, hook_owners] = carry(plan, facts);
     let repoint =
         |(target, live, patch): &(Target, Value, Value)| stop::patch(plan, target, live, patch.clone(), Action::Change);
     let bindings: Vec<_> = facts.bindings.repointed.iter().map(repoint).collect();
@@ -80,6 +80,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     let callers = facts.callers.repoint(plan, survey);
     let repointed = callers.steps.iter().filter_map(Step::target).collect();
     upgrade.add_to(plan, vec![endpoints, keep_replicas(survey, facts), callers, later_owners])?;
+    plan.stage(hook_owners.phase, hook_owners.title, hook_owners.steps);
     let included = facts
         .inventory
         .items
@@ -111,7 +112,8 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     let recreated = survey
         .items
         .iter()
-        .filter(|item| item.apply.recreate)
+        // The upgrade recreates a custom resource, and leaves it what it owns.
+        .filter(|item| item.apply.recreate && is_built_in(&item.id().group))
         .filter_map(|item| Some((&item.apply.current, item.live.as_ref()?)));
     let leaving: Vec<_> = survey.pruned.iter().map(|pruned| (&pruned.target, &pruned.live)).chain(recreated).collect();
     let delete = |(target, live): &(&Target, &Value), owner: Option<&Release>| Step::Delete {
@@ -189,8 +191,8 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
     if workloads.is_empty() { rest } else { workloads }
 }
 
-/// Gives the stages that need what only the upgrade makes: Services for Endpoints, and owners.
-fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
+/// Gives the stages that need what only the upgrade makes: Services for Endpoints, owners, and owners that are hooks.
+fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 3] {
     for Rebind { volume, from: (old, live), to: (new, _), .. } in &facts.rebinds {
         plan.expectations
             .extend([Expectation::Absent { target: new.clone() }, Expectation::unchanged(old.clone(), live)]);
@@ -241,14 +243,20 @@ fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 2] {
     for generation in generations(resources, lineage).into_iter().rev() {
         plan.stage(Phase::Work, "Copy custom resources", generation.into_iter().map(copy));
     }
-    let (mut now, mut steps) = (Vec::new(), Vec::new());
+    let (mut now, mut later, mut last) = (Vec::new(), Vec::new(), Vec::new());
     for (item, owners) in facts.inventory.owners() {
-        let stage = if owners.iter().all(|(owner, _)| owner.is_copied) { &mut now } else { &mut steps };
+        let stage = match () {
+            // Running a hook replaces its object, and the children would go with that.
+            () if owners.iter().any(|(owner, _)| matches!(owner.relation, Relation::Hook(_))) => &mut last,
+            () if owners.iter().all(|(owner, _)| owner.is_copied) => &mut now,
+            () => &mut later,
+        };
         let owners = owners.into_iter().map(|(_, reference)| reference).collect();
         stage.push(Step::Restore(RestoreStep::GiveOwners { target: item.to.clone(), owners }));
     }
-    plan.stage(Phase::Work, "Give children their owners", now);
-    [("Copy endpoints", endpoints.into_iter().map(copy).collect()), ("Give children their owners", steps)]
+    let title = "Give children their owners";
+    plan.stage(Phase::Work, title, now);
+    [("Copy endpoints", endpoints.into_iter().map(copy).collect()), (title, later), (title, last)]
         .map(|(title, steps)| Stage { phase: Phase::Work, title: title.into(), steps })
 }
 

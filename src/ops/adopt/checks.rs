@@ -1,6 +1,6 @@
 //! What a move would lose of the objects that the chart renders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -9,10 +9,12 @@ use super::inventory::is_data;
 use super::relocation::Relocation;
 use super::{certificates, volumes};
 use crate::base::text::some_of;
+use crate::cluster::{Discovery, Target, View};
+use crate::graph;
 use crate::object::diff::diff;
 use crate::object::normalise::normalise;
 use crate::object::workload::{pod_template, wants_pods};
-use crate::object::{Fields, ObjectId, is_built_in, managed};
+use crate::object::{Fields, ObjectId, common_namespace, is_built_in, managed};
 use crate::ops::release::Survey;
 use crate::plan::{Code, Finding};
 
@@ -49,6 +51,38 @@ pub fn all(survey: &Survey, facts: &Facts, relocation: &Relocation) -> Vec<Findi
         }
     }
     findings
+}
+
+/// What belongs to a StatefulSet's claim, or to an object that is recreated under its own name, has no place to move to.
+pub async fn collected(
+    view: &View,
+    discovery: &Discovery,
+    survey: &Survey,
+    facts: &Facts<'_>,
+    moving: &HashSet<ObjectId>,
+) -> Vec<Finding> {
+    let recreated = survey.items.iter().filter(|it| it.apply.recreate).filter_map(|it| it.live.as_ref());
+    let deleted = recreated.filter(|it| is_built_in(it.group())).chain(facts.rebinds.iter().map(|it| &it.from.1));
+    let doomed: HashMap<_, _> = deleted.map(|it| (it.uid(), ObjectId::of(it))).collect();
+    let Some(namespace) = common_namespace(doomed.values().map(|id| &*id.namespace)) else { return Vec::new() };
+    let is_lost = |child: &Value| {
+        let is_remade = child.owners().iter().any(|owner| owner["controller"] == true);
+        let may_hold_data = child.kind() == "ConfigMap" || !is_built_in(child.group());
+        (matches!(child.kind(), "Secret" | "VolumeSnapshot") || (may_hold_data && !is_remade))
+            && !child.owners().is_empty()
+            && child.owners().iter().all(|owner| doomed.contains_key(owner.text("/uid")))
+            && !moving.contains(&ObjectId::of(child))
+    };
+    let children = graph::children(view, discovery, namespace, is_lost).await;
+    let finding = |(target, child): &(Target, Value)| {
+        let owner = &doomed[child.owners()[0].text("/uid")];
+        let message = format!("{owner} is recreated, and the garbage collector would delete {target} with it");
+        Finding::new(Code::DataDeleted, message, "remove its ownerReferences")
+            .about([target])
+            .or_waive("deletes it", "")
+    };
+    let unknown = children.unlisted_kinds().map(|why| Finding::not_checked("what the recreated objects own", why));
+    children.found.iter().map(finding).chain(unknown).collect()
 }
 
 fn no_counterpart(live: &Value) -> Option<Finding> {

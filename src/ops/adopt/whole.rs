@@ -13,7 +13,7 @@ use crate::cluster::{Resource, Target, View};
 use crate::graph::pod_references;
 use crate::helm::manifest::Placed;
 use crate::helm::{History, Release, Status, is_kept};
-use crate::object::{Fields, ObjectRef};
+use crate::object::{Fields, ObjectRef, is_built_in};
 use crate::ops::release::{Donor, ReleaseState, Transition};
 use crate::plan::{Code, Finding, Operation, Plan, busy};
 use crate::steps::detach;
@@ -145,7 +145,9 @@ pub(super) async fn plan(
     let upgrade = Transition::examine(view, &state, &goal, &options).await?;
     let is_stuck = |target: &&Target| {
         let refuses = |it: &Finding| it.code == Code::ImmutableField && it.objects.contains(&target.to_string());
-        upgrade.findings.iter().any(refuses) && !target.id().is_crd() && !target.id().holds_data()
+        let id = target.id();
+        // Deleting a custom resource would set off its finalizers.
+        upgrade.findings.iter().any(refuses) && is_built_in(&id.group) && !id.is_crd() && !id.holds_data()
     };
     let stuck: Vec<_> = stays.map(|old| &old.target).filter(is_stuck).map(reference).collect();
     let mut plan = Plan::new(Operation::Adopt, title, state.identity.clone(), options.settings());
@@ -159,6 +161,7 @@ pub(super) async fn plan(
     let neighbours = Neighbours { view, discovery, survey, inventory, namespace, moving: &moving };
     plan.findings.extend(neighbours.all(*namespace != to.release.namespace).await);
     plan.findings.extend(checks::all(survey, &facts, relocation));
+    plan.findings.extend(checks::collected(view, discovery, survey, &facts, &moving).await);
     build(&mut plan, &upgrade, &facts, &moving)?;
     Ok(upgrade.conclude(plan).await)
 }

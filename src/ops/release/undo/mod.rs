@@ -106,7 +106,7 @@ fn reverse(
     let repairs = revised.iter().flat_map(|it| it.planned.repair.clone()).collect();
     let mut back = UndoSteps::back_from(past, &side_effects, repairs);
     let on_failure = records::lock(&mut plan, past, revised);
-    plan.stage(Phase::Work, "Keep children from the garbage collector", spare_from_hooks(past, &back));
+    plan.stage(Phase::Work, "Keep children from the garbage collector", spare_first(past, &back));
     plan.stage(Phase::Work, "Clear away hooks", back.hooks);
     add_hooks(&mut plan, revised, "pre-rollback", discovery);
     plan.stage(Phase::Work, "Hold volumes", back.rebinds.iter().map(|rebind| rebind.hold()));
@@ -118,7 +118,8 @@ fn reverse(
         plan.stage(Phase::Work, "Delete the copies", step);
     };
     let made = back.new_resources.iter().chain(&back.new_objects).filter_map(Step::target);
-    let owners: Vec<_> = made.chain(copied_resources.iter().chain(&other_copies).cloned()).collect();
+    let arrived = copied_resources.iter().chain(&other_copies).chain(back.rebinds.iter().map(|rebind| &rebind.from.0));
+    let owners: Vec<_> = made.chain(arrived.cloned()).collect();
     // A broken webhook would block the rest.
     plan.stage(Phase::Work, "Delete new webhooks", back.new_webhooks);
     // A webhook that is called for another version needs a conversion, and so would stop the objects from moving.
@@ -192,18 +193,20 @@ fn reverse(
     Undo { on_failure, lasting, lost, ..Undo::new(plan) }
 }
 
-/// Hooks go first of all, and a move may have given one a copy as its child.
-fn spare_from_hooks(past: &Past, back: &UndoSteps) -> Option<Step> {
-    let hooks: Vec<_> = back.hooks.iter().filter_map(Step::target).collect();
-    let is_hook = |owner: &Value| hooks.iter().any(|it| it.resource.kind == owner.kind() && owner["name"] == it.name);
+/// Hooks and webhook configurations go ahead of the rest, and a move may have given them children.
+fn spare_first(past: &Past, back: &UndoSteps) -> Option<Step> {
+    let first: Vec<_> = back.hooks.iter().chain(&back.new_webhooks).filter_map(Step::target).collect();
+    let is_first = |owner: &Value| first.iter().any(|it| it.resource.kind == owner.kind() && owner["name"] == it.name);
     let child = |(step, _): &(&Step, _)| match step {
-        Step::Restore(RestoreStep::GiveOwners { target, owners }) if owners.iter().any(is_hook) => Some(target.clone()),
+        Step::Restore(RestoreStep::GiveOwners { target, owners }) if owners.iter().any(is_first) => {
+            Some(target.clone())
+        }
         _ => None,
     };
     let (copies, originals): (Vec<_>, Vec<_>) =
         past.begun.iter().filter_map(child).partition(|it| back.copies.contains(it));
-    // An original is older than the hook, which is what spares it.
-    let owners = if originals.is_empty() { Vec::new() } else { hooks };
+    // An original is older than its new owner, which is what spares it.
+    let owners = if originals.is_empty() { Vec::new() } else { first };
     (!copies.is_empty() || !owners.is_empty()).then_some(Step::Detach { owners, except: copies })
 }
 
