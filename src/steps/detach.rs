@@ -136,7 +136,11 @@ async fn others(run: &Run, roots: &[&Value], except: &[Target], is_undoing: bool
         let children =
             graph::children(&run.view, &discovery, namespace, |it| !it.owners().is_empty() && !is_kept_elsewhere(it))
                 .await;
-        if let Some(why) = children.unlisted_kinds() {
+        // Few users can list every kind, and what is pruned seldom owns more than these.
+        let is_notable = is_undoing
+            || roots.iter().any(|root| !is_built_in(root.group()))
+            || ["Secret", "ConfigMap"].iter().any(|kind| children.lacks(&Resource::core(kind)));
+        if let Some(why) = children.unlisted_kinds().filter(|_| is_notable) {
             run.report(Finding::not_checked("what else the deleted objects own", why));
         }
         owned.extend(children.found.into_iter().filter(|(target, _)| !except.contains(&target.id())));

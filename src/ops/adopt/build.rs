@@ -56,7 +56,7 @@ pub fn build(plan: &mut Plan, upgrade: &Transition, facts: &Facts, moving: &Hash
     facts.namespace.add_to(plan);
     facts.controllers.add_to(plan);
     let down = clear_the_way(plan, survey, facts);
-    let [endpoints, later_owners, hook_owners] = carry(plan, facts);
+    let [endpoints, later_owners, hook_owners] = carry(plan, facts, moving);
     let repoint =
         |(target, live, patch): &(Target, Value, Value)| stop::patch(plan, target, live, patch.clone(), Action::Change);
     let bindings: Vec<_> = facts.bindings.repointed.iter().map(repoint).collect();
@@ -192,7 +192,7 @@ fn clear_the_way(plan: &mut Plan, survey: &Survey, facts: &Facts) -> Vec<ObjectI
 }
 
 /// Gives the stages that need what only the upgrade makes: Services for Endpoints, owners, and owners that are hooks.
-fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 3] {
+fn carry(plan: &mut Plan, facts: &Facts, moving: &HashSet<ObjectId>) -> [Stage; 3] {
     for Rebind { volume, from: (old, live), to: (new, _), .. } in &facts.rebinds {
         plan.expectations
             .extend([Expectation::Absent { target: new.clone() }, Expectation::unchanged(old.clone(), live)]);
@@ -243,11 +243,12 @@ fn carry(plan: &mut Plan, facts: &Facts) -> [Stage; 3] {
     for generation in generations(resources, lineage).into_iter().rev() {
         plan.stage(Phase::Work, "Copy custom resources", generation.into_iter().map(copy));
     }
+    let is_run = |it: &Item| matches!(it.relation, Relation::Hook(_)) && moving.contains(&it.to.id());
     let (mut now, mut later, mut last) = (Vec::new(), Vec::new(), Vec::new());
     for (item, owners) in facts.inventory.owners() {
         let stage = match () {
             // Running a hook replaces its object, and the children would go with that.
-            () if owners.iter().any(|(owner, _)| matches!(owner.relation, Relation::Hook(_))) => &mut last,
+            () if owners.iter().any(|(owner, _)| is_run(owner)) => &mut last,
             () if owners.iter().all(|(owner, _)| owner.is_copied) => &mut now,
             () => &mut later,
         };

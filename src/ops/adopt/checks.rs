@@ -77,7 +77,7 @@ pub async fn collected(
     let finding = |(target, child): &(Target, Value)| {
         let owner = &doomed[child.owners()[0].text("/uid")];
         let message = format!("{owner} is recreated, and the garbage collector would delete {target} with it");
-        Finding::new(Code::DataDeleted, message, "remove its ownerReferences")
+        Finding::new(Code::DataDeleted, message, format!("remove the ownerReferences of {target}"))
             .about([target])
             .or_waive("deletes it", "")
     };

@@ -272,6 +272,9 @@ fn unchangeable(id: &ObjectId, cause: &str, facts: Facts) -> Finding {
         "Deployment" | "DaemonSet" => {
             format!("{} deletes and recreates it, so that all of its pods stop at once", flag("recreate", &name))
         }
+        _ if !is_built_in(&id.group) => {
+            format!("{} deletes and recreates it, which sets off its finalizers", flag("recreate", &name))
+        }
         _ => format!("{} deletes and recreates it", flag("recreate", &name)),
     };
     Finding::new(Code::ImmutableField, format!("{id} cannot be changed in place: {cause}"), hint)
