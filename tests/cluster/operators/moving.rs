@@ -86,7 +86,7 @@ impl Scenario for OperatorMove {
     }
 
     fn is_raced(write: &str) -> bool {
-        write.starts_with("DELETE") && ["ns-new/secrets/login", "claims/data"].iter().any(|it| write.ends_with(it))
+        write.starts_with("DELETE") && write.ends_with("claims/data")
     }
 
     fn assert_data_is_whole(&self) {
@@ -114,25 +114,18 @@ fn faults_in_the_undo_of_an_operators_move() {
     sweep::<OperatorMove>(Part::WayBack, 1);
 }
 
-/// The garbage collector may forestall a deletion, in the survey or in the case, so a case that has not come up is tried again.
 fn refuse_for_good(part: Part, writes: &[(&str, &str)]) {
-    let mut survey = Survey::of::<OperatorMove>(part);
+    let survey = Survey::of::<OperatorMove>(part);
     for (method, path) in writes {
-        let has_come_up = (0..4).any(|attempt| {
-            if attempt > 0 {
-                survey = Survey::of::<OperatorMove>(part);
-            }
-            let write = survey.writes.iter().find(|(it, _)| it.starts_with(method) && it.ends_with(path)).cloned();
-            let case = write.map(|write| Case { write, mishap: Mishap::RefuseForGood });
-            case.is_some_and(|case| survey.try_case::<OperatorMove>(&case, Helm::V4, false))
-        });
-        assert!(has_come_up, "{method} {path}");
+        let write = survey.writes.iter().find(|(it, _)| it.starts_with(method) && it.ends_with(path)).cloned();
+        let case = write.map(|write| Case { write, mishap: Mishap::RefuseForGood });
+        assert!(case.is_some_and(|case| survey.try_case::<OperatorMove>(&case, Helm::V4, false)), "{method} {path}");
     }
 }
 
 #[test]
 fn what_has_outlived_its_deletion_gets_back_its_finalizers_and_owners() {
-    refuse_for_good(Part::Run, &["/widgets/own", "/secrets/login", "claims/data"].map(|path| ("DELETE", path)));
+    refuse_for_good(Part::Run, &[("DELETE", "/widgets/own"), ("DELETE", "/secrets/login")]);
 }
 
 #[test]
